@@ -1,0 +1,38 @@
+"""The one exception that users are meant to see, and the record of a health check."""
+
+from typing import NamedTuple
+
+
+class Problem(NamedTuple):
+    """An error as plain data. `fixable` is false when only a person can cure it."""
+
+    code: str
+    message: str
+    field: str | None = None
+    hint: str | None = None
+    fixable: bool = True
+
+
+class CachesvcError(Exception):
+    """Something that the caller asked for cannot be done. Any other exception is a bug."""
+
+    def __init__(
+        self,
+        code: str,
+        message: str,
+        *,
+        field: str | None = None,
+        hint: str | None = None,
+        fixable: bool = True,
+    ) -> None:
+        super().__init__(message)
+        self.problem = Problem(code, message, field, hint, fixable)
+
+
+class Check(NamedTuple):
+    """One line of `cachesvc doctor`. `status` is ok, warning or fault."""
+
+    name: str
+    status: str
+    detail: str
+    cure: str | None = None

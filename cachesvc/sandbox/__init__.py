@@ -1,0 +1,1 @@
+"""Runs a build in isolation, under limits."""

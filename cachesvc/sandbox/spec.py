@@ -1,0 +1,52 @@
+"""What a sandbox is asked to run, and what it answers."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+WORKSPACE = "/workspace"
+HOME = "/home/build"
+SYSTEM_PATH = ("/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin", "/bin")
+KINDS = ("bubblewrap", "none")
+
+
+class Limits(NamedTuple):
+    """Upper bounds for a whole job, all its steps together."""
+
+    seconds: float
+    memory_bytes: int
+    cpus: int
+    processes: int
+    log_bytes: int
+
+
+class Mount(NamedTuple):
+    """A file or folder of the host, shown at `target` in the sandbox."""
+
+    source: str
+    target: str
+    writable: bool = False
+
+
+class Job(NamedTuple):
+    """Steps to run in order, until one fails."""
+
+    kind: str
+    steps: tuple[tuple[str, ...], ...]
+    directory: str  # relative to the workspace; "" is its top
+    environment: Mapping[str, str]  # all of it, PATH and HOME included
+    workspace: str  # the host folder shown at WORKSPACE
+    scratch: str  # a host folder whose tmp/ and home/ are shown at /tmp and HOME
+    mounts: tuple[Mount, ...]
+    hidden: tuple[str, ...]  # host paths that stay unseen even below a mount or /usr
+    limits: Limits
+    log_path: str  # standard output and error are appended here as they arrive
+
+
+class Outcome(NamedTuple):
+    """How a job ended. None of its processes is alive by now."""
+
+    ending: str  # exited, timeout, cancelled or out_of_memory
+    exit_code: int  # of the last step that ran; 128 + N after signal N
+    steps_passed: int
+    enforced: tuple[str, ...]  # those of time, memory, cpu, processes and log that really held
+    log_cut: bool

@@ -1,0 +1,1 @@
+"""What cachesvc knows of build tools."""
