@@ -1,0 +1,126 @@
+"""Analyze files in a worker process, so that no file can crash, hang or bloat the caller."""
+
+from __future__ import annotations
+
+import json
+import os
+import sys
+import threading
+from typing import TYPE_CHECKING
+
+from analyzers.report import Report, from_json
+
+if TYPE_CHECKING:
+    from subprocess import Popen
+
+TIMEOUT_SECONDS = 60.0
+MEMORY_LIMIT = 2 << 30
+
+# The worker runs isolated (-I) and without site (-S), on the module path given here.
+_BOOT = "import sys; sys.path[:] = sys.argv[2:]; from analyzers.worker import main; main()"
+
+
+class AnalysisFailed(Exception):
+    """A file got no Report. The message names the file and the cause."""
+
+
+class Analyzer:
+    """Owns one warm worker. Threads may share it; their calls take turns."""
+
+    def __init__(self, timeout: float = TIMEOUT_SECONDS, memory_limit: int = MEMORY_LIMIT) -> None:
+        self._timeout = timeout
+        self._memory_limit = memory_limit
+        self._worker: Popen[bytes] | None = None
+        # Two locks, so that start() and close() never wait for an analysis.
+        self._worker_lock = threading.Lock()
+        self._turn = threading.Lock()
+
+    def start(self) -> None:
+        """Spawn the worker without waiting for it, so that it loads while the caller builds."""
+        try:
+            self._running()
+        except OSError:
+            return  # analyze() tries again, and has a file to report the failure for
+
+    def analyze(self, path: str) -> Report:
+        """Return the Report of a file, or raise AnalysisFailed."""
+        with self._turn:
+            try:
+                return self._ask(os.path.abspath(path))
+            except (AnalysisFailed, OSError) as error:
+                self.close()
+                raise AnalysisFailed(f"cannot analyze {path}: {error}") from error
+            except BaseException:
+                self.close()  # or the next call would read the answer to this one
+                raise
+
+    def close(self) -> None:
+        """End the worker at once. A call in progress fails, and a later one starts a new worker."""
+        with self._worker_lock:
+            worker, self._worker = self._worker, None
+        if worker is not None:
+            worker.kill()
+            threading.Thread(target=self._reap, args=(worker,), daemon=True).start()
+
+    def _running(self) -> Popen[bytes]:
+        with self._worker_lock:
+            if self._worker is not None and self._worker.poll() is not None:
+                threading.Thread(target=self._reap, args=(self._worker,), daemon=True).start()
+                self._worker = None
+            if self._worker is None:
+                self._worker = _spawn(self._memory_limit)
+            return self._worker
+
+    def _reap(self, worker: Popen[bytes]) -> None:
+        worker.wait()
+        with self._turn:  # a call in progress may still be using the pipes
+            worker.communicate()
+
+    def _ask(self, path: str) -> Report:
+        worker = self._running()
+        assert worker.stdin is not None and worker.stdout is not None
+        overdue = threading.Event()
+
+        def give_up() -> None:
+            overdue.set()
+            worker.kill()
+
+        timer = threading.Timer(self._timeout, give_up)
+        timer.start()
+        try:
+            worker.stdin.write(json.dumps({"path": path}).encode() + b"\n")
+            worker.stdin.flush()
+            line = worker.stdout.readline()
+        except BrokenPipeError:
+            line = b""
+        finally:
+            timer.cancel()
+        if overdue.is_set():
+            raise AnalysisFailed(f"it took more than {self._timeout:g} s")
+        if not line.endswith(b"\n"):
+            raise AnalysisFailed(f"the worker ended with status {worker.wait()}")
+        answer = json.loads(line)
+        if "error" in answer:
+            raise AnalysisFailed(answer["error"])
+        return from_json(answer["report"])
+
+
+def _spawn(memory_limit: int) -> Popen[bytes]:
+    import subprocess
+
+    return subprocess.Popen(
+        [sys.executable, "-I", "-S", "-c", _BOOT, str(memory_limit), *_module_path()],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.DEVNULL,
+        cwd=os.sep,
+        start_new_session=True,  # out of reach of the terminal's Ctrl-C
+    )
+
+
+def _module_path() -> list[str]:
+    """List the caller's module folders, less the current one: a checkout is untrusted."""
+    here = os.path.realpath(os.curdir)
+    folders = [path for path in sys.path if os.path.isabs(path) and os.path.realpath(path) != here]
+    package_parent = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
+    return [*folders, package_parent]
