@@ -1,1 +1,49 @@
-"""What cachesvc knows of build tools."""
+"""Knows build tools: how to detect, find and identify them, and how to read what they leave."""
+
+from toolchains.identity import identify
+from toolchains.location import locate
+from toolchains.records import (
+    Diagnostic,
+    Identity,
+    Recipe,
+    Steps,
+    Tool,
+    Toolchain,
+    ToolchainError,
+)
+from toolchains.registry import (
+    BUILD_COMMANDS,
+    FLAG_VARIABLES,
+    PRESETS,
+    apply_preset,
+    detect,
+    is_build_command,
+    is_fragment,
+    missing_step,
+    outputs_among,
+    parallel_environment,
+    parse_log,
+)
+
+__all__ = [
+    "BUILD_COMMANDS",
+    "FLAG_VARIABLES",
+    "PRESETS",
+    "Diagnostic",
+    "Identity",
+    "Recipe",
+    "Steps",
+    "Tool",
+    "Toolchain",
+    "ToolchainError",
+    "apply_preset",
+    "detect",
+    "identify",
+    "is_build_command",
+    "is_fragment",
+    "locate",
+    "missing_step",
+    "outputs_among",
+    "parallel_environment",
+    "parse_log",
+]

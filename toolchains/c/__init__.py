@@ -1,0 +1,38 @@
+"""C and C++: gcc and clang under Make, CMake, Ninja, Meson and configure."""
+
+from collections.abc import Callable, Collection
+
+from toolchains.c import compilers, systems
+from toolchains.records import Diagnostic, Ecosystem, Origin
+
+
+# A hit needs neither of these two, so they load on first use.
+def _intermediates(made: Collection[str], sources: Callable[[str], bool]) -> set[str]:
+    from toolchains.c.intermediates import intermediates
+
+    return intermediates(made, sources)
+
+
+def _diagnostics(text: str, origin: Origin) -> list[Diagnostic]:
+    from toolchains.c.diagnostics import diagnostics
+
+    return diagnostics(text, origin)
+
+
+ECOSYSTEM = Ecosystem(
+    commands=compilers.COMMANDS,
+    flag_variables=compilers.FLAG_VARIABLES,
+    presets=compilers.PRESETS,
+    packages=compilers.PACKAGES,
+    is_command=compilers.is_command,
+    recipes=systems.recipes,
+    is_fragment=systems.is_fragment,
+    parallel_environment=systems.parallel_environment,
+    needs=compilers.needs,
+    preset_environment=compilers.preset_environment,
+    preset_steps=compilers.preset_steps,
+    identify=compilers.identify,
+    intermediates=_intermediates,
+    diagnostics=_diagnostics,
+    missing_step=systems.missing_step,
+)

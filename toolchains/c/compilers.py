@@ -1,0 +1,177 @@
+"""Says which compilers and helpers a C or C++ build runs, and what each consists of."""
+
+import os
+from collections.abc import Mapping
+
+from toolchains.records import Ask, Identity, Need, Preset, Steps, Tool
+from toolchains.search import LAUNCHERS
+
+_COMPILERS = frozenset({"cc", "c++", "gcc", "g++", "clang", "clang++"})
+_MAKES = frozenset({"make", "gmake"})
+_AUTOTOOLS = ("autoconf", "autoheader", "automake", "aclocal", "libtoolize")
+_BINUTILS = ("as", "ld", "ar", "ranlib")
+
+COMMANDS = _COMPILERS | _MAKES | {"cmake", "ninja", "meson", "autoreconf", *_AUTOTOOLS}
+
+_TOOL_VARIABLES = (
+    *("CC", "CXX", "CPP", "AS", "LD", "AR", "RANLIB", "NM", "STRIP", "OBJCOPY"),
+    *("RC", "WINDRES", "PKG_CONFIG"),
+)
+FLAG_VARIABLES = frozenset(
+    {
+        *_TOOL_VARIABLES,
+        *("CFLAGS", "CPPFLAGS", "CXXFLAGS", "ASFLAGS", "ARFLAGS", "LDFLAGS", "LDLIBS", "LIBS"),
+        *("CC_LD", "CXX_LD", "CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH", "LIBRARY_PATH"),
+        *("PKG_CONFIG_PATH", "PKG_CONFIG_LIBDIR", "PKG_CONFIG_SYSROOT_DIR"),
+        *("CMAKE_BUILD_TYPE", "CMAKE_PREFIX_PATH", "CMAKE_TOOLCHAIN_FILE", "CMAKE_GENERATOR"),
+    }
+)
+_SETTINGS = {
+    **{variable: variable for variable in _TOOL_VARIABLES},
+    "CMAKE_C_COMPILER": "CC",
+    "CMAKE_CXX_COMPILER": "CXX",
+    "CMAKE_AR": "AR",
+    "CMAKE_MAKE_PROGRAM": "MAKE",
+    "CMAKE_C_COMPILER_LAUNCHER": "LAUNCHER",
+    "CMAKE_CXX_COMPILER_LAUNCHER": "LAUNCHER",
+}
+_DEFAULT_COMPILERS = {"CC": ("cc", "gcc"), "CXX": ("c++", "g++")}
+_HELPERS = {
+    "cmake": ("make", "ninja"),
+    "meson": ("ninja",),
+    "autoreconf": _AUTOTOOLS,
+    "configure": ("make",),
+}
+# These fix the compiler from the environment, which a handwritten Makefile may ignore.
+_CONFIGURERS = frozenset({"cmake", "meson", "configure"})
+
+_MINGW = "x86_64-w64-mingw32"
+PRESETS = {
+    "gcc": Preset({"CC": "gcc", "CXX": "g++"}, ("gcc",)),
+    "clang": Preset({"CC": "clang", "CXX": "clang++"}, ("clang",)),
+    "mingw-x86_64": Preset(
+        {
+            "CC": f"{_MINGW}-gcc",
+            "CXX": f"{_MINGW}-g++",
+            "AR": f"{_MINGW}-ar",
+            "RANLIB": f"{_MINGW}-ranlib",
+            "STRIP": f"{_MINGW}-strip",
+            "RC": f"{_MINGW}-windres",
+            "WINDRES": f"{_MINGW}-windres",
+            "host_alias": _MINGW,  # configure reads this as --host
+        },
+        (f"{_MINGW}-gcc",),
+        ("-DCMAKE_SYSTEM_NAME=Windows", "-DCMAKE_SYSTEM_PROCESSOR=AMD64"),
+        os.path.join(os.path.dirname(__file__), "mingw-x86_64.ini"),
+    ),
+}
+PACKAGES = {
+    **{name: name for name in ("gcc", "g++", "clang", "make", "cmake", "meson", "automake")},
+    **dict.fromkeys(("autoreconf", "autoconf", "autoheader"), "autoconf automake libtool"),
+    "cc": "gcc",
+    "c++": "g++",
+    "clang++": "clang",
+    "gmake": "make",
+    "ninja": "ninja-build",
+    "aclocal": "automake",
+    "libtoolize": "libtool",
+    f"{_MINGW}-gcc": "gcc-mingw-w64-x86-64",
+    f"{_MINGW}-g++": "g++-mingw-w64-x86-64",
+}
+
+
+def is_compiler(name: str) -> bool:
+    """True of gcc, clang++-17 and x86_64-w64-mingw32-gcc-posix; not of gcc-ar or clang-tidy."""
+    words = name.split("-")
+    while words and (words[-1] in ("posix", "win32") or words[-1].replace(".", "").isdigit()):
+        words.pop()
+    if not words or words[-1] not in _COMPILERS:
+        return False
+    return all(word.replace("_", "").replace(".", "").isalnum() for word in words[:-1])
+
+
+def is_command(name: str) -> bool:
+    return name in COMMANDS or is_compiler(name)
+
+
+def _programs(steps: Steps) -> list[str]:
+    return [os.path.basename(step[0]) for step in steps if step]
+
+
+def needs(steps: Steps, environment: Mapping[str, str]) -> list[Need]:
+    """The programs that the steps may run in their turn, compilers first."""
+    programs = _programs(steps)
+    if all(is_compiler(program) for program in programs):
+        return [Need("as"), Need("ld")]
+    given = _settings_in(steps)
+    chosen = {role for role, _ in given}
+    found = [Need(program) for _, value in given for program in _programs_in(value)]
+    for variable in _TOOL_VARIABLES:
+        if value := environment.get(variable):
+            found += [Need(program, variable) for program in _programs_in(value)]
+            if _CONFIGURERS.intersection(programs):
+                chosen.add(variable)
+    for role, defaults in _DEFAULT_COMPILERS.items():
+        if role not in chosen:
+            found += map(Need, defaults)
+    for program in programs:
+        found += map(Need, _HELPERS.get(program, ()))
+    if any("/" in step[0] for step in steps if step) and not _CONFIGURERS.intersection(programs):
+        found += map(Need, ("make", "cmake", "ninja", "meson"))  # a script may run any of them
+    return [*found, *map(Need, (*_BINUTILS, "pkg-config"))]
+
+
+def _settings_in(steps: Steps) -> list[tuple[str, str]]:
+    """The role and value of each argument like CC=clang or -DCMAKE_C_COMPILER:PATH=clang."""
+    found = []
+    for step in steps:
+        for word in step[1:]:
+            name, _, value = word.removeprefix("-D").partition("=")
+            if value and (role := _SETTINGS.get(name.partition(":")[0])):
+                found.append((role, value.replace(";", " ")))
+    return found
+
+
+def _programs_in(value: str) -> list[str]:
+    """The programs in a value like "ccache gcc -m32"."""
+    if value.startswith("/") and " " in value and os.path.isfile(value):
+        return [value]
+    words = value.split()
+    return words[:2] if words and os.path.basename(words[0]) in LAUNCHERS else words[:1]
+
+
+def preset_environment(steps: Steps, preset: Preset) -> dict[str, str]:
+    added = dict(preset.environment)
+    if not _CONFIGURERS.intersection(_programs(steps)):
+        # "CC = gcc" in a Makefile beats the environment, but not make's own arguments.
+        # AR stays out of this, because Makefiles often keep its flags in it.
+        added["GNUMAKEFLAGS"] = f"CC={added['CC']} CXX={added['CXX']}"
+    return added
+
+
+def preset_steps(steps: Steps, preset: Preset) -> Steps:
+    return tuple(step + _cross_arguments(step, preset) for step in steps)
+
+
+def _cross_arguments(step: tuple[str, ...], preset: Preset) -> tuple[str, ...]:
+    program = os.path.basename(step[0]) if step else ""
+    if program == "cmake" and not {"--build", "--install", "-E", "-P"}.intersection(step):
+        has_own = any("CMAKE_SYSTEM_NAME" in word or "toolchain" in word.lower() for word in step)
+        return () if has_own else preset.cmake_arguments
+    if program == "meson" and step[1:2] == ("setup",) and preset.meson_cross_file:
+        has_own = any(word.startswith("--cross-file") for word in step)
+        return () if has_own else ("--cross-file", preset.meson_cross_file)
+    return ()
+
+
+def identify(tool: Tool, ask: Ask) -> Identity | None:
+    if not is_command(tool.name):
+        return None
+    text = ask(tool.path, "--version")
+    version = text.partition("\n")[0]
+    if not is_compiler(tool.name):
+        return Identity(version, ())
+    # The name does not tell the family: cc may be either.
+    parts = ("ld",) if "clang" in text else ("cc1", "cc1plus", "collect2", "lto1", "as", "ld")
+    files = (ask(tool.path, f"-print-prog-name={part}") for part in parts)
+    return Identity(version, tuple(file for file in files if file))

@@ -1,0 +1,138 @@
+"""Finds the tools of a build, and says how a container gets those same tools."""
+
+import os
+from collections.abc import Collection, Mapping
+from typing import NamedTuple
+
+from toolchains.exposure import Exposure
+from toolchains.records import Need, Steps, Tool, Toolchain, ToolchainError
+from toolchains.registry import ECOSYSTEMS, install_hint, preset_named
+from toolchains.search import SYSTEM_PATH, Search, first_in, is_program, is_system
+
+
+class _Found(NamedTuple):
+    """A tool that the build calls by its bare name."""
+
+    rank: int  # of its folder on the caller's PATH
+    name: str
+    path: str
+
+
+def locate(
+    steps: Steps,
+    environment: Mapping[str, str],
+    *,
+    preset: str | None,
+    search_path: str,
+    root: str,
+    home: str,
+    trusted: Collection[str],
+) -> Toolchain:
+    """`trusted` names the variables that the user set. Any other path may be a checkout's."""
+    search = Search(search_path, root)
+    added, files = _preset_additions(steps, preset, search)
+    needs = [Need(step[0]) for step in steps if step]
+    required = {need.program for need in needs}
+    for each in ECOSYSTEMS:
+        needs += each.needs(steps, {**environment, **added})
+
+    named: dict[str, _Found] = {}
+    spelled: dict[str, Tool] = {}
+    for program, variable in dict.fromkeys(needs):
+        if "/" in program:
+            if _may_use(program, variable in trusted, search):
+                spelled[program] = Tool(os.path.basename(program), os.path.normpath(program))
+        elif found := _find(program, search):
+            named[program] = found
+        elif program in required:
+            message = f"The build runs {program!r}, which is not on PATH."
+            raise ToolchainError("tool_missing", message, install_hint(program))
+
+    chosen = _through_links(list(named.values()), search)
+    exposure = Exposure(search, home)
+    for path in [*(found.path for found in chosen), *(tool.path for tool in spelled.values())]:
+        for name in exposure.add(path):
+            if name not in named and (found := _find(name, search)):
+                named[name] = found
+                chosen.append(found)
+                exposure.add(found.path)
+    tools = [*(Tool(found.name, found.path) for found in chosen), *spelled.values()]
+    return Toolchain(
+        tuple(dict.fromkeys(tools)),
+        _folders(chosen, search),
+        (*exposure.mounts(), *files),
+        {**exposure.environment, **added},
+    )
+
+
+def _preset_additions(
+    steps: Steps, name: str | None, search: Search
+) -> tuple[dict[str, str], tuple[str, ...]]:
+    """The variables that a preset sets, and the files of ours that it makes the steps read."""
+    if name is None:
+        return {}, ()
+    ecosystem, preset = preset_named(name)
+    for program in preset.required:
+        if not search.find(program):
+            message = f"The toolchain {name!r} needs {program!r}, which is not on PATH."
+            raise ToolchainError("tool_missing", message, install_hint(program))
+    file = preset.meson_cross_file
+    is_read = any(file in step for step in ecosystem.preset_steps(steps, preset))
+    return ecosystem.preset_environment(steps, preset), (file,) if file and is_read else ()
+
+
+def _find(name: str, search: Search) -> _Found | None:
+    if not (found := search.find(name)):
+        return None
+    rank, path = found
+    # However the caller reaches a tool of the system, it has one path, and so gives one Key.
+    usual = first_in(SYSTEM_PATH, name)
+    return _Found(rank, name, usual if usual and search.real(usual) == search.real(path) else path)
+
+
+def _may_use(program: str, is_trusted: bool, search: Search) -> bool:
+    """Whether a program given with its folder may be mounted, hashed and asked its version."""
+    if not os.path.isabs(program) or not is_program(program):
+        return False
+    path = os.path.normpath(program)
+    if not is_program(path) or not search.is_outside_root(path):
+        return False
+    if is_trusted or all(is_system(hop) for hop in search.chain(path)):
+        return True
+    folder, name = os.path.split(path)
+    if not (found := search.find(name)):
+        return False
+    hops = search.chain(found[1])
+    return path in hops or (folder in search.entries and search.real(path) == hops[-1])
+
+
+def _through_links(tools: list[_Found], search: Search) -> list[_Found]:
+    """Goes from ~/bin/cmake to the cmake it links to, which finds its data by its own path."""
+    followed = []
+    for tool in tools:
+        hops = () if is_system(tool.path) else search.chain(tool.path)
+        namesakes = [hop for hop in hops if os.path.basename(hop) == tool.name]
+        followed.append(tool._replace(path=namesakes[-1]) if namesakes else tool)
+    if followed == tools or _misplaced(followed, _folders(followed, search), search):
+        return tools
+    return followed
+
+
+def _misplaced(tools: list[_Found], folders: tuple[str, ...], search: Search) -> list[_Found]:
+    """The tools that a PATH of these folders and the system's would not lead to."""
+    path = (*folders, *SYSTEM_PATH)
+    return [
+        tool
+        for tool in tools
+        if not (found := first_in(path, tool.name)) or search.real(found) != search.real(tool.path)
+    ]
+
+
+def _folders(tools: list[_Found], search: Search) -> tuple[str, ...]:
+    """The fewest folders, in the caller's order. One may hide a tool, and so call for another."""
+    placed: set[_Found] = set()
+    folders: tuple[str, ...] = ()
+    while fresh := set(_misplaced(tools, folders, search)) - placed:
+        placed |= fresh
+        folders = tuple(dict.fromkeys(os.path.dirname(tool.path) for tool in sorted(placed)))
+    return folders

@@ -1,0 +1,89 @@
+"""Lists the ecosystems, and puts each question to all of them."""
+
+from collections.abc import Callable, Collection, Mapping
+
+from toolchains import c
+from toolchains.records import Diagnostic, Ecosystem, Origin, Preset, Recipe, Steps, ToolchainError
+
+# In order of priority, for a folder that several of them could build.
+ECOSYSTEMS: tuple[Ecosystem, ...] = (c.ECOSYSTEM,)
+
+BUILD_COMMANDS = frozenset(name for each in ECOSYSTEMS for name in each.commands)
+FLAG_VARIABLES = frozenset(name for each in ECOSYSTEMS for name in each.flag_variables)
+PRESETS = tuple(name for each in ECOSYSTEMS for name in each.presets)
+
+
+def detect(names: Collection[str], finds: Callable[[str], bool]) -> Recipe | None:
+    """How to build the folder that holds these files. `finds` says whether PATH has a tool."""
+    recipes = [recipe for each in ECOSYSTEMS for recipe in each.recipes(names, finds)]
+    if not recipes:
+        return None
+    return recipes[0]._replace(others=tuple(recipe.system for recipe in recipes[1:]))
+
+
+def is_fragment(folder: str, recipe: Recipe) -> bool:
+    """Whether the folder's build file works only as a part of some parent folder's."""
+    return any(each.is_fragment(folder, recipe) for each in ECOSYSTEMS)
+
+
+def is_build_command(name: str) -> bool:
+    """Whether a bare name is a usual build tool or a compiler, versioned or cross-prefixed."""
+    return "/" not in name and any(each.is_command(name) for each in ECOSYSTEMS)
+
+
+def parallel_environment(cpus: int, environment: Mapping[str, str]) -> dict[str, str]:
+    """Variables to lay over the build's `environment`, so that it uses `cpus` processors."""
+    added: dict[str, str] = {}
+    for each in ECOSYSTEMS:
+        added.update(each.parallel_environment(cpus, environment))
+    return added
+
+
+def preset_named(name: str) -> tuple[Ecosystem, Preset]:
+    for each in ECOSYSTEMS:
+        if name in each.presets:
+            return each, each.presets[name]
+    raise ToolchainError(
+        "unknown_toolchain",
+        f"There is no toolchain called {name!r}.",
+        f"Choose one of {', '.join(PRESETS)}, or set CC and CXX.",
+    )
+
+
+def apply_preset(steps: Steps, preset: str | None) -> Steps:
+    """The steps with the arguments of a cross preset that no variable can carry."""
+    if preset is None:
+        return steps
+    ecosystem, chosen = preset_named(preset)
+    return ecosystem.preset_steps(steps, chosen)
+
+
+def install_hint(program: str) -> str:
+    for each in ECOSYSTEMS:
+        if package := each.packages.get(program):
+            return f"Install it (Debian and Ubuntu: sudo apt install {package}), or add it to PATH."
+    return "Install it or add its folder to PATH. For a script of the project, write ./ before it."
+
+
+def outputs_among(made: Collection[str], sources: Callable[[str], bool]) -> list[str]:
+    """The paths that a build made, less its intermediates, in sorted order."""
+    kept = set(made)
+    for each in ECOSYSTEMS:
+        kept -= each.intermediates(made, sources)
+    return sorted(kept)
+
+
+def parse_log(
+    text: str, *, workspace: str, directory: str, exists: Callable[[str], bool]
+) -> list[Diagnostic]:
+    """The errors and warnings of a log, in order and without duplicates."""
+    origin = Origin(workspace.rstrip("/"), directory, exists)
+    return list(dict.fromkeys(d for each in ECOSYSTEMS for d in each.diagnostics(text, origin)))
+
+
+def missing_step(steps: Steps, directory_names: Collection[str], log: str) -> Steps | None:
+    """For a command that failed for want of an earlier step, the whole command to try."""
+    for each in ECOSYSTEMS:
+        if joined := each.missing_step(steps, directory_names, log):
+            return joined
+    return None
