@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import os
 import sys
@@ -16,8 +17,12 @@ if TYPE_CHECKING:
 TIMEOUT_SECONDS = 60.0
 MEMORY_LIMIT = 2 << 30
 
-# The worker runs isolated (-I) and without site (-S), on the module path given here.
-_BOOT = "import sys; sys.path[:] = sys.argv[2:]; from analyzers.worker import main; main()"
+# The worker runs isolated (-I) and without site (-S): it sees the standard library and the folders
+# given here, never the current folder or PYTHONPATH.
+_BOOT = (
+    "import json, sys; folders, *settings = json.loads(sys.argv[1]); sys.path += folders;"
+    "from analyzers.worker import serve; serve(*settings)"
+)
 
 
 class AnalysisFailed(Exception):
@@ -38,7 +43,7 @@ class Analyzer:
     def start(self) -> None:
         """Spawn the worker without waiting for it, so that it loads while the caller builds."""
         try:
-            self._running()
+            self._running(preload=True)
         except OSError:
             return  # analyze() tries again, and has a file to report the failure for
 
@@ -62,22 +67,23 @@ class Analyzer:
             worker.kill()
             threading.Thread(target=self._reap, args=(worker,), daemon=True).start()
 
-    def _running(self) -> Popen[bytes]:
+    def _running(self, preload: bool) -> Popen[bytes]:
         with self._worker_lock:
             if self._worker is not None and self._worker.poll() is not None:
                 threading.Thread(target=self._reap, args=(self._worker,), daemon=True).start()
                 self._worker = None
             if self._worker is None:
-                self._worker = _spawn(self._memory_limit)
+                self._worker = _spawn(self._timeout, self._memory_limit, preload)
             return self._worker
 
     def _reap(self, worker: Popen[bytes]) -> None:
         worker.wait()
-        with self._turn:  # a call in progress may still be using the pipes
-            worker.communicate()
+        # Leaving the block closes the pipes; a call in progress must be done with them first.
+        with self._turn, contextlib.suppress(BrokenPipeError), worker:
+            pass
 
     def _ask(self, path: str) -> Report:
-        worker = self._running()
+        worker = self._running(preload=False)
         assert worker.stdin is not None and worker.stdout is not None
         overdue = threading.Event()
 
@@ -105,11 +111,12 @@ class Analyzer:
         return from_json(answer["report"])
 
 
-def _spawn(memory_limit: int) -> Popen[bytes]:
+def _spawn(timeout: float, memory_limit: int, preload: bool) -> Popen[bytes]:
     import subprocess
 
+    settings = json.dumps([_module_folders(), timeout, memory_limit, preload])
     return subprocess.Popen(
-        [sys.executable, "-I", "-S", "-c", _BOOT, str(memory_limit), *_module_path()],
+        [sys.executable, "-I", "-S", "-c", _BOOT, settings],
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         stderr=subprocess.DEVNULL,
@@ -118,9 +125,11 @@ def _spawn(memory_limit: int) -> Popen[bytes]:
     )
 
 
-def _module_path() -> list[str]:
-    """List the caller's module folders, less the current one: a checkout is untrusted."""
-    here = os.path.realpath(os.curdir)
-    folders = [path for path in sys.path if os.path.isabs(path) and os.path.realpath(path) != here]
-    package_parent = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
-    return [*folders, package_parent]
+def _module_folders() -> list[str]:
+    """Name the folder that holds this package, and those of the caller's installed packages."""
+    installed = [
+        folder
+        for folder in sys.path
+        if os.path.isabs(folder) and os.path.basename(folder) in ("site-packages", "dist-packages")
+    ]
+    return [os.path.dirname(os.path.dirname(os.path.abspath(__file__))), *installed]

@@ -30,9 +30,9 @@ class Report(NamedTuple):
     """What an Artifact is made of. Rows come largest first and add up to both sizes exactly.
 
     `format` is "elf", "pe", "coff", "ar", "script" or "other". `kind` is "executable", "pie",
-    "static", "static_pie", "shared_library", "object", "static_library", "script" or "other".
-    `damaged` says what is wrong with the file, if anything. `search_paths` holds the RUNPATH and
-    RPATH entries as written.
+    "static", "static_pie", "shared_library", "object", "static_library", "debug_info", "script" or
+    "other". `damaged` says what is wrong with the file, if anything. `search_paths` holds the
+    RUNPATH and RPATH entries as written.
     """
 
     format: str

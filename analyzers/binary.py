@@ -1,0 +1,60 @@
+"""Read pieces of a file within its bounds, and remember the first sign of damage."""
+
+import os
+import struct
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, BinaryIO
+
+# Longer names are cut, so that a table of unterminated ones cannot cost quadratic time.
+_LONGEST_NAME = 4096
+
+
+class Damage(Exception):
+    """The file contradicts its format. The message says how."""
+
+
+class Binary:
+    """An open file. It is not mapped, since a mapped file that shrinks kills its reader."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        self._file = file
+        self.size = os.fstat(file.fileno()).st_size
+        self.damaged: str | None = None
+
+    @contextmanager
+    def noting_damage(self) -> Iterator[None]:
+        """Give up one part of the file on Damage, so that the other parts are still reported."""
+        try:
+            yield
+        except Damage as damage:
+            self.damaged = self.damaged or str(damage)
+
+    def require(self, offset: int, size: int, what: str) -> None:
+        if size and offset + size > self.size:
+            raise Damage(f"{what} ends at byte {offset + size}, but the file has {self.size}")
+
+    def read(self, offset: int, size: int, what: str) -> bytes:
+        self.require(offset, size, what)
+        self._file.seek(min(offset, self.size))
+        data = self._file.read(size)
+        if len(data) < size:
+            raise OSError("it shrank while it was being read")
+        return data
+
+    def record(self, layout: str, offset: int, what: str) -> tuple[Any, ...]:
+        return struct.unpack(layout, self.read(offset, struct.calcsize(layout), what))
+
+    def table(self, layout: str, offset: int, count: int, what: str) -> Iterator[tuple[Any, ...]]:
+        return struct.iter_unpack(layout, self.read(offset, count * struct.calcsize(layout), what))
+
+    def string(self, offset: int, end: int, what: str, longest: int = _LONGEST_NAME) -> str:
+        """Read the zero-terminated string at `offset`, in a table that stops at `end`."""
+        if offset >= end:
+            raise Damage(f"{what} lies outside its table")
+        data = self.read(offset, min(end - offset, longest), what)
+        return text(data.partition(b"\0")[0])
+
+
+def text(name: str | bytes) -> str:
+    return name if isinstance(name, str) else name.decode(errors="backslashreplace")

@@ -1,0 +1,49 @@
+"""Charge each byte of a file to exactly one Row, whatever its tables claim."""
+
+import heapq
+from collections import Counter
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+from analyzers.report import Row
+
+HEADERS = "[headers]"
+
+
+class Claim(NamedTuple):
+    """A name's claim to a range of the file, and the memory that it takes once loaded."""
+
+    name: str
+    offset: int
+    size: int
+    memory_size: int = 0
+
+
+def charge(size: int, claims: Sequence[Claim]) -> tuple[Row, ...]:
+    """Return rows that add up to `size`, largest first, one for each name.
+
+    Where claims overlap the earlier one wins, so a finer view goes in front of a coarser one.
+    """
+    end = max((claim.offset + claim.size for claim in claims if claim.size), default=0)
+    rest = [Claim("[padding]", 0, end), Claim("[appended data]", 0, size)]
+    sizes = _sweep(size, [*claims, *rest])
+    memory = Counter[str]()
+    for claim in claims:
+        memory[claim.name] += claim.memory_size
+    rows = [Row(name, sizes[name], memory[name]) for name in sizes + memory]
+    return tuple(sorted(rows, key=lambda row: (-row.size, -row.memory_size, row.name)))
+
+
+def _sweep(size: int, claims: Sequence[Claim]) -> Counter[str]:
+    edges = {min(edge, size) for c in claims for edge in (c.offset, c.offset + c.size)}
+    waiting = sorted(range(len(claims)), key=lambda rank: -claims[rank].offset)
+    begun: list[int] = []
+    sizes = Counter[str]()
+    for start, stop in pairwise(sorted(edges)):
+        while waiting and claims[waiting[-1]].offset <= start:
+            heapq.heappush(begun, waiting.pop())
+        while claims[begun[0]].offset + claims[begun[0]].size <= start:
+            heapq.heappop(begun)
+        sizes[claims[begun[0]].name] += stop - start
+    return sizes

@@ -1,0 +1,56 @@
+"""The process that parses files for an Analyzer.
+
+Each line in is `{"path": ...}`, and each line out `{"report": ...}` or `{"error": ...}`.
+The worker ends when its input does, which is also how it learns of its parent's death.
+"""
+
+import json
+import math
+import os
+import signal
+import sys
+from typing import Any
+
+from analyzers import lief_parser
+from analyzers.formats import analyze
+from analyzers.report import to_json
+
+
+def serve(timeout: float, memory_limit: int, preload: bool) -> None:
+    answers = os.fdopen(os.dup(1), "w")
+    os.dup2(2, 1)  # whatever native code prints must not land among the answers
+    _limit_memory(memory_limit)
+    if preload:
+        lief_parser.load()
+    for line in sys.stdin.buffer:
+        # The client enforces the timeout; the alarm ends a stuck worker whose client has died.
+        _set_alarm(math.ceil(timeout) + 1)
+        print(json.dumps(_answer(json.loads(line)["path"])), file=answers, flush=True)
+        _set_alarm(0)
+
+
+def _answer(path: str) -> dict[str, Any]:
+    try:
+        return {"report": to_json(analyze(path))}
+    except MemoryError:
+        return {"error": "it needs more memory than the worker may use"}
+    except OSError as error:
+        return {"error": error.strerror or str(error)}
+    except Exception as error:  # the worker has no stderr, so a fault must travel in the answer
+        return {"error": f"{type(error).__name__}: {error}"}
+
+
+def _limit_memory(size: int) -> None:
+    if sys.platform == "linux":
+        import resource
+
+        inherited, _ = resource.getrlimit(resource.RLIMIT_AS)
+        if inherited != resource.RLIM_INFINITY:
+            size = min(size, inherited)
+        resource.setrlimit(resource.RLIMIT_AS, (size, size))
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+
+
+def _set_alarm(seconds: int) -> None:
+    if sys.platform != "win32":
+        signal.alarm(seconds)
