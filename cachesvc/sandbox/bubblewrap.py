@@ -1,0 +1,106 @@
+"""The command that starts a bubblewrap container, and the cures for one that does not start."""
+
+import os
+import re
+import resource
+import shutil
+
+from cachesvc.errors import CachesvcError
+from cachesvc.sandbox import layout
+from cachesvc.sandbox.spec import HOME, SYSTEM_PATH, Job
+from cachesvc.sandbox.view import BUILD_ID, build_owner
+
+HOST_NAME = "cachesvc"
+
+# The supervisor offers these texts on descriptors 3, 4, ... in this order.
+MADE_UP_FILES = {
+    "/etc/passwd": f"root:x:0:0::/root:/bin/sh\nbuild:x:{BUILD_ID}:{BUILD_ID}::{HOME}:/bin/sh\n",
+    "/etc/group": f"root:x:0:\nbuild:x:{BUILD_ID}:\n",
+    "/etc/hosts": f"127.0.0.1 localhost {HOST_NAME}\n::1 localhost\n",
+}
+
+_OPT_OUT = " To build with no isolation instead, pass `--sandbox none`."
+_APPARMOR = (
+    "AppArmor keeps bwrap from using user namespaces. Run `sudo apt install apparmor-profiles && "
+    "sudo install -m 644 /usr/share/apparmor/extra-profiles/bwrap-userns-restrict /etc/apparmor.d/"
+    " && sudo apparmor_parser -r /etc/apparmor.d/bwrap-userns-restrict`."
+)
+_NAMESPACES = (
+    "Allow namespaces: `sudo sysctl user.max_user_namespaces=15000`, and where that setting exists "
+    "`sudo sysctl kernel.unprivileged_userns_clone=1`. Inside Docker or Podman, start the outer "
+    "container with `--privileged`."
+)
+_CURES = (
+    ("RTM_NEWADDR|RTM_NEWLINK|uid map: Permission denied", _APPARMOR),
+    ("Unknown option", "Install bubblewrap 0.6.1 or later."),
+    ("namespace|Operation not permitted|make / slave", _NAMESPACES),
+    ("setpriv|chown", f"Root builds as uid {BUILD_ID}, so the outer container must map that uid."),
+)
+
+
+def command(job: Job) -> list[str]:
+    """The words that, put before a program, run it unprivileged in the job's container."""
+    words = [find_bwrap(), "--die-with-parent", "--cap-drop", "ALL", "--chdir", "/"]
+    words += [f"--unshare-{name}" for name in ("ipc", "pid", "net", "uts", "cgroup-try")]
+    words += ["--hostname", HOST_NAME, "--perms", "0755", "--dir", "/etc"]
+    for descriptor, path in enumerate(MADE_UP_FILES, 3):
+        words += ["--perms", "0644", "--file", str(descriptor), path]
+    words += layout.options(job)
+    return words + (_leave_root() if build_owner(job.kind) else _enter_user_namespace(job))
+
+
+def _leave_root() -> list[str]:
+    # In a user namespace made by root, the build would still be root to the host's files.
+    return [
+        *("--cap-add", "CAP_SETUID", "--cap-add", "CAP_SETGID", "--cap-add", "CAP_SETPCAP", "--"),
+        *(_util_linux("setpriv"), f"--reuid={BUILD_ID}", f"--regid={BUILD_ID}", "--clear-groups"),
+        *("--inh-caps=-all", "--bounding-set=-all", "--no-new-privs", "--"),
+    ]
+
+
+def _enter_user_namespace(job: Job) -> list[str]:
+    words = ["--unshare-user", "--uid", str(BUILD_ID), "--gid", str(BUILD_ID), "--"]
+    if not limits_processes(job.kind):
+        return words
+    # Set outside the namespace, the limit would count all of the user's processes.
+    _, ceiling = resource.getrlimit(resource.RLIMIT_NPROC)
+    most = job.limits.processes
+    if ceiling != resource.RLIM_INFINITY:
+        most = min(most, ceiling)
+    return [*words, _util_linux("prlimit"), f"--nproc={most}", "--"]
+
+
+def limits_processes(kind: str) -> bool:
+    """Whether RLIMIT_NPROC can count one container alone: in a user namespace, from Linux 5.14."""
+    release = tuple(map(int, re.findall(r"\d+", os.uname().release)[:2]))
+    return kind == "bubblewrap" and not build_owner(kind) and release >= (5, 14)
+
+
+def find_bwrap() -> str:
+    """The bwrap on the caller's PATH, else the system's."""
+    # A relative entry would find a program in the checkout, which is untrusted.
+    folders = (*filter(os.path.isabs, os.get_exec_path()), *SYSTEM_PATH)
+    return _find("bwrap", folders, "bubblewrap")
+
+
+def _util_linux(name: str) -> str:
+    return _find(name, SYSTEM_PATH, "util-linux")
+
+
+def _find(name: str, folders: tuple[str, ...], package: str) -> str:
+    found = shutil.which(name, path=os.pathsep.join(folders))
+    if found is None:
+        raise unavailable(f"{name} is not installed", f"Run `sudo apt install {package}`.")
+    return found
+
+
+def unavailable(reason: str, cure: str | None = None) -> CachesvcError:
+    """The error for a container that did not start. The cure follows from what bwrap said."""
+    known = (cure for symptom, cure in _CURES if re.search(symptom, reason))
+    cure = cure or next(known, "Check the mounts, and run `cachesvc doctor`.")
+    return CachesvcError(
+        "sandbox_unavailable",
+        f"The build container cannot start: {reason.rstrip('.')}.",
+        hint=cure + _OPT_OUT,
+        fixable=False,
+    )

@@ -1,0 +1,136 @@
+"""Lays out a container's file system, as options for bwrap."""
+
+import os
+from typing import NamedTuple
+
+from cachesvc.errors import CachesvcError
+from cachesvc.sandbox.spec import HOME, WORKSPACE, Job, Mount
+from cachesvc.sandbox.view import PRIVATE_PATHS, SYSTEM_PATHS, build_owner, shows, within
+
+
+class _Layer(NamedTuple):
+    target: str
+    options: tuple[str, ...]
+
+
+def options(job: Job) -> list[str]:
+    """The options that show the system, the job's folders and its mounts, less what is hidden."""
+    hidden = tuple(sorted({os.path.realpath(path) for path in job.hidden} - set(SYSTEM_PATHS)))
+    own = (
+        Mount(os.path.abspath(job.workspace), WORKSPACE, True),
+        Mount(os.path.abspath(f"{job.scratch}/tmp"), "/tmp", True),
+        Mount(os.path.abspath(f"{job.scratch}/home"), HOME, True),
+    )
+    links, system = _system()
+    mounts = _needed(job.mounts, hidden)
+    masks = _masks((*system, *mounts), hidden)
+    pins = _pins(own, mounts, build_owner(job.kind))
+    layers = [*links, *map(_bind, (*system, *own, *pins, *mounts)), *masks]
+    layers += _parents(layers)
+    # Parents come first. The sort is stable, so a mask covers a mount at the same path.
+    layers.sort(key=lambda layer: layer.target.count("/"))
+    sealed = [mask.target for mask in masks if mask.options[0] == "--tmpfs"]
+    return [
+        *("--proc", "/proc", "--dev", "/dev", "--perms", "1777", "--tmpfs", "/dev/shm"),
+        *(word for layer in layers for word in (*layer.options, layer.target)),
+        *(word for path in (*sealed, "/proc", "/dev", "/") for word in ("--remount-ro", path)),
+    ]
+
+
+def _bind(mount: Mount) -> _Layer:
+    return _Layer(mount.target, ("--bind" if mount.writable else "--ro-bind", mount.source))
+
+
+def _parents(layers: list[_Layer]) -> list[_Layer]:
+    """The folders that lead to the layers. Left to bwrap, they may be closed to the build."""
+    targets = {layer.target for layer in layers}
+    parents = {path[:n] for path in targets for n in range(1, len(path)) if path[n] == "/"}
+    return [_Layer(path, ("--perms", "0755", "--dir")) for path in sorted(parents - targets)]
+
+
+def _system() -> tuple[list[_Layer], list[Mount]]:
+    links, mounts = [], []
+    for path in filter(os.path.exists, SYSTEM_PATHS):
+        if os.path.islink(path) and within(real := os.path.realpath(path), "/usr"):
+            links.append(_Layer(path, ("--symlink", os.path.relpath(real, os.path.dirname(path)))))
+        else:
+            mounts.append(Mount(path, path))
+    return links, mounts
+
+
+def _needed(mounts: tuple[Mount, ...], hidden: tuple[str, ...]) -> tuple[Mount, ...]:
+    """The mounts, less those that show nothing new: bwrap cannot mount over a link."""
+    needed: tuple[Mount, ...] = ()
+    for mount in sorted(mounts, key=lambda mount: len(mount.target)):
+        _check(mount)
+        plain = mount.source == mount.target and not mount.writable
+        in_writable = any(m.writable and within(mount.target, m.target) for m in needed)
+        if not plain or in_writable or not shows(mount.target, needed, hidden):
+            needed += (mount._replace(source=os.path.abspath(mount.source)),)
+    return needed
+
+
+def _check(mount: Mount) -> None:
+    if not os.path.exists(mount.source):
+        raise _refusal(mount, "it does not exist")
+    if not os.path.isabs(mount.target) or os.path.normpath(mount.target) != mount.target:
+        raise _refusal(mount, f"{mount.target} is not a plain absolute path")
+    for path in (*PRIVATE_PATHS, "/etc"):
+        if within(path, mount.target):
+            raise _refusal(mount, f"it would cover the container's own {path}")
+
+
+def _refusal(mount: Mount, reason: str) -> CachesvcError:
+    return CachesvcError(
+        "bad_mount",
+        f"Cannot mount {mount.source}: {reason}.",
+        hint="Mount just the file or folder that the build needs, by its real path.",
+        fixable=False,
+    )
+
+
+def _masks(mounts: tuple[Mount, ...], hidden: tuple[str, ...]) -> list[_Layer]:
+    masks: dict[str, _Layer] = {}
+    for mount in mounts:
+        source = os.path.realpath(mount.source)
+        below = [path for path in hidden if within(path, source) and os.path.exists(path)]
+        for path in below:
+            if not any(other != path and within(path, other) for other in below):
+                target = mount.target + path[len(source) :]
+                cover = ("--tmpfs",) if os.path.isdir(path) else ("--ro-bind", "/dev/null")
+                masks[target] = _Layer(target, cover)
+    return list(masks.values())
+
+
+def _pins(
+    own: tuple[Mount, ...], mounts: tuple[Mount, ...], owner: tuple[int, int] | None
+) -> list[Mount]:
+    """Binds, each onto itself, the writable folders that lead to a mount.
+
+    A mount point cannot be renamed. Otherwise one step could swap such a folder for a link, and
+    bwrap would follow it with the caller's rights while it sets up the next.
+    """
+    pins: dict[str, Mount] = {}
+    for mount in mounts:
+        above = [m for m in (*own, *mounts) if within(os.path.dirname(mount.target), m.target)]
+        base = max(above, key=lambda m: len(m.target), default=None)
+        if base is None or not base.writable:
+            continue
+        source, target = base.source, base.target
+        for name in mount.target[len(target) + 1 :].split("/"):
+            source, target = f"{source}/{name}", f"{target}/{name}"
+            if os.path.islink(source):
+                raise _refusal(mount, f"{target} is a link in the container")
+            if target != mount.target:
+                make_folder(source, owner)
+                pins[target] = Mount(source, target, True)
+    return list(pins.values())
+
+
+def make_folder(path: str, owner: tuple[int, int] | None) -> None:
+    """Makes a folder, if it is missing, that the build can write to."""
+    if not os.path.isdir(path):
+        os.makedirs(path, exist_ok=True)
+        os.chmod(path, 0o755)
+    if owner:
+        os.chown(path, *owner, follow_symlinks=False)

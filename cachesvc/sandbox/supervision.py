@@ -1,0 +1,204 @@
+"""The supervisor process: starts each step, keeps the limits, and leaves no process behind.
+
+Standard input brings the plan, and its end stops the job, so a caller that is killed needs no
+clean-up of its own. Standard error is the log. Standard output takes the report. The process has
+one thread, so it may run Python between fork and exec. Every job pays for the imports of this
+module, cgroups.py and processes.py, so they avoid typing, enum and contextlib.
+"""
+
+import _signal as signal  # type: ignore[import-not-found]
+import fcntl
+import marshal
+import os
+import select
+import sys
+import time
+
+from cachesvc.sandbox import processes as family
+from cachesvc.sandbox.cgroups import Groups
+
+_CALLER, _REPORT, _LOG = 0, 1, 2
+_STARTED = b"\0"  # from the script in launch.py
+_NOT_JOINED = b"\1"
+_KILLED = 128 + 9
+_WATCH_SECONDS = 0.1
+_STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
+
+
+class Supervision:
+    """One job, from its first step to the removal of its cgroups."""
+
+    def __init__(
+        self,
+        commands: list[list[bytes]],
+        environment: dict[bytes, bytes],
+        files: list[bytes],
+        owner: tuple[int, int] | None,
+        seconds: float,
+        memory_bytes: int,
+        cpus: int,
+        processes: int,
+        has_rlimit: bool,
+    ) -> None:
+        self._commands, self._environment, self._files = commands, environment, files
+        self._owner, self._has_rlimit = owner, has_rlimit
+        self._memory_bytes, self._processes = memory_bytes, processes
+        self._deadline = time.monotonic() + seconds
+        self._caller = os.getppid()
+        self._signals = _catch_signals()
+        self._poll = select.poll()
+        self._poll.register(_CALLER, select.POLLIN)
+        self._poll.register(self._signals, select.POLLIN)
+        self._cpus = _choose_cpus(cpus)
+        self._groups = Groups(memory_bytes, processes, cpus if self._cpus else None)
+
+    def run(self) -> tuple[str, int, int, str]:
+        """The ending, the exit code, the steps passed, and why a container did not start."""
+        try:
+            for passed, command in enumerate(self._commands):
+                ending, exit_code, said = self._step(command)
+                if said == _NOT_JOINED:
+                    self._groups.remove()
+                    ending, exit_code, said = self._step(command)
+                if ending == "exited" and _STARTED not in said:
+                    return "unstarted", exit_code, passed, said.decode(errors="replace").strip()
+                if ending != "exited" or exit_code:
+                    return ending, exit_code, passed, ""
+            return "exited", 0, len(self._commands), ""
+        finally:
+            self._groups.remove()
+
+    def _step(self, command: list[bytes]) -> tuple[str, int, bytes]:
+        """The ending, the exit code, and what was said before the build's command began."""
+        said, say = os.pipe2(os.O_CLOEXEC)
+        pid = os.fork()
+        if pid == 0:
+            self._become(command, say)
+        try:
+            ending, exit_code = self._wait(pid)
+        finally:
+            family.end_all()
+        if ending == "exited" and self._groups.ran_out_of_memory():
+            ending, exit_code = "out_of_memory", _KILLED
+        os.set_blocking(said, False)
+        try:
+            return ending, exit_code, os.read(said, 1 << 16)
+        except BlockingIOError:
+            return ending, exit_code, b""
+        finally:
+            os.close(said)
+            os.close(say)
+
+    def _become(self, command: list[bytes], say: int) -> None:
+        """Turns the forked child into the step. Never returns."""
+        try:
+            os.dup2(_LOG, 1)
+            os.dup2(say, 2)
+            os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+            os.setsid()
+            os.umask(0o022)
+            signal.set_wakeup_fd(-1)
+            if self._owner:
+                os.fchown(1, *self._owner)  # or the build could not open /dev/stdout
+            if self._cpus:
+                os.sched_setaffinity(0, self._cpus)
+            if not self._groups.join():
+                os.write(2, _NOT_JOINED)
+                return
+            _offer(self._files)
+            os.execve(command[0], command, self._environment)
+        except OSError as error:
+            os.write(2, str(error).encode(errors="replace"))
+        finally:
+            os._exit(126)
+
+    def _wait(self, pid: int) -> tuple[str, int]:
+        next_watch = time.monotonic() + _WATCH_SECONDS
+        while True:
+            pause = min(next_watch, self._deadline) - time.monotonic()
+            ready = dict(self._poll.poll(max(0.0, pause) * 1000))
+            caught = os.read(self._signals, 4096) if self._signals in ready else b""
+            stop = any(number in caught for number in _STOP_SIGNALS)
+            # A forked copy of a dead caller may still hold the pipe open.
+            if stop or _CALLER in ready or os.getppid() != self._caller:
+                return "cancelled", _KILLED
+            exit_code = family.reap(pid)
+            if exit_code is not None:
+                return "exited", exit_code
+            now = time.monotonic()
+            if now >= self._deadline:
+                return "timeout", _KILLED
+            if now >= next_watch:
+                if ending := self._watch():
+                    return ending, _KILLED
+                # On a host with very many processes, spend at most a twentieth of a CPU.
+                next_watch = now + max(_WATCH_SECONDS, 20 * (time.monotonic() - now))
+
+    def _watch(self) -> str | None:
+        """The ending, if the job has broken a limit. Measures what the kernel does not limit."""
+        if self._groups.ran_out_of_memory():
+            return "out_of_memory"
+        watch_memory = "memory" not in self._groups.controllers
+        watch_processes = "pids" not in self._groups.controllers and not self._has_rlimit
+        members = family.descendants() if watch_memory or watch_processes else []
+        if watch_memory and family.use_more_than(members, self._memory_bytes):
+            return "out_of_memory"
+        if watch_processes and sum(member.threads for member in members) > self._processes:
+            family.end_all()
+            _tell(b"cachesvc: stopped at the limit of %d processes\n" % self._processes)
+            return "exited"
+        return None
+
+
+def _tell(line: bytes) -> None:
+    """Adds a line to the log, unless the caller has stopped reading it."""
+    poll = select.poll()
+    poll.register(_CALLER, select.POLLIN)
+    poll.register(_LOG, select.POLLOUT)
+    if poll.poll() == [(_LOG, select.POLLOUT)]:
+        os.write(_LOG, line)
+
+
+def _catch_signals() -> int:
+    """Routes signals to the returned pipe.
+
+    Whatever was ignored gets a handler as well: exec resets those, and keeps a signal ignored.
+    """
+    caught, catch = os.pipe2(os.O_CLOEXEC | os.O_NONBLOCK)
+    signal.set_wakeup_fd(catch, warn_on_full_buffer=False)
+    ignored = [n for n in signal.valid_signals() if signal.getsignal(n) == signal.SIG_IGN]
+    for number in (signal.SIGCHLD, *_STOP_SIGNALS, *ignored):
+        signal.signal(number, lambda *_: None)
+    signal.pthread_sigmask(signal.SIG_SETMASK, ())
+    return caught
+
+
+def _choose_cpus(count: int) -> list[int]:
+    """The CPUs to keep the job on, or none if it may use all. Jobs spread out by their pid."""
+    allowed = sorted(os.sched_getaffinity(0))
+    if count >= len(allowed):
+        return []
+    return [allowed[(os.getpid() + n) % len(allowed)] for n in range(count)]
+
+
+def _offer(files: list[bytes]) -> None:
+    """Makes each text readable on a descriptor of its own, from 3 up."""
+    for number, text in enumerate(files, 3):
+        readable, writable = os.pipe()
+        os.write(writable, text)
+        os.close(writable)
+        os.dup2(readable, number)
+        fcntl.fcntl(number, fcntl.F_SETFD, 0)
+
+
+def main() -> None:
+    try:
+        plan = marshal.load(sys.stdin.buffer)
+    except EOFError:
+        os._exit(1)  # the caller went away before it had said what to run
+    family.adopt_orphans()
+    report = Supervision(**plan).run()
+    try:
+        os.write(_REPORT, marshal.dumps(report))
+    finally:
+        os._exit(0)

@@ -1,0 +1,59 @@
+"""What a container shows of the host, and who owns the files that it works on."""
+
+import os
+
+from cachesvc.sandbox.spec import HOME, WORKSPACE, Mount
+
+BUILD_ID = 65534  # the build's uid and gid inside every container, whoever started it
+
+# Those that a host lacks are left out. Maven's settings.xml is not here: it may hold passwords.
+SYSTEM_PATHS = (
+    "/usr",
+    "/bin",
+    "/sbin",
+    "/lib",
+    "/lib32",
+    "/lib64",
+    "/libx32",
+    "/etc/alternatives",
+    "/etc/ld.so.cache",
+    "/etc/ld.so.conf",
+    "/etc/ld.so.conf.d",
+    "/etc/os-release",
+    "/etc/maven/m2.conf",
+    "/etc/maven/logging",
+    *(f"/etc/java-{release}-openjdk" for release in (8, 11, 17, 21, 25)),
+)
+
+# The container has its own version of each of these.
+PRIVATE_PATHS = (WORKSPACE, HOME, "/tmp", "/proc", "/dev")
+
+
+def build_owner(kind: str) -> tuple[int, int] | None:
+    """The uid and gid to give to staged files, or None if the build runs as the caller."""
+    return (BUILD_ID, BUILD_ID) if kind == "bubblewrap" and os.geteuid() == 0 else None
+
+
+def within(path: str, folder: str) -> bool:
+    """Whether `path` is `folder` or lies below it. Both are absolute and normalised."""
+    return path.startswith(folder) and (path[len(folder) :][:1] in ("", "/") or folder == "/")
+
+
+def shows(path: str, mounts: tuple[Mount, ...], hidden: tuple[str, ...]) -> bool:
+    """Whether a canonical host path appears in the container at its own path.
+
+    The deepest rule that covers the path decides. A path that is both mounted and hidden is
+    hidden, but no system path can be hidden whole.
+    """
+    depth, shown = 0, False
+    for system in SYSTEM_PATHS:
+        if within(path, system):
+            depth, shown = len(system), True
+            break
+    for mount in mounts:
+        if len(mount.target) >= depth and within(path, mount.target):
+            depth, shown = len(mount.target), mount.source == mount.target
+    return shown and not any(
+        len(mask) >= depth and within(path, mask) and mask not in SYSTEM_PATHS
+        for mask in (*hidden, *PRIVATE_PATHS)
+    )
