@@ -1,0 +1,52 @@
+"""The command line: its entry point, its signals and its one error boundary."""
+
+import signal
+import sys
+from collections.abc import Sequence
+
+from cachesvc.cli import arguments, output
+from cachesvc.cli.page import Answer
+from cachesvc.cli.views import builds
+from cachesvc.errors import CachesvcError, Problem
+from cachesvc.result import CANCELLED_EXIT, USAGE_EXIT, as_json, refusal
+
+_ENDINGS = [member for member in signal.Signals if member.name in ("SIGTERM", "SIGHUP")]
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if argv is None else argv)
+    as_data = arguments.wants_json(words)
+    for number in _ENDINGS:
+        if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
+            signal.signal(number, _interrupt)
+    try:
+        answer = _answer(words)
+        output.deliver(answer, as_data)
+    except KeyboardInterrupt:
+        return CANCELLED_EXIT
+    except OSError as error:
+        output.Stream(sys.stderr).write(f"error: Cannot write the answer: {error.strerror}.\n")
+        return USAGE_EXIT
+    return answer.status
+
+
+def _answer(words: list[str]) -> Answer:
+    try:
+        command, options = arguments.parse(words)
+        return command.run(options)
+    except CachesvcError as error:
+        result = refusal(error.problem)
+    except OSError as error:
+        hint = "Check the path and its permissions, or run `cachesvc doctor`."
+        result = refusal(Problem("system_error", str(error), hint=hint, fixable=False))
+    except KeyboardInterrupt:
+        result = refusal(Problem("cancelled", "Cancelled."))
+        result = result._replace(status="cancelled", exit_code=CANCELLED_EXIT, error=None)
+    return Answer(as_json(result), builds.outcome(result), result.exit_status, complaint=True)
+
+
+def _interrupt(_number: int, _frame: object) -> None:
+    # A closing terminal sends SIGHUP twice, and the second must not cut the clean-up short.
+    for number in _ENDINGS:
+        signal.signal(number, lambda *_: None)
+    raise KeyboardInterrupt

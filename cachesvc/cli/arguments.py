@@ -1,0 +1,197 @@
+"""The table of commands and flags. A new one is a row here and a function in commands.py."""
+
+import argparse
+import os
+from collections.abc import Callable
+from typing import Any, NamedTuple, NoReturn
+
+from cachesvc import __version__, command, units
+from cachesvc.cli import commands
+from cachesvc.cli.page import Answer
+from cachesvc.errors import CachesvcError
+
+Flag = Callable[[argparse.ArgumentParser], object]
+
+
+class Command(NamedTuple):
+    run: Callable[[argparse.Namespace], Answer]
+    help: str
+    flags: tuple[Flag, ...]
+    takes_steps: bool = False  # whether `-- COMMAND...` may follow
+
+
+def _flag(names: str, help: str, **settings: Any) -> Flag:
+    return lambda parser: parser.add_argument(*names.split(), help=help, **settings)
+
+
+def _switch(names: str, help: str) -> Flag:
+    return _flag(names, help, action="store_true")
+
+
+def _repeated(names: str, metavar: str, help: str, **settings: Any) -> Flag:
+    help += " (repeatable)"
+    return _flag(names, help, metavar=metavar, action="append", default=[], **settings)
+
+
+def _limit(what: str) -> Flag:
+    help = f"the most {what}; 0 means all (default: %(default)s)"
+    return _flag("--limit", help, metavar="N", type=_count, default=20)
+
+
+def _count(text: str) -> int:
+    if not text.isdecimal() or len(text) > 9:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number from 0 to 999999999")
+    return int(text)
+
+
+def _duration(text: str) -> float:
+    try:
+        seconds = units.parse_duration(text)
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(str(error)) from error
+    if not seconds:
+        raise argparse.ArgumentTypeError("the duration must be more than zero")
+    return seconds
+
+
+def _variable(text: str) -> tuple[str, str | None]:
+    name, equals, value = text.partition("=")
+    if not name:
+        raise argparse.ArgumentTypeError(f"{text!r} is neither NAME=VALUE nor NAME")
+    return name, value if equals else os.environ.get(name)
+
+
+_JSON = _switch("--json", "print one JSON document on stdout")
+_DIRECTORY = _flag("-C --directory", "act as if started in DIR", metavar="DIR", default=".")
+_BUILD = _flag("build", "an id or its start (default: the latest here)", metavar="BUILD", nargs="?")
+_ACTION = (
+    _repeated("-e --env", "NAME[=VALUE]", "set a variable, or pass on yours", type=_variable),
+    _repeated("-o --output", "GLOB", "keep these outputs instead of detecting them"),
+    _repeated("--mount", "DIR", "show a folder to the build, read-only, at its own path"),
+    _flag("--toolchain", "gcc, clang, mingw-x86_64, ...", metavar="NAME"),
+    _flag("--sandbox", "bubblewrap, or none to build without a container", metavar="KIND"),
+    _flag("--timeout", "stop a build after this long", metavar="SECONDS", type=_duration),
+    _switch("--clean", "skip the look-up and build from empty"),
+)
+
+COMMANDS = {
+    "build": Command(
+        commands.build,
+        "build the project, or restore its outputs from the cache",
+        (
+            _DIRECTORY,
+            _flag("-t --target", "a target of cachesvc.toml"),
+            *_ACTION,
+            _switch("--no-restore", "leave the checkout as it is"),
+            _JSON,
+        ),
+        takes_steps=True,
+    ),
+    "show": Command(commands.show, "show the result of a build", (_BUILD, _DIRECTORY, _JSON)),
+    "log": Command(commands.log, "print the log of a build", (_BUILD, _DIRECTORY, _JSON)),
+    "history": Command(
+        commands.history,
+        "list this project's builds, newest first",
+        (_DIRECTORY, _switch("--all", "list those of every project"), _limit("builds"), _JSON),
+    ),
+    "report": Command(
+        commands.report,
+        "show where the bytes of a file or of a build's artifacts go",
+        (
+            _flag("subject", "default: the latest build here", metavar="FILE|BUILD", nargs="?"),
+            _DIRECTORY,
+            _flag("--artifact", "only this artifact of the build", metavar="PATH"),
+            _flag("--by", "what a row is", choices=("sections",), default="sections"),
+            _limit("rows for each file"),
+            _JSON,
+        ),
+    ),
+    "stats": Command(
+        commands.stats,
+        "show the hit rate, the time saved and the disk use",
+        (_flag("--since", "such as 12h or 7d", metavar="DURATION", type=_duration), _JSON),
+    ),
+    "prewarm": Command(
+        commands.prewarm,
+        "fill the cache for git refs and targets, without touching the checkout",
+        (
+            _DIRECTORY,
+            _repeated("--ref", "GIT-REF", "build this ref instead of the checkout"),
+            _repeated("-t --target", "TARGET", "a target of cachesvc.toml"),
+            *_ACTION,
+            _JSON,
+        ),
+        takes_steps=True,
+    ),
+    "clear": Command(commands.clear, "empty the cache", (_JSON,)),
+    "doctor": Command(commands.doctor, "check that this machine can run builds", (_JSON,)),
+    "mcp": Command(
+        commands.mcp,
+        "serve MCP on stdin and stdout",
+        (_flag("--root", "the folder that clients cannot leave", metavar="DIR", default="."),),
+    ),
+}
+
+
+class _Parser(argparse.ArgumentParser):
+    def __init__(self, prog: str, **settings: Any) -> None:
+        super().__init__(prog, formatter_class=_formatter, allow_abbrev=False, **settings)
+
+    def error(self, message: str) -> NoReturn:
+        raise _wrong_usage(f"{message[0].upper()}{message[1:]}.", f"See `{self.prog} --help`.")
+
+
+def _formatter(prog: str) -> argparse.HelpFormatter:
+    # Every add_argument makes a formatter, and one without a width imports shutil.
+    return argparse.RawDescriptionHelpFormatter(prog, max_help_position=28, width=80)
+
+
+def wants_json(words: list[str]) -> bool:
+    """Answers even for words that do not parse, so that wrong usage is reported as JSON too."""
+    return "--json" in _split(words)[0]
+
+
+def parse(words: list[str]) -> tuple[Command, argparse.Namespace]:
+    """Builds the parser of the named command alone, since a hit pays for every flag."""
+    if not words or words[0] not in COMMANDS:
+        _without_command(words)
+    name, chosen = words[0], COMMANDS[words[0]]
+    parser = _Parser(f"cachesvc {name}", description=f"{chosen.help[0].upper()}{chosen.help[1:]}.")
+    for add in chosen.flags:
+        add(parser)
+    if not chosen.takes_steps:
+        return chosen, parser.parse_args(words[1:])
+    parser.usage = "%(prog)s [options] [-- COMMAND...]"
+    parser.epilog = "With no COMMAND, the target's is used, or one is detected. && chains steps."
+    flags, steps = _split(words[1:])
+    options, extra = parser.parse_known_args(flags)
+    if extra:
+        hint = f"A command goes after --, as in `cachesvc {name} -- make all`. See also --help."
+        raise _wrong_usage(f"Unrecognized arguments: {' '.join(extra)}.", hint)
+    options.steps = command.from_words(steps)
+    return chosen, options
+
+
+def _split(words: list[str]) -> tuple[list[str], list[str]]:
+    end = words.index("--") if "--" in words else len(words)
+    return words[:end], words[end + 1 :]
+
+
+def _without_command(words: list[str]) -> NoReturn:
+    listing = "".join(f"\n  {name:9} {each.help}" for name, each in COMMANDS.items())
+    parser = _Parser(
+        "cachesvc",
+        usage="%(prog)s COMMAND [options]",
+        description=f"A build cache and artifact analyzer.\n\ncommands:{listing}",
+        epilog="`cachesvc COMMAND --help` lists a command's options.",
+    )
+    parser.add_argument("--version", action="version", version=f"cachesvc {__version__}")
+    parser.parse_known_args(words[:1])  # exits after --help or --version
+    raise _wrong_usage(
+        f"{words[0]!r} is not a command." if words else "No command was given.",
+        f"Start with one of {', '.join(COMMANDS)}. See `cachesvc --help`.",
+    )
+
+
+def _wrong_usage(message: str, hint: str) -> CachesvcError:
+    return CachesvcError("usage", message, hint=hint)

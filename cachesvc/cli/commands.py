@@ -1,0 +1,138 @@
+"""Each command: options in, one call of the service, an Answer out.
+
+Views that a hit does not need are imported by the command that uses them.
+"""
+
+import os
+from argparse import Namespace
+from contextlib import closing
+from typing import TYPE_CHECKING
+
+from cachesvc.cli.page import Answer, Log
+from cachesvc.cli.progress import Progress
+from cachesvc.cli.views import builds
+from cachesvc.errors import CachesvcError
+from cachesvc.request import Request
+from cachesvc.result import Prewarmed, as_json
+
+if TYPE_CHECKING:
+    from cachesvc.service import Service
+
+
+def build(options: Namespace) -> Answer:
+    request = _request(options)._replace(target=options.target, restore=not options.no_restore)
+    with _service() as service, closing(Progress(with_log=not options.json)) as progress:
+        result = service.build(request, progress)
+    hit = result.status == "success" and result.cache.outcome == "hit"
+    page = builds.brief(result) if hit else builds.outcome(result, with_log=not progress.logged)
+    refused = result.status in ("error", "need_input")
+    return Answer(as_json(result), page, result.exit_status, complaint=refused, light=hit)
+
+
+def show(options: Namespace) -> Answer:
+    with _service() as service:
+        found = service.find_build(options.build, _path(options))
+    return Answer(as_json(found.result), builds.details(found))
+
+
+def log(options: Namespace) -> Answer:
+    with _service() as service:
+        found = service.find_build(options.build, _path(options))
+        text = service.log(found)
+    return Answer({"build_id": found.build_id, "log": text}, [Log(text)], light=True)
+
+
+def history(options: Namespace) -> Answer:
+    with _service() as service:
+        found = service.history(None if options.all else _path(options), options.limit)
+    return Answer({"builds": as_json(found)}, builds.history(found, with_root=options.all))
+
+
+def report(options: Namespace) -> Answer:
+    from cachesvc.cli.views import reports
+
+    with _service() as service:
+        if not _names_file(options):
+            found = service.find_build(options.subject, _path(options))
+            artifacts = service.report_build(found, options.artifact, options.limit)
+        elif options.artifact is None:
+            artifacts = service.report_file(_path(options, options.subject), options.limit)
+        else:
+            message = f"--artifact picks from a build, and {options.subject} names a file."
+            raise CachesvcError("usage", message, hint="Give one or the other.")
+    return Answer({"artifacts": as_json(artifacts)}, reports.page(artifacts))
+
+
+def stats(options: Namespace) -> Answer:
+    from cachesvc.cli.views import store
+
+    with _service() as service:
+        figures = service.stats(options.since)
+    return Answer(as_json(figures), store.stats(figures))
+
+
+def prewarm(options: Namespace) -> Answer:
+    done: list[Prewarmed] = []
+    with _service() as service, closing(Progress(with_log=not options.json)) as progress:
+        for each in service.prewarm(_request(options), options.ref, options.target, progress):
+            done.append(each)
+            if each.result.status == "cancelled":
+                break
+    failures = [each.result.exit_status for each in done if each.result.status != "success"]
+    return Answer({"builds": as_json(done)}, builds.prewarmed(done), (failures or [0])[-1])
+
+
+def clear(_options: Namespace) -> Answer:
+    from cachesvc.cli.views import store
+
+    with _service() as service:
+        freed = service.clear()
+    return Answer(as_json(freed), store.freed(freed))
+
+
+def doctor(_options: Namespace) -> Answer:
+    from cachesvc.cli.views import store
+
+    with _service() as service:
+        checks = service.doctor()
+    ok = all(check.status != "fault" for check in checks)
+    return Answer({"ok": ok, "checks": as_json(checks)}, store.checks(checks), 0 if ok else 1)
+
+
+def mcp(options: Namespace) -> Answer:
+    from cachesvc.mcp.server import serve_stdio
+
+    serve_stdio(os.path.abspath(options.root))
+    return Answer(None, [], light=True)
+
+
+def _service() -> "closing[Service]":
+    from cachesvc.service import Service
+
+    return closing(Service())
+
+
+def _path(options: Namespace, *names: str) -> str:
+    return os.path.abspath(os.path.join(options.directory, *names))
+
+
+def _names_file(options: Namespace) -> bool:
+    """A build id is hexadecimal, and yields to a file of the same name."""
+    subject: str | None = options.subject
+    if not subject:
+        return False
+    return bool(subject.strip("0123456789abcdef")) or os.path.isfile(_path(options, subject))
+
+
+def _request(options: Namespace) -> Request:
+    return Request(
+        directory=_path(options),
+        steps=options.steps,
+        environment={name: value for name, value in options.env if value is not None},
+        outputs=tuple(options.output),
+        mounts=tuple(_path(options, mount) for mount in options.mount),
+        toolchain=options.toolchain,
+        sandbox=options.sandbox,
+        timeout=options.timeout,
+        clean=options.clean,
+    )

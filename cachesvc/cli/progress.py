@@ -1,0 +1,65 @@
+"""Follows a build on stderr: its stages, and its log line by line."""
+
+import codecs
+import sys
+from typing import TYPE_CHECKING
+
+from cachesvc.cli.escaping import log_lines, one_line
+from cachesvc.cli.output import Stream
+from cachesvc.request import Observer
+
+if TYPE_CHECKING:
+    from cachesvc.cli.terminal import StatusLine
+
+_LONGEST_LINE = 65536  # a longer one is shown in pieces
+_LASTING_STAGES = ("ref", "wait", "run")  # the others pass too quickly to deserve a line
+
+
+class Progress(Observer):
+    """Does nothing until the first stage is announced, so it costs a hit nothing."""
+
+    def __init__(self, with_log: bool) -> None:
+        self.logged = False
+        self._with_log = with_log
+        self._stream = Stream(sys.stderr)
+        self._status: StatusLine | None = None
+        self._decoder = codecs.getincrementaldecoder("utf-8")("surrogateescape")
+        self._unfinished = ""
+
+    def progress(self, stage: str, message: str) -> None:
+        self._finish_line()
+        if self._status is None and self._stream.isatty():
+            from cachesvc.cli import terminal
+
+            self._status = terminal.StatusLine(self._stream)
+        if self._status:
+            self._status.update(message)
+        if stage in _LASTING_STAGES:
+            self._write(f"cachesvc: {one_line(message)}\n")
+
+    def output(self, data: bytes) -> None:
+        if not self._with_log:
+            return
+        self.logged = True
+        text = self._unfinished + self._decoder.decode(data)
+        end = text.rfind("\n") + 1
+        if len(text) - end > _LONGEST_LINE:
+            end = len(text)
+        self._unfinished = text[end:]
+        self._write(log_lines(text[:end]))
+
+    def close(self) -> None:
+        try:
+            self._finish_line()
+        finally:
+            if self._status:
+                self._status.close()
+
+    def _finish_line(self) -> None:
+        text, self._unfinished = self._unfinished + self._decoder.decode(b"", final=True), ""
+        if text:
+            self._write(log_lines(text))
+
+    def _write(self, lines: str) -> None:
+        if lines:
+            (self._status or self._stream).write(lines)

@@ -1,0 +1,1 @@
+"""Turns the service's records into Pages."""

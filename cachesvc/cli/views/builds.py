@@ -1,0 +1,166 @@
+"""Pages about builds: one result, the history, and a pre-warm."""
+
+import time
+from collections.abc import Sequence
+
+from cachesvc.cli.page import Line, Log, Page, Span, Table
+from cachesvc.cli.views.cells import change, counted
+from cachesvc.result import Build, Candidate, Message, Prewarmed, Result
+from cachesvc.units import format_duration, format_size
+
+_HIT_ROWS = 3
+_BUILD_ROWS = 10
+_COLOURS = {
+    "hit": "green",
+    "miss": "cyan",
+    "bypass": "cyan",
+    "running": "yellow",
+    "cancelled": "yellow",
+    "need_input": "yellow",
+}
+
+
+def brief(result: Result) -> Page:
+    """A hit."""
+    yield _headline(result)
+    shown = result.artifacts[:_HIT_ROWS]
+    yield Table("wrr", (), [(a.path, format_size(a.size), change(a.size_delta)) for a in shown])
+    yield from _more(result, result.artifact_count - len(shown), "artifact")
+    yield from _notes(result)
+
+
+def outcome(result: Result, with_log: bool = True, rows: int | None = _BUILD_ROWS) -> Page:
+    """The verdict comes after the log and the messages, where the eye lands."""
+    if with_log and not result.errors:
+        yield Log(result.tail_log)
+    for label, messages, count in (
+        (Span("warning", "yellow"), result.warnings[:rows], result.warning_count),
+        (Span("error", "red"), result.errors[:rows], result.error_count),
+    ):
+        yield from (_message(label, message) for message in messages)
+        yield from _more(result, count - len(messages), label.text)
+    yield _headline(result)
+    yield from _advice(result)
+    yield from _sizes(result, rows)
+    yield from _notes(result)
+
+
+def details(build: Build) -> Page:
+    result, cache = build.result, build.result.cache
+    facts = {
+        "Started": _when(build),
+        "Project": build.root,
+        "Target": build.target,
+        "Command": build.command,
+        "Took": format_duration(result.duration_ms),
+        "Exit status": None if result.exit_code is None else str(result.exit_code),
+        "Cache": ", ".join(filter(None, (cache.outcome, cache.tier, cache.reason))),
+        "Changed": ", ".join(cache.changed),
+        "Key": cache.key,
+        "Limits": ", ".join(result.limits),
+    }
+    yield [Span(f"Build {build.build_id}", "bold")]
+    yield Table("lw", (), [(Span(name, "dim"), text) for name, text in facts.items() if text])
+    yield []
+    yield from outcome(result, rows=None)
+
+
+def history(builds: Sequence[Build], with_root: bool) -> Page:
+    if not builds:
+        yield ["No builds yet. Run `cachesvc build` in a project."]
+        return
+    headings = ("Build", "Started", "Result", "Took", "Command", "Project")
+    rows = [
+        (
+            Span(build.build_id, "dim"),
+            _when(build),
+            _verdict(build.result),
+            format_duration(build.result.duration_ms),
+            build.command,
+            build.root,
+        )
+        for build in builds
+    ]
+    end = None if with_root else -1
+    yield Table("lllrww"[:end], headings[:end], [row[:end] for row in rows])
+
+
+def prewarmed(builds: Sequence[Prewarmed]) -> Page:
+    rows = [
+        (
+            each.ref or "(checkout)",
+            Span((each.commit or "")[:10], "dim"),
+            each.target or "",
+            _verdict(each.result),
+            format_duration(each.result.duration_ms),
+            Span(each.result.build_id or "", "dim"),
+        )
+        for each in builds
+    ]
+    yield Table("wlwlrl", ("Ref", "Commit", "Target", "Result", "Took", "Build"), rows)
+    for each in builds:
+        if each.result.status != "success":
+            yield []
+            yield [Span(" ".join(filter(None, (each.ref, each.target))) or "(checkout)", "bold")]
+            yield from outcome(each.result, with_log=False)
+
+
+def _verdict(result: Result) -> Span:
+    word = (result.status == "success" and result.cache.outcome) or result.status
+    return Span(word.replace("_", " "), _COLOURS.get(word, "red"))
+
+
+def _headline(result: Result) -> Line:
+    return [_verdict(result), ": ", result.summary]
+
+
+def _message(label: Span, message: Message) -> Line:
+    place = ":".join(str(part) for part in (message.file, message.line, message.column) if part)
+    code = f" [{message.code}]" if message.code else ""
+    where = Span(f"{place}: " if message.file else "", "bold")
+    return [where, label, ": ", message.message, Span(code, "dim")]
+
+
+def _advice(result: Result) -> Page:
+    if result.error and result.error.message not in result.summary:
+        yield ["  ", result.error.message]
+    if result.error and result.error.hint:
+        first, *rest = result.error.hint.split("\n")
+        yield [Span("hint", "cyan"), ": ", first]
+        yield from (["      ", line] for line in rest)
+    for candidate in result.candidates:
+        remark = f"  # {candidate.command}" if candidate.command else ""
+        yield ["  ", _invocation(candidate), Span(remark, "dim")]
+
+
+def _invocation(candidate: Candidate) -> str:
+    import shlex
+
+    folder = ("-C", candidate.cwd) if candidate.cwd else ()
+    target = ("-t", candidate.target) if candidate.target else ()
+    steps = ("--", candidate.command) if candidate.command and not (folder or target) else ()
+    return shlex.join(("cachesvc", "build", *folder, *target, *steps))
+
+
+def _sizes(result: Result, limit: int | None) -> Page:
+    rows = [
+        (a.path, format_size(a.size), change(a.size_delta), a.format, ", ".join(a.dependencies))
+        for a in result.artifacts[:limit]
+    ]
+    if rows:
+        yield Table("wrrlw", ("Artifact", "Size", "Change", "Format", "Needs"), rows)
+    yield from _more(result, result.artifact_count - len(rows), "artifact")
+
+
+def _more(result: Result, count: int, noun: str) -> Page:
+    if count > 0:
+        command = f"cachesvc {'show' if noun == 'artifact' else 'log'} {result.build_id}"
+        yield [Span(f"  and {counted(count, f'more {noun}')} ({command})", "dim")]
+
+
+def _notes(result: Result) -> Page:
+    return ([Span("note", "yellow"), ": ", note] for note in result.notes)
+
+
+def _when(build: Build) -> str:
+    return time.strftime("%Y-%m-%d %H:%M", time.localtime(build.started))

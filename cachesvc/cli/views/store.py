@@ -1,0 +1,85 @@
+"""Pages about the store and the machine: stats, clear and doctor."""
+
+from collections.abc import Sequence
+
+from cachesvc.cli.page import Bar, Page, Span, Table
+from cachesvc.cli.views.cells import counted
+from cachesvc.errors import Check
+from cachesvc.result import Freed, Stats, Tally
+from cachesvc.units import format_duration, format_size
+
+_PROJECTS = 10
+_DAYS = 14
+_CHECK_COLOURS = {"ok": "green", "warning": "yellow", "fault": "red"}
+
+
+def stats(figures: Stats) -> Page:
+    yield [Span("Cache", "bold"), " ", Span(figures.store, "dim")]
+    yield _overview(figures)
+    yield from _tallies("Busiest projects", "Project", figures.projects[:_PROJECTS])
+    yield from _tallies("By day", "Day", figures.days[-_DAYS:])
+
+
+def freed(figures: Freed) -> Page:
+    yield [
+        f"Removed {counted(figures.entries, 'entry', 'entries')} and freed "
+        f"{format_size(figures.freed_bytes)}. The store takes {format_size(figures.size_bytes)}."
+    ]
+
+
+def checks(found: Sequence[Check]) -> Page:
+    rows = [(Span(c.status, _CHECK_COLOURS[c.status]), c.name, c.detail) for c in found]
+    yield Table("llw", (), rows)
+    for check in found:
+        if check.cure:
+            yield []
+            yield [Span(check.name, _CHECK_COLOURS[check.status]), ":"]
+            yield from (["  ", line] for line in check.cure.splitlines())
+
+
+def _overview(figures: Stats) -> Table:
+    rate = figures.hit_rate
+    saved = figures.saved_ms / ((figures.saved_ms + figures.build_ms) or 1)
+    used = figures.size_bytes / (figures.max_size_bytes or 1)
+    entries = counted(figures.entries, "entry", "entries")
+    rows = [
+        (
+            "Hit rate",
+            Span("-" if rate is None else f"{rate:.0%}", "bold"),
+            Bar(((rate or 0, "green"),)),
+            f"{counted(figures.hits, 'hit')}, {counted(figures.misses, 'miss', 'misses')}",
+        ),
+        (
+            "Time saved",
+            Span(format_duration(figures.saved_ms), "bold"),
+            Bar(((saved, "green"),)),
+            f"{format_duration(figures.build_ms)} spent building",
+        ),
+        (
+            "Disk use",
+            Span(format_size(figures.size_bytes), "bold"),
+            Bar(((used, "cyan"),)),
+            f"of {format_size(figures.max_size_bytes)}, {entries}",
+        ),
+    ]
+    return Table("lrbw", (), rows)
+
+
+def _tallies(title: str, heading: str, tallies: Sequence[Tally]) -> Page:
+    if not tallies:
+        return
+    most = max(tally.hits + tally.misses for tally in tallies) or 1
+    rows = [
+        (
+            tally.name,
+            Span(f"{tally.hits:,}", "green"),
+            Span(f"{tally.misses:,}", "yellow"),
+            Bar(((tally.hits / most, "green"), (tally.misses / most, "yellow"))),
+            f"{tally.hits / ((tally.hits + tally.misses) or 1):.0%}",
+            format_duration(tally.saved_ms),
+        )
+        for tally in tallies
+    ]
+    yield []
+    yield [Span(title, "bold")]
+    yield Table("wrrbrr", (heading, "Hits", "Misses", "", "Rate", "Saved"), rows)
