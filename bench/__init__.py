@@ -1,0 +1,1 @@
+"""Benchmarks, each beside a peer. Run one with `python -m bench.NAME`."""

@@ -1,0 +1,129 @@
+"""Choose the command of a request: the one given, a target's, or one that is detected."""
+
+import os
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import toolchains
+from cachesvc import command
+from cachesvc.errors import CachesvcError
+from cachesvc.project import CONFIG_NAME, Project, Target
+from cachesvc.request import Request, Steps
+from cachesvc.result import Candidate
+from cachesvc.source.tree import Folder, join
+
+_SEARCH_DEPTH = 4
+_MOST_CANDIDATES = 50
+
+
+class NeedInput(Exception):
+    """The request could mean several things, and a guess might build the wrong one."""
+
+    def __init__(self, question: str, candidates: tuple[Candidate, ...]) -> None:
+        super().__init__(question)
+        self.candidates = candidates
+
+
+class Choice(NamedTuple):
+    target: Target
+    steps: Steps
+    directory: str
+    detected: bool = False
+    notes: tuple[str, ...] = ()
+
+
+def choose(project: Project, tree: Folder, request: Request) -> Choice:
+    here = request.directory[len(project.root) + 1 :]
+    target = _target(project, request)
+    if request.steps:
+        if tree.folder(here) is None:
+            raise CachesvcError(
+                "folder_not_visible",
+                f"The build cannot see {here}: it is ignored, excluded or a build folder.",
+                field="cwd",
+                hint="Every build starts from the sources alone. Run it from a source folder.",
+            )
+        return Choice(target, request.steps, here)
+    if target.steps:
+        return Choice(target, target.steps, "")
+    return _detect(project, tree, "" if target.name else here, target)
+
+
+def _target(project: Project, request: Request) -> Target:
+    if request.target is not None:
+        if request.target in project.targets:
+            return project.targets[request.target]
+        known = ", ".join(project.targets)
+        raise CachesvcError(
+            "unknown_target",
+            f"{CONFIG_NAME} has no target named {request.target!r}.",
+            field="target",
+            hint=f"Its targets: {known}." if known else "For a Make target, give `make NAME`.",
+        )
+    if request.steps or not project.targets:
+        return Target()
+    if default := project.default_target:
+        return default
+    raise NeedInput(
+        f"{CONFIG_NAME} has several targets and none is named default. Choose one.",
+        tuple(
+            Candidate(name, None, command.show(target.steps) or None)
+            for name, target in project.targets.items()
+        ),
+    )
+
+
+def _detect(project: Project, tree: Folder, here: str, target: Target) -> Choice:
+    directory, fragment = here, None
+    while True:
+        if recipe := _recipe(tree.folder(directory)):
+            choice = Choice(target, recipe.steps, directory, True, _notes(recipe))
+            if not directory or not toolchains.is_fragment(f"{project.root}/{directory}", recipe):
+                return choice
+            fragment = choice
+        if not directory:
+            break
+        directory = os.path.dirname(directory)
+    if fragment:
+        return fragment
+    if below := tuple(_projects_below(tree.folder(here), here, _SEARCH_DEPTH)):
+        raise NeedInput(
+            "This folder has no build of its own. Choose a project below it.",
+            below[:_MOST_CANDIDATES],
+        )
+    raise CachesvcError(
+        "no_build_found",
+        f"Found no Makefile, CMakeLists.txt, meson.build or configure in {project.root}/{here}.",
+        field="command",
+        hint="Give the command that builds it, or a target in cachesvc.toml.",
+    )
+
+
+def _recipe(folder: Folder | None) -> toolchains.Recipe | None:
+    if folder is None:
+        return None
+    return toolchains.detect(folder.nodes.keys() - folder.folders.keys(), _is_on_path)
+
+
+def _notes(recipe: toolchains.Recipe) -> tuple[str, ...]:
+    if not recipe.others:
+        return ()
+    others = " and ".join(recipe.others)
+    return (
+        f"This project also offers {others}; {recipe.system} was used. A command picks another.",
+    )
+
+
+def _projects_below(folder: Folder | None, path: str, depth: int) -> Iterator[Candidate]:
+    for name, inner in sorted(folder.folders.items()) if folder and depth else ():
+        recipe = _recipe(inner)
+        if recipe or CONFIG_NAME in inner.nodes:
+            yield Candidate(None, join(path, name), command.show(recipe.steps) if recipe else None)
+        else:
+            yield from _projects_below(inner, join(path, name), depth - 1)
+
+
+def _is_on_path(tool: str) -> bool:
+    return any(
+        os.access(f"{each}/{tool}", os.X_OK) for each in os.get_exec_path() if each[:1] == "/"
+    )

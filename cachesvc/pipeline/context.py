@@ -1,0 +1,97 @@
+"""What the stages share: the state of the process, and the plan of one request."""
+
+import threading
+import time
+from typing import NamedTuple
+
+from analyzers.client import Analyzer
+from cachesvc.errors import Problem
+from cachesvc.project import Project
+from cachesvc.request import Observer, Request, Steps
+from cachesvc.sandbox.spec import Limits, Mount, Outcome
+from cachesvc.settings import Settings
+from cachesvc.source.tree import Folder
+from cachesvc.store.entries import Key, Product
+from cachesvc.store.stamps import Stamps
+from cachesvc.store.store import Store
+from toolchains import Diagnostic
+
+
+class Context:
+    """What outlives a request. `boundary` is the folder that an agent may not leave."""
+
+    def __init__(self, settings: Settings, boundary: str | None, resident: bool) -> None:
+        self.settings = settings
+        self.boundary = boundary
+        self.resident = resident
+        self.store = Store(settings.store, settings.max_size)
+        self.stamps = Stamps(self.store.index)
+        self.analyzer = Analyzer()
+        self.hidden = (self.store.folder, settings.config, settings.home)
+
+
+class Call(NamedTuple):
+    """One request in progress."""
+
+    build_id: str
+    request: Request
+    observer: Observer
+    cancel: threading.Event
+    started: float  # seconds since the epoch
+    clock: float  # the same moment, by time.monotonic
+    # For a git ref exported to a temporary folder: the checkout that it came from.
+    origin: Project | None = None
+
+    def elapsed_ms(self) -> int:
+        return round((time.monotonic() - self.clock) * 1000)
+
+
+class Action(NamedTuple):
+    """All that is keyed besides the Tree."""
+
+    steps: Steps
+    detected: bool
+    directory: str
+    environment: dict[str, str]
+    outputs: tuple[str, ...]
+    mounts: tuple[str, ...]
+    tools: dict[str, tuple[str, str]]  # by name: the version, and a Digest of its files
+    sandbox: str
+    platform: str
+
+
+class Plan(NamedTuple):
+    """A resolved request."""
+
+    project: Project
+    tree: Folder
+    action: Action
+    action_digest: str
+    key: Key
+    target: str | None
+    limits: Limits
+    notes: tuple[str, ...]
+
+    @property
+    def mounts(self) -> tuple[Mount, ...]:
+        return tuple(Mount(path, path) for path in self.action.mounts)
+
+
+class Built(NamedTuple):
+    """What came of running a build. Only a success has a `product`."""
+
+    outcome: Outcome
+    log: str
+    diagnostics: list[Diagnostic]
+    notes: list[str]
+    workspace: str  # warm or empty
+    product: Product | None = None
+    problem: Problem | None = None
+
+
+class Cancelled(Exception):
+    """The caller gave up while no build was running."""
+
+
+class SourceChanged(Exception):
+    """A file no longer holds what was hashed. The request starts over."""

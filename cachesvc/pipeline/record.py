@@ -1,0 +1,152 @@
+"""Record: put a request's outcome into a Result, the history and the counters."""
+
+from collections.abc import Callable, Iterable, Mapping
+from itertools import islice
+
+from analyzers.report import Report
+from cachesvc import command
+from cachesvc.errors import CachesvcError
+from cachesvc.pipeline import logs, wording
+from cachesvc.pipeline.context import Built, Call, Context, Plan
+from cachesvc.result import CANCELLED_EXIT, TIMEOUT_EXIT, Artifact, Build, Cache, Message, Result
+from cachesvc.source.digest import name_for
+from cachesvc.store import counters, entries, history
+from cachesvc.store.entries import Product
+from cachesvc.store.garbage import NOTES
+from cachesvc.store.history import Record
+from cachesvc.store.index import Transaction
+from toolchains import Diagnostic
+
+MAX_MESSAGES = 200
+MAX_ARTIFACTS = 1000
+_MAX_MESSAGE_LENGTH = 2000
+_ENDINGS = {"timeout": TIMEOUT_EXIT, "cancelled": CANCELLED_EXIT}
+
+Sizes = dict[str, tuple[int, str]]  # by path: size and Digest
+
+
+def running(call: Call, plan: Plan, cache: Cache) -> Build:
+    result = Result("running", "The build is running.", call.build_id, cache=cache)
+    return _build(call, plan, result._replace(links=_links(call, report=False)), None)
+
+
+def success(
+    context: Context,
+    call: Call,
+    plan: Plan,
+    product: Product,
+    reports: Mapping[str, Report],
+    result: Result,
+) -> Result:
+    """Complete `result`, which so far holds the verdict of the cache and the notes."""
+    entry, details = product
+    # The previous build in this checkout, else in another worktree. A git ref is not a step in
+    # anybody's work, so pre-warming leaves both alone.
+    size_keys = [
+        f"{NOTES}sizes/{name_for(kind, place, plan.target or '')}"
+        for kind, place in (("root", plan.project.root), ("project", plan.project.identity))
+        if not call.origin
+    ]
+    before: Sizes = next(filter(None, map(context.store.index.get_json, size_keys)), {})
+    paths = sorted(reports, key=lambda p: (reports[p].format == "other", -reports[p].size, p))
+    artifacts = tuple(
+        _artifact(path, details.outputs[path].content, reports[path], before)
+        for path in paths[:MAX_ARTIFACTS]
+    )
+    result = _timed(
+        call,
+        result._replace(
+            exit_code=0,
+            warnings=_messages(details.warnings),
+            warning_count=len(details.warnings),
+            artifacts=artifacts,
+            artifact_count=len(paths),
+            links=_links(call, report=True),
+        ),
+        entry.build_ms,
+    )
+    sizes = {a.path: [a.size, a.digest] for a in artifacts if not reports[a.path].damaged}
+    previous = {a.path: before[a.path][1] for a in artifacts if a.size_delta is not None}
+
+    def also(txn: Transaction) -> None:
+        if txn.has(entries.ENTRY + entry.name):
+            entries.mark_used(txn, entry, plan.key, plan.project.identity)
+        for key in size_keys:
+            txn.put_json(key, dict([*(before | sizes).items()][-2 * MAX_ARTIFACTS :]))
+
+    record = Record(_build(call, plan, result, entry.log), entry.name, entry.details, previous)
+    return _keep(context, record, also)
+
+
+def failure(context: Context, call: Call, plan: Plan, built: Built, cache: Cache) -> Result:
+    errors = [each for each in built.diagnostics if each.severity == "error"]
+    warnings = [each for each in built.diagnostics if each.severity == "warning"]
+    ending = built.outcome.ending
+    result = Result(
+        status="error" if built.problem else ending if ending in _ENDINGS else "failed",
+        summary="",
+        exit_code=None if built.problem else _ENDINGS.get(ending, built.outcome.exit_code),
+        cache=cache,
+        errors=_messages(errors),
+        error_count=len(errors),
+        warnings=_messages(warnings),
+        warning_count=len(warnings),
+        tail_log=logs.tail(built.log),
+        notes=(*built.notes, *plan.notes),
+        error=built.problem,
+        links=_links(call, report=False),
+        limits=built.outcome.enforced,
+    )
+    result = _timed(call, result)
+    log = context.store.blobs.put(built.log.encode())
+    return _keep(context, Record(_build(call, plan, result, log)), lambda txn: None)
+
+
+def _keep(context: Context, record: Record, also: Callable[[Transaction], None]) -> Result:
+    def write(txn: Transaction) -> None:
+        history.add(txn, record, context.store.max_size)
+        counters.count(txn, record.build)
+        also(txn)
+
+    result = record.build.result
+    try:
+        context.store.index.update(write)
+    except CachesvcError as error:
+        return result._replace(notes=(*result.notes, f"This Build is not in the history. {error}"))
+    return result
+
+
+def _timed(call: Call, result: Result, build_ms: int = 0) -> Result:
+    duration, cache = call.elapsed_ms(), result.cache
+    if cache.outcome == "hit":
+        cache = cache._replace(saved_ms=max(0, build_ms - duration))
+    result = result._replace(build_id=call.build_id, duration_ms=duration, cache=cache)
+    return result._replace(
+        summary=result.error.message if result.error else wording.summary(result)
+    )
+
+
+def _build(call: Call, plan: Plan, result: Result, log: str | None) -> Build:
+    project = call.origin or plan.project
+    text = command.show(plan.action.steps)
+    return Build(
+        call.build_id, call.started, project.identity, project.root, text, plan.target, log, result
+    )
+
+
+def _artifact(path: str, digest: str, report: Report, before: Sizes) -> Artifact:
+    delta = report.size - before[path][0] if path in before and not report.damaged else None
+    names = tuple(dependency.name for dependency in report.dependencies)
+    return Artifact(path, report.size, delta, digest, report.format, names)
+
+
+def _messages(diagnostics: Iterable[Diagnostic]) -> tuple[Message, ...]:
+    return tuple(
+        Message(each.file, each.line, each.column, each.code, each.message[:_MAX_MESSAGE_LENGTH])
+        for each in islice(diagnostics, MAX_MESSAGES)
+    )
+
+
+def _links(call: Call, *, report: bool) -> dict[str, str | None]:
+    base = f"cachesvc://builds/{call.build_id}"
+    return {"log": f"{base}/log", "report": f"{base}/report" if report else None}

@@ -1,0 +1,159 @@
+"""Resolve: from a request to its Project, its Action and its Key."""
+
+import os
+import re
+from collections.abc import Mapping
+
+import toolchains
+from cachesvc import project as projects
+from cachesvc.errors import CachesvcError
+from cachesvc.pipeline import gate, tools
+from cachesvc.pipeline.choose import choose
+from cachesvc.pipeline.context import Action, Context, Plan
+from cachesvc.project import Project
+from cachesvc.request import Request
+from cachesvc.sandbox.spec import HOME, KINDS, SYSTEM_PATH, WORKSPACE
+from cachesvc.sandbox.view import within
+from cachesvc.source.digest import digest_of, encode
+from cachesvc.source.tree import Folder
+from cachesvc.store.entries import Key
+
+# Raise this when the same Action and Tree would be built in a way that can change the outputs.
+KEY_VERSION = 1
+SOURCE_TIME = 946_684_800  # 2000-01-01, which every archive format can hold
+DEFAULT_TIMEOUT = 600
+_MAX_VALUE = 100_000
+_BASE_ENVIRONMENT = {
+    "HOME": HOME,
+    "LANG": "C.UTF-8",
+    "TZ": "UTC",
+    "SOURCE_DATE_EPOCH": str(SOURCE_TIME),
+    "NO_COLOR": "1",
+}
+
+
+def find_project(context: Context, directory: str) -> Project:
+    """`directory` has been through `gate.confine`."""
+    return projects.load(projects.find_root(directory, context.settings.home, context.boundary))
+
+
+def mounts_of(context: Context, request: Request, root: str) -> tuple[str, ...]:
+    """Each folder as it was named and, if that leads through a link, as it really is."""
+    mounts = set()
+    for given in (*context.settings.mounts, *request.mounts):
+        path, real = os.path.abspath(given), os.path.realpath(given)
+        if not os.path.exists(real):
+            raise CachesvcError(
+                "bad_mount", f"Cannot mount {given}: it does not exist.", field="mount"
+            )
+        if real == root or within(context.settings.home, real):
+            raise CachesvcError(
+                "bad_mount",
+                f"Cannot mount {given}: it would show the live checkout or the whole home folder.",
+                field="mount",
+                hint="Name the folder within it that the build needs.",
+            )
+        mounts |= {path, real}
+    return tuple(sorted(mounts))
+
+
+def make_plan(
+    context: Context, request: Request, project: Project, tree: Folder, mounts: tuple[str, ...]
+) -> Plan:
+    choice = choose(project, tree, request)
+    target, root = choice.target, project.root
+    steps = tuple(tuple(_portable(word, root) for word in step) for step in choice.steps)
+    gate.check_commands(context, steps, choice.directory)
+
+    inherited = {name: os.environ[name] for name in toolchains.FLAG_VARIABLES & os.environ.keys()}
+    named = _checked(dict(target.environment) | dict(request.environment))
+    by_user = request.environment.keys() if context.boundary is None else set()
+    variables = {name: _portable(value, root) for name, value in (inherited | named).items()}
+    preset = request.toolchain or target.toolchain
+    try:
+        steps = toolchains.apply_preset(steps, preset)
+        toolchain = toolchains.locate(
+            steps,
+            variables,
+            preset=preset,
+            search_path=os.pathsep.join(os.get_exec_path()),
+            root=root,
+            home=context.settings.home,
+            trusted=(inherited.keys() - named.keys()) | by_user,
+        )
+    except toolchains.ToolchainError as error:
+        raise CachesvcError(error.code, str(error), hint=error.hint, fixable=False) from error
+
+    path = {"PATH": ":".join((*toolchain.folders, *SYSTEM_PATH))}
+    action = Action(
+        steps=steps,
+        detected=choice.detected,
+        directory=choice.directory,
+        environment=_BASE_ENVIRONMENT | path | variables | toolchain.environment,
+        outputs=_outputs(request.outputs, choice.directory) or _outputs(target.outputs, ""),
+        mounts=tuple(sorted({*mounts, *toolchain.mounts})),
+        tools={tool.name: tools.identity(context.stamps, tool) for tool in toolchain.tools},
+        sandbox=_sandbox(request.sandbox or context.settings.sandbox),
+        platform=os.uname().machine,
+    )
+    digest = digest_of(encode([KEY_VERSION, action._asdict()]))
+    limits = context.settings.limits
+    seconds = request.timeout or min(target.timeout or DEFAULT_TIMEOUT, limits.seconds)
+    return Plan(
+        project=project,
+        tree=tree,
+        action=action,
+        action_digest=digest,
+        key=Key(digest_of(encode([digest, tree.digest]))),
+        target=target.name,
+        limits=limits._replace(seconds=seconds),
+        notes=choice.notes,
+    )
+
+
+def _portable(text: str, root: str) -> str:
+    """A path into the checkout means the same file in the workspace, whichever checkout it is."""
+    if root not in text:
+        return text
+    whole = rf"""((?:^|[\s=:,;"'@])(?:-\w+)?){re.escape(root)}(?=$|[/\s:,;"'=])"""
+    return re.sub(whole, rf"\1{WORKSPACE}", text)
+
+
+def _checked(variables: Mapping[str, str]) -> dict[str, str]:
+    for name, value in variables.items():
+        if not (name.isascii() and name.isidentifier()):
+            complaint, hint = "is not the name of a variable", "Use letters, digits and _."
+        elif name in ("PATH", "HOME"):
+            complaint, hint = "is fixed inside a build", "Tools are found on the caller's own PATH."
+        elif "\0" in value or len(value) > _MAX_VALUE:
+            complaint, hint = "has a NUL or over 100,000 characters", "Put the value in a file."
+        else:
+            continue
+        message = f"{name[:100]!r} {complaint}."
+        raise CachesvcError("bad_environment", message, field="environment", hint=hint)
+    return dict(variables)
+
+
+def _outputs(globs: tuple[str, ...], directory: str) -> tuple[str, ...]:
+    """As patterns from the root, with no `.` or `..` left in them."""
+    patterns = []
+    for glob in globs:
+        path = os.path.normpath(os.path.join(directory, glob.removeprefix("!")))
+        if os.path.isabs(path) or path.split("/")[0] == "..":
+            raise CachesvcError(
+                "bad_output",
+                f"The output {glob} lies outside the project.",
+                field="outputs",
+                hint="Give a relative path, such as build/app.",
+            )
+        patterns.append(("!/" if glob.startswith("!") else "/") + ("*" if path == "." else path))
+    return tuple(patterns)
+
+
+def _sandbox(kind: str) -> str:
+    if kind not in KINDS:
+        hint = f"Choose {' or '.join(KINDS)}."
+        raise CachesvcError(
+            "bad_sandbox", f"No sandbox is called {kind}.", field="sandbox", hint=hint
+        )
+    return kind

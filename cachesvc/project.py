@@ -1,0 +1,106 @@
+"""Find a project's root, and read its cachesvc.toml. That file is untrusted."""
+
+import os
+from typing import NamedTuple
+
+from cachesvc import command, tomlfile
+from cachesvc.errors import CachesvcError
+from cachesvc.request import Steps
+from cachesvc.sandbox.view import within
+from cachesvc.source import git
+from cachesvc.units import parse_duration
+
+CONFIG_NAME = "cachesvc.toml"
+_KEYS = ("include", "exclude", "targets")
+_TARGET_KEYS = ("command", "env", "outputs", "toolchain", "timeout")
+
+
+class Target(NamedTuple):
+    name: str | None = None
+    steps: Steps = ()
+    environment: tuple[tuple[str, str], ...] = ()
+    outputs: tuple[str, ...] = ()
+    toolchain: str | None = None
+    timeout: float | None = None
+
+
+class Project(NamedTuple):
+    root: str
+    identity: str  # the root in the main worktree, so all worktrees share it
+    include: tuple[str, ...]
+    exclude: tuple[str, ...]
+    targets: dict[str, Target]
+
+    @property
+    def default_target(self) -> Target | None:
+        if len(self.targets) == 1:
+            return next(iter(self.targets.values()))
+        return self.targets.get("default")
+
+
+def find_root(directory: str, home: str, boundary: str | None = None) -> str:
+    """The nearest folder with cachesvc.toml, else the git top level, else the folder itself."""
+    if not os.path.isdir(directory):
+        raise CachesvcError("no_such_folder", f"{directory} is not a folder.", field="cwd")
+    if directory in (home, "/"):
+        raise CachesvcError(
+            "not_a_project",
+            f"{directory} is never a project's root, as all of it would be hashed.",
+            field="cwd",
+            hint="Run this in the project's own folder.",
+        )
+    folder = directory
+    while folder not in (home, "/"):
+        if any(os.path.lexists(f"{folder}/{name}") for name in (CONFIG_NAME, ".git")):
+            return folder
+        if folder == boundary:
+            top = git.find_top(folder)
+            return folder if top and top not in (home, "/") else directory
+        folder = os.path.dirname(folder)
+    return directory
+
+
+def load(root: str) -> Project:
+    path = os.path.join(root, CONFIG_NAME)
+    if os.path.islink(path) and not within(os.path.realpath(path), root):
+        raise CachesvcError("bad_config", f"{path} is a link that leaves the project.")
+    table = tomlfile.load(path, _KEYS)
+    targets = table.table("targets")
+    return Project(
+        root=root,
+        identity=_identity(root),
+        include=_patterns(table, "include"),
+        exclude=_patterns(table, "exclude"),
+        targets={name: _target(name, targets.table(name, _TARGET_KEYS)) for name in targets.values},
+    )
+
+
+def _identity(root: str) -> str:
+    top = git.find_top(root)
+    return git.common_folder(top).removesuffix("/.git") + root[len(top) :] if top else root
+
+
+def _patterns(table: tomlfile.Table, key: str) -> tuple[str, ...]:
+    patterns = table.texts(key)
+    if any(".." in pattern.split("/") for pattern in patterns):
+        hint = "A folder outside it needs --mount, or `mounts` in the user's config."
+        raise table.error(key, "must stay inside the project", hint)
+    return tuple(p[1:] if p.startswith("./") else p for p in patterns)
+
+
+def _target(name: str, table: tomlfile.Table) -> Target:
+    text = table.text("command")
+    try:
+        steps = command.parse(text) if text is not None else ()
+    except CachesvcError as error:
+        complaint = f"cannot be run. {error.problem.message.removesuffix('.')}"
+        raise table.error("command", complaint, error.problem.hint) from error
+    variables = table.table("env")
+    return Target(
+        name=name,
+        steps=steps,
+        environment=tuple((key, variables.text(key) or "") for key in variables.values),
+        outputs=table.texts("outputs"),
+        toolchain=table.text("toolchain"),
+        timeout=table.amount("timeout", parse_duration),
+    )

@@ -1,0 +1,204 @@
+"""The operations that the front ends call. Each is blocking, and safe from many threads."""
+
+import contextlib
+import errno
+import os
+import sys
+import threading
+import time
+from collections.abc import Iterator, Sequence
+
+from cachesvc import settings
+from cachesvc.errors import CachesvcError, Check
+from cachesvc.pipeline import flow, gate
+from cachesvc.pipeline.choose import NeedInput
+from cachesvc.pipeline.context import Call, Cancelled, Context
+from cachesvc.project import Project
+from cachesvc.request import Observer, Request, new_build_id
+from cachesvc.result import (
+    CANCELLED_EXIT,
+    ArtifactReport,
+    Build,
+    Description,
+    Freed,
+    Listed,
+    Prewarmed,
+    Result,
+    Stats,
+    refusal,
+)
+from cachesvc.store import garbage
+from cachesvc.store.blobs import Damaged
+
+# The modules beside this one are imported where they are used: a hit needs none of them.
+
+
+class Service:
+    """With a `boundary`, the caller is an agent: it stays in that folder and on the allow-list.
+
+    `resident` says that the process will serve many requests.
+    """
+
+    def __init__(self, *, boundary: str | None = None, resident: bool = False) -> None:
+        root = os.path.realpath(boundary) if boundary is not None else None
+        self._context = Context(settings.load(), root, resident)
+
+    def close(self) -> None:
+        self._context.analyzer.close()
+
+    def build(
+        self,
+        request: Request,
+        observer: Observer | None = None,
+        cancel: threading.Event | None = None,
+        build_id: str | None = None,
+    ) -> Result:
+        """Whatever happens is in the Result; this raises only for a bug."""
+        return self._build(request, observer, cancel, build_id)
+
+    def prewarm(
+        self,
+        request: Request,
+        refs: Sequence[str],
+        targets: Sequence[str],
+        observer: Observer | None = None,
+    ) -> Iterator[Prewarmed]:
+        from cachesvc.service.prewarm import prewarm
+
+        def build(each: Request, origin: Project) -> Result:
+            return self._build(each, observer, origin=origin)
+
+        with self._operation() as context:
+            request = request._replace(directory=gate.confine(context, request.directory))
+            yield from prewarm(context, request, refs, targets, observer or Observer(), build)
+
+    def describe(self, directory: str) -> Description:
+        from cachesvc.service.sources import describe
+
+        with self._operation() as context:
+            return describe(context, gate.confine(context, directory))
+
+    def list_sources(self, path: str) -> list[Listed]:
+        from cachesvc.service.sources import list_sources
+
+        with self._operation() as context:
+            return list_sources(context, path)
+
+    def read_source(self, path: str) -> bytes:
+        from cachesvc.service.sources import read_source
+
+        with self._operation() as context:
+            return read_source(context, path)
+
+    def find_build(self, build_id: str | None, directory: str) -> Build:
+        """With no id, the latest of the project at `directory`. A unique prefix is enough."""
+        from cachesvc.service.builds import find
+
+        with self._operation() as context:
+            return find(context, build_id, directory).build
+
+    def history(self, directory: str | None, limit: int) -> list[Build]:
+        from cachesvc.service.builds import newest
+
+        with self._operation() as context:
+            return [record.build for record in newest(context, directory, limit)]
+
+    def log(self, build: Build) -> str:
+        from cachesvc.service.builds import log
+
+        with self._operation() as context:
+            return log(context, build)
+
+    def report_build(self, build: Build, artifact: str | None, limit: int) -> list[ArtifactReport]:
+        from cachesvc.service.reports import of_build
+
+        with self._operation() as context:
+            return of_build(context, build, artifact, limit)
+
+    def report_file(self, path: str, limit: int) -> list[ArtifactReport]:
+        from cachesvc.service.reports import of_file
+
+        return [of_file(self._context, path, limit)]
+
+    def stats(self, since: float | None) -> Stats:
+        from cachesvc.service.stats import stats
+
+        with self._operation() as context:
+            return stats(context, since)
+
+    def clear(self) -> Freed:
+        with self._operation() as context:
+            return garbage.clear(context.store)
+
+    def doctor(self) -> list[Check]:
+        from cachesvc.service.doctor import checks
+
+        return checks(self._context)
+
+    def _build(
+        self,
+        request: Request,
+        observer: Observer | None,
+        cancel: threading.Event | None = None,
+        build_id: str | None = None,
+        origin: Project | None = None,
+    ) -> Result:
+        started, clock = time.time(), time.monotonic()
+        try:
+            if sys.platform != "linux":
+                raise CachesvcError("not_linux", "Builds need Linux.", fixable=False)
+            with self._operation() as context:
+                call = Call(
+                    build_id or new_build_id(),
+                    request._replace(directory=gate.confine(context, request.directory)),
+                    observer or Observer(),
+                    cancel or threading.Event(),
+                    started,
+                    clock,
+                    origin,
+                )
+                return flow.answer(context, call)
+        except NeedInput as question:
+            return Result("need_input", str(question), candidates=question.candidates)
+        except (Cancelled, KeyboardInterrupt):
+            return Result("cancelled", "Cancelled.", exit_code=CANCELLED_EXIT)
+        except CachesvcError as error:
+            return refusal(error.problem)
+        finally:
+            with contextlib.suppress(CachesvcError, OSError):
+                garbage.keep_within_cap(self._context.store)
+
+    @contextlib.contextmanager
+    def _operation(self) -> Iterator[Context]:
+        """Faults of the machine become errors that name their cause."""
+        context = self._context
+        context.store.prepare()
+        try:
+            yield context
+        except Damaged as error:
+            raise CachesvcError(
+                "evicted", f"That is no longer in the store ({error}).", hint="Build it again."
+            ) from error
+        except BrokenPipeError:
+            raise
+        except OSError as error:
+            raise _machine_error(error, context.store.place) from error
+        finally:
+            context.stamps.save()
+
+
+def _machine_error(error: OSError, store: str) -> CachesvcError:
+    if error.errno in (errno.ENOSPC, errno.EDQUOT):
+        return CachesvcError(
+            "disk_full",
+            f"The disk that holds the store ({store}) is full. Nothing was cached.",
+            hint="Free some space, run `cachesvc clear`, or lower `max_size` in the user's config.",
+            fixable=False,
+        )
+    place = f" ({error.filename})" if error.filename else ""
+    return CachesvcError(
+        "system_error",
+        f"{error.strerror or error}{place}.",
+        hint="`cachesvc doctor` checks the store and the container.",
+        fixable=False,
+    )

@@ -1,0 +1,52 @@
+"""Find Builds in the history, and read their logs."""
+
+from cachesvc.errors import CachesvcError
+from cachesvc.pipeline import gate, logs
+from cachesvc.pipeline.context import Context
+from cachesvc.project import find_root
+from cachesvc.result import Build
+from cachesvc.sandbox.spec import WORKSPACE
+from cachesvc.sandbox.view import within
+from cachesvc.store import history
+from cachesvc.store.history import Record
+
+
+def newest(context: Context, directory: str | None, limit: int) -> list[Record]:
+    if directory is not None:
+        folder = gate.confine(context, directory)
+        root = find_root(folder, context.settings.home, context.boundary)
+        return history.newest(context.store, root, limit)
+    found = history.newest(context.store, None, 0 if context.boundary else limit)
+    return _visible(context, found)[: limit or None]
+
+
+def find(context: Context, build_id: str | None, directory: str) -> Record:
+    if not build_id:
+        # An agent's root may hold several projects, and it names none of them here.
+        whole = context.boundary == gate.confine(context, directory)
+        if latest := newest(context, None if whole else directory, 1):
+            return latest[0]
+        raise CachesvcError("no_builds", "This project has no builds yet.", hint="Build it first.")
+    found = _visible(context, history.with_id(context.store, build_id.strip().lower()))
+    if len(found) == 1:
+        return found[0]
+    raise CachesvcError(
+        "unknown_build",
+        f"{'Several builds have' if found else 'No build has'} an id like {build_id[:40]!r}.",
+        field="build_id",
+        hint="Give the whole id from a build's result, or none for the latest build.",
+    )
+
+
+def log(context: Context, build: Build) -> str:
+    if build.result.status == "running":
+        if text := logs.read_clean(history.live_log_path(context.store, build.build_id)):
+            return logs.from_root(text, WORKSPACE)
+        finished = history.with_id(context.store, build.build_id)
+        build = finished[0].build if finished else build
+    return context.store.blobs.get(build.log).decode() if build.log else ""
+
+
+def _visible(context: Context, records: list[Record]) -> list[Record]:
+    boundary = context.boundary
+    return [each for each in records if boundary is None or within(each.build.root, boundary)]

@@ -1,0 +1,27 @@
+"""Check the store, the container and the tools, and give the cure for each fault."""
+
+import shutil
+
+from cachesvc.errors import CachesvcError, Check
+from cachesvc.pipeline.context import Context
+from cachesvc.sandbox import health
+from cachesvc.store.health import store_checks
+
+
+def checks(context: Context) -> list[Check]:
+    try:
+        context.store.prepare()
+        found = store_checks(context.store)
+    except CachesvcError as error:
+        found = [Check("store", "fault", str(error), error.problem.hint)]
+    except OSError as error:
+        cure = "Point CACHESVC_DIR at a folder that you can write, on a local disk."
+        found = [Check("store", "fault", f"{error.filename}: {error.strerror}", cure)]
+    return [*found, *health.checks(context.settings.limits), _compiler()]
+
+
+def _compiler() -> Check:
+    if path := next(filter(None, map(shutil.which, ("cc", "gcc", "clang"))), None):
+        return Check("compiler", "ok", path)
+    cure = "On Debian and Ubuntu: sudo apt install build-essential"
+    return Check("compiler", "warning", "No C compiler is on PATH.", cure)

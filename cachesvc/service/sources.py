@@ -1,0 +1,90 @@
+"""Describe a project, and show the files of its Tree."""
+
+import os
+
+from cachesvc import command
+from cachesvc.errors import CachesvcError
+from cachesvc.pipeline import gate, resolve
+from cachesvc.pipeline.choose import NeedInput
+from cachesvc.pipeline.context import Context
+from cachesvc.pipeline.scan import scan
+from cachesvc.request import Request
+from cachesvc.result import Description, Listed, TargetInfo, ToolInfo
+from cachesvc.source.tree import EXECUTABLE, FILE, FOLDER, LINK, Folder
+from cachesvc.store import history
+
+MAX_SOURCE_BYTES = 1 << 20
+_KINDS = {FILE: "file", EXECUTABLE: "executable", LINK: "link", FOLDER: "folder"}
+
+
+def describe(context: Context, directory: str) -> Description:
+    project = resolve.find_project(context, directory)
+    request = Request(directory)
+    mounts = resolve.mounts_of(context, request, project.root)
+    tree = scan(context, project, mounts)
+    latest = history.newest(context.store, project.root, 1)
+    description = Description(
+        root=project.root,
+        cwd=directory[len(project.root) + 1 :] or ".",
+        command=None,
+        targets=tuple(
+            TargetInfo(name, command.show(target.steps) or None, target is project.default_target)
+            for name, target in project.targets.items()
+        ),
+        candidates=(),
+        tools=(),
+        file_count=tree.file_count,
+        sandbox=context.settings.sandbox,
+        allowed_commands=gate.allowed_commands(context.settings),
+        latest_build_id=latest[0].build.build_id if latest else None,
+        problem=None,
+    )
+    try:
+        action = resolve.make_plan(context, request, project, tree, mounts).action
+    except NeedInput as question:
+        return description._replace(candidates=question.candidates)
+    except CachesvcError as error:
+        return description._replace(problem=error.problem)
+    return description._replace(
+        cwd=action.directory or ".",
+        command=command.show(action.steps),
+        tools=tuple(ToolInfo(name, version) for name, (version, _) in action.tools.items()),
+    )
+
+
+def list_sources(context: Context, path: str) -> list[Listed]:
+    tree, relative = _locate(context, gate.confine(context, path, "path"))
+    folder = tree.folder(relative)
+    if folder is None:
+        raise _not_a_source(path, "folder")
+    return [
+        Listed(name, _KINDS[node.kind], node.size if node.is_file else None)
+        for name, node in sorted(folder.nodes.items())
+    ]
+
+
+def read_source(context: Context, path: str) -> bytes:
+    real = gate.confine(context, path, "path")
+    tree, relative = _locate(context, real)
+    node = tree.find(relative)
+    if node is None or not node.is_file:
+        raise _not_a_source(path, "file")
+    if node.size > MAX_SOURCE_BYTES:
+        raise CachesvcError("file_too_large", f"{path} is larger than 1 MiB.", field="path")
+    with open(os.open(real, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
+        return file.read(MAX_SOURCE_BYTES)
+
+
+def _locate(context: Context, real: str) -> tuple[Folder, str]:
+    project = resolve.find_project(context, context.boundary or os.getcwd())
+    mounts = resolve.mounts_of(context, Request(project.root), project.root)
+    return scan(context, project, mounts), real[len(project.root) + 1 :]
+
+
+def _not_a_source(path: str, kind: str) -> CachesvcError:
+    return CachesvcError(
+        "not_in_tree",
+        f"{path} is not a {kind} of the Tree.",
+        field="path",
+        hint="Only sources are served: nothing that is git-ignored, excluded or an output.",
+    )

@@ -1,0 +1,29 @@
+"""Sum the counters up."""
+
+from cachesvc.pipeline.context import Context
+from cachesvc.result import Stats
+from cachesvc.store import counters, entries, garbage
+
+_MOST_PROJECTS = 10
+
+
+def stats(context: Context, since: float | None) -> Stats:
+    store = context.store
+    rows, entry_count = store.index.read(
+        lambda txn: (counters.rows(txn, since), sum(1 for _ in txn.keys(entries.ENTRY)))
+    )
+    projects = counters.tally(rows, lambda row: row["name"])
+    hits, misses = sum(each.hits for each in projects), sum(each.misses for each in projects)
+    return Stats(
+        hits=hits,
+        misses=misses,
+        hit_rate=hits / (hits + misses) if hits + misses else None,
+        saved_ms=sum(each.saved_ms for each in projects),
+        build_ms=sum(each.build_ms for each in projects),
+        entries=entry_count,
+        size_bytes=garbage.size(store),
+        max_size_bytes=store.max_size,
+        store=store.place,
+        projects=tuple(sorted(projects, key=lambda t: -t.hits - t.misses)[:_MOST_PROJECTS]),
+        days=tuple(sorted(counters.tally(rows, counters.day_of))),
+    )

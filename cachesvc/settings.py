@@ -1,0 +1,82 @@
+"""The user's own settings: the only source of mounts, limits and allowed commands."""
+
+import os
+from typing import NamedTuple
+
+from cachesvc import tomlfile
+from cachesvc.errors import CachesvcError
+from cachesvc.sandbox.spec import KINDS, Limits
+from cachesvc.units import parse_duration, parse_size
+
+_KEYS = ("max_size", "sandbox", "trace", "mounts", "allowed_commands", "extra_commands", "limits")
+_LIMIT_KEYS = ("timeout", "memory", "cpus", "processes", "log")
+
+
+class Settings(NamedTuple):
+    store: str
+    config: str
+    home: str
+    max_size: int
+    sandbox: str
+    trace: bool
+    mounts: tuple[str, ...]
+    allowed_commands: tuple[str, ...] | None  # None: the usual build tools
+    extra_commands: tuple[str, ...]
+    limits: Limits  # `seconds` is the most that a project may ask for
+
+
+def load() -> Settings:
+    home = os.path.realpath(os.path.expanduser("~"))
+    store = _place("CACHESVC_DIR", "XDG_CACHE_HOME", f"{home}/.cache", "cachesvc")
+    config = _place("CACHESVC_CONFIG", "XDG_CONFIG_HOME", f"{home}/.config", "cachesvc/config.toml")
+    if os.path.isdir(config):
+        raise CachesvcError("bad_config", f"{config} is a folder, not a TOML file.", fixable=False)
+    try:
+        return _settings(tomlfile.load(config, _KEYS), store, config, home)
+    except CachesvcError as error:
+        error.problem = error.problem._replace(fixable=False)
+        raise
+
+
+def _settings(table: tomlfile.Table, store: str, config: str, home: str) -> Settings:
+    sandbox = (table.text("sandbox") or KINDS[0]).lower()
+    if sandbox not in KINDS:
+        raise table.error("sandbox", f"must be one of {', '.join(KINDS)}")
+    mounts = tuple(os.path.expanduser(mount) for mount in table.texts("mounts"))
+    if not all(map(os.path.isabs, mounts)):
+        raise table.error("mounts", "must hold absolute paths")
+    return Settings(
+        store=store,
+        config=config,
+        home=home,
+        max_size=int(table.amount("max_size", parse_size) or 10 << 30),
+        sandbox=sandbox,
+        trace=table.flag("trace", True),
+        mounts=mounts,
+        allowed_commands=(
+            table.texts("allowed_commands") if "allowed_commands" in table.values else None
+        ),
+        extra_commands=table.texts("extra_commands"),
+        limits=_limits(table.table("limits", _LIMIT_KEYS)),
+    )
+
+
+def _limits(table: tomlfile.Table) -> Limits:
+    if hasattr(os, "sched_getaffinity"):
+        cpus = len(os.sched_getaffinity(0))
+        memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    else:  # not Linux, so nothing is built here
+        cpus = memory = 1
+    return Limits(
+        seconds=table.amount("timeout", parse_duration) or 4 * 3600,
+        memory_bytes=int(table.amount("memory", parse_size) or memory * 3 // 4),
+        cpus=max(1, min(cpus, int(table.amount("cpus", int) or cpus))),
+        processes=max(1, int(table.amount("processes", int) or 4096)),
+        log_bytes=int(table.amount("log", parse_size) or 16 << 20),
+    )
+
+
+def _place(variable: str, xdg_variable: str, xdg_default: str, name: str) -> str:
+    base = os.environ.get(xdg_variable, "")
+    default = os.path.join(base if os.path.isabs(base) else xdg_default, name)
+    return os.path.realpath(os.path.expanduser(os.environ.get(variable) or default))

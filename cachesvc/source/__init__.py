@@ -1,0 +1,1 @@
+"""A checkout as a Tree: which files count, and their Digests."""

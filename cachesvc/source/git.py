@@ -1,0 +1,123 @@
+"""What git tracks, read from its index without starting git.
+
+Running git would cost a hit its speed, and would run whatever an untrusted .git/config names.
+The format is described in git's gitformat-index(5).
+"""
+
+import os
+import re
+import struct
+from bisect import bisect_left
+
+from cachesvc.errors import CachesvcError
+
+_STAT_BYTES = 40
+_EXTENDED = 0x4000
+
+
+def find_top(folder: str) -> str | None:
+    """The nearest folder, from this one upwards, that holds `.git`."""
+    while not os.path.lexists(os.path.join(folder, ".git")):
+        folder, name = os.path.split(folder)
+        if not name:
+            return None
+    return folder
+
+
+def git_folder(top: str) -> str:
+    """In a worktree or a submodule, `.git` is a file that names the real folder."""
+    path = os.path.join(top, ".git")
+    pointer = _text(path)
+    return os.path.join(top, pointer.removeprefix("gitdir: ")) if pointer else path
+
+
+def common_folder(top: str) -> str:
+    """The folder that all worktrees of a repository share."""
+    folder = git_folder(top)
+    return os.path.realpath(os.path.join(folder, _text(os.path.join(folder, "commondir"))))
+
+
+def index_path(top: str) -> str:
+    return os.path.join(git_folder(top), "index")
+
+
+def read_tracked(top: str) -> bytes:
+    """The tracked paths, sorted and joined by NUL."""
+    config = _text(os.path.join(common_folder(top), "config"))
+    hash_size = 32 if re.search(r"(?i)objectformat\s*=\s*sha256", config) else 20
+    try:
+        return b"\0".join(sorted(set(_index_paths(index_path(top), hash_size)) - {b""}))
+    except (OSError, ValueError, IndexError, struct.error) as error:
+        raise CachesvcError(
+            "bad_git_index",
+            f"Cannot read {index_path(top)}: {error}.",
+            hint="See what `git status` says of it.",
+        ) from error
+
+
+class Tracked:
+    """The paths that one repository tracks, asked for by absolute path."""
+
+    def __init__(self, top: str, joined: bytes) -> None:
+        self._skip = len(top) + 1
+        self._paths = joined.split(b"\0")
+
+    def has(self, path: str) -> bool:
+        relative = os.fsencode(path[self._skip :])
+        return self._from(relative) == relative
+
+    def has_within(self, folder: str) -> bool:
+        prefix = os.fsencode(folder[self._skip :]) + b"/"
+        return self._from(prefix).startswith(prefix) or self.has(folder)
+
+    def _from(self, path: bytes) -> bytes:
+        at = bisect_left(self._paths, path)
+        return self._paths[at] if at < len(self._paths) else b""
+
+
+def _index_paths(path: str, hash_size: int, *, shared: bool = False) -> list[bytes]:
+    if not os.path.isfile(path):
+        return []
+    with open(path, "rb") as file:
+        data = file.read()
+    magic, version, count = struct.unpack_from(">4sII", data)
+    if magic != b"DIRC" or version not in (2, 3, 4):
+        raise ValueError("not a git index of version 2, 3 or 4")
+    paths, name, at = [], b"", 12
+    for _ in range(count):
+        start = at + _STAT_BYTES + hash_size
+        start += 4 if (data[start] << 8) & _EXTENDED else 2
+        if version == 4:
+            dropped, start = _varint(data, start)
+            end = data.index(0, start)
+            name, at = name[: len(name) - dropped] + data[start:end], end + 1
+        else:
+            end = data.index(0, start)
+            name, at = data[start:end], at + ((end - at + 8) & ~7)
+        paths.append(name)
+    while not shared and at + 8 <= len(data) - hash_size:
+        signature, size = struct.unpack_from(">4sI", data, at)
+        if signature == b"link":
+            # A split index. Its deletions are not applied: a path too many is only a source more.
+            base = "sharedindex." + data[at + 8 : at + 8 + hash_size].hex()
+            paths += _index_paths(os.path.join(os.path.dirname(path), base), hash_size, shared=True)
+        at += 8 + size
+    return paths
+
+
+def _varint(data: bytes, at: int) -> tuple[int, int]:
+    value = data[at] & 0x7F
+    while data[at] & 0x80:
+        at += 1
+        value = ((value + 1) << 7) | (data[at] & 0x7F)
+    return value, at + 1
+
+
+def _text(path: str) -> str:
+    if not os.path.isfile(path):
+        return ""
+    try:
+        with open(path, "rb") as file:
+            return os.fsdecode(file.read(1 << 20)).strip()
+    except PermissionError:
+        return ""

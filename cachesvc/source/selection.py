@@ -1,0 +1,130 @@
+"""Which names in a folder of the checkout are sources."""
+
+import os
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
+
+from cachesvc.source import git
+from cachesvc.source.patterns import Pattern, Rules, parse, parse_file, rules
+from cachesvc.source.tree import join
+
+RESTORE_PREFIX = ".cachesvc-restore-"
+_BUILD_FOLDER_MARKS = ("CMakeCache.txt", "CACHEDIR.TAG", "meson-private")
+_SOURCE_FOLDER_MARKS = ("CMakeLists.txt", "meson.build")
+
+Entry = os.DirEntry[str]
+
+
+class Scope(NamedTuple):
+    """All that the folders above decide for a folder."""
+
+    ignore: Rules
+    include: Rules
+    exclude: Rules
+    repository: str | None
+    ignored: bool = False  # only what is tracked or included counts here
+    included: bool = False  # everything counts here, unless it is excluded
+
+
+class Choice(NamedTuple):
+    """The sources of one folder."""
+
+    files: list[Entry]  # files and links, by name
+    folders: dict[str, Scope]
+    kept_when_empty: bool
+
+
+class Selection(NamedTuple):
+    """A project's rules, and what is known of its checkout. Paths are relative to `root`."""
+
+    root: str
+    include: tuple[str, ...]
+    exclude: tuple[str, ...]
+    tracked: Callable[[str], git.Tracked]  # by repository
+    restored: dict[str, set[str]]  # by folder, the names that cachesvc placed
+    is_still_output: Callable[[str], bool]
+    made_folders: frozenset[str]  # those that cachesvc made for its outputs
+    reaches: Callable[[str], bool]  # whether a build can see this path of the host
+
+    def top_scope(self) -> Scope:
+        top = git.find_top(self.root)
+        ignore, folder = rules(()), top or self.root
+        for name in filter(None, self.root[len(folder) :].split("/")):
+            ignore = rules(ignore.patterns + _gitignore(folder)).enter(name)
+            folder = os.path.join(folder, name)
+        return Scope(ignore, rules(parse(self.include)), rules(parse(self.exclude)), top)
+
+    def choose(self, path: str, scope: Scope, listed: Iterable[Entry]) -> Choice:
+        entries = {entry.name: entry for entry in listed}
+        scope = self._own_scope(path, scope, entries)
+        entries.pop(".git", None)
+        restored = self.restored.get(path, ())
+        ignores = scope.ignore.matches if scope.ignore.patterns else None
+        excludes = scope.exclude.matches if scope.exclude.patterns else None
+        files, folders = [], {}
+        for name in sorted(entries):
+            entry = entries[name]
+            is_file = entry.is_file(follow_symlinks=False)
+            is_folder = not is_file and entry.is_dir(follow_symlinks=False)
+            if (excludes and excludes(name, is_folder)) or name.startswith(RESTORE_PREFIX):
+                continue
+            ignored = scope.ignored or bool(ignores and ignores(name, is_folder))
+            if is_folder:
+                if inner := self._inner_scope(entry, scope, ignored):
+                    folders[name] = inner
+            elif is_file or entry.is_symlink():
+                doubtful = ignored or (not is_file and self._leads_out_of_reach(entry))
+                if doubtful and (scope.included or scope.include.matches(name, False)):
+                    doubtful = False
+                doubtful = doubtful or (name in restored and self.is_still_output(join(path, name)))
+                if not doubtful or self.is_tracked(entry.path, scope.repository):
+                    files.append(entry)
+        kept = (scope.included or not scope.ignored) and path not in self.made_folders
+        return Choice(files, folders, kept)
+
+    def is_tracked(self, path: str, repository: str | None) -> bool:
+        return repository is not None and self.tracked(repository).has(path)
+
+    def _holds_tracked(self, folder: str, repository: str | None) -> bool:
+        return repository is not None and self.tracked(repository).has_within(folder)
+
+    def _own_scope(self, path: str, scope: Scope, entries: dict[str, Entry]) -> Scope:
+        folder = os.path.join(self.root, path) if path else self.root
+        if path and ".git" in entries:
+            is_submodule = self._holds_tracked(folder, scope.repository)
+            if is_submodule or not scope.ignored:
+                scope = scope._replace(ignore=rules(()), repository=folder, ignored=False)
+        elif (
+            path
+            and any(mark in entries for mark in _BUILD_FOLDER_MARKS)
+            and not any(mark in entries for mark in _SOURCE_FOLDER_MARKS)
+        ):
+            scope = scope._replace(ignored=True)
+        if ".gitignore" in entries and not scope.ignored:
+            scope = scope._replace(ignore=rules(scope.ignore.patterns + _gitignore(folder)))
+        return scope
+
+    def _inner_scope(self, entry: Entry, scope: Scope, ignored: bool) -> Scope | None:
+        included = scope.included or scope.include.matches(entry.name, True)
+        include = scope.include.enter(entry.name)
+        if ignored and not (
+            included or include.patterns or self._holds_tracked(entry.path, scope.repository)
+        ):
+            return None
+        ignore, exclude = scope.ignore.enter(entry.name), scope.exclude.enter(entry.name)
+        return Scope(ignore, include, exclude, scope.repository, ignored, included)
+
+    def _leads_out_of_reach(self, link: Entry) -> bool:
+        """A link such as `build -> /scratch/build` would only stand in a build's way."""
+        if not os.path.isdir(link.path):
+            return False
+        target = os.path.realpath(link.path)
+        return not (target + "/").startswith(self.root + "/") and not self.reaches(target)
+
+
+def _gitignore(folder: str) -> tuple[Pattern, ...]:
+    path = os.path.join(folder, ".gitignore")
+    if os.path.islink(path) or not os.path.isfile(path):
+        return ()
+    with open(path, "rb") as file:
+        return parse_file(file.read())

@@ -1,0 +1,1 @@
+"""What cachesvc keeps on disk. docs/store.md describes the format."""

@@ -1,0 +1,80 @@
+"""Blobs: files named by their Digest, written by rename and verified when read."""
+
+import contextlib
+import os
+from collections.abc import Callable
+from typing import BinaryIO, TypeVar
+
+from cachesvc.source.digest import Content, Digest, digest_of, read_file
+
+T = TypeVar("T")
+
+
+class Damaged(Exception):
+    """Something that the store should hold is missing or altered."""
+
+
+class Blobs:
+    """`charge` hears of each Blob before it appears, so a crash can only overstate the total."""
+
+    def __init__(self, folder: str, charge: Callable[[int], None]) -> None:
+        self.folder = folder
+        self._charge = charge
+
+    def path(self, digest: str) -> str:
+        if not digest.isalnum():
+            raise Damaged(f"{digest!r} is not a Digest")
+        return f"{self.folder}/{digest}"
+
+    def put(self, data: bytes) -> Digest:
+        content = Content(digest_of(data), len(data), False)
+
+        def write(file: BinaryIO) -> Content:
+            file.write(data)
+            return content
+
+        if not self.is_sound(content.digest):
+            self._add(write)
+        return content.digest
+
+    def put_file(self, path: str) -> Content:
+        """It replaces an earlier copy, which heals that one if it was damaged."""
+        return self._add(lambda file: read_file(path, file.write))
+
+    def get(self, digest: str) -> bytes:
+        chunks: list[bytes] = []
+        self.stream(digest, chunks.append)
+        return b"".join(chunks)
+
+    def stream(self, digest: str, sink: Callable[[bytes], object] | None) -> None:
+        """Pass the bytes to `sink`. They count only if this returns."""
+        try:
+            found = read_file(self.path(digest), sink).digest
+        except FileNotFoundError:
+            raise Damaged(f"Blob {digest[:12]} is missing") from None
+        if found != digest:
+            with contextlib.suppress(OSError):
+                os.unlink(self.path(digest))
+            raise Damaged(f"Blob {digest[:12]} was altered")
+
+    def is_sound(self, digest: str) -> bool:
+        try:
+            self.stream(digest, None)
+        except Damaged:
+            return False
+        return True
+
+    def _add(self, write: Callable[[BinaryIO], Content]) -> Content:
+        # Garbage collection removes this name too, if its writer was killed.
+        temporary = f"{self.folder}/partial-{os.urandom(8).hex()}"
+        try:
+            with open(temporary, "xb") as file:
+                content = write(file)
+            if not os.path.exists(self.path(content.digest)):
+                self._charge(content.size)
+            os.replace(temporary, self.path(content.digest))
+        except BaseException:
+            with contextlib.suppress(OSError):
+                os.unlink(temporary)
+            raise
+        return content

@@ -1,0 +1,71 @@
+"""Counts of hits and misses, by hour and project. They outlast the history."""
+
+import time
+from collections import Counter
+from collections.abc import Callable
+from typing import Any
+
+from cachesvc.result import Build, Tally
+from cachesvc.source.digest import name_for
+from cachesvc.store.index import Transaction
+
+PREFIX = "count/"
+KEPT_SECONDS = 400 * 86400
+_HOUR = 3600
+_MOST_FILES = 50
+
+Row = dict[str, Any]
+
+
+def count(txn: Transaction, build: Build) -> None:
+    cache = build.result.cache
+    if cache.outcome not in ("hit", "miss"):
+        return
+    hour = int(build.started // _HOUR)
+    key = f"{PREFIX}{hour:08d}/{name_for(build.project)}"
+    row = txn.get_json(key) or {
+        **Tally(build.project, 0, 0, 0, 0)._asdict(),
+        "hour": hour,
+        "reasons": {},
+        "files": {},
+    }
+    if cache.outcome == "hit":
+        row["hits"] += 1
+        row["saved_ms"] += cache.saved_ms
+    else:
+        row["misses"] += 1
+        row["build_ms"] += build.result.duration_ms
+        row["reasons"] = Counter(row["reasons"]) + Counter([cache.reason])
+        if cache.reason in ("input_changed", "outside_changed"):
+            files = Counter(row["files"]) + Counter(cache.changed)
+            row["files"] = dict(files.most_common(_MOST_FILES))
+    txn.put_json(key, row)
+
+
+def rows(txn: Transaction, since: float | None) -> list[Row]:
+    """With `since`, from the hour that holds the moment so many seconds ago."""
+    first = _first_key(since) if since is not None else PREFIX
+    return [row for key in txn.keys(PREFIX) if key >= first and (row := txn.get_json(key))]
+
+
+def expire(txn: Transaction) -> None:
+    first = _first_key(KEPT_SECONDS)
+    for key in [key for key in txn.keys(PREFIX) if key < first]:
+        txn.delete(key)
+
+
+def day_of(row: Row) -> str:
+    return time.strftime("%Y-%m-%d", time.localtime(row["hour"] * _HOUR))
+
+
+def tally(found: list[Row], name_of: Callable[[Row], str]) -> list[Tally]:
+    totals: dict[str, list[int]] = {}
+    for row in found:
+        sums = totals.setdefault(name_of(row), [0, 0, 0, 0])
+        for at, field in enumerate(Tally._fields[1:]):
+            sums[at] += row[field]
+    return [Tally(name, *sums) for name, sums in totals.items()]
+
+
+def _first_key(seconds_back: float) -> str:
+    return f"{PREFIX}{int(max(0, time.time() - seconds_back) // _HOUR):08d}"

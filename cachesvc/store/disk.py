@@ -1,0 +1,61 @@
+"""Measure, replace and remove files of the store."""
+
+import contextlib
+import os
+import stat
+
+BLOCK = 4096
+
+
+def blocks(size: int) -> int:
+    """What a file of this size takes on a usual file system."""
+    return -(-size // BLOCK) * BLOCK
+
+
+def usage(path: str) -> int:
+    """The bytes that `du` would count. What vanishes meanwhile counts for nothing."""
+    total, pending = 0, [path]
+    while pending:
+        current = pending.pop()
+        with contextlib.suppress(OSError):
+            status = os.lstat(current)
+            total += status.st_blocks * 512 if os.name == "posix" else blocks(status.st_size)
+            if stat.S_ISDIR(status.st_mode):
+                pending += (f"{current}/{name}" for name in os.listdir(current))
+    return total
+
+
+def write_whole(path: str, data: bytes) -> None:
+    """Readers see the old content or the new. The caller holds the lock on `path`."""
+    with open(path + ".new", "wb") as file:
+        file.write(data)
+    os.replace(path + ".new", path)
+
+
+def remove(path: str) -> None:
+    """Remove whatever a build left, however deep or locked. Links are never followed."""
+    try:
+        if not stat.S_ISDIR(os.lstat(path).st_mode):
+            os.unlink(path)
+            return
+    except (FileNotFoundError, NotADirectoryError):
+        return
+    # Each folder is lifted to the top before it is emptied, so no path grows past PATH_MAX.
+    os.chmod(path, 0o700)
+    pending, lifted = [path], 0
+    tag = os.urandom(4).hex()
+    while pending:
+        folder = pending.pop()
+        with os.scandir(folder) as listed:
+            entries = list(listed)
+        for entry in entries:
+            if entry.is_dir(follow_symlinks=False):
+                lifted += 1
+                pending.append(f"{path}/{tag}{lifted}")
+                os.chmod(entry.path, 0o700)
+                os.rename(entry.path, pending[-1])
+            else:
+                os.unlink(entry.path)
+        if folder != path:
+            os.rmdir(folder)
+    os.rmdir(path)

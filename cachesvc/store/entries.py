@@ -1,0 +1,159 @@
+"""Entries: what a Key leads to, and the lists by which they are found."""
+
+import json
+import time
+from collections.abc import Callable, Iterable
+from typing import NamedTuple, NewType
+
+from cachesvc.source.digest import encode, name_for
+from cachesvc.source.tree import Folder, Node
+from cachesvc.store.blobs import Damaged
+from cachesvc.store.index import Transaction
+from cachesvc.store.store import Store
+from toolchains import Diagnostic
+
+Key = NewType("Key", str)
+
+ENTRY, USED, LISTS, FOLDER, ACTION = "entry/", "used/", "list/", "folder/", "action/"
+# Each list is read and checked whole on a miss, so they are short.
+_PER_KEY, _PER_PROJECT, _PER_ACTION = 4, 16, 4
+
+
+class Entry(NamedTuple):
+    """One successful build. The last four fields name Blobs."""
+
+    key: Key
+    action: str
+    tree: str
+    project: str
+    build_ms: int
+    traced: bool
+    log: str
+    details: str
+    inside: str  # Observations of the Tree
+    outside: str  # Observations of the host
+
+    @property
+    def name(self) -> str:
+        return name_for(self.key, self.outside)
+
+    @property
+    def blobs(self) -> tuple[str, ...]:
+        return self.log, self.details, self.inside, self.outside
+
+
+class Details(NamedTuple):
+    outputs: dict[str, Node]  # oldest first
+    warnings: tuple[Diagnostic, ...]
+    notes: tuple[str, ...]
+    sought: tuple[str, ...] = ()  # paths of the project that the build looked for in vain
+
+
+class Product(NamedTuple):
+    """An Entry with its Details read."""
+
+    entry: Entry
+    details: Details
+
+
+def put_details(store: Store, details: Details) -> str:
+    outputs = list(details.outputs.items())
+    return store.blobs.put(encode({**details._asdict(), "outputs": outputs}))
+
+
+def get_details(store: Store, digest: str) -> Details:
+    data = json.loads(store.blobs.get(digest))
+    return Details(
+        outputs={path: Node(*node) for path, node in data["outputs"]},
+        warnings=tuple(Diagnostic(*fields) for fields in data["warnings"]),
+        notes=tuple(data["notes"]),
+        sought=tuple(data["sought"]),
+    )
+
+
+def by_key(key: Key) -> str:
+    return f"{LISTS}key/{key}"
+
+
+def by_action(action: str, project: str = "") -> str:
+    return f"{LISTS}action/{name_for(action, project)}"
+
+
+def by_project(project: str) -> str:
+    return f"{LISTS}project/{name_for(project)}"
+
+
+def get(txn: Transaction, name: str) -> Entry | None:
+    fields = txn.get_json(ENTRY + name)
+    return Entry(**fields) if fields else None
+
+
+def listed(store: Store, list_key: str) -> dict[str, Entry | None]:
+    """The names on a list, newest first. One that leads nowhere was evicted or damaged."""
+    return store.index.read(
+        lambda txn: {name: get(txn, name) for name in txn.get_json(list_key, [])}
+    )
+
+
+def publish(store: Store, entry: Entry, action: bytes, tree: Folder) -> None:
+    """Make an Entry visible, in one commit. Its Blobs are in place by now."""
+
+    def write(txn: Transaction) -> None:
+        put_tree(txn, tree)
+        txn.put(ACTION + entry.action, action)
+        txn.put_json(ENTRY + entry.name, entry._asdict())
+        _push(txn, by_action(entry.action), entry.name, _PER_ACTION)
+        mark_used(txn, entry, entry.key, entry.project)
+
+    store.index.update(write)
+
+
+def mark_used(txn: Transaction, entry: Entry, key: Key, project: str) -> None:
+    """Put the Entry first in line for this Key and project, and last in line for eviction."""
+    txn.put_json(USED + entry.name, time.time())
+    _push(txn, by_key(key), entry.name, _PER_KEY)
+    _push(txn, by_action(entry.action, project), entry.name, _PER_PROJECT)
+    _push(txn, by_project(project), entry.name, _PER_ACTION)
+
+
+def remove(store: Store, names: Iterable[str]) -> None:
+    """The lists keep the names, which is how a later miss knows that it was an eviction."""
+    doomed = list(names)
+
+    def delete(txn: Transaction) -> None:
+        for name in doomed:
+            txn.delete(ENTRY + name)
+            txn.delete(USED + name)
+
+    store.index.update(delete)
+
+
+def put_tree(txn: Transaction, tree: Folder) -> None:
+    """Keep the listings, though no file's content, to say later what has changed."""
+    if txn.get(FOLDER + tree.digest) is None:
+        txn.put(FOLDER + tree.digest, tree.listing)
+        for folder in tree.folders.values():
+            put_tree(txn, folder)
+
+
+def listing_loader(store: Store) -> Callable[[str], bytes]:
+    def load(digest: str) -> bytes:
+        listing = store.index.get(FOLDER + digest)
+        if listing is None:
+            store.index.update(_forget_trees)
+            raise Damaged("a folder's listing is missing")
+        return listing
+
+    return load
+
+
+def _forget_trees(txn: Transaction) -> None:
+    """`put_tree` stops at a folder that it finds, so a gap below one would never be filled."""
+    for key in list(txn.keys(FOLDER)):
+        txn.delete(key)
+
+
+def _push(txn: Transaction, key: str, name: str, most: int) -> None:
+    names = txn.get_json(key, [])
+    if names[:1] != [name]:
+        txn.put_json(key, [name, *(other for other in names if other != name)][:most])

@@ -1,0 +1,211 @@
+"""Hold the store to its size cap, evicting what was used least recently. No daemon does it."""
+
+import contextlib
+import os
+import time
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from cachesvc.errors import CachesvcError
+from cachesvc.result import Freed
+from cachesvc.source.tree import FOLDER, decode_listing
+from cachesvc.store import counters, disk, entries, history, ledger, reports, stamps, workspaces
+from cachesvc.store.blobs import Damaged
+from cachesvc.store.index import Transaction
+from cachesvc.store.store import BLOB_BYTES, Store
+
+SAVED_DAYS = 30
+NOTES = "note/"  # small records that only improve messages
+_HEADROOM = 0.8  # collect down to this share of the cap, so that it is not done at each build
+_SMALL_FILES = 24 * disk.BLOCK  # the store's own folders and lock table
+_MOST_DANGLING = 2000
+
+
+class _Holder(NamedTuple):
+    """Something that keeps bytes alive: an Entry, the log of a Build, or a workspace."""
+
+    used: float
+    blobs: frozenset[str] = frozenset()
+    entry: entries.Entry | None = None
+    workspace: workspaces.Idle | None = None
+
+
+def size(store: Store) -> int:
+    """As `du` would count it, less the users' saved files, which are not cache."""
+    return disk.usage(store.folder) - disk.usage(store.path("saved"))
+
+
+def keep_within_cap(store: Store) -> None:
+    """Cheap unless the running totals pass the cap."""
+    blob_bytes, others = store.index.read(
+        lambda txn: (txn.get_json(BLOB_BYTES), workspaces.recorded_size(txn))
+    )
+    with contextlib.suppress(FileNotFoundError):
+        others += _SMALL_FILES + os.path.getsize(store.index.path)
+    if blob_bytes is None or blob_bytes + others > store.max_size:
+        _collect(store, store.max_size)
+
+
+def collect(store: Store, max_size: int) -> Freed:
+    before = size(store)
+    evicted = _collect(store, max_size)
+    after = size(store)
+    return Freed(evicted, max(0, before - after), after)
+
+
+def clear(store: Store) -> Freed:
+    """Everything goes but work in progress, saved files and the ledgers of checkouts."""
+    before = size(store)
+    with store.writers().held():
+        count = 0
+        with contextlib.suppress(CachesvcError):
+            count = store.index.read(lambda txn: sum(1 for _ in txn.keys(entries.ENTRY)))
+        # Files first: on a full disk even a new index needs room.
+        for name in os.listdir(store.blobs.folder):
+            disk.remove(f"{store.blobs.folder}/{name}")
+        for idle in workspaces.idle(store):
+            workspaces.discard(store, idle.name)
+        store.index.reset()
+    reclaim(store)
+    after = size(store)
+    return Freed(count, max(0, before - after), after)
+
+
+def reclaim(store: Store) -> None:
+    """Remove what killed processes left."""
+    for name in os.listdir(store.path("jobs")):
+        lock = store.lock(f"jobs-{name}")
+        if lock.acquire(wait=False):
+            disk.remove(store.path("jobs", name))
+            lock.release(remove=True)
+    workspaces.reclaim(store)
+    store.index.release_dead_readers()
+    for name in os.listdir(store.path("saved")):
+        if _is_old(store.path("saved", name)):
+            disk.remove(store.path("saved", name))
+
+
+def _collect(store: Store, max_size: int) -> int:
+    reclaim(store)
+    _forget_checkouts(store)
+    with store.writers().held():
+        sizes = {e.name: e.stat().st_blocks * 512 for e in os.scandir(store.blobs.folder)}
+        holders = sorted(_holders(store), key=lambda holder: -holder.used)
+        fixed = _SMALL_FILES + disk.usage(store.index.path) + disk.usage(store.path("checkouts"))
+        kept, dropped = _choose(holders, sizes, max_size - fixed)
+        if dropped:
+            kept, dropped = _choose(holders, sizes, max_size * _HEADROOM - fixed)
+        alive = frozenset().union(*(holder.blobs for holder in kept))
+        # The files go first, as a full disk refuses even deletions from the index.
+        for name in sizes.keys() - alive:
+            disk.remove(f"{store.blobs.folder}/{name}")
+        for holder in dropped:
+            if holder.workspace:
+                workspaces.discard(store, holder.workspace.name)
+        total = sum(sizes.get(digest, 0) for digest in alive)
+        store.index.update(lambda txn: _prune_index(store, txn, kept, alive, total, max_size))
+    return sum(1 for holder in dropped if holder.entry)
+
+
+def _holders(store: Store) -> Iterator[_Holder]:
+    def read_entries(txn: Transaction) -> list[tuple[entries.Entry, float]]:
+        names = [key.removeprefix(entries.ENTRY) for key in txn.keys(entries.ENTRY)]
+        return [
+            (entry, txn.get_json(entries.USED + name, 0))
+            for name in names
+            if (entry := entries.get(txn, name))
+        ]
+
+    for entry, used in store.index.read(read_entries):
+        with contextlib.suppress(Damaged):
+            outputs = entries.get_details(store, entry.details).outputs.values()
+            blobs = {*entry.blobs, *(node.content for node in outputs if node.is_file)}
+            yield _Holder(used, frozenset(blobs), entry)
+    for record in store.index.read(lambda txn: list(history.records(txn))):
+        if record.build.log:
+            yield _Holder(record.build.started, frozenset([record.build.log]))
+    for idle in workspaces.idle(store):
+        # A workspace is slightly older than the Entry that it made, so it goes first.
+        yield _Holder(idle.used - 1, workspace=idle)
+
+
+def _choose(
+    holders: list[_Holder], sizes: dict[str, int], room: float
+) -> tuple[list[_Holder], list[_Holder]]:
+    """Newest first, until one does not fit. One too large for any store evicts only itself."""
+    kept, dropped, whole_room, full = [], [], room, False
+    alive: set[str] = set()
+    for holder in holders:
+        needed = sum(sizes.get(digest, 0) for digest in holder.blobs - alive)
+        needed += holder.workspace.size if holder.workspace else 0
+        if needed and (full or needed > room):
+            full = full or (needed <= whole_room and not holder.workspace)
+            dropped.append(holder)
+        else:
+            room -= needed
+            alive |= holder.blobs
+            kept.append(holder)
+    return kept, dropped
+
+
+def _prune_index(
+    store: Store,
+    txn: Transaction,
+    kept: list[_Holder],
+    blobs: frozenset[str],
+    blob_bytes: int,
+    max_size: int,
+) -> None:
+    live = [holder.entry for holder in kept if holder.entry]
+    names = {entry.name for entry in live}
+    trees = {entry.tree for entry in live} | workspaces.prune_records(store, txn)
+    wanted = {
+        entries.ENTRY: {entries.ENTRY + name for name in names},
+        entries.USED: {entries.USED + name for name in names},
+        entries.ACTION: {entries.ACTION + entry.action for entry in live},
+        entries.FOLDER: _folder_keys(txn, trees),
+        reports.PREFIX: {reports.key(digest) for digest in blobs},
+    }
+    doomed = [key for prefix, keys in wanted.items() for key in txn.keys(prefix) if key not in keys]
+    share = max_size // 50
+    dangling = [k for k in txn.keys(entries.LISTS) if names.isdisjoint(txn.get_json(k, []))]
+    if len(dangling) > min(_MOST_DANGLING, share // 200):
+        doomed += dangling
+    for prefix in (stamps.PREFIX, NOTES):
+        keys = list(txn.keys(prefix))
+        if sum(len(key) + len(txn.get(key) or b"") for key in keys) > share:
+            doomed += keys
+    for key in doomed:
+        txn.delete(key)
+    counters.expire(txn)
+    txn.put_json(BLOB_BYTES, blob_bytes)
+
+
+def _folder_keys(txn: Transaction, trees: set[str]) -> set[str]:
+    keys: set[str] = set()
+    pending = list(trees)
+    while pending:
+        key = entries.FOLDER + pending.pop()
+        if key not in keys:
+            keys.add(key)
+            nodes = decode_listing(txn.get(key) or b"").values()
+            pending += (node.content for node in nodes if node.kind == FOLDER)
+    return keys
+
+
+def _forget_checkouts(store: Store) -> None:
+    """Drop the ledgers of checkouts that are long gone, and lock files that nobody holds."""
+    for name in os.listdir(store.path("checkouts")):
+        path = store.path("checkouts", name)
+        if _is_old(path) and not ((found := ledger.read(path)) and os.path.isdir(found.root)):
+            disk.remove(path)
+    for name in os.listdir(store.path("locks")):
+        lock = store.lock(name)
+        if name.startswith(("key-", "checkouts-")) and lock.acquire(wait=False):
+            lock.release(remove=True)
+
+
+def _is_old(path: str) -> bool:
+    with contextlib.suppress(FileNotFoundError):
+        return os.path.getmtime(path) < time.time() - SAVED_DAYS * 86400
+    return False

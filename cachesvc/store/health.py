@@ -1,0 +1,66 @@
+"""Examine the store for `cachesvc doctor`, and heal what can be healed."""
+
+import os
+import shutil
+
+from cachesvc.errors import Check
+from cachesvc.source.filesystems import kind_of
+from cachesvc.store import disk, entries, garbage
+from cachesvc.store.blobs import Damaged
+from cachesvc.store.index import Transaction
+from cachesvc.store.store import Store
+from cachesvc.units import format_size
+
+_LOW_SPACE = 1 << 30
+_NETWORK_FILE_SYSTEMS = ("nfs", "nfs4", "cifs", "smb3", "9p", "fuse.sshfs")
+
+
+def store_checks(store: Store) -> list[Check]:
+    checks = [_space(store), _contents(store)]
+    if os.listdir(store.path("saved")):
+        size = format_size(disk.usage(store.path("saved")))
+        detail = f"{size} of your files that a restore replaced are in {store.path('saved')}."
+        checks.append(Check("saved files", "ok", detail))
+    return checks
+
+
+def _space(store: Store) -> Check:
+    if (kind := kind_of(store.folder)) in _NETWORK_FILE_SYSTEMS:
+        cure = "Point CACHESVC_DIR at a local disk: LMDB is not safe over a network."
+        return Check("store", "fault", f"{store.place} is on {kind}.", cure)
+    free = shutil.disk_usage(store.folder).free
+    detail = (
+        f"{store.place} holds {format_size(garbage.size(store))} of "
+        f"{format_size(store.max_size)}, and its disk has {format_size(free)} free."
+    )
+    if free >= min(_LOW_SPACE, store.max_size):
+        return Check("store", "ok", detail)
+    cure = "Free some space, or run `cachesvc gc --max-size SIZE` and lower `max_size`."
+    return Check("store", "warning" if free > 1 << 20 else "fault", detail, cure)
+
+
+def _contents(store: Store) -> Check:
+    def read_all(txn: Transaction) -> dict[str, entries.Entry | None]:
+        names = [key.removeprefix(entries.ENTRY) for key in txn.keys(entries.ENTRY)]
+        return {name: entries.get(txn, name) for name in names}
+
+    found = store.index.read(read_all)
+    sound: dict[str, bool] = {}
+    bad = [name for name, entry in found.items() if not (entry and _is_whole(store, entry, sound))]
+    if bad:
+        entries.remove(store, bad)
+    if bad or store.index.resets:
+        what = f"{len(bad)} of {len(found)} Entries were" if bad else "The index was"
+        cure = "They will be built again. If this recurs, check the disk."
+        return Check("entries", "warning", f"{what} damaged, and that is now removed.", cure)
+    return Check("entries", "ok", f"All {len(found)} match their checksums.")
+
+
+def _is_whole(store: Store, entry: entries.Entry, sound: dict[str, bool]) -> bool:
+    try:
+        outputs = entries.get_details(store, entry.details).outputs.values()
+    except Damaged:
+        return False
+    digests = {*entry.blobs, *(node.content for node in outputs if node.is_file)}
+    sound.update({digest: store.blobs.is_sound(digest) for digest in digests - sound.keys()})
+    return all(sound[digest] for digest in digests)

@@ -1,0 +1,124 @@
+"""The history of Builds, finished and running."""
+
+import contextlib
+import json
+import os
+from collections.abc import Iterator
+from itertools import islice
+from typing import Any, NamedTuple
+
+from cachesvc.result import Build, as_json, result_from_json
+from cachesvc.source.digest import encode, name_for
+from cachesvc.store import disk
+from cachesvc.store.index import Transaction
+from cachesvc.store.store import Store
+
+PREFIX = "build/"
+_TOTALS = "usage/history"
+_MAX_BUILDS = 5000
+_MAX_BYTES = 64 << 20
+_END_OF_TIME_US = 1 << 60
+
+
+class Record(NamedTuple):
+    """A Build, with what the store needs in order to say more about it."""
+
+    build: Build
+    entry: str | None = None  # its name
+    details: str | None = None  # a Blob
+    previous: dict[str, str] | None = None  # by path, the Digests that its artifacts replaced
+
+
+def add(txn: Transaction, record: Record, max_size: int) -> None:
+    """Keys sort newest first. The oldest Builds go once the history outgrows its share."""
+    build = record.build
+    age = _END_OF_TIME_US - int(build.started * 1e6)
+    data = _encode(record)
+    txn.put(f"{PREFIX}{age:016x}/{name_for(build.root)}/{build.build_id}", data)
+    count, size = txn.get_json(_TOTALS, (0, 0))
+    count, size = count + 1, size + len(data)
+    most_bytes = min(_MAX_BYTES, max_size // 20)
+    if count > _MAX_BUILDS or size > most_bytes:
+        count, size = _trim(txn, _MAX_BUILDS * 3 // 4, most_bytes * 3 // 4)
+    txn.put_json(_TOTALS, (count, size))
+
+
+def newest(store: Store, root: str | None, limit: int) -> list[Record]:
+    """Running Builds included. With no root, those of all projects; with limit 0, all."""
+    part = f"/{name_for(root)}/" if root else "/"
+    live = [record for record in _running(store) if root in (None, record.build.root)]
+    done = store.index.read(lambda txn: list(islice(records(txn, part), limit or None)))
+    return _merged(live, done)[: limit or None]
+
+
+def with_id(store: Store, prefix: str) -> list[Record]:
+    live = [record for record in _running(store) if record.build.build_id.startswith(prefix)]
+
+    def find(txn: Transaction) -> list[Record]:
+        keys = (key for key in txn.keys(PREFIX) if key.rpartition("/")[2].startswith(prefix))
+        return [_decode(data) for key in keys if (data := txn.get_json(key))]
+
+    return _merged(live, store.index.read(find))
+
+
+def records(txn: Transaction, key_part: str = "/") -> Iterator[Record]:
+    for key in txn.keys(PREFIX):
+        if key_part in key and (data := txn.get_json(key)):
+            yield _decode(data)
+
+
+@contextlib.contextmanager
+def job(store: Store, name: str, build: Build | None = None) -> Iterator[str]:
+    """A folder for work in progress, which shows `build` as running. Yields its path."""
+    lock, folder = store.lock(f"jobs-{name}"), store.path("jobs", name)
+    lock.acquire()
+    try:
+        os.makedirs(folder, exist_ok=True)
+        if build:
+            disk.write_whole(f"{folder}/build.json", _encode(Record(build)))
+        yield folder
+    finally:
+        disk.remove(folder)
+        lock.release(remove=True)
+
+
+def live_log_path(store: Store, build_id: str) -> str:
+    return store.path("jobs", build_id, "log")
+
+
+def _running(store: Store) -> list[Record]:
+    found = []
+    for name in os.listdir(store.path("jobs")):
+        if store.lock(f"jobs-{name}").is_taken():
+            path = store.path("jobs", name, "build.json")
+            with contextlib.suppress(OSError), open(path, "rb") as file:
+                found.append(_decode(json.load(file)))
+    return found
+
+
+def _merged(live: list[Record], done: list[Record]) -> list[Record]:
+    """A Build is recorded before its job ends, so reading in this order misses none."""
+    by_id = {record.build.build_id: record for record in (*live, *done)}
+    return sorted(by_id.values(), key=lambda record: -record.build.started)
+
+
+def _trim(txn: Transaction, most: int, most_bytes: int) -> tuple[int, int]:
+    keys = list(txn.keys(PREFIX))
+    count = size = 0
+    for key in keys:
+        more = len(txn.get(key) or b"")
+        if count and (count >= most or size + more > most_bytes):
+            break
+        count, size = count + 1, size + more
+    for key in keys[count:]:
+        txn.delete(key)
+    return count, size
+
+
+def _encode(record: Record) -> bytes:
+    return encode(as_json(record))
+
+
+def _decode(data: dict[str, Any]) -> Record:
+    build = Build(**{**data["build"], "result": result_from_json(data["build"]["result"])})
+    return Record(**{**data, "build": build})

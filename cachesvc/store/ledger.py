@@ -1,0 +1,59 @@
+"""What cachesvc has placed in a checkout.
+
+It is a file of its own, so that it outlives a damaged or cleared index: without it, restored
+outputs would pass for sources.
+"""
+
+import contextlib
+import json
+from typing import NamedTuple
+
+from cachesvc.source.digest import digest_of, encode, name_for
+from cachesvc.source.tree import Node
+from cachesvc.store import disk
+from cachesvc.store.locks import Lock
+from cachesvc.store.store import Store
+
+
+class Placed(NamedTuple):
+    owner: str  # the target or the command that made it
+    marks: list[str]  # what it may hold: two things while it is being replaced
+
+
+class Ledger(NamedTuple):
+    root: str
+    files: dict[str, Placed]
+    folders: list[str]  # made to hold outputs
+    temporaries: list[str]  # of a restore that is under way, or was killed
+    last: str  # the Entry restored last
+
+    def placed(self, path: str, node: Node) -> bool:
+        return path in self.files and mark(node) in self.files[path].marks
+
+
+def mark(node: Node) -> str:
+    return node.kind + node.content
+
+
+def lock(store: Store, root: str) -> Lock:
+    """Shared by scans and taken alone by a restore, so no scan sees half of one."""
+    return store.lock(f"checkouts-{name_for(root)}")
+
+
+def load(store: Store, root: str) -> Ledger:
+    return read(store.path("checkouts", name_for(root))) or Ledger(root, {}, [], [], "")
+
+
+def read(path: str) -> Ledger | None:
+    with contextlib.suppress(FileNotFoundError), open(path, "rb") as file:
+        checksum, _, data = file.read().partition(b"\n")
+        if checksum == digest_of(data).encode():
+            ledger = Ledger(**json.loads(data))
+            return ledger._replace(files={p: Placed(*each) for p, each in ledger.files.items()})
+    return None
+
+
+def save(store: Store, ledger: Ledger) -> None:
+    data = encode(ledger._asdict())
+    path = store.path("checkouts", name_for(ledger.root))
+    disk.write_whole(path, digest_of(data).encode() + b"\n" + data)

@@ -1,0 +1,108 @@
+"""What is known of files, remembered for as long as their Stamps stay the same."""
+
+import os
+import stat
+import time
+
+from cachesvc.source import git
+from cachesvc.source.digest import STAMP, is_settled, name_for, read_file, stamp_of
+from cachesvc.source.tree import (
+    FOLDER,
+    LINK,
+    Node,
+    decode_listing,
+    encode_listing,
+    file_node,
+)
+from cachesvc.store.index import Index
+
+PREFIX = "stamp/"
+_MAX_IN_MEMORY = 50_000
+
+
+class Stamps:
+    """Safe between threads: each remembered value is checked against a fresh Stamp."""
+
+    def __init__(self, index: Index) -> None:
+        self._index = index
+        self._nodes: dict[str, tuple[bytes, Node]] = {}
+        self._tracked: dict[str, tuple[bytes, git.Tracked]] = {}
+        self._unsaved: dict[str, bytes] = {}
+
+    def node(self, path: str) -> Node | None:
+        """What is at a path of the host, without following a last link."""
+        try:
+            status = os.lstat(path)
+            if stat.S_ISLNK(status.st_mode):
+                return Node(LINK, os.readlink(path))
+            return self.file(path, status) if stat.S_ISREG(status.st_mode) else Node(FOLDER, "")
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+
+    def file(self, path: str, status: os.stat_result) -> Node:
+        stamp = stamp_of(status)
+        known = self._nodes.get(path)
+        if known and known[0] == stamp:
+            return known[1]
+        if listing := self.recall("file", path, stamp):
+            node = decode_listing(listing)[""]
+        else:
+            moment = time.time_ns()
+            node = file_node(read_file(path), status.st_mode)
+            if not is_settled(stamp, moment):
+                return node
+            self.learn("file", path, stamp, encode_listing([("", node)]))
+        self._hold(path, stamp, node)
+        return node
+
+    def vouch(self, path: str, node: Node, mtime_ns: int) -> None:
+        """Remember a file that was just given this time, without waiting for it to settle.
+
+        No later write can bring back a time that was chosen to the nanosecond.
+        """
+        status = os.lstat(path)
+        if status.st_mtime_ns == mtime_ns and status.st_size == node.size:
+            self.learn("file", path, stamp_of(status), encode_listing([("", node)]))
+            self._hold(path, stamp_of(status), node)
+
+    def _hold(self, path: str, stamp: bytes, node: Node) -> None:
+        if len(self._nodes) >= _MAX_IN_MEMORY:
+            self._nodes = {}
+        self._nodes[path] = stamp, node
+
+    def tracked(self, repository: str) -> git.Tracked:
+        moment = time.time_ns()
+        try:
+            stamp = stamp_of(os.stat(git.index_path(repository)))
+        except OSError:
+            return git.Tracked(repository, b"")
+        known = self._tracked.get(repository)
+        if known and known[0] == stamp:
+            return known[1]
+        joined = self.recall("git", repository, stamp)
+        if joined is None:
+            joined = git.read_tracked(repository)
+            if not is_settled(stamp, moment):
+                return git.Tracked(repository, joined)
+            self.learn("git", repository, stamp, joined)
+        if len(self._tracked) >= 64:
+            self._tracked = {}
+        self._tracked[repository] = stamp, (tracked := git.Tracked(repository, joined))
+        return tracked
+
+    def recall(self, kind: str, path: str, stamp: bytes = b"") -> bytes | None:
+        record = self._index.get(_key(kind, path))
+        if record is None or (stamp and record[: STAMP.size] != stamp):
+            return None
+        return record[len(stamp) :]
+
+    def learn(self, kind: str, path: str, stamp: bytes, value: bytes) -> None:
+        self._unsaved[_key(kind, path)] = stamp + value
+
+    def save(self) -> None:
+        unsaved, self._unsaved = self._unsaved, {}
+        self._index.remember(dict(unsaved))
+
+
+def _key(kind: str, path: str) -> str:
+    return f"{PREFIX}{kind}/{name_for(path)}"
