@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from cachesvc.sandbox.trace import Trace
+
 WORKSPACE = "/workspace"
 HOME = "/home/build"
 SYSTEM_PATH = ("/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin", "/bin")
@@ -40,6 +42,7 @@ class Job(NamedTuple):
     hidden: tuple[str, ...]  # host paths that stay unseen even below a mount or /usr
     limits: Limits
     log_path: str  # standard output and error are appended here as they arrive
+    trace: bool = False
 
 
 class Outcome(NamedTuple):
@@ -50,3 +53,5 @@ class Outcome(NamedTuple):
     steps_passed: int
     enforced: tuple[str, ...]  # those of time, memory, cpu, processes and log that really held
     log_cut: bool
+    trace: Trace | None = None  # only if it is complete
+    untraced: str | None = None  # why not, if one was asked for

@@ -1,0 +1,1 @@
+"""The seccomp tracer, which runs inside the supervisor process."""
