@@ -10,15 +10,11 @@ from cachesvc.cli.views import builds
 from cachesvc.errors import CachesvcError, Problem
 from cachesvc.result import CANCELLED_EXIT, USAGE_EXIT, as_json, refusal
 
-_ENDINGS = [member for member in signal.Signals if member.name in ("SIGTERM", "SIGHUP")]
-
 
 def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
     as_data = arguments.wants_json(words)
-    for number in _ENDINGS:
-        if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
-            signal.signal(number, _interrupt)
+    _cancel_on_signals()
     try:
         answer = _answer(words)
         output.deliver(answer, as_data)
@@ -45,8 +41,14 @@ def _answer(words: list[str]) -> Answer:
     return Answer(as_json(result), builds.outcome(result), result.exit_status, complaint=True)
 
 
+def _cancel_on_signals() -> None:
+    signal.signal(signal.SIGTERM, _interrupt)
+    # nohup has SIGHUP ignored. Otherwise it goes by way of SIGTERM, which a server takes over.
+    if sys.platform != "win32" and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
+        signal.signal(signal.SIGHUP, lambda *_: signal.raise_signal(signal.SIGTERM))
+
+
 def _interrupt(_number: int, _frame: object) -> None:
     # A closing terminal sends SIGHUP twice, and the second must not cut the clean-up short.
-    for number in _ENDINGS:
-        signal.signal(number, lambda *_: None)
+    signal.signal(signal.SIGTERM, lambda *_: None)
     raise KeyboardInterrupt

@@ -13,7 +13,7 @@ from cachesvc.cli.progress import Progress
 from cachesvc.cli.views import builds
 from cachesvc.errors import CachesvcError
 from cachesvc.request import Request
-from cachesvc.result import Prewarmed, as_json
+from cachesvc.result import as_json
 
 if TYPE_CHECKING:
     from cachesvc.service import Service
@@ -72,12 +72,8 @@ def stats(options: Namespace) -> Answer:
 
 
 def prewarm(options: Namespace) -> Answer:
-    done: list[Prewarmed] = []
     with _service() as service, closing(Progress(with_log=not options.json)) as progress:
-        for each in service.prewarm(_request(options), options.ref, options.target, progress):
-            done.append(each)
-            if each.result.status == "cancelled":
-                break
+        done = list(service.prewarm(_request(options), options.ref, options.target, progress))
     failures = [each.result.exit_status for each in done if each.result.status != "success"]
     return Answer({"builds": as_json(done)}, builds.prewarmed(done), (failures or [0])[-1])
 

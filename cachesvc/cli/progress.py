@@ -12,7 +12,8 @@ if TYPE_CHECKING:
     from cachesvc.cli.terminal import StatusLine
 
 _LONGEST_LINE = 65536  # a longer one is shown in pieces
-_LASTING_STAGES = ("ref", "wait", "run")  # the others pass too quickly to deserve a line
+# The stages that keep a line of their own, with its opening. The others pass quickly.
+_OPENINGS = {"ref": "Pre-warming ", "wait": "", "run": "Running "}
 
 
 class Progress(Observer):
@@ -32,9 +33,10 @@ class Progress(Observer):
             from cachesvc.cli import terminal
 
             self._status = terminal.StatusLine(self._stream)
+        message = _OPENINGS.get(stage, "") + message
         if self._status:
             self._status.update(message)
-        if stage in _LASTING_STAGES:
+        if stage in _OPENINGS:
             self._write(f"cachesvc: {one_line(message)}\n")
 
     def output(self, data: bytes) -> None:

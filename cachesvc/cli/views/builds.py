@@ -21,11 +21,12 @@ _COLOURS = {
 
 
 def brief(result: Result) -> Page:
-    """A hit."""
+    """A hit. Its summary already names a lone artifact."""
     yield _headline(result)
-    shown = result.artifacts[:_HIT_ROWS]
-    yield Table("wrr", (), [(a.path, format_size(a.size), change(a.size_delta)) for a in shown])
-    yield from _more(result, result.artifact_count - len(shown), "artifact")
+    if result.artifact_count > 1:
+        shown = result.artifacts[:_HIT_ROWS]
+        yield Table("wrr", (), [(a.path, format_size(a.size), change(a.size_delta)) for a in shown])
+        yield from _more(result, result.artifact_count - len(shown), "artifact")
     yield from _notes(result)
 
 
