@@ -1,0 +1,64 @@
+"""Turns the paths in a log into the project's, following the build from folder to folder."""
+
+import functools
+import itertools
+import posixpath
+import re
+from collections.abc import Iterator
+
+from toolchains.records import Origin
+
+# Parallel sub-makes leave many folders open at once. The bound keeps each look-up constant.
+_MAX_OPEN_FOLDERS = 128
+
+
+class Places:
+    """The folders that a build is in, at one point of its log."""
+
+    def __init__(self, origin: Origin) -> None:
+        self._workspace = origin.workspace
+        self._directory = origin.directory
+        self._exists = functools.cache(origin.exists)
+        self._open: dict[str, int] = {}  # how often each was entered, the latest last
+        self._prefix = re.compile(
+            rf"(?:(?<![\w./-])|(?<=-[IL])){re.escape(origin.workspace)}(/|(?![\w.-]))"
+        )
+
+    def enter(self, folder: str) -> None:
+        if (inside := self._inside(self._directory, folder)) is not None:
+            self._open[inside] = self._open.pop(inside, 0) + 1
+
+    def leave(self, folder: str) -> None:
+        if (inside := self._inside(self._directory, folder)) in self._open:
+            self._open[inside] -= 1
+            if not self._open[inside]:
+                del self._open[inside]
+
+    def known(self, path: str) -> str | None:
+        """The file of the project that a path means, if there is one."""
+        return next(filter(self._exists, self._readings(path)), None)
+
+    def file(self, path: str) -> str:
+        """As `known`, else the likeliest path in the project, else the path as printed."""
+        return self.known(path) or next(self._readings(path), posixpath.normpath(path))
+
+    def plain(self, message: str) -> str:
+        return self._prefix.sub(lambda match: "" if match[1] else ".", message).strip()
+
+    def _readings(self, path: str) -> Iterator[str]:
+        folders = itertools.islice(reversed(self._open), _MAX_OPEN_FOLDERS)
+        for folder in itertools.chain(folders, [self._directory]):
+            if inside := self._inside(folder, path):
+                yield inside
+        # A tool may run in a build folder without saying so.
+        if path.startswith("../"):
+            below = posixpath.normpath(path).rpartition("../")[2]
+            if (inside := self._inside(self._directory, below)) and self._exists(inside):
+                yield inside
+
+    def _inside(self, folder: str, path: str) -> str | None:
+        whole = posixpath.normpath(posixpath.join(self._workspace, folder, path))
+        if whole == self._workspace:
+            return ""
+        prefix = f"{self._workspace}/"
+        return whole[len(prefix) :] if whole.startswith(prefix) else None
