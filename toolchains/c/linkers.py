@@ -27,8 +27,9 @@ class Linker:
 
     def read(self, line: str) -> bool:
         """Whether the line was a linker's."""
-        if place := _LLD_PLACE.match(line):
-            self._place_last(place[1] or place[2])
+        if line.startswith(">>> "):
+            if place := _LLD_PLACE.match(line):
+                self._place_last(place[1] or place[2] or "")
             return True
         speaker = _SPEAKER.match(line)
         text = line[speaker.end() :] if speaker else line
