@@ -1,0 +1,232 @@
+"""The tools: what each takes and gives, and the call to the service behind it."""
+
+import asyncio
+import logging
+import os
+from collections.abc import Awaitable, Callable, Mapping
+from typing import Any, NamedTuple
+
+from mcp import types
+
+from cachesvc import command as commands
+from cachesvc.errors import CachesvcError
+from cachesvc.mcp import logpage
+from cachesvc.mcp.builds import INTERNAL_ERROR, Builds, Progress
+from cachesvc.mcp.reply import json_size, reply
+from cachesvc.mcp.schema import Argument, checked, input_schema, output_schema
+from cachesvc.request import Request
+from cachesvc.result import ArtifactReport, Candidate, Description, Result, Stats, as_json, refusal
+from cachesvc.units import parse_duration
+
+WAIT_SECONDS = 45  # some clients give up on a call after 60
+_MAX_ROWS_SIZE = 5_500  # characters of one artifact's rows, which leaves room for the rest
+
+
+class Call(NamedTuple):
+    builds: Builds
+    progress: Progress
+
+
+class SizeReport(NamedTuple):
+    build_id: str
+    artifact_count: int
+    artifacts: tuple[ArtifactReport, ...]
+
+
+class Tool(NamedTuple):
+    name: str
+    description: str
+    handler: Callable[..., Awaitable[Any]]  # takes a Call, then the arguments by name
+    arguments: tuple[Argument, ...]
+    record: type
+    depth: int = 1  # of the output schema; clients pay for its every character in each session
+    read_only: bool = True
+
+    def definition(self) -> types.Tool:
+        return types.Tool(
+            name=self.name,
+            description=self.description,
+            input_schema=input_schema(self.arguments),
+            output_schema=output_schema(self.record, self.depth),
+            annotations=types.ToolAnnotations(
+                read_only_hint=self.read_only,
+                destructive_hint=False,
+                idempotent_hint=True,
+                open_world_hint=False,
+            ),
+        )
+
+    async def answer(self, call: Call, given: Mapping[str, Any]) -> types.CallToolResult:
+        try:
+            return reply(await self.handler(call, **checked(self.arguments, given)))
+        except CachesvcError as error:
+            problem = error.problem
+        except Exception:
+            logging.getLogger(__name__).exception("%s raised", self.name)
+            problem = INTERNAL_ERROR
+        return reply(refusal(problem) if self.record is Result else {"error": problem})
+
+
+async def _describe_workspace(call: Call, cwd: str | None) -> Description:
+    directory = _directory(call, cwd)
+    description = await asyncio.to_thread(call.builds.service.describe, directory)
+    return description._replace(
+        cwd=_from_root(call, description.root, description.cwd),
+        candidates=_callable(call, description.candidates, description.root, cwd),
+    )
+
+
+async def _compile(
+    call: Call,
+    command: str | None,
+    cwd: str | None,
+    environment: dict[str, str] | None,
+    target: str | None,
+    clean: bool | None,
+) -> Result:
+    request = Request(
+        _directory(call, cwd),
+        steps=commands.parse(command) if command else (),
+        target=target,
+        environment=environment or {},
+        clean=bool(clean),
+    )
+    result = await call.builds.run(request, call.progress)
+    if not result.candidates:
+        return result
+    project = await asyncio.to_thread(call.builds.service.describe, request.directory)
+    return result._replace(candidates=_callable(call, result.candidates, project.root, cwd))
+
+
+async def _get_build(call: Call, build_id: str | None, wait_seconds: float) -> Result:
+    return await call.builds.wait(build_id, wait_seconds, call.progress)
+
+
+async def _cancel_build(call: Call, build_id: str) -> Result:
+    return await call.builds.cancel(build_id)
+
+
+async def _read_log(
+    call: Call, build_id: str | None, contains: str | None, offset: int, limit: int
+) -> logpage.LogPage:
+    build = await call.builds.find(build_id)
+    log = await asyncio.to_thread(call.builds.service.log, build)
+    return await asyncio.to_thread(logpage.page, build, log, contains, offset, limit)
+
+
+async def _size_report(
+    call: Call, build_id: str | None, artifact: str | None, by: str, limit: int
+) -> SizeReport:
+    build = await call.builds.find(build_id)
+    while True:
+        reports = await asyncio.to_thread(call.builds.service.report_build, build, artifact, limit)
+        if limit == 1 or not reports or json_size(as_json(reports[0].rows)) <= _MAX_ROWS_SIZE:
+            break
+        limit //= 2  # the service folds the rest into one row, so they still add up
+    count = len(reports) if artifact else max(len(reports), build.result.artifact_count)
+    return SizeReport(build.build_id, count, tuple(reports))
+
+
+async def _cache_stats(call: Call, since: str | None) -> Stats:
+    try:
+        seconds = parse_duration(since) if since else None
+    except ValueError as error:
+        hint = "Leave `since` out for all time."
+        raise CachesvcError("bad_argument", f"{error}.", field="since", hint=hint) from error
+    stats = await asyncio.to_thread(call.builds.service.stats, seconds)
+    return stats._replace(days=stats.days[::-1])  # a cut list should lose the oldest
+
+
+def _directory(call: Call, cwd: str | None) -> str:
+    return os.path.join(call.builds.root, cwd) if cwd else call.builds.root
+
+
+def _callable(
+    call: Call, candidates: tuple[Candidate, ...], project: str, cwd: str | None
+) -> tuple[Candidate, ...]:
+    """The service names folders from the project's root, but `cwd` starts at the server's."""
+    return tuple(
+        each._replace(cwd=_from_root(call, project, each.cwd) if each.cwd else cwd)
+        for each in candidates
+    )
+
+
+def _from_root(call: Call, project: str, folder: str) -> str:
+    return os.path.relpath(os.path.join(project, folder), call.builds.root)
+
+
+_CWD = Argument("cwd", str)
+_BUILD_ID = Argument("build_id", str)
+
+TOOLS = (
+    Tool(
+        "describe_workspace",
+        "Show what compile would run: command, targets, tools, allowed commands. "
+        "Not needed before compile.",
+        _describe_workspace,
+        (_CWD,),
+        Description,
+    ),
+    Tool(
+        "compile",
+        "Build in a container, or restore the outputs from the cache. Gives errors and artifact "
+        "sizes. Not for running programs or polling a build.",
+        _compile,
+        (
+            Argument("command", str, "Default: detected. No shell; && chains steps"),
+            _CWD,
+            Argument("environment", dict),
+            Argument("target", str, "From cachesvc.toml"),
+            Argument("clean", bool, "Skip the cache"),
+        ),
+        Result,
+        depth=2,
+        read_only=False,
+    ),
+    Tool(
+        "get_build",
+        "Get a build's result, as from compile, waiting if it is running. Does not start one.",
+        _get_build,
+        (_BUILD_ID, Argument("wait_seconds", float, default=30, bounds=(0, WAIT_SECONDS))),
+        Result,
+    ),
+    Tool(
+        "cancel_build",
+        "End a running build and get its partial log. Not for finished builds.",
+        _cancel_build,
+        (_BUILD_ID._replace(required=True),),
+        Result,
+        read_only=False,
+    ),
+    Tool(
+        "read_log",
+        "Page or search a build's log. Not needed when compile's errors suffice.",
+        _read_log,
+        (
+            _BUILD_ID,
+            Argument("contains", str, "Plain text, any case"),
+            Argument("offset", int, "Lines to skip; negative: from the end", 0, (-(10**8), 10**8)),
+            Argument("limit", int, default=100, bounds=(1, 1000)),
+        ),
+        logpage.LogPage,
+    ),
+    Tool(
+        "size_report",
+        "Break a build's artifacts down by size, with dependencies. Not for failed builds.",
+        _size_report,
+        (
+            _BUILD_ID,
+            Argument("artifact", str, "Path; default: all"),
+            Argument("by", str, choices=("sections",)),
+            Argument("limit", int, "Rows", default=10, bounds=(1, 100)),
+        ),
+        SizeReport,
+    ),
+    Tool(
+        "cache_stats",
+        "Hit rate, time saved and disk use. Not for why one build missed: see its cache.reason.",
+        _cache_stats,
+        (Argument("since", str, "Such as 12h or 7d"),),
+        Stats,
+    ),
+)
