@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, BinaryIO
 
+from analyzers.ranges import Visit
+
 # Longer names are cut, so that a table of unterminated ones cannot cost quadratic time.
 _LONGEST_NAME = 4096
 
@@ -17,7 +19,8 @@ class Damage(Exception):
 class Binary:
     """An open file. It is not mapped, since a mapped file that shrinks kills its reader."""
 
-    def __init__(self, file: BinaryIO) -> None:
+    def __init__(self, file: BinaryIO, visit: Visit | None = None) -> None:
+        self.visit = visit
         self._file = file
         self.size = os.fstat(file.fileno()).st_size
         self.damaged: str | None = None

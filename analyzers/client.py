@@ -7,7 +7,7 @@ import json
 import os
 import sys
 import threading
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from analyzers.report import Report, from_json
 
@@ -49,9 +49,16 @@ class Analyzer:
 
     def analyze(self, path: str) -> Report:
         """Return the Report of a file, or raise AnalysisFailed."""
+        return from_json(self._call("report", path))
+
+    def fingerprints(self, path: str) -> dict[str, str]:
+        """Return a hash for each row of the file's Report, or raise AnalysisFailed."""
+        return dict(self._call("fingerprints", path))
+
+    def _call(self, task: str, path: str) -> Any:
         with self._turn:
             try:
-                return self._ask(os.path.abspath(path))
+                return self._ask(task, os.path.abspath(path))
             except (AnalysisFailed, OSError) as error:
                 self.close()
                 raise AnalysisFailed(f"cannot analyze {path}: {error}") from error
@@ -82,7 +89,7 @@ class Analyzer:
         with self._turn, contextlib.suppress(BrokenPipeError), worker:
             pass
 
-    def _ask(self, path: str) -> Report:
+    def _ask(self, task: str, path: str) -> Any:
         worker = self._running(preload=False)
         assert worker.stdin is not None and worker.stdout is not None
         overdue = threading.Event()
@@ -94,7 +101,7 @@ class Analyzer:
         timer = threading.Timer(self._timeout, give_up)
         timer.start()
         try:
-            worker.stdin.write(json.dumps({"path": path}).encode() + b"\n")
+            worker.stdin.write(json.dumps({"task": task, "path": path}).encode() + b"\n")
             worker.stdin.flush()
             line = worker.stdout.readline()
         except BrokenPipeError:
@@ -108,7 +115,7 @@ class Analyzer:
         answer = json.loads(line)
         if "error" in answer:
             raise AnalysisFailed(answer["error"])
-        return from_json(answer["report"])
+        return answer["result"]
 
 
 def _spawn(timeout: float, memory_limit: int, preload: bool) -> Popen[bytes]:

@@ -96,7 +96,9 @@ def read(binary: Binary) -> Report:
             dynamic = _dynamic(binary, header, segments)
             needed, paths = _names(binary, segments, dynamic)
         kind = _kind(header, segments, dict(dynamic))
-    rows = charge(binary.size, claims if sections else claims + _segment_claims(segments))
+    rows = charge(
+        binary.size, claims if sections else claims + _segment_claims(segments), binary.visit
+    )
     return Report(
         format="elf",
         kind=kind,

@@ -2,11 +2,17 @@
 
 import os
 import stat
+from collections import defaultdict
 from collections.abc import Callable
+
+from blake3 import blake3
 
 from analyzers import ar, elf, magic, pe
 from analyzers.binary import Binary, Damage
+from analyzers.ranges import Visit
 from analyzers.report import Report, plain
+
+_CHUNK = 1 << 20
 
 
 def _script(binary: Binary) -> Report:
@@ -22,13 +28,27 @@ _FORMATS: tuple[tuple[str, Callable[[bytes], bool], Callable[[Binary], Report]],
 )
 
 
-def analyze(path: str) -> Report:
+def fingerprints(path: str) -> dict[str, str]:
+    """A hash of the bytes of each row, by which two files can be compared section by section."""
+    hashers: defaultdict[str, blake3] = defaultdict(blake3)
+    with open(path, "rb") as file:
+
+        def visit(name: str, start: int, stop: int) -> None:
+            file.seek(start)
+            for at in range(start, stop, _CHUNK):
+                hashers[name].update(file.read(min(_CHUNK, stop - at)))
+
+        analyze(path, visit)
+    return {name: hasher.hexdigest() for name, hasher in hashers.items()}
+
+
+def analyze(path: str, visit: Visit | None = None) -> Report:
     """Analyze a file in this process, with no limits. Other packages use client.Analyzer."""
     if not stat.S_ISREG(os.stat(path).st_mode):  # opening a named pipe would block
         raise OSError("it is not a regular file")
     with open(path, "rb") as file:
         head = file.read(magic.HEAD)
-        binary = Binary(file)
+        binary = Binary(file, visit)
         for name, matches, read in _FORMATS:
             if matches(head):
                 try:

@@ -78,7 +78,7 @@ def read_object(binary: Binary) -> Report:
 
 
 def _report(binary: Binary, header: _Header, form: str, kind: str, claims: list[Claim]) -> Report:
-    rows = charge(binary.size, claims)
+    rows = charge(binary.size, claims, binary.visit)
     arch = COFF_MACHINES.get(header.machine, f"machine_{header.machine}")
     memory_size = sum(row.memory_size for row in rows)
     return Report(form, kind, arch, binary.size, memory_size, binary.damaged, (), rows)

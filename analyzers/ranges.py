@@ -2,7 +2,7 @@
 
 import heapq
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -20,14 +20,17 @@ class Claim(NamedTuple):
     memory_size: int = 0
 
 
-def charge(size: int, claims: Sequence[Claim]) -> tuple[Row, ...]:
+Visit = Callable[[str, int, int], None]  # hears of each name, start and end, in file order
+
+
+def charge(size: int, claims: Sequence[Claim], visit: Visit | None = None) -> tuple[Row, ...]:
     """Return rows that add up to `size`, largest first, one for each name.
 
     Where claims overlap the earlier one wins, so a finer view goes in front of a coarser one.
     """
     end = max((claim.offset + claim.size for claim in claims if claim.size), default=0)
     rest = [Claim("[padding]", 0, end), Claim("[appended data]", 0, size)]
-    sizes = _sweep(size, [*claims, *rest])
+    sizes = _sweep(size, [*claims, *rest], visit)
     memory = Counter[str]()
     for claim in claims:
         memory[claim.name] += claim.memory_size
@@ -35,7 +38,7 @@ def charge(size: int, claims: Sequence[Claim]) -> tuple[Row, ...]:
     return tuple(sorted(rows, key=lambda row: (-row.size, -row.memory_size, row.name)))
 
 
-def _sweep(size: int, claims: Sequence[Claim]) -> Counter[str]:
+def _sweep(size: int, claims: Sequence[Claim], visit: Visit | None) -> Counter[str]:
     edges = {min(edge, size) for c in claims for edge in (c.offset, c.offset + c.size)}
     waiting = sorted(range(len(claims)), key=lambda rank: -claims[rank].offset)
     begun: list[int] = []
@@ -46,4 +49,6 @@ def _sweep(size: int, claims: Sequence[Claim]) -> Counter[str]:
         while claims[begun[0]].offset + claims[begun[0]].size <= start:
             heapq.heappop(begun)
         sizes[claims[begun[0]].name] += stop - start
+        if visit:
+            visit(claims[begun[0]].name, start, stop)
     return sizes

@@ -1,7 +1,8 @@
 """The process that parses files for an Analyzer.
 
-Each line in is `{"path": ...}`, and each line out `{"report": ...}` or `{"error": ...}`.
-The worker ends when its input does, which is also how it learns of its parent's death.
+Each line in is `{"task": ..., "path": ...}`, and each line out `{"result": ...}` or
+`{"error": ...}`. The worker ends when its input does, which is how it learns of its parent's
+death.
 """
 
 import json
@@ -12,7 +13,7 @@ import sys
 from typing import Any
 
 from analyzers import lief_parser
-from analyzers.formats import analyze
+from analyzers.formats import analyze, fingerprints
 from analyzers.report import to_json
 
 
@@ -25,13 +26,13 @@ def serve(timeout: float, memory_limit: int, preload: bool) -> None:
     for line in sys.stdin.buffer:
         # The client enforces the timeout; the alarm ends a stuck worker whose client has died.
         _set_alarm(math.ceil(timeout) + 1)
-        print(json.dumps(_answer(json.loads(line)["path"])), file=answers, flush=True)
+        print(json.dumps(_answer(**json.loads(line))), file=answers, flush=True)
         _set_alarm(0)
 
 
-def _answer(path: str) -> dict[str, Any]:
+def _answer(task: str, path: str) -> dict[str, Any]:
     try:
-        return {"report": to_json(analyze(path))}
+        return {"result": to_json(analyze(path)) if task == "report" else fingerprints(path)}
     except MemoryError:
         return {"error": "it needs more memory than the worker may use"}
     except OSError as error:

@@ -21,6 +21,7 @@ class Request(NamedTuple):
     timeout: float | None = None
     clean: bool = False
     restore: bool = True
+    dry_run: bool = False
 
 
 class Observer:

@@ -77,6 +77,19 @@ class Result(NamedTuple):
         return USAGE_EXIT if self.exit_code is None else self.exit_code
 
 
+class Difference(NamedTuple):
+    """An output that a clean build does not give as it is cached."""
+
+    path: str
+    change: str  # content, mode, only_cached or only_rebuilt
+    sections: tuple[str, ...]  # of a binary, those that differ
+
+
+class Verification(NamedTuple):
+    result: Result
+    differences: tuple[Difference, ...]
+
+
 class Build(NamedTuple):
     """A request and its outcome, as the history keeps it."""
 
@@ -163,6 +176,11 @@ class Tally(NamedTuple):
     build_ms: int
 
 
+class Count(NamedTuple):
+    name: str
+    misses: int
+
+
 class Stats(NamedTuple):
     hits: int
     misses: int
@@ -175,6 +193,8 @@ class Stats(NamedTuple):
     store: str
     projects: tuple[Tally, ...]  # busiest first
     days: tuple[Tally, ...]  # oldest first; days without a request are left out
+    reasons: tuple[Count, ...] = ()  # commonest first
+    files: tuple[Count, ...] = ()  # those whose changes caused most misses
 
 
 class Prewarmed(NamedTuple):

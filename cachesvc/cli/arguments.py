@@ -54,6 +54,13 @@ def _duration(text: str) -> float:
     return seconds
 
 
+def _size(text: str) -> int:
+    try:
+        return units.parse_size(text)
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(str(error)) from error
+
+
 def _variable(text: str) -> tuple[str, str | None]:
     name, equals, value = text.partition("=")
     if not name:
@@ -71,8 +78,9 @@ _ACTION = (
     _flag("--toolchain", "gcc, clang, mingw-x86_64, ...", metavar="NAME"),
     _flag("--sandbox", "bubblewrap, or none to build without a container", metavar="KIND"),
     _flag("--timeout", "stop a build after this long", metavar="SECONDS", type=_duration),
-    _switch("--clean", "skip the look-up and build from empty"),
 )
+_CLEAN = _switch("--clean", "skip the look-up, warm workspaces and compiler caches")
+_TARGET = _flag("-t --target", "a target of cachesvc.toml")
 
 COMMANDS = {
     "build": Command(
@@ -80,11 +88,19 @@ COMMANDS = {
         "build the project, or restore its outputs from the cache",
         (
             _DIRECTORY,
-            _flag("-t --target", "a target of cachesvc.toml"),
+            _TARGET,
             *_ACTION,
+            _CLEAN,
+            _switch("--dry-run", "say whether it would be a hit, and why not"),
             _switch("--no-restore", "leave the checkout as it is"),
             _JSON,
         ),
+        takes_steps=True,
+    ),
+    "verify": Command(
+        commands.verify,
+        "build from empty, and compare with what is cached",
+        (_DIRECTORY, _TARGET, *_ACTION, _JSON),
         takes_steps=True,
     ),
     "show": Command(commands.show, "show the result of a build", (_BUILD, _DIRECTORY, _JSON)),
@@ -119,9 +135,20 @@ COMMANDS = {
             _repeated("--ref", "GIT-REF", "build this ref instead of the checkout"),
             _repeated("-t --target", "TARGET", "a target of cachesvc.toml"),
             *_ACTION,
+            _CLEAN,
             _JSON,
         ),
         takes_steps=True,
+    ),
+    "gc": Command(
+        commands.gc,
+        "evict what was used least recently, down to the size cap",
+        (_flag("--max-size", "such as 2GiB, for this once", metavar="SIZE", type=_size), _JSON),
+    ),
+    "evict": Command(
+        commands.evict,
+        "remove the cache entry that a build made or used",
+        (_flag("build", "an id or its start", metavar="BUILD"), _JSON),
     ),
     "clear": Command(commands.clear, "empty the cache", (_JSON,)),
     "doctor": Command(commands.doctor, "check that this machine can run builds", (_JSON,)),

@@ -5,6 +5,7 @@ Views that a hit does not need are imported by the command that uses them.
 
 import os
 from argparse import Namespace
+from collections.abc import Callable
 from contextlib import closing
 from typing import TYPE_CHECKING
 
@@ -13,20 +14,36 @@ from cachesvc.cli.progress import Progress
 from cachesvc.cli.views import builds
 from cachesvc.errors import CachesvcError
 from cachesvc.request import Request
-from cachesvc.result import as_json
+from cachesvc.result import Freed, as_json
 
 if TYPE_CHECKING:
     from cachesvc.service import Service
 
+_REFUSALS = ("error", "need_input")
+
 
 def build(options: Namespace) -> Answer:
-    request = _request(options)._replace(target=options.target, restore=not options.no_restore)
+    request = _request(options)._replace(
+        target=options.target,
+        restore=not options.no_restore,
+        clean=options.clean,
+        dry_run=options.dry_run,
+    )
     with _service() as service, closing(Progress(with_log=not options.json)) as progress:
         result = service.build(request, progress)
     hit = result.status == "success" and result.cache.outcome == "hit"
     page = builds.brief(result) if hit else builds.outcome(result, with_log=not progress.logged)
-    refused = result.status in ("error", "need_input")
+    refused = result.status in _REFUSALS
     return Answer(as_json(result), page, result.exit_status, complaint=refused, light=hit)
+
+
+def verify(options: Namespace) -> Answer:
+    request = _request(options)._replace(target=options.target)
+    with _service() as service, closing(Progress(with_log=not options.json)) as progress:
+        result, differences = service.verify(request, progress)
+    page = builds.verification(result, differences, with_log=not progress.logged)
+    data = as_json(result) | {"differences": as_json(differences)}
+    return Answer(data, page, result.exit_status, complaint=result.status in _REFUSALS)
 
 
 def show(options: Namespace) -> Answer:
@@ -72,17 +89,30 @@ def stats(options: Namespace) -> Answer:
 
 
 def prewarm(options: Namespace) -> Answer:
+    request = _request(options)._replace(clean=options.clean)
     with _service() as service, closing(Progress(with_log=not options.json)) as progress:
-        done = list(service.prewarm(_request(options), options.ref, options.target, progress))
+        done = list(service.prewarm(request, options.ref, options.target, progress))
     failures = [each.result.exit_status for each in done if each.result.status != "success"]
     return Answer({"builds": as_json(done)}, builds.prewarmed(done), (failures or [0])[-1])
 
 
+def gc(options: Namespace) -> Answer:
+    return _freeing(lambda service: service.gc(options.max_size))
+
+
+def evict(options: Namespace) -> Answer:
+    return _freeing(lambda service: service.evict(options.build))
+
+
 def clear(_options: Namespace) -> Answer:
+    return _freeing(lambda service: service.clear())
+
+
+def _freeing(operation: "Callable[[Service], Freed]") -> Answer:
     from cachesvc.cli.views import store
 
     with _service() as service:
-        freed = service.clear()
+        freed = operation(service)
     return Answer(as_json(freed), store.freed(freed))
 
 
@@ -130,5 +160,4 @@ def _request(options: Namespace) -> Request:
         toolchain=options.toolchain,
         sandbox=options.sandbox,
         timeout=options.timeout,
-        clean=options.clean,
     )

@@ -1,10 +1,11 @@
 """The way of a request, from its arguments to its Result."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from typing import TypeVar
 
 from cachesvc.errors import CachesvcError
-from cachesvc.pipeline import analyze, record, resolve
+from cachesvc.pipeline import analyze, record, repeats, resolve, unseen, wording
 from cachesvc.pipeline.context import Call, Cancelled, Context, Plan, SourceChanged
 from cachesvc.pipeline.lookup import Miss, look_up
 from cachesvc.pipeline.restore import restore
@@ -14,19 +15,29 @@ from cachesvc.store import entries, garbage, history
 from cachesvc.store.blobs import Damaged
 from cachesvc.store.entries import Product
 
+T = TypeVar("T")
+
 _ATTEMPTS = 5
 _MOST_CHANGED = 50
 
 
 def answer(context: Context, call: Call) -> Result:
-    """resolve -> scan -> look up -> (miss: stage -> run -> collect -> store) -> deliver"""
+    return with_steady_sources(context, call, _predict if call.request.dry_run else _answer)
+
+
+def _answer(context: Context, call: Call, plan: Plan) -> Result:
+    """look up -> (miss: stage -> run -> collect -> store) -> analyze -> restore -> record"""
+    found = Miss("clean") if call.request.clean else _try_cache(context, call, plan)
+    return found if isinstance(found, Result) else _build(context, call, plan, found)
+
+
+def with_steady_sources(
+    context: Context, call: Call, work: Callable[[Context, Call, Plan], T]
+) -> T:
+    """resolve -> scan -> `work`, and all of it again if a source changes before it is copied."""
     for _ in range(_ATTEMPTS):
-        plan = plan_for(context, call)
-        found = Miss("clean") if call.request.clean else _try_cache(context, call, plan)
-        if isinstance(found, Result):
-            return found
         try:
-            return _build(context, call, plan, found)
+            return work(context, call, _plan(context, call))
         except SourceChanged as error:
             restless = str(error)
     raise CachesvcError(
@@ -36,7 +47,15 @@ def answer(context: Context, call: Call) -> Result:
     )
 
 
-def plan_for(context: Context, call: Call) -> Plan:
+def look_up_whole(context: Context, plan: Plan) -> Product | Miss:
+    """A look-up that also reads every output, as a restore would."""
+    found = look_up(context, plan)
+    if isinstance(found, Product) and not all(map(context.store.blobs.is_sound, found.blobs())):
+        return Miss("damaged")
+    return found
+
+
+def _plan(context: Context, call: Call) -> Plan:
     project = resolve.find_project(context, call.request.directory)
     if call.origin:
         project = project._replace(identity=call.origin.identity)
@@ -45,11 +64,26 @@ def plan_for(context: Context, call: Call) -> Plan:
     return resolve.make_plan(context, call.request, project, tree, mounts)
 
 
+def _predict(context: Context, call: Call, plan: Plan) -> Result:
+    found = Miss("clean") if call.request.clean else look_up_whole(context, plan)
+    if isinstance(found, Miss):
+        cache, summary = _verdict(plan, found), f"Would build ({wording.cause(*found)})."
+    else:
+        cache, summary = Cache("hit", key=plan.key, tier="local"), "Would come from the cache."
+    return Result("success", summary, None, 0, call.elapsed_ms(), cache, notes=plan.notes)
+
+
+def _verdict(plan: Plan, miss: Miss) -> Cache:
+    outcome = "bypass" if miss.reason == "clean" else "miss"
+    return Cache(outcome, miss.reason, miss.changed[:_MOST_CHANGED], plan.key)
+
+
 def _try_cache(context: Context, call: Call, plan: Plan) -> Result | Miss:
     found = look_up(context, plan)
     if isinstance(found, Miss):
         return found
     try:
+        context.store.blobs.require(found.blobs())
         hit = Result("success", "", cache=Cache("hit", key=plan.key, tier="local"))
         return _deliver(context, call, plan, found, hit)
     except Damaged:
@@ -60,18 +94,15 @@ def _try_cache(context: Context, call: Call, plan: Plan) -> Result | Miss:
 def _build(context: Context, call: Call, plan: Plan, miss: Miss) -> Result:
     from cachesvc.pipeline.miss import build  # a hit does not pay for loading the sandbox
 
-    store = context.store
-    outcome = "bypass" if call.request.clean else "miss"
-    cache = Cache(outcome, miss.reason, miss.changed[:_MOST_CHANGED], plan.key)
+    store, cache = context.store, _verdict(plan, miss)
     garbage.reclaim(store)
     with (
         history.job(store, call.build_id, record.running(call, plan, cache)),
         _turn(context, call, plan),
         contextlib.ExitStack() as stack,
     ):
-        # An equal request may have built it since the first look.
-        if not call.request.clean and isinstance(found := _try_cache(context, call, plan), Result):
-            return found
+        if not call.request.clean and (shared := _finished_meanwhile(context, call, plan)):
+            return shared
         writers = store.writers()
         stack.callback(writers.release)
         built = build(context, call, plan, history.live_log_path(store, call.build_id), writers)
@@ -85,11 +116,31 @@ def _build(context: Context, call: Call, plan: Plan, miss: Miss) -> Result:
         return _deliver(context, call, plan, built.product, result)
 
 
+def _finished_meanwhile(context: Context, call: Call, plan: Plan) -> Result | None:
+    """The outcome of an equal request that ended after the first look-up."""
+    if any(entries.listed(context.store, entries.by_key(plan.key)).values()):
+        found = _try_cache(context, call, plan)
+        if isinstance(found, Result):
+            return found
+    failure = repeats.earlier(context, plan)
+    if failure and failure.finished > call.started:
+        for first in history.with_id(context.store, failure.build_id):
+            return record.shared_failure(context, call, plan, first.build)
+    return None
+
+
 def _deliver(context: Context, call: Call, plan: Plan, product: Product, result: Result) -> Result:
     """analyze -> restore -> record: the same for a hit and a miss."""
     reports = analyze.analyze(context, product.details.outputs)
     placed = restore(context, plan, product) if call.request.restore else []
-    notes = (*placed, *result.notes, *product.details.notes, *analyze.notes(reports), *plan.notes)
+    notes = (
+        *placed,
+        *result.notes,
+        *unseen.in_checkout(context, plan, product.details.sought),
+        *product.details.notes,
+        *analyze.notes(reports),
+        *plan.notes,
+    )
     return record.success(context, call, plan, product, reports, result._replace(notes=notes))
 
 

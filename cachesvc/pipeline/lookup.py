@@ -1,12 +1,19 @@
-"""Look up: find an Entry whose Observations hold, or say why there is none."""
+"""Look up: find an Entry whose Observations hold, or say why there is none.
 
-from typing import NamedTuple
+The comparison that rejects the nearest Entry is also the reason for the miss.
+"""
+
+import contextlib
+import os
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 from cachesvc.pipeline import observe
 from cachesvc.pipeline.context import Context, Plan
+from cachesvc.source.tree import changes
 from cachesvc.store import entries
 from cachesvc.store.blobs import Damaged
-from cachesvc.store.entries import Product
+from cachesvc.store.entries import Entry, Product
 
 
 class Miss(NamedTuple):
@@ -14,13 +21,118 @@ class Miss(NamedTuple):
     changed: tuple[str, ...] = ()
 
 
+class _Difference(NamedTuple):
+    entry: Entry
+    inside: list[str] | None  # questions; None for an untraced Entry of another Tree
+    outside: list[str]
+
+    @property
+    def distance(self) -> int:
+        return (1 if self.inside is None else len(self.inside)) + len(self.outside)
+
+
 def look_up(context: Context, plan: Plan) -> Product | Miss:
-    witness = observe.Witness(context, plan)
-    for entry in filter(None, entries.listed(context.store, entries.by_key(plan.key)).values()):
-        try:
-            if not witness.changed_outside(observe.get(context, entry.outside)):
-                return Product(entry, entries.get_details(context.store, entry.details))
-        except Damaged:
-            entries.remove(context.store, [entry.name])
-            return Miss("damaged")
-    return Miss("new")
+    store, witness = context.store, observe.Witness(context, plan)
+    action, project = plan.action_digest, plan.project.identity
+    # First the Entries of this very Tree, then recent ones of the Action: this project's, and
+    # those of any other, which may be a clone of it.
+    lists = entries.by_key(plan.key), entries.by_action(action, project), entries.by_action(action)
+    tried: set[str] = set()
+    rejected: list[_Difference] = []
+    lost = None
+    for stage, list_key in enumerate(lists):
+        for name, entry in entries.listed(store, list_key).items():
+            if name in tried:
+                continue
+            tried.add(name)
+            try:
+                if entry is None:
+                    if store.index.has(entries.ENTRY + name):
+                        raise Damaged(name)
+                    lost = lost or ("evicted" if stage == 0 else None)
+                    continue
+                difference = _compare(context, plan, witness, entry, same_tree=stage == 0)
+                if not difference.distance:
+                    return entries.product_of(store, entry)
+                if stage < 2:
+                    rejected.append(difference)
+            except Damaged:
+                entries.remove(store, [name])
+                lost = "damaged" if stage == 0 else lost
+    nearest = min(rejected, key=lambda each: each.distance, default=None)
+    if lost and not (nearest and nearest.inside == []):
+        return Miss(lost)
+    if nearest:
+        return _explained(context, plan, nearest)
+    return Miss("damaged") if store.index.was_reset() else _other_action(context, plan)
+
+
+def _compare(
+    context: Context, plan: Plan, witness: observe.Witness, entry: Entry, *, same_tree: bool
+) -> _Difference:
+    inside: list[str] | None = []
+    if not same_tree and entry.key != plan.key:
+        inside = (
+            witness.changed_inside(observe.get(context, entry.inside)) if entry.traced else None
+        )
+    outside = witness.changed_outside(observe.get(context, entry.outside))
+    return _Difference(entry, inside, outside)
+
+
+def _explained(context: Context, plan: Plan, nearest: _Difference) -> Miss:
+    outside = sorted({question[1:] for question in nearest.outside})
+    if nearest.inside == []:
+        return Miss("outside_changed", tuple(outside))
+    paths = {question[1:] or "." for question in nearest.inside or ()}
+    folders = {path for path in paths if plan.tree.folder(path.removesuffix("."))}
+    if folders or nearest.inside is None:
+        # Name the files that came or went, not the folder that was listed.
+        with contextlib.suppress(Damaged):
+            found = changes(nearest.entry.tree, plan.tree, entries.listing_loader(context.store))
+            named = {
+                path
+                for path, old, new in found
+                if nearest.inside is None
+                or (None in (old, new) and (os.path.dirname(path) or ".") in folders)
+            }
+            paths = (paths | named) - {os.path.dirname(path) or "." for path in named}
+    return Miss("input_changed", (*sorted(paths), *outside))
+
+
+def _other_action(context: Context, plan: Plan) -> Miss:
+    """This Action is new to the project, so compare it with the one that ran last."""
+    recent = entries.listed(context.store, entries.by_project(plan.project.identity))
+    entry = next(filter(None, recent.values()), None)
+    old: dict[str, Any] | None = entry and context.store.index.get_json(
+        entries.ACTION + entry.action
+    )
+    if not old:
+        return Miss("evicted" if recent else "new")
+    new = plan.action
+    old_words = [word for step in old["steps"] for word in step]
+    new_words = [word for step in new.steps for word in step]
+    if old_words != new_words:
+        before, after = set(old_words), set(new_words)
+        words = [w for w in new_words if w not in before] or [
+            w for w in old_words if w not in after
+        ]
+        return Miss("command_changed", tuple(words or new_words))
+    variables = _differing(old["environment"], new.environment)
+    if named := tuple(name for name in variables if name != "PATH"):
+        return Miss("environment_changed", named)
+    if tools := _differing(old["tools"], {name: list(tool) for name, tool in new.tools.items()}):
+        return Miss("toolchain_changed", tools)
+    others = {
+        "mounts": list(new.mounts) != old["mounts"],
+        "outputs": list(new.outputs) != old["outputs"],
+        "sandbox": new.sandbox != old["sandbox"],
+        "folder": new.directory != old["directory"],
+        "parallelism": new.detected != old["detected"],
+        "PATH": bool(variables),
+    }
+    settings = tuple(name for name, differs in others.items() if differs)
+    return Miss("settings_changed", settings) if settings else Miss("new")
+
+
+def _differing(old: Mapping[str, object], new: Mapping[str, object]) -> tuple[str, ...]:
+    return tuple(sorted(name for name in {*old, *new} if old.get(name) != new.get(name)))

@@ -4,18 +4,27 @@ An Observation is a question, one letter and a path, with the answer that the bu
 code answers when an Entry is made and when it is checked, so the two cannot disagree.
 """
 
+import contextlib
 import json
 import os
 import stat
+import time
+from collections.abc import Iterable, Iterator
 
 from blake3 import blake3
 
 from cachesvc.pipeline.context import Context, Plan
-from cachesvc.source.digest import encode, stamp_of
+from cachesvc.sandbox.view import SYSTEM_PATHS
+from cachesvc.source.digest import digest_of, encode, is_settled, stamp_of
+from cachesvc.source.tree import FOLDER, LINK, Folder
 
 Observations = dict[str, str]
 
+SHAPE = "s"  # kind, size and mode, or a link's target
+CONTENT = "c"  # the shape, and a file's bytes or a folder's names
+WHOLE = "t"  # a folder of the Tree, with all that is below it
 STAMPS = "w"  # the Stamps of everything at and below a path of the host
+CPU = "pthe CPU model"
 ABSENT = "absent"
 
 _PACKAGE_DATABASES = (
@@ -25,29 +34,87 @@ _PACKAGE_DATABASES = (
     "/var/lib/pacman/local",
     "/lib/apk/db/installed",
 )
+_CPU_FIELDS = (
+    *(b"vendor_id", b"cpu family", b"model", b"stepping", b"cache size", b"flags"),
+    *(b"CPU ", b"Features"),
+)
 
 
 class Witness:
-    """Answers questions about the host as it is now. It remembers them for one request."""
+    """Answers questions about the Tree and the host as they are now, each only once."""
 
     def __init__(self, context: Context, plan: Plan) -> None:
         self._context = context
         self._plan = plan
+        self._inside: Observations = {}
         self._outside: Observations = {}
+        # The container shows what these lead to, even if they are links on the host.
+        self._mount_points = {*plan.action.mounts, *SYSTEM_PATHS}
+
+    def inside(self, question: str) -> str:
+        answer = self._inside.get(question)
+        if answer is None:
+            answer = self._inside[question] = _in_tree(self._plan.tree, question[0], question[1:])
+        return answer
 
     def outside(self, question: str) -> str:
         answer = self._outside.get(question)
         if answer is None:
-            answer = self._outside[question] = _stamps_below(question[1:], self._context.hidden)
+            answer = self._outside[question] = self._on_host(question[0], question[1:])
         return answer
+
+    def changed_inside(self, observations: Observations) -> list[str]:
+        return [ask for ask, answer in observations.items() if self.inside(ask) != answer]
+
+    def changed_outside(self, observations: Observations) -> list[str]:
+        return [ask for ask, answer in observations.items() if self.outside(ask) != answer]
 
     def untraced(self) -> Observations:
         """What stands for the host when nobody knows which of its files the build read."""
         paths = (*self._plan.action.mounts, "/usr/local", *_PACKAGE_DATABASES)
-        return {STAMPS + path: self.outside(STAMPS + path) for path in paths}
+        questions = (CPU, *(STAMPS + path for path in paths))
+        return {question: self.outside(question) for question in questions}
 
-    def changed_outside(self, observations: Observations) -> list[str]:
-        return [q[1:] for q, answer in observations.items() if self.outside(q) != answer]
+    def status(self, path: str) -> os.stat_result:
+        return os.stat(path, follow_symlinks=path in self._mount_points)
+
+    def _on_host(self, kind: str, path: str) -> str:
+        if kind == STAMPS:
+            return _stamps_below(path, self._context.hidden)
+        if kind == CPU[0]:
+            return _cpu_model()
+        try:
+            status = self.status(path)
+            mode = status.st_mode
+            if stat.S_ISLNK(mode):
+                return "link " + os.readlink(path)
+            # The build may be another user than the caller, so every read and execute bit counts.
+            shape = f"{mode & 0o170555:o} {status.st_size if stat.S_ISREG(mode) else ''}"
+            if kind == SHAPE:
+                return shape
+            if stat.S_ISDIR(mode):
+                return shape + self._host_names(path, status)
+            if stat.S_ISREG(mode):
+                real = os.path.realpath(path) if path in self._mount_points else path
+                return f"{shape} {self._context.stamps.file(real, status).content}"
+            return shape
+        except (FileNotFoundError, NotADirectoryError):
+            return ABSENT
+        except OSError as error:
+            return f"error {error.errno}"
+
+    def _host_names(self, path: str, status: os.stat_result) -> str:
+        stamps, stamp = self._context.stamps, stamp_of(status)
+        if known := stamps.recall("names", path, stamp):
+            return known.decode()
+        moment = time.time_ns()
+        with os.scandir(path) as listed:
+            digest = _names(
+                (e.name, e.is_symlink(), e.is_dir(follow_symlinks=False)) for e in listed
+            )
+        if is_settled(stamp, moment):
+            stamps.learn("names", path, stamp, digest.encode())
+        return digest
 
 
 def put(context: Context, observations: Observations) -> str:
@@ -59,20 +126,53 @@ def get(context: Context, digest: str) -> Observations:
     return observations
 
 
-def _stamps_below(top: str, hidden: tuple[str, ...]) -> str:
-    if not os.path.exists(top):
-        return ABSENT
-    hasher, pending = blake3(), [os.path.realpath(top)]
+def _in_tree(tree: Folder, kind: str, path: str) -> str:
+    node = tree.find(path)
+    if node is None:
+        # Making a file there works only if its folder exists, so the two absences differ.
+        return ABSENT if tree.folder(path.rpartition("/")[0]) else "unreachable"
+    if node.kind == LINK:
+        return "link " + node.content
+    # Being compiled sets a file's time in the workspace, which a look at it shows.
+    shape = f"{node.kind}{'c' if node.compiled else ''} {node.size}"
+    if kind == SHAPE:
+        return shape
+    folder = tree.folder(path)
+    if folder is None or kind == WHOLE:
+        return f"{shape} {node.content}"
+    return shape + _names(
+        (name, n.kind == LINK, n.kind == FOLDER) for name, n in folder.nodes.items()
+    )
+
+
+def _names(entries: Iterable[tuple[str, bool, bool]]) -> str:
+    return " " + digest_of(encode(sorted(entries)))
+
+
+def _cpu_model() -> str:
+    with open("/proc/cpuinfo", "rb") as file:
+        lines = {line for line in file if line.startswith(_CPU_FIELDS)}
+    return digest_of(b"".join(sorted(lines)))
+
+
+def walk(top: str, hidden: tuple[str, ...]) -> Iterator[tuple[str, os.stat_result]]:
+    """Everything at and below a path of the host, in a fixed order."""
+    pending = [os.path.realpath(top)]
     while pending:
         path = pending.pop()
-        try:
+        with contextlib.suppress(OSError):
             status = os.lstat(path)
+            yield path, status
             if stat.S_ISDIR(status.st_mode):
                 inner = (f"{path}/{name}" for name in sorted(os.listdir(path)))
                 pending += (each for each in inner if each not in hidden)
-                hasher.update(os.fsencode(path) + b"\0")
-            else:
-                hasher.update(os.fsencode(path) + b"\0" + stamp_of(status))
-        except OSError:
-            continue
+
+
+def _stamps_below(top: str, hidden: tuple[str, ...]) -> str:
+    if not os.path.exists(top):
+        return ABSENT
+    hasher = blake3()
+    for path, status in walk(top, hidden):
+        stamp = b"" if stat.S_ISDIR(status.st_mode) else stamp_of(status)
+        hasher.update(b"%s\0%o%s" % (os.fsencode(path), status.st_mode, stamp))
     return hasher.hexdigest()

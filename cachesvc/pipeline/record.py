@@ -1,7 +1,6 @@
 """Record: put a request's outcome into a Result, the history and the counters."""
 
 from collections.abc import Callable, Iterable, Mapping
-from itertools import islice
 
 from analyzers.report import Report
 from cachesvc import command
@@ -11,7 +10,7 @@ from cachesvc.pipeline.context import Built, Call, Context, Plan
 from cachesvc.result import CANCELLED_EXIT, TIMEOUT_EXIT, Artifact, Build, Cache, Message, Result
 from cachesvc.source.digest import name_for
 from cachesvc.store import counters, entries, history
-from cachesvc.store.entries import Product
+from cachesvc.store.entries import Entry, Product
 from cachesvc.store.garbage import NOTES
 from cachesvc.store.history import Record
 from cachesvc.store.index import Transaction
@@ -53,12 +52,13 @@ def success(
         _artifact(path, details.outputs[path].content, reports[path], before)
         for path in paths[:MAX_ARTIFACTS]
     )
+    warnings = _messages(details.warnings, "warning")
     result = _timed(
         call,
         result._replace(
             exit_code=0,
-            warnings=_messages(details.warnings),
-            warning_count=len(details.warnings),
+            warnings=tuple(warnings[:MAX_MESSAGES]),
+            warning_count=len(warnings),
             artifacts=artifacts,
             artifact_count=len(paths),
             links=_links(call, report=True),
@@ -78,18 +78,20 @@ def success(
     return _keep(context, record, also)
 
 
-def failure(context: Context, call: Call, plan: Plan, built: Built, cache: Cache) -> Result:
-    errors = [each for each in built.diagnostics if each.severity == "error"]
-    warnings = [each for each in built.diagnostics if each.severity == "warning"]
+def failure(
+    context: Context, call: Call, plan: Plan, built: Built, cache: Cache, about: Entry | None = None
+) -> Result:
+    errors = _messages(built.diagnostics, "error")
+    warnings = _messages(built.diagnostics, "warning")
     ending = built.outcome.ending
     result = Result(
         status="error" if built.problem else ending if ending in _ENDINGS else "failed",
         summary="",
         exit_code=None if built.problem else _ENDINGS.get(ending, built.outcome.exit_code),
         cache=cache,
-        errors=_messages(errors),
+        errors=tuple(errors[:MAX_MESSAGES]),
         error_count=len(errors),
-        warnings=_messages(warnings),
+        warnings=tuple(warnings[:MAX_MESSAGES]),
         warning_count=len(warnings),
         tail_log=logs.tail(built.log),
         notes=(*built.notes, *plan.notes),
@@ -99,10 +101,33 @@ def failure(context: Context, call: Call, plan: Plan, built: Built, cache: Cache
     )
     result = _timed(call, result)
     log = context.store.blobs.put(built.log.encode())
-    return _keep(context, Record(_build(call, plan, result, log)), lambda txn: None)
+    return _keep(context, Record(_build(call, plan, result, log), about and about.name))
 
 
-def _keep(context: Context, record: Record, also: Callable[[Transaction], None]) -> Result:
+def shared_failure(context: Context, call: Call, plan: Plan, first: Build) -> Result:
+    """The outcome of an equal request that this one waited for."""
+    note = (
+        f"An equal request was already running, and this is its outcome (build {first.build_id})."
+    )
+    result = first.result._replace(
+        notes=(note, *first.result.notes), links=_links(call, report=False)
+    )
+    return _keep(context, Record(_build(call, plan, _timed(call, result), first.log)))
+
+
+def verified(
+    context: Context, call: Call, plan: Plan, result: Result, rebuilt: Product, about: Entry
+) -> Result:
+    """The Build names the Entry that it checked, so `evict` can be given its id."""
+    result = result._replace(
+        build_id=call.build_id, duration_ms=call.elapsed_ms(), links=_links(call, report=False)
+    )
+    return _keep(context, Record(_build(call, plan, result, rebuilt.entry.log), about.name))
+
+
+def _keep(
+    context: Context, record: Record, also: Callable[[Transaction], None] = lambda _: None
+) -> Result:
     def write(txn: Transaction) -> None:
         history.add(txn, record, context.store.max_size)
         counters.count(txn, record.build)
@@ -140,10 +165,16 @@ def _artifact(path: str, digest: str, report: Report, before: Sizes) -> Artifact
     return Artifact(path, report.size, delta, digest, report.format, names)
 
 
-def _messages(diagnostics: Iterable[Diagnostic]) -> tuple[Message, ...]:
-    return tuple(
-        Message(each.file, each.line, each.column, each.code, each.message[:_MAX_MESSAGE_LENGTH])
-        for each in islice(diagnostics, MAX_MESSAGES)
+def _messages(diagnostics: Iterable[Diagnostic], severity: str) -> list[Message]:
+    """A header gives the same message in each file that includes it, which counts once."""
+    return list(
+        dict.fromkeys(
+            Message(
+                each.file, each.line, each.column, each.code, each.message[:_MAX_MESSAGE_LENGTH]
+            )
+            for each in diagnostics
+            if each.severity == severity
+        )
     )
 
 

@@ -1,5 +1,6 @@
 """Run: carry out an Action in a staged workspace."""
 
+import time
 from typing import NamedTuple
 
 import toolchains
@@ -14,6 +15,7 @@ class Ran(NamedTuple):
     outcome: Outcome
     log: str  # as the tools wrote it, less ANSI codes
     seen_at: str  # the workspace's path, as the build saw it
+    started_ns: int
 
     @property
     def passed(self) -> bool:
@@ -40,9 +42,11 @@ def run(context: Context, call: Call, plan: Plan, workspace: Workspace, log_path
         hidden=context.hidden,
         limits=plan.limits,
         log_path=log_path,
+        trace=context.settings.trace,
     )
+    started_ns = time.time_ns()
     try:
         outcome = runner.run(job, call.cancel, call.observer.output)
     except KeyboardInterrupt:
         outcome = Outcome("cancelled", 0, 0, (), False)
-    return Ran(outcome, read_clean(log_path), seen_at)
+    return Ran(outcome, read_clean(log_path), seen_at, started_ns)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from cachesvc.result import Cache, Result
+from cachesvc.result import Result
 from cachesvc.units import format_delta, format_duration, format_size
 
 _REASONS = {
@@ -24,8 +24,8 @@ def some(names: Sequence[str], most: int = 5) -> str:
     return f"{shown} and {len(names) - most} more" if len(names) > most else shown
 
 
-def cause(cache: Cache) -> str:
-    return _REASONS[cache.reason or "new"].format(some(cache.changed, 2) or "a source")
+def cause(reason: str | None, changed: Sequence[str]) -> str:
+    return _REASONS[reason or "new"].format(some(changed, 2) or "a source")
 
 
 def summary(result: Result) -> str:
@@ -34,7 +34,7 @@ def summary(result: Result) -> str:
         if result.cache.outcome == "hit":
             opening = f"Cache hit in {time}, saving {format_duration(result.cache.saved_ms)}."
         else:
-            opening = f"Built in {time} ({cause(result.cache)})."
+            opening = f"Built in {time} ({cause(result.cache.reason, result.cache.changed)})."
         return f"{opening} {_artifacts(result)}"
     if result.status == "failed":
         return f"Failed in {time} with exit code {result.exit_code}. {_first_error(result)}".strip()

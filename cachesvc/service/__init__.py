@@ -6,7 +6,8 @@ import os
 import sys
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from typing import TypeVar
 
 from cachesvc import settings
 from cachesvc.errors import CachesvcError, Check
@@ -25,12 +26,15 @@ from cachesvc.result import (
     Prewarmed,
     Result,
     Stats,
+    Verification,
     refusal,
 )
 from cachesvc.store import garbage
 from cachesvc.store.blobs import Damaged
 
 # The modules beside this one are imported where they are used: a hit needs none of them.
+
+T = TypeVar("T")
 
 
 class Service:
@@ -54,7 +58,13 @@ class Service:
         build_id: str | None = None,
     ) -> Result:
         """Whatever happens is in the Result; this raises only for a bug."""
-        return self._build(request, observer, cancel, build_id)
+        return self._serve(flow.answer, request, observer, cancel, build_id)
+
+    def verify(self, request: Request, observer: Observer | None = None) -> Verification:
+        from cachesvc.pipeline.verify import verify
+
+        outcome = self._serve(verify, request._replace(clean=True), observer)
+        return Verification(outcome, ()) if isinstance(outcome, Result) else outcome
 
     def prewarm(
         self,
@@ -66,7 +76,7 @@ class Service:
         from cachesvc.service.prewarm import prewarm
 
         def build(each: Request, origin: Project) -> Result:
-            return self._build(each, observer, origin=origin)
+            return self._serve(flow.answer, each, observer, origin=origin)
 
         with self._operation() as context:
             request = request._replace(directory=gate.confine(context, request.directory))
@@ -126,6 +136,19 @@ class Service:
         with self._operation() as context:
             return stats(context, since)
 
+    def gc(self, max_size: int | None) -> Freed:
+        with self._operation() as context:
+            return garbage.collect(
+                context.store, context.store.max_size if max_size is None else max_size
+            )
+
+    def evict(self, build_id: str) -> Freed:
+        """Remove the Entry that a Build made or used, and no other."""
+        from cachesvc.service.builds import evict
+
+        with self._operation() as context:
+            return evict(context, build_id)
+
     def clear(self) -> Freed:
         with self._operation() as context:
             return garbage.clear(context.store)
@@ -135,14 +158,15 @@ class Service:
 
         return checks(self._context)
 
-    def _build(
+    def _serve(
         self,
+        work: Callable[[Context, Call], T],
         request: Request,
         observer: Observer | None,
         cancel: threading.Event | None = None,
         build_id: str | None = None,
         origin: Project | None = None,
-    ) -> Result:
+    ) -> T | Result:
         started, clock = time.time(), time.monotonic()
         try:
             if sys.platform != "linux":
@@ -157,7 +181,7 @@ class Service:
                     clock,
                     origin,
                 )
-                return flow.answer(context, call)
+                return work(context, call)
         except NeedInput as question:
             return Result("need_input", str(question), candidates=question.candidates)
         except (Cancelled, KeyboardInterrupt):

@@ -4,10 +4,10 @@ from cachesvc.errors import CachesvcError
 from cachesvc.pipeline import gate, logs
 from cachesvc.pipeline.context import Context
 from cachesvc.project import find_root
-from cachesvc.result import Build
+from cachesvc.result import Build, Freed
 from cachesvc.sandbox.spec import WORKSPACE
 from cachesvc.sandbox.view import within
-from cachesvc.store import history
+from cachesvc.store import entries, garbage, history, workspaces
 from cachesvc.store.history import Record
 
 
@@ -36,6 +36,24 @@ def find(context: Context, build_id: str | None, directory: str) -> Record:
         field="build_id",
         hint="Give the whole id from a build's result, or none for the latest build.",
     )
+
+
+def evict(context: Context, build_id: str) -> Freed:
+    store, record = context.store, find(context, build_id or "?", ".")
+    if record.entry is None:
+        raise CachesvcError(
+            "no_entry",
+            f"Build {record.build.build_id} has no Entry: only a success is cached.",
+            field="build_id",
+        )
+    before, name = garbage.size(store), record.entry
+    entry = store.index.read(lambda txn: entries.get(txn, name))
+    entries.remove(store, [name])
+    # What spoiled the Entry may still lie in a workspace or a compiler cache.
+    for project in {record.build.project, *([entry.project] if entry else [])}:
+        workspaces.discard_project(store, project)
+    after = garbage.collect(store, store.max_size).size_bytes
+    return Freed(int(entry is not None), max(0, before - after), after)
 
 
 def log(context: Context, build: Build) -> str:

@@ -1,10 +1,13 @@
 """Sum the counters up."""
 
+import os
+from collections import Counter
+
 from cachesvc.pipeline.context import Context
-from cachesvc.result import Stats
+from cachesvc.result import Count, Stats
 from cachesvc.store import counters, entries, garbage
 
-_MOST_PROJECTS = 10
+_MOST_PROJECTS = _MOST_FILES = 10
 
 
 def stats(context: Context, since: float | None) -> Stats:
@@ -14,6 +17,10 @@ def stats(context: Context, since: float | None) -> Stats:
     )
     projects = counters.tally(rows, lambda row: row["name"])
     hits, misses = sum(each.hits for each in projects), sum(each.misses for each in projects)
+    reasons, files = Counter[str](), Counter[str]()
+    for row in rows:
+        reasons.update(row["reasons"])
+        files.update({os.path.join(row["name"], path): n for path, n in row["files"].items()})
     return Stats(
         hits=hits,
         misses=misses,
@@ -26,4 +33,6 @@ def stats(context: Context, since: float | None) -> Stats:
         store=store.place,
         projects=tuple(sorted(projects, key=lambda t: -t.hits - t.misses)[:_MOST_PROJECTS]),
         days=tuple(sorted(counters.tally(rows, counters.day_of))),
+        reasons=tuple(Count(*each) for each in reasons.most_common()),
+        files=tuple(Count(*each) for each in files.most_common(_MOST_FILES)),
     )

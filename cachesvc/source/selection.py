@@ -1,7 +1,7 @@
 """Which names in a folder of the checkout are sources."""
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from typing import NamedTuple
 
 from cachesvc.source import git
@@ -11,6 +11,7 @@ from cachesvc.source.tree import join
 RESTORE_PREFIX = ".cachesvc-restore-"
 _BUILD_FOLDER_MARKS = ("CMakeCache.txt", "CACHEDIR.TAG", "meson-private")
 _SOURCE_FOLDER_MARKS = ("CMakeLists.txt", "meson.build")
+_ANY_NAME = "\0.\0"  # fits only a pattern that fits every name
 
 Entry = os.DirEntry[str]
 
@@ -48,16 +49,28 @@ class Selection(NamedTuple):
 
     def top_scope(self) -> Scope:
         top = git.find_top(self.root)
-        ignore, folder = rules(()), top or self.root
+        return Scope(
+            self._inherited(top), rules(parse(self.include)), rules(parse(self.exclude)), top
+        )
+
+    def _inherited(self, top: str | None) -> Rules:
+        """The rules of the folders above the root, unless they would leave nothing of it.
+
+        A project may just happen to lie in a repository: one of dotfiles, say, that ignores `*`.
+        """
+        ignore, folder, ignored = rules(()), top or self.root, False
         for name in filter(None, self.root[len(folder) :].split("/")):
-            ignore = rules(ignore.patterns + _gitignore(folder)).enter(name)
-            folder = os.path.join(folder, name)
-        return Scope(ignore, rules(parse(self.include)), rules(parse(self.exclude)), top)
+            ignore = rules(ignore.patterns + _gitignore(folder))
+            ignored = ignored or ignore.matches(name, True)
+            ignore, folder = ignore.enter(name), os.path.join(folder, name)
+        disowned = ignored or ignore.matches(_ANY_NAME, False)
+        return rules(()) if disowned and not self._holds_tracked(self.root, top) else ignore
 
     def choose(self, path: str, scope: Scope, listed: Iterable[Entry]) -> Choice:
         entries = {entry.name: entry for entry in listed}
         scope = self._own_scope(path, scope, entries)
-        entries.pop(".git", None)
+        if ".git" in entries and not _admits_git(scope):
+            del entries[".git"]
         restored = self.restored.get(path, ())
         ignores = scope.ignore.matches if scope.ignore.patterns else None
         excludes = scope.exclude.matches if scope.exclude.patterns else None
@@ -94,11 +107,7 @@ class Selection(NamedTuple):
             is_submodule = self._holds_tracked(folder, scope.repository)
             if is_submodule or not scope.ignored:
                 scope = scope._replace(ignore=rules(()), repository=folder, ignored=False)
-        elif (
-            path
-            and any(mark in entries for mark in _BUILD_FOLDER_MARKS)
-            and not any(mark in entries for mark in _SOURCE_FOLDER_MARKS)
-        ):
+        elif path and is_build_folder(entries):
             scope = scope._replace(ignored=True)
         if ".gitignore" in entries and not scope.ignored:
             scope = scope._replace(ignore=rules(scope.ignore.patterns + _gitignore(folder)))
@@ -120,6 +129,17 @@ class Selection(NamedTuple):
             return False
         target = os.path.realpath(link.path)
         return not (target + "/").startswith(self.root + "/") and not self.reaches(target)
+
+
+def is_build_folder(names: Collection[str]) -> bool:
+    return any(mark in names for mark in _BUILD_FOLDER_MARKS) and not any(
+        mark in names for mark in _SOURCE_FOLDER_MARKS
+    )
+
+
+def _admits_git(scope: Scope) -> bool:
+    """Only a pattern that spells out `.git` does, not a wildcard."""
+    return any(p.segments[-1] == ".git" and not p.negated for p in scope.include.patterns)
 
 
 def _gitignore(folder: str) -> tuple[Pattern, ...]:

@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import BinaryIO, TypeVar
 
 from cachesvc.source.digest import Content, Digest, digest_of, read_file
@@ -56,6 +56,11 @@ class Blobs:
             with contextlib.suppress(OSError):
                 os.unlink(self.path(digest))
             raise Damaged(f"Blob {digest[:12]} was altered")
+
+    def require(self, digests: Iterable[str]) -> None:
+        for digest in digests:
+            if not os.access(self.path(digest), os.F_OK):
+                raise Damaged(f"Blob {digest[:12]} is missing")
 
     def is_sound(self, digest: str) -> bool:
         try:

@@ -55,6 +55,14 @@ class Product(NamedTuple):
     entry: Entry
     details: Details
 
+    def blobs(self) -> set[str]:
+        outputs = self.details.outputs.values()
+        return {*self.entry.blobs, *(node.content for node in outputs if node.is_file)}
+
+
+def product_of(store: Store, entry: Entry) -> Product:
+    return Product(entry, get_details(store, entry.details))
+
 
 def put_details(store: Store, details: Details) -> str:
     outputs = list(details.outputs.items())

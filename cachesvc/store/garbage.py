@@ -118,9 +118,7 @@ def _holders(store: Store) -> Iterator[_Holder]:
 
     for entry, used in store.index.read(read_entries):
         with contextlib.suppress(Damaged):
-            outputs = entries.get_details(store, entry.details).outputs.values()
-            blobs = {*entry.blobs, *(node.content for node in outputs if node.is_file)}
-            yield _Holder(used, frozenset(blobs), entry)
+            yield _Holder(used, frozenset(entries.product_of(store, entry).blobs()), entry)
     for record in store.index.read(lambda txn: list(history.records(txn))):
         if record.build.log:
             yield _Holder(record.build.started, frozenset([record.build.log]))

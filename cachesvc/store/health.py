@@ -49,7 +49,7 @@ def _contents(store: Store) -> Check:
     bad = [name for name, entry in found.items() if not (entry and _is_whole(store, entry, sound))]
     if bad:
         entries.remove(store, bad)
-    if bad or store.index.resets:
+    if bad or store.index.was_reset():
         what = f"{len(bad)} of {len(found)} Entries were" if bad else "The index was"
         cure = "They will be built again. If this recurs, check the disk."
         return Check("entries", "warning", f"{what} damaged, and that is now removed.", cure)
@@ -58,9 +58,8 @@ def _contents(store: Store) -> Check:
 
 def _is_whole(store: Store, entry: entries.Entry, sound: dict[str, bool]) -> bool:
     try:
-        outputs = entries.get_details(store, entry.details).outputs.values()
+        digests = entries.product_of(store, entry).blobs()
     except Damaged:
         return False
-    digests = {*entry.blobs, *(node.content for node in outputs if node.is_file)}
     sound.update({digest: store.blobs.is_sound(digest) for digest in digests - sound.keys()})
     return all(sound[digest] for digest in digests)

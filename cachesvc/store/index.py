@@ -85,7 +85,7 @@ class Index:
 
     def __init__(self, folder: str) -> None:
         self.path = os.path.join(folder, "index.mdb")
-        self.resets = 0  # how often this process found it damaged
+        self._damaged = False
         self._lock = threading.Lock()
         self._environment: lmdb.Environment | None = None
         self._inode = 0
@@ -99,6 +99,14 @@ class Index:
 
     def get(self, key: str) -> bytes | None:
         return self.read(lambda txn: txn.get(key))
+
+    def has(self, key: str) -> bool:
+        return self.read(lambda txn: txn.has(key))
+
+    def was_reset(self) -> bool:
+        """Whether this process found the index damaged since it last asked."""
+        damaged, self._damaged = self._damaged, False
+        return damaged
 
     def get_json(self, key: str, default: Any = None) -> Any:
         return self.read(lambda txn: txn.get_json(key, default))
@@ -134,6 +142,7 @@ class Index:
         self._open()
         with self._lock:
             self._discard()
+            self._damaged = False
 
     def release_dead_readers(self) -> None:
         self._open().reader_check()
@@ -178,7 +187,7 @@ class Index:
             if self._is_whole(environment):
                 return environment
             environment.close()
-        self.resets += 1
+        self._damaged = True
         self._unlink()
         return self._map()
 
@@ -205,7 +214,7 @@ class Index:
         return os.path.getsize(self.path) >= needed
 
     def _discard(self) -> None:
-        self.resets += 1
+        self._damaged = True
         self._environment = None
         with self._guard(), contextlib.suppress(FileNotFoundError):
             if os.stat(self.path).st_ino == self._inode:

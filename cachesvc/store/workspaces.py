@@ -84,6 +84,12 @@ def discard(store: Store, name: str) -> None:
             lock.release(remove=True)
 
 
+def discard_project(store: Store, project: str) -> None:
+    for record in idle(store):
+        if record.project == project:
+            discard(store, record.name)
+
+
 def reclaim(store: Store) -> None:
     for name in os.listdir(store.path("workspaces")):
         lock = _lock(store, name)

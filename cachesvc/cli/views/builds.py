@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from cachesvc.cli.page import Line, Log, Page, Span, Table
 from cachesvc.cli.views.cells import change, counted
-from cachesvc.result import Build, Candidate, Message, Prewarmed, Result
+from cachesvc.result import Build, Candidate, Difference, Message, Prewarmed, Result
 from cachesvc.units import format_duration, format_size
 
 _HIT_ROWS = 3
@@ -44,6 +44,13 @@ def outcome(result: Result, with_log: bool = True, rows: int | None = _BUILD_ROW
     yield from _advice(result)
     yield from _sizes(result, rows)
     yield from _notes(result)
+
+
+def verification(result: Result, differences: Sequence[Difference], with_log: bool) -> Page:
+    yield from outcome(result, with_log)
+    if differences:
+        rows = [(d.path, d.change.replace("_", " "), ", ".join(d.sections)) for d in differences]
+        yield Table("wlw", ("Output", "Differs in", "Sections"), rows)
 
 
 def details(build: Build) -> Page:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from cachesvc.cli.page import Bar, Page, Span, Table
 from cachesvc.cli.views.cells import counted
 from cachesvc.errors import Check
-from cachesvc.result import Freed, Stats, Tally
+from cachesvc.result import Count, Freed, Stats, Tally
 from cachesvc.units import format_duration, format_size
 
 _PROJECTS = 10
@@ -18,6 +18,8 @@ def stats(figures: Stats) -> Page:
     yield _overview(figures)
     yield from _tallies("Busiest projects", "Project", figures.projects[:_PROJECTS])
     yield from _tallies("By day", "Day", figures.days[-_DAYS:])
+    yield from _counts("Why builds missed", "Reason", figures.reasons)
+    yield from _counts("Files that cause most misses", "File", figures.files)
 
 
 def freed(figures: Freed) -> Page:
@@ -63,6 +65,15 @@ def _overview(figures: Stats) -> Table:
         ),
     ]
     return Table("lrbw", (), rows)
+
+
+def _counts(title: str, heading: str, counts: Sequence[Count]) -> Page:
+    if counts:
+        most = counts[0].misses
+        rows = [(c.name, f"{c.misses:,}", Bar(((c.misses / most, "yellow"),))) for c in counts]
+        yield []
+        yield [Span(title, "bold")]
+        yield Table("wrb", (heading, "Misses", ""), rows)
 
 
 def _tallies(title: str, heading: str, tallies: Sequence[Tally]) -> Page:
