@@ -15,7 +15,7 @@ def test_progress_is_sent_but_not_for_every_line(agent, new_project):
     async def progress(count, total, message):
         heard.append((count, message))
 
-    agent.build("miss", progress=progress, cwd=project.name)
+    agent.build("miss", progress=progress, cwd=project.name, command="make")
     assert [count for count, _ in heard] == list(range(1, len(heard) + 1))
     assert "half way" in [message for _, message in heard]
     assert 2 <= len(heard) < 30
@@ -23,7 +23,7 @@ def test_progress_is_sent_but_not_for_every_line(agent, new_project):
 
 def test_a_slow_build_answers_running_and_can_be_awaited(impatient, agent, new_project):
     project = new_project({"Makefile": "out:\n\t@echo begun; sleep 1.5; echo 7 > out\n"})
-    running = impatient.call("compile", cwd=project.name)
+    running = impatient.call("compile", cwd=project.name, command="make")
     assert running["status"] == "running" and "get_build" in running["summary"]
     build_id = running["build_id"]
     wait_until(lambda: "begun" in impatient.call("read_log", build_id=build_id)["text"])
@@ -38,7 +38,9 @@ def test_a_slow_build_answers_running_and_can_be_awaited(impatient, agent, new_p
 
 def test_cancel_build_ends_the_processes_and_gives_the_partial_log(impatient, agent, new_project):
     sleeper = Sleeper()
-    build_id = impatient.call("compile", cwd=new_project(sleeper.files).name)["build_id"]
+    build_id = impatient.call("compile", cwd=new_project(sleeper.files).name, command="make")[
+        "build_id"
+    ]
     wait_until(sleeper.is_running)
     assert agent.call("cancel_build", build_id=build_id)["error"]["code"] == "not_cancellable"
     polled = impatient.call("get_build", build_id=build_id, wait_seconds=0.2)
