@@ -7,7 +7,8 @@ import threading
 from cachesvc.errors import CachesvcError, Check
 from cachesvc.sandbox import bubblewrap, layout, runner
 from cachesvc.sandbox.cgroups import Groups
-from cachesvc.sandbox.spec import HOME, SYSTEM_PATH, Job, Limits
+from cachesvc.sandbox.spec import HOME, SYSTEM_PATH, WORKSPACE, Job, Limits, Outcome
+from cachesvc.sandbox.tracing.flags import READ, WRITE
 from cachesvc.sandbox.view import build_owner
 
 _KIND = "bubblewrap"
@@ -15,23 +16,38 @@ _CGROUP_CURE = (
     "For a limit that the kernel keeps, run cachesvc in a cgroup that lets it make child groups, "
     "or cap all of it: `systemd-run --user --scope -p {} cachesvc ...`."
 )
+_TRACING_CURE = (
+    "Tracing needs Linux 5.5 or later on x86-64 or aarch64, a bwrap that is not setuid, and the "
+    "right to read a child's memory: `sudo sysctl kernel.yama.ptrace_scope=1`, and for root in a "
+    "container `--cap-add SYS_PTRACE`. EBUSY means that another seccomp listener is in the way; "
+    "on WSL2, try `networkingMode=NAT` in .wslconfig."
+)
 
 
 def checks(limits: Limits) -> list[Check]:
-    """Starts a container and, if that works, says how each limit is enforced."""
-    container = _container(limits)
-    return [container, *(_limits(limits) if container.status == "ok" else ())]
-
-
-def _container(limits: Limits) -> Check:
+    """Starts a container and, if that works, says how tracing and each limit fare."""
     with tempfile.TemporaryDirectory(prefix="cachesvc-doctor-") as top:
         try:
             outcome = runner.run(_trial(top, limits), threading.Event(), lambda _: None)
         except CachesvcError as error:
-            return Check("container", "fault", error.problem.message, error.problem.hint)
+            return [Check("container", "fault", error.problem.message, error.problem.hint)]
     if outcome.steps_passed == 0:
         detail = f"A trial build failed ({outcome.ending}, code {outcome.exit_code})."
-        return Check("container", "fault", detail, "Raise the limits in your config.")
+        return [Check("container", "fault", detail, "Raise the limits in your config.")]
+    return [_container(), _tracing(outcome), *_limits(limits)]
+
+
+def _tracing(outcome: Outcome) -> Check:
+    if trace := outcome.trace:
+        wrote = any(a.path == f"{WORKSPACE}/output" and a.flags & WRITE for a in trace.accesses)
+        if wrote and trace.outside.get(trace.processes[0].program, 0) & READ:
+            paths = len(trace.accesses) + len(trace.outside)
+            return Check("tracing", "ok", f"seccomp recorded the {paths} paths of a trial build")
+    reason = outcome.untraced or "the trace of a trial build lacks its files"
+    return Check("tracing", "warning", f"Builds run untraced: {reason}.", _TRACING_CURE)
+
+
+def _container() -> Check:
     owner = build_owner(_KIND)
     how = f"as uid {owner[0]}" if owner else "in a user namespace"
     return Check("container", "ok", f"{bubblewrap.find_bwrap()} starts builds {how}")
@@ -45,7 +61,7 @@ def _trial(top: str, limits: Limits) -> Job:
         raise bubblewrap.unavailable(f"chown failed: {error}") from error
     environment = {"PATH": os.pathsep.join(SYSTEM_PATH), "HOME": HOME}
     steps = (("touch", "output", "/tmp/scratch"),)
-    return Job(_KIND, steps, "", environment, workspace, top, (), (), limits, f"{top}/log")
+    return Job(_KIND, steps, "", environment, workspace, top, (), (), limits, f"{top}/log", True)
 
 
 def _limits(limits: Limits) -> list[Check]:

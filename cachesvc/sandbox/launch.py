@@ -41,6 +41,11 @@ def prepare(job: Job) -> tuple[list[list[str]], dict[str, str]]:
     return [["/bin/sh", "-c", script, "sh", directory, path, *step] for step in job.steps], inert
 
 
+def execs(step: tuple[str, ...]) -> int:
+    """How many execs lead from the script to the step's own command, that one's included."""
+    return 3 if "=" in step[0] else 2
+
+
 def _check(steps: tuple[tuple[str, ...], ...], environment: Mapping[str, str]) -> None:
     for name, value in environment.items():
         if not name or "=" in name or not _passable(name + value):

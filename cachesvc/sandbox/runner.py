@@ -12,12 +12,45 @@ from collections.abc import Callable
 from cachesvc.errors import CachesvcError
 from cachesvc.sandbox import bubblewrap, launch, layout
 from cachesvc.sandbox.log import Log
-from cachesvc.sandbox.spec import KINDS, Job, Outcome
+from cachesvc.sandbox.spec import HOME, KINDS, WORKSPACE, Job, Outcome
+from cachesvc.sandbox.trace import Access, Process, Trace
+from cachesvc.sandbox.tracing import record
 from cachesvc.sandbox.view import build_owner
 
 _SUPERVISOR = os.path.join(os.path.dirname(os.path.abspath(__file__)), "supervisor.py")
 _CANCEL_POLL_MS = 15
 _CHUNK = 1 << 16
+_STOPPED = "the build was stopped"
+
+_spares: dict[int, subprocess.Popen[bytes]] = {}  # by the caller's pid, so a fork takes none
+_spare_lock = threading.Lock()
+
+
+def warm_up() -> None:
+    """Has one supervisor started and waiting, so that the next `run` need not wait for Python."""
+    with _spare_lock:
+        _spares[os.getpid()] = _take_spare() or _start(str(os.getpid()))
+
+
+def _take_spare() -> subprocess.Popen[bytes] | None:
+    spare = _spares.pop(os.getpid(), None)
+    if spare is None or spare.poll() is None:
+        return spare
+    spare.communicate()
+    return None
+
+
+def _start(*arguments: str) -> subprocess.Popen[bytes]:
+    pipe = subprocess.PIPE
+    # Its own session keeps Ctrl-C from it, and the caller's terminal from the build.
+    return subprocess.Popen(
+        [sys.executable, "-I", "-S", _SUPERVISOR, *arguments],
+        stdin=pipe,
+        stdout=pipe,
+        stderr=pipe,
+        cwd="/",
+        start_new_session=True,
+    )
 
 
 def run(job: Job, cancel: threading.Event, on_output: Callable[[bytes], None]) -> Outcome:
@@ -34,13 +67,36 @@ def run(job: Job, cancel: threading.Event, on_output: Callable[[bytes], None]) -
         finally:
             log.finish()
     if report is None:
-        return Outcome("cancelled", 137, 0, (), False)
-    ending, exit_code, steps_passed, complaint = marshal.loads(report)
+        return Outcome("cancelled", 137, 0, (), False, None, _STOPPED if job.trace else None)
+    ending, exit_code, steps_passed, complaint, traced = marshal.loads(report)
     if ending == "unstarted":
         raise bubblewrap.unavailable(complaint or f"bwrap ended with code {exit_code}")
     # The supervisor's watchdog stands in for any limit that the kernel does not keep.
     enforced = ("time", "memory", "cpu", "processes", "log")
-    return Outcome(ending, exit_code, steps_passed, enforced, log.cut)
+    outcome = Outcome(ending, exit_code, steps_passed, enforced, log.cut)
+    if not job.trace:
+        return outcome
+    if job.kind == "none":
+        return outcome._replace(untraced="a build with no sandbox is never traced")
+    if isinstance(traced, tuple):
+        return outcome._replace(trace=_unpack(traced))
+    return outcome._replace(untraced=traced or _STOPPED)
+
+
+def _unpack(packed: record.Packed) -> Trace:
+    rows, accesses, outside, native = packed
+    codec = sys.getfilesystemencoding(), "surrogateescape"
+    processes = []
+    for parent, step, *texts, exit_code in rows:
+        program, argv, cwd, stdout, stderr = (text.decode(*codec) for text in texts)
+        words = tuple(argv.split("\0")[:-1])
+        processes.append(Process(parent, step, program, words, cwd, stdout, stderr, exit_code))
+    return Trace(
+        tuple(processes),
+        tuple(Access(a[0], a[1].decode(*codec), a[2], a[3], a[4]) for a in accesses),
+        {path.decode(*codec): flags for path, flags in outside.items()},
+        native,
+    )
 
 
 def _plan(job: Job) -> bytes:
@@ -70,22 +126,22 @@ def _plan(job: Job) -> bytes:
             "cpus": job.limits.cpus,
             "processes": job.limits.processes,
             "has_rlimit": bubblewrap.limits_processes(job.kind),
+            "tracing": _tracing(job, commands) if job.trace and contained else None,
         }
     )
 
 
+def _tracing(job: Job, commands: list[list[str]]) -> tuple[object, ...]:
+    """The arguments of a Tracer."""
+    mounts = [(os.fsencode(path), True) for path in (WORKSPACE, "/tmp", HOME)]
+    mounts += [(os.fsencode(mount.target), mount.writable) for mount in job.mounts]
+    launches = [(len(c), launch.execs(step)) for c, step in zip(commands, job.steps, strict=True)]
+    return mounts, launches, record.MOST_BYTES
+
+
 def _supervise(plan: bytes, cancel: threading.Event, log: Log) -> bytes:
     """Feeds the supervisor's standard input, logs its standard error, and returns its report."""
-    pipe = subprocess.PIPE
-    # Its own session keeps Ctrl-C from it, and the caller's terminal from the build.
-    with subprocess.Popen(
-        [sys.executable, "-I", "-S", _SUPERVISOR],
-        stdin=pipe,
-        stdout=pipe,
-        stderr=pipe,
-        cwd="/",
-        start_new_session=True,
-    ) as supervisor:
+    with _take_spare() or _start() as supervisor:
         assert supervisor.stdin and supervisor.stdout and supervisor.stderr
         output = supervisor.stderr.fileno()
         try:

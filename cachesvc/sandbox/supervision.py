@@ -3,7 +3,7 @@
 Standard input brings the plan, and its end stops the job, so a caller that is killed needs no
 clean-up of its own. Standard error is the log. Standard output takes the report. The process has
 one thread, so it may run Python between fork and exec. Every job pays for the imports of this
-module, cgroups.py and processes.py, so they avoid typing, enum and contextlib.
+module, cgroups.py, processes.py and tracing/, so they avoid typing, enum and contextlib.
 """
 
 import _signal as signal  # type: ignore[import-not-found]
@@ -16,6 +16,10 @@ import time
 
 from cachesvc.sandbox import processes as family
 from cachesvc.sandbox.cgroups import Groups
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from cachesvc.sandbox.tracing.tracer import Tracer
 
 _CALLER, _REPORT, _LOG = 0, 1, 2
 _STARTED = b"\0"  # from the script in launch.py
@@ -39,10 +43,12 @@ class Supervision:
         cpus: int,
         processes: int,
         has_rlimit: bool,
+        tracer: "Tracer | None",
     ) -> None:
         self._commands, self._environment, self._files = commands, environment, files
         self._owner, self._has_rlimit = owner, has_rlimit
         self._memory_bytes, self._processes = memory_bytes, processes
+        self._tracer = tracer
         self._deadline = time.monotonic() + seconds
         self._caller = os.getppid()
         self._signals = _catch_signals()
@@ -56,10 +62,10 @@ class Supervision:
         """The ending, the exit code, the steps passed, and why a container did not start."""
         try:
             for passed, command in enumerate(self._commands):
-                ending, exit_code, said = self._step(command)
+                ending, exit_code, said = self._step(passed, command)
                 if said == _NOT_JOINED:
                     self._groups.remove()
-                    ending, exit_code, said = self._step(command)
+                    ending, exit_code, said = self._step(passed, command)
                 if ending == "exited" and _STARTED not in said:
                     return "unstarted", exit_code, passed, said.decode(errors="replace").strip()
                 if ending != "exited" or exit_code:
@@ -68,26 +74,26 @@ class Supervision:
         finally:
             self._groups.remove()
 
-    def _step(self, command: list[bytes]) -> tuple[str, int, bytes]:
+    def _step(self, number: int, command: list[bytes]) -> tuple[str, int, bytes]:
         """The ending, the exit code, and what was said before the build's command began."""
         said, say = os.pipe2(os.O_CLOEXEC)
+        if self._tracer:
+            self._tracer.prepare(number, command)
         pid = os.fork()
         if pid == 0:
             self._become(command, say)
         try:
+            if self._tracer:
+                self._tracer.attach(self._poll)
             ending, exit_code = self._wait(pid)
         finally:
             family.end_all()
         if ending == "exited" and self._groups.ran_out_of_memory():
             ending, exit_code = "out_of_memory", _KILLED
-        os.set_blocking(said, False)
-        try:
-            return ending, exit_code, os.read(said, 1 << 16)
-        except BlockingIOError:
-            return ending, exit_code, b""
-        finally:
-            os.close(said)
-            os.close(say)
+        words = _last_words(said, say)
+        if self._tracer:
+            self._tracer.detach(self._poll, _STARTED in words)
+        return ending, exit_code, words
 
     def _become(self, command: list[bytes], say: int) -> None:
         """Turns the forked child into the step. Never returns."""
@@ -105,6 +111,8 @@ class Supervision:
             if not self._groups.join():
                 os.write(2, _NOT_JOINED)
                 return
+            if self._tracer:
+                self._tracer.install()
             _offer(self._files)
             os.execve(command[0], command, self._environment)
         except OSError as error:
@@ -115,8 +123,7 @@ class Supervision:
     def _wait(self, pid: int) -> tuple[str, int]:
         next_watch = time.monotonic() + _WATCH_SECONDS
         while True:
-            pause = min(next_watch, self._deadline) - time.monotonic()
-            ready = dict(self._poll.poll(max(0.0, pause) * 1000))
+            ready = dict(self._pause(min(next_watch, self._deadline)))
             caught = os.read(self._signals, 4096) if self._signals in ready else b""
             stop = any(number in caught for number in _STOP_SIGNALS)
             # A forked copy of a dead caller may still hold the pipe open.
@@ -134,6 +141,11 @@ class Supervision:
                 # On a host with very many processes, spend at most a twentieth of a CPU.
                 next_watch = now + max(_WATCH_SECONDS, 20 * (time.monotonic() - now))
 
+    def _pause(self, until: float) -> list[tuple[int, int]]:
+        if self._tracer:
+            return self._tracer.serve(self._poll, until)
+        return self._poll.poll(max(0.0, until - time.monotonic()) * 1000)
+
     def _watch(self) -> str | None:
         """The ending, if the job has broken a limit. Measures what the kernel does not limit."""
         if self._groups.ran_out_of_memory():
@@ -148,6 +160,18 @@ class Supervision:
             _tell(b"cachesvc: stopped at the limit of %d processes\n" % self._processes)
             return "exited"
         return None
+
+
+def _last_words(said: int, say: int) -> bytes:
+    """Empties a pipe and closes it."""
+    os.set_blocking(said, False)
+    try:
+        return os.read(said, 1 << 16)
+    except BlockingIOError:
+        return b""
+    finally:
+        os.close(said)
+        os.close(say)
 
 
 def _tell(line: bytes) -> None:
@@ -191,14 +215,34 @@ def _offer(files: list[bytes]) -> None:
         fcntl.fcntl(number, fcntl.F_SETFD, 0)
 
 
+def _tracer_class() -> "type[Tracer]":
+    from cachesvc.sandbox.tracing.tracer import Tracer  # an untraced job does without
+
+    return Tracer
+
+
+def _stand_by(caller: int) -> None:
+    """Waits for a plan, as a spare. A fork of a dead caller may still hold the pipe open."""
+    _tracer_class()
+    while not select.select([_CALLER], [], [], 1)[0]:
+        if os.getppid() != caller:
+            os._exit(1)
+
+
 def main() -> None:
+    if sys.argv[1:]:
+        _stand_by(int(sys.argv[1]))
     try:
         plan = marshal.load(sys.stdin.buffer)
     except EOFError:
         os._exit(1)  # the caller went away before it had said what to run
     family.adopt_orphans()
-    report = Supervision(**plan).run()
+    tracing = plan.pop("tracing")
+    tracer = _tracer_class()(*tracing) if tracing else None
+    report = Supervision(**plan, tracer=tracer).run()
+    trace = tracer.result() if tracer and report[0] == "exited" else None
     try:
-        os.write(_REPORT, marshal.dumps(report))
+        with open(_REPORT, "wb", closefd=False) as file:
+            file.write(marshal.dumps((*report, trace)))
     finally:
         os._exit(0)

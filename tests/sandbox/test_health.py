@@ -46,8 +46,9 @@ def test_the_systems_bwrap_is_used_and_never_one_from_a_relative_path(sandbox):
 
 
 def test_doctor_starts_a_container_and_covers_each_limit(sandbox):
-    container, *limits = sandbox.finish(sandbox.start(sandbox.limits))
+    container, tracing, *limits = sandbox.finish(sandbox.start(sandbox.limits))
     assert container.status == "ok"
+    assert (tracing.name, tracing.status) == ("tracing", "ok")
     assert [check.name.split()[0] for check in limits] == [
         "time",
         "memory",

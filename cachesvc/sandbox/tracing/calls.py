@@ -1,0 +1,247 @@
+"""Turns each traced call of one step into marks on the Record."""
+
+import os
+import struct
+from stat import S_ISREG
+
+from cachesvc.sandbox.tracing import effects, programs
+from cachesvc.sandbox.tracing.flags import CHANGES, MISSING, READ, STAT
+from cachesvc.sandbox.tracing.paths import ABSENT, NAMELESS, READ_ONLY, WRITABLE, View
+from cachesvc.sandbox.tracing.record import Doubt, Program, Record
+from cachesvc.sandbox.tracing.syscalls import CLONE_NEWNS, FOLLOW, NAME, NO, NOFOLLOW
+from cachesvc.sandbox.tracing.tasks import ADDRESS, Attempt, Task, Tasks
+
+Shape = tuple[str, int, int, int, int]  # a row of syscalls.ONE_PATH, less its numbers
+Found = tuple[bytes, int]  # a path and its mode
+
+_INT = 0xFFFFFFFF
+_CWD = -100 & _INT
+_AT_NOFOLLOW, _AT_FOLLOW = 0x100, 0x400
+_RESOLVE_IN_ROOT = 0x10
+_SA_RESTART = 0x10000000
+_AF_UNIX = b"\1\0"
+_PATH_MAX = 4096
+_MOST_INTERPRETERS = 7  # the kernel gives up sooner
+_MOST_RESPONSE_BYTES = 64 << 20
+_NOWHERE = (b"/proc", NAMELESS)
+
+
+class Calls:
+    """The public methods below `one_path` have the names and arguments of system calls."""
+
+    def __init__(self, record: Record, view: View, tasks: Tasks, machine: str) -> None:
+        self._record, self._view, self._tasks, self._machine = record, view, tasks, machine
+        self._log = os.readlink(b"/proc/self/fd/2")
+        self._interpreters: dict[bytes, bytes | None] = {}  # of read-only programs
+        self._lasting = False
+
+    def one_path(self, task: Task, shape: Shape, raw: bytes, arguments: tuple[int, ...]) -> bool:
+        """Returns whether the same call, by any process at any time, would add nothing."""
+        effect, folder_at, _, options_at, last_link = shape
+        folder = _CWD if folder_at == NO else arguments[folder_at]
+        options = 0 if options_at == NO else arguments[options_at]
+        if effect == "open":
+            last_link = _last_link_of_open(options)
+        elif options & _AT_NOFOLLOW and last_link == FOLLOW:
+            last_link = NOFOLLOW
+        if not raw and (folder_at == NO or effect not in ("modify", "list")):
+            return False
+        self._lasting = raw[:1] == b"/"
+        program = task.group.program
+        path, mode = self._find(task, program, folder, raw, last_link)
+        self._note(program, path, mode, effects.of(effect, mode, options))
+        return self._lasting
+
+    def openat2(self, task: Task, folder: int, address: int, how: int, *_: int) -> None:
+        options, _mode, resolve = struct.unpack("QQQ", task.read(how, 24))
+        raw, program, top = task.text(address), task.group.program, b""
+        if resolve & _RESOLVE_IN_ROOT:
+            top = self._shown(task, folder).rstrip(b"/")
+        path, mode = self._find(task, program, folder, raw, _last_link_of_open(options), top)
+        self._note(program, path, mode, effects.of("open", mode, options))
+
+    def link(self, task: Task, old: int, new: int, *_: int) -> None:
+        self.linkat(task, _CWD, old, _CWD, new, 0)
+
+    def linkat(self, task: Task, *arguments: int) -> None:
+        last_link = FOLLOW if arguments[4] & _AT_FOLLOW else NOFOLLOW
+        old, new = self._both(task, arguments, last_link)
+        self._note_both(task, old, new, effects.link(old[1], new[1]))
+
+    def rename(self, task: Task, old: int, new: int, *_: int) -> None:
+        self.renameat2(task, _CWD, old, _CWD, new, 0)
+
+    def renameat(self, task: Task, *arguments: int) -> None:
+        self.renameat2(task, *arguments[:4], 0)
+
+    def renameat2(self, task: Task, *arguments: int) -> None:
+        old, new = self._both(task, arguments, NAME)
+        self._note_both(task, old, new, effects.rename(old[1], new[1], arguments[4]))
+
+    def bind(self, task: Task, _socket: int, address: int, size: int, *_: int) -> None:
+        self._socket(task, address, size, ("make", NO, 0, NO, NAME))
+
+    def connect(self, task: Task, _socket: int, address: int, size: int, *_: int) -> None:
+        self._socket(task, address, size, ("look", NO, 0, NO, FOLLOW))
+
+    def clone3(self, task: Task, address: int, *_: int) -> None:
+        if address and struct.unpack("Q", task.read(address, 8))[0] & CLONE_NEWNS:
+            raise Doubt("the build made a mount namespace")
+
+    def exit(self, task: Task, code: int, *_: int) -> None:
+        self._tasks.leave(task, code & 255 if task.id == task.group.leader else None)
+
+    def exit_group(self, task: Task, code: int, *_: int) -> None:
+        self._tasks.leave(task, code & 255)
+
+    def rt_sigaction(self, task: Task, _signal: int, action: int, *_: int) -> None:
+        restart_after_signal(task, action)
+
+    def execve(self, task: Task, address: int, argv: int, *_: int) -> None:
+        self.execveat(task, _CWD, address, argv, 0, 0)
+
+    def execveat(self, task: Task, *arguments: int) -> None:
+        folder, address, argv, _, options = arguments[:5]
+        caller, raw = task.group.program, task.text(address)
+        new = Program(caller, caller.step, self._record.clock)
+        self._lasting = raw[:1] == b"/"
+        last_link = NOFOLLOW if options & _AT_NOFOLLOW else FOLLOW
+        new.path, mode = self._find(task, new, folder, raw, last_link)
+        runnable = _is_file(mode) and bool(mode & 0o111)
+        doubt: str | None = "a program was run from a file that has no path"
+        if runnable:
+            doubt = self._load(task, new, new.path, mode)
+            self._describe(task, new, task.words(argv))
+        else:
+            self._note(new, new.path, mode, effects.look(mode))
+            if self._lasting:
+                return
+        self._tasks.attempt(task, Attempt(new, task, runnable or mode == NAMELESS, doubt))
+
+    def _load(self, task: Task, program: Program, path: bytes, mode: int) -> str | None:
+        """Reads a program and its interpreters. Returns why to doubt an exec that succeeds."""
+        for _ in range(_MOST_INTERPRETERS):
+            self._note(program, path, mode, READ if _is_file(mode) else effects.look(mode))
+            raw = self._interpreter(path) if _is_file(mode) else None
+            if raw is None:
+                break
+            if not raw:
+                return None
+            path, mode = self._find(task, program, _CWD, raw, FOLLOW)
+        return f"{os.fsdecode(program.path)!r} is unreadable, or made for another ABI"
+
+    def _interpreter(self, path: bytes) -> bytes | None:
+        if path in self._interpreters:
+            return self._interpreters[path]
+        try:
+            file = self._view.open(path)
+        except (PermissionError, FileNotFoundError):
+            return None
+        try:
+            raw = programs.interpreter(file, self._machine)
+        finally:
+            os.close(file)
+        if self._view.area(path)[1] == READ_ONLY:
+            self._interpreters[path] = raw
+        return raw
+
+    def _describe(self, task: Task, program: Program, words: list[bytes]) -> None:
+        program.argv = b"\0".join([*words, b""])
+        self._record.charge(program.argv)
+        program.cwd = task.shown(b"cwd")
+        streams = (task.shown(b"fd/1"), task.shown(b"fd/2"))
+        program.stdout, program.stderr = (b"log" if s == self._log else s for s in streams)
+        if not self._record.native:
+            self._record.native = self._asks_for_native(task, program, words)
+
+    def _asks_for_native(self, task: Task, program: Program, words: list[bytes]) -> bool:
+        if programs.asks_for_native(program.argv):
+            return True
+        waiting, seen = programs.response_files(words), set()
+        while waiting:
+            path, mode = self._view.walk(task, program.cwd, waiting.pop(), FOLLOW)
+            if path in seen or not _is_file(mode):
+                continue
+            seen.add(path)
+            with open(self._view.open(path), "rb") as file:
+                size = os.fstat(file.fileno()).st_size
+                text = file.read(min(size, _MOST_RESPONSE_BYTES))
+            if size > _MOST_RESPONSE_BYTES or programs.asks_for_native(text):
+                return True
+            waiting += programs.response_files(text.translate(None, b"\"'\0").split())
+        return False
+
+    def _socket(self, task: Task, address: int, size: int, shape: Shape) -> None:
+        if address and size & _INT > 2:
+            name = task.read(address, min(size & _INT, 110))
+            if name.startswith(_AF_UNIX):
+                self.one_path(task, shape, name[2:].partition(b"\0")[0], ())
+
+    def _both(self, task: Task, arguments: tuple[int, ...], last_link: int) -> tuple[Found, Found]:
+        program = task.group.program
+        old = self._find(task, program, arguments[0], task.text(arguments[1]), last_link)
+        return old, self._find(task, program, arguments[2], task.text(arguments[3]), NAME)
+
+    def _note_both(self, task: Task, old: Found, new: Found, flags: tuple[int, int]) -> None:
+        if old[1] != NAMELESS and self._view.area(old[0]) != self._view.area(new[0]):
+            flags = effects.look(old[1]), effects.look(new[1])  # EXDEV
+        self._note(task.group.program, *old, flags[0])
+        self._note(task.group.program, *new, flags[1])
+
+    def _shown(self, task: Task, folder: int) -> bytes:
+        folder &= _INT
+        return task.shown(b"cwd" if folder == _CWD else b"fd/%d" % folder)
+
+    def _find(
+        self, task: Task, by: Program, folder: int, raw: bytes, last_link: int, top: bytes = b""
+    ) -> Found:
+        """Resolves a path, and notes what lay on the way. An empty one means the descriptor."""
+        view, start = self._view, b""
+        if len(raw) >= _PATH_MAX:
+            return _NOWHERE
+        if raw[:1] != b"/":
+            start = self._shown(task, folder)
+            if start[:1] != b"/":
+                return _NOWHERE
+            if view.is_nameless(start):
+                if b".." in raw.split(b"/"):
+                    raise Doubt("a path led out of a folder that had been removed")
+                return _NOWHERE
+            if not raw:
+                return start, view.mode(start)
+        found = view.walk(task, start, raw, last_link, top)
+        self._lasting &= view.lasting
+        for path in view.passed:
+            self._note(by, path, 1, STAT)
+        return found
+
+    def _note(self, program: Program, path: bytes, mode: int, flags: int) -> None:
+        kind = self._view.area(path)[1]
+        if kind == WRITABLE:
+            self._lasting = False
+            self._record.note_inside(program, path, flags)
+        elif kind == READ_ONLY:
+            if flags & CHANGES:  # EROFS
+                flags = MISSING if mode == ABSENT else STAT
+            self._record.note_outside(path, flags)
+
+
+def restart_after_signal(task: Task, action: int) -> None:
+    """Adds SA_RESTART to a handler for SIGCHLD that is about to be installed.
+
+    A signal can interrupt a call until the tracer has received it. Without the flag, a child that
+    ends at that moment would make dash's `test -f` fail with EINTR, and so answer no.
+    """
+    if action:
+        handler, options = struct.unpack("QQ", task.read(action, 16))
+        if handler > 1 and not options & _SA_RESTART:
+            os.pwrite(task.memory, struct.pack("Q", options | _SA_RESTART), (action & ADDRESS) + 8)
+
+
+def _last_link_of_open(options: int) -> int:
+    exclusive = options & effects.EXCLUSIVE == effects.EXCLUSIVE and not options & os.O_PATH
+    return NOFOLLOW if exclusive or options & os.O_NOFOLLOW else FOLLOW
+
+
+def _is_file(mode: int) -> bool:
+    return mode > 0 and S_ISREG(mode)

@@ -1,0 +1,153 @@
+"""Resolves paths in a container as its kernel does, one name at a time."""
+
+import errno
+import os
+from stat import S_ISDIR, S_ISLNK
+
+from cachesvc.sandbox.tracing.record import Doubt
+from cachesvc.sandbox.tracing.syscalls import FOLLOW, NAME
+from cachesvc.sandbox.tracing.tasks import Task
+
+# What a walk finds, in place of a file's mode.
+ABSENT = 0  # its folder is there, so it can be made
+UNREACHABLE = -1  # a folder on the way is missing
+REFUSED = -2  # the call fails here: a loop, a closed folder, a file with a slash after it
+NAMELESS = -3  # a descriptor of something that is in no folder
+
+READ_ONLY, WRITABLE, VIRTUAL = range(3)
+
+_MOST_LINKS = 40
+_LONGEST_NAME = 255
+_FOLDER = 0o040755
+_LINK = 0o120777
+_OWN_ENTRIES = (b"/proc/self", b"/proc/thread-self")
+
+
+class View:
+    """The file system of one step. Inside this class the root folder is the empty path."""
+
+    def __init__(self, task: Task, mounts: list[tuple[bytes, bool]]) -> None:
+        self.root = os.open("root", os.O_PATH | os.O_DIRECTORY, dir_fd=task.folder)
+        self.passed: list[bytes] = []  # the links and the folders left by "..", of the last walk
+        self.lasting = True  # whether the last walk would go the same way at any time
+        self._fixed: dict[bytes, tuple[int, bytes]] = {}
+        self._lay_out([])
+        real = {path: self.walk(task, b"", path, FOLLOW)[0] for path, _ in mounts}
+        # A read-only mount with a link on its way must not make the link's target read-only.
+        self._lay_out([(real[path], rw) for path, rw in mounts if rw or real[path] == path])
+
+    def _lay_out(self, mounts: list[tuple[bytes, bool]]) -> None:
+        areas = dict.fromkeys((b"/proc/", b"/sys/", b"/dev/"), VIRTUAL)
+        areas |= {path + b"/": WRITABLE if rw else READ_ONLY for path, rw in mounts}
+        self._areas = sorted(areas.items(), reverse=True)  # a mount before those above it
+        self._changing = tuple(top for top, kind in self._areas if kind != READ_ONLY)
+        # No step can move a folder that leads to a mount: see layout._pins.
+        self._fixed = {
+            path[:n]: (_FOLDER, b"")
+            for path, _ in mounts
+            for n in range(1, len(path))
+            if path[n : n + 1] == b"/"
+        }
+        self._fixed |= {path: self._look(path) for path, _ in mounts}
+
+    def area(self, path: bytes) -> tuple[bytes, int]:
+        """The mount that holds the path, and its kind."""
+        path += b"/"
+        if path.startswith(self._changing):
+            for area in self._areas:
+                if path.startswith(area[0]):
+                    return area
+        return b"/", READ_ONLY
+
+    def walk(
+        self, task: Task, start: bytes, raw: bytes, last_link: int, top: bytes = b""
+    ) -> tuple[bytes, int]:
+        """Where `raw` leads from the folder `start`, and the mode of what is there."""
+        self.passed, self.lasting = [], True
+        here = top if raw[:1] == b"/" else start.rstrip(b"/")
+        names = _names(raw.rstrip(b"/") if last_link == NAME else raw)
+        mode, links, fixed = _FOLDER, 0, self._fixed
+        while names:
+            name = names.pop()
+            if name == b"..":
+                self.passed.append(here or b"/")
+                here = here if here == top else here[: here.rfind(b"/")]
+            if name in (b".", b".."):
+                mode = _FOLDER
+                continue
+            if len(name) > _LONGEST_NAME:
+                return here or b"/", REFUSED
+            path = here + b"/" + name
+            mode, target = fixed.get(path) or self._meet(task, path)
+            if target and (names or last_link == FOLLOW):
+                self.passed.append(path)
+                links += 1
+                if links > _MOST_LINKS:
+                    return path, REFUSED
+                if path.startswith(b"/proc/") and self.is_nameless(target):
+                    return path, NAMELESS
+                names += _names(target)
+                here, mode = top if target[:1] == b"/" else here, _FOLDER
+            elif names and (mode <= 0 or not S_ISDIR(mode)):
+                return self._dead_end(path, mode, names)
+            else:
+                here = path
+        return here or b"/", mode
+
+    def _dead_end(self, path: bytes, mode: int, names: list[bytes]) -> tuple[bytes, int]:
+        sought = path
+        for name in reversed(names):
+            if name == b".." or len(name) > _LONGEST_NAME:
+                break
+            if name != b".":
+                sought += b"/" + name
+        if mode == REFUSED or (mode != ABSENT and sought == path):
+            return path, REFUSED
+        if mode != ABSENT:
+            self.passed.append(path)
+        return sought, UNREACHABLE
+
+    def _meet(self, task: Task, path: bytes) -> tuple[int, bytes]:
+        if self.area(path)[1] == READ_ONLY:
+            found = self._fixed[path] = self._look(path)
+            return found
+        self.lasting = False
+        if path in _OWN_ENTRIES:
+            process, thread = task.inner_ids()
+            return _LINK, process if path == b"/proc/self" else process + b"/task/" + thread
+        return self._look(path)
+
+    def _look(self, path: bytes) -> tuple[int, bytes]:
+        """The mode of a path that has no link on the way, and its target if it is one itself."""
+        try:
+            mode = os.lstat(path[1:], dir_fd=self.root).st_mode
+            return mode, os.readlink(path[1:], dir_fd=self.root) if S_ISLNK(mode) else b""
+        except OSError as error:
+            if error.errno in (errno.ENOENT, errno.ENOTDIR, errno.ESRCH):
+                return ABSENT, b""
+            if error.errno == errno.EINVAL:  # no longer a link
+                return self._look(path)
+            if error.errno == errno.EACCES and self.area(path)[1] == READ_ONLY:
+                return REFUSED, b""
+            # The build may still get there, from a folder that it has open.
+            raise Doubt(f"cannot examine {os.fsdecode(path[:200])!r}: {error.strerror}") from None
+
+    def is_nameless(self, shown: bytes) -> bool:
+        """Whether what /proc shows for a descriptor is a file that has been unlinked."""
+        return shown.endswith(b" (deleted)") and self._look(shown)[0] == ABSENT
+
+    def mode(self, path: bytes) -> int:
+        return self._look(path)[0] if path != b"/" else _FOLDER
+
+    def open(self, path: bytes) -> int:
+        flags = os.O_RDONLY | os.O_NONBLOCK | os.O_NOFOLLOW | os.O_NOCTTY
+        return os.open(path[1:], flags, dir_fd=self.root)
+
+
+def _names(raw: bytes) -> list[bytes]:
+    """The names of a path, last first. A trailing slash asks for a folder, as "/." does."""
+    names = [name for name in raw.split(b"/") if name]
+    if raw[-1:] == b"/":
+        names.append(b".")
+    names.reverse()
+    return names

@@ -1,0 +1,45 @@
+"""What an exec depends on with no call of its own: interpreters, and the CPU's model."""
+
+import os
+import struct
+
+_HEAD = 256  # what the kernel reads to choose a format
+_PT_INTERP = 3
+_ELF_MACHINES = {"x86_64": 62, "aarch64": 183}
+_NATIVE_OPTIONS = (b"arch", b"tune", b"cpu", b"fpu", b"target", b"-tp")
+
+
+def interpreter(file: int, machine: str) -> bytes | None:
+    """The path that the kernel opens to run a file: empty if none, None if that is unknown."""
+    head = os.pread(file, _HEAD, 0)
+    if head.startswith(b"#!"):
+        line = head[2:].partition(b"\n")[0].partition(b"\0")[0]
+        return line.replace(b"\t", b" ").lstrip(b" ").partition(b" ")[0] or None
+    if not head.startswith(b"\x7fELF\2\1") or len(head) < 64:
+        return None
+    cpu, table, entry_size, count = struct.unpack_from("<18xH12xQ14xHH", head)
+    if cpu != _ELF_MACHINES[machine] or entry_size != 56 or table >> 62:
+        return None
+    entries = os.pread(file, 56 * count, table)
+    if len(entries) < 56 * count:
+        return None
+    for kind, offset, size in struct.iter_unpack("<I4xQ16xQ16x", entries):
+        if kind == _PT_INTERP:
+            if offset >> 62:
+                return None
+            return os.pread(file, min(size, 4096), offset).partition(b"\0")[0]
+    return b""
+
+
+def asks_for_native(text: bytes) -> bool:
+    """Whether a command line or a response file asks for code that suits this machine's CPU."""
+    text = text.lower()
+    if b"native" not in text and b"xhost" not in text:
+        return False
+    words = b" ".join(text.translate(bytes.maketrans(b"\0=", b"  "), b"\"'\\").split())
+    return b"-xhost" in words or any(option + b" native" in words for option in _NATIVE_OPTIONS)
+
+
+def response_files(words: list[bytes]) -> list[bytes]:
+    """The paths of the files that hold more arguments."""
+    return [word[1:] for word in words if word[:1] == b"@" and 1 < len(word) < 4096]
