@@ -8,8 +8,12 @@ from cachesvc.errors import CachesvcError
 from cachesvc.request import Steps
 
 MAX_LENGTH = 100_000
-_TOKEN = r"""(?P<word>(?:'[^']*'|"(?:\\.|[^"\\])*+"|\\.|[^\s'"\\|&;<>()])++)|&&|\S"""
-_LITERAL = r"""'[^']*'|\\.|"(?P<quoted>(?:\\.|[^"\\])*+)\""""
+# No possessive repeats: before Python 3.11.5 they keep what a failed alternative consumed.
+_LITERAL = r"""'[^']*'|\\\r\n|\\.|"(?P<quoted>(?:\\.|[^"\\])*)\""""
+_WORD = rf"""(?P<word>(?:{_LITERAL}|\$\(|[^ \t\r\n'"\\|&;<>()])+)"""
+_TOKEN = rf"(?P<skipped>\\\r?\n|#[^\n]*)|{_WORD}|&&|\|\||[^ \t\r]"
+_ESCAPE = r"\\(?:\r?\n|(.))"
+_EXPANSION = r"^~|`|\$[\w{(@*#?$!'-]"
 _SHELL_HINT = (
     "No shell runs the command; only && chains steps. "
     "Put this in a script or a Makefile rule of the project, and run that."
@@ -26,21 +30,22 @@ def parse(text: str) -> Steps:
     """Split into words as a shell would, and into steps at `&&`."""
     if len(text) > MAX_LENGTH:
         raise _refuse(f"The command is longer than {MAX_LENGTH:,} characters.", _SHELL_HINT)
-    text = re.sub(r"\\\r?\n", "", text).strip()
     steps: list[list[str]] = [[]]
-    end = 0
+    line_ended = False
     for token in re.finditer(_TOKEN, text, re.DOTALL):
         if token["word"]:
-            if steps[-1] and "\n" in text[end : token.start()]:
+            if steps[-1] and line_ended:
                 raise _refuse("The command has several lines.", "Join its steps with &&.")
             steps[-1].append(_unquote(token["word"]))
+            line_ended = False
+        elif token[0] == "\n":
+            line_ended = True
         elif token[0] == "&&":
             steps.append([])
         elif token[0] in "'\"\\":
             raise _refuse(f"The command has an unclosed {token[0]}.", "Close or escape it.")
-        else:
+        elif not token["skipped"]:
             raise _refuse(f"The command uses the shell operator {token[0]}.", _SHELL_HINT)
-        end = token.end()
     return _checked(steps)
 
 
@@ -62,23 +67,25 @@ def show(steps: Steps) -> str:
 
 
 def _unquote(word: str) -> str:
-    exposed = re.sub(_LITERAL, _expandable, word, flags=re.DOTALL)
-    if "`" in exposed or re.search(r"\$(?:[\w{(]|$)", exposed):
+    if re.search(_EXPANSION, re.sub(_LITERAL, _expandable, word, flags=re.DOTALL)):
         raise _refuse(
             f"The command asks a shell to expand {word}.",
             "No shell runs it. Write the value, or use single quotes to pass the text as it is.",
         )
+    return re.sub(_LITERAL, _literal, word, flags=re.DOTALL)
 
-    def literal(found: re.Match[str]) -> str:
-        if found["quoted"] is not None:
-            return re.sub(r"\\([$`\"\\])", r"\1", found["quoted"])
-        return found[0][1:] if found[0][0] == "\\" else found[0][1:-1]
 
-    return re.sub(_LITERAL, literal, word, flags=re.DOTALL)
+def _literal(found: re.Match[str]) -> str:
+    if found["quoted"] is not None:
+        return re.sub(r"\\(?:\r?\n|([$`\"\\]))", r"\1", found["quoted"])
+    return re.sub(_ESCAPE, r"\1", found[0]) if found[0][0] == "\\" else found[0][1:-1]
 
 
 def _expandable(found: re.Match[str]) -> str:
-    return re.sub(r"\\.", " ", found["quoted"] or "") + " "
+    """What a shell would still look at in a quoted or escaped piece."""
+    if found[0][0] == "'":
+        return "'"
+    return re.sub(_ESCAPE, lambda escape: " " if escape[1] else "", found[0])
 
 
 def _checked(steps: list[list[str]]) -> Steps:

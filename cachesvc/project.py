@@ -3,7 +3,7 @@
 import os
 from typing import NamedTuple
 
-from cachesvc import command, tomlfile
+from cachesvc import command, settings, tomlfile
 from cachesvc.errors import CachesvcError
 from cachesvc.request import Steps
 from cachesvc.sandbox.view import within
@@ -13,6 +13,11 @@ from cachesvc.units import parse_duration
 CONFIG_NAME = "cachesvc.toml"
 _KEYS = ("include", "exclude", "targets")
 _TARGET_KEYS = ("command", "env", "outputs", "toolchain", "timeout")
+_MISPLACED = (
+    dict.fromkeys(settings.KEYS, "Put it in the user's config, ~/.config/cachesvc/config.toml.")
+    | dict.fromkeys(_KEYS, "Move it above the first [table] of the file.")
+    | dict.fromkeys(_TARGET_KEYS, "Put it under [targets.default], or a target of another name.")
+)
 
 
 class Target(NamedTuple):
@@ -64,14 +69,14 @@ def load(root: str) -> Project:
     path = os.path.join(root, CONFIG_NAME)
     if os.path.islink(path) and not within(os.path.realpath(path), root):
         raise CachesvcError("bad_config", f"{path} is a link that leaves the project.")
-    table = tomlfile.load(path, _KEYS)
+    table = tomlfile.load(path).only(_KEYS, _MISPLACED)
     targets = table.table("targets")
     return Project(
         root=root,
         identity=_identity(root),
         include=_patterns(table, "include"),
         exclude=_patterns(table, "exclude"),
-        targets={name: _target(name, targets.table(name, _TARGET_KEYS)) for name in targets.values},
+        targets={name: _target(name, targets.table(name)) for name in targets.values},
     )
 
 
@@ -88,19 +93,33 @@ def _patterns(table: tomlfile.Table, key: str) -> tuple[str, ...]:
     return tuple(p[1:] if p.startswith("./") else p for p in patterns)
 
 
+def _outputs(table: tomlfile.Table) -> tuple[str, ...]:
+    globs = table.texts("outputs")
+    if any(os.path.normpath(glob.removeprefix("!")).split("/")[0] in ("", "..") for glob in globs):
+        hint = "Give paths from the project's root, such as build/app."
+        raise table.error("outputs", "must stay inside the project", hint)
+    return globs
+
+
+def _variables(table: tomlfile.Table) -> tuple[tuple[str, str], ...]:
+    for name in table.values:
+        if not (name.isascii() and name.isidentifier()):
+            raise table.error(name, "is not the name of a variable", "Use letters, digits and _.")
+    return tuple((name, table.text(name) or "") for name in table.values)
+
+
 def _target(name: str, table: tomlfile.Table) -> Target:
-    text = table.text("command")
+    text = table.only(_TARGET_KEYS, _MISPLACED).text("command")
     try:
         steps = command.parse(text) if text is not None else ()
     except CachesvcError as error:
         complaint = f"cannot be run. {error.problem.message.removesuffix('.')}"
         raise table.error("command", complaint, error.problem.hint) from error
-    variables = table.table("env")
     return Target(
         name=name,
         steps=steps,
-        environment=tuple((key, variables.text(key) or "") for key in variables.values),
-        outputs=table.texts("outputs"),
+        environment=_variables(table.table("env")),
+        outputs=_outputs(table),
         toolchain=table.text("toolchain"),
         timeout=table.amount("timeout", parse_duration),
     )

@@ -8,8 +8,11 @@ from cachesvc.errors import CachesvcError
 from cachesvc.sandbox.spec import KINDS, Limits
 from cachesvc.units import parse_duration, parse_size
 
-_KEYS = ("max_size", "sandbox", "trace", "mounts", "allowed_commands", "extra_commands", "limits")
+KEYS = ("max_size", "sandbox", "trace", "mounts", "allowed_commands", "extra_commands", "limits")
 _LIMIT_KEYS = ("timeout", "memory", "cpus", "processes", "log")
+_MISPLACED = dict.fromkeys(KEYS, "Move it above the first [table] of the file.") | dict.fromkeys(
+    _LIMIT_KEYS, "Put it under [limits]."
+)
 
 
 class Settings(NamedTuple):
@@ -32,7 +35,7 @@ def load() -> Settings:
     if os.path.isdir(config):
         raise CachesvcError("bad_config", f"{config} is a folder, not a TOML file.", fixable=False)
     try:
-        return _settings(tomlfile.load(config, _KEYS), store, config, home)
+        return _settings(tomlfile.load(config).only(KEYS, _MISPLACED), store, config, home)
     except CachesvcError as error:
         error.problem = error.problem._replace(fixable=False)
         raise
@@ -49,7 +52,7 @@ def _settings(table: tomlfile.Table, store: str, config: str, home: str) -> Sett
         store=store,
         config=config,
         home=home,
-        max_size=int(table.amount("max_size", parse_size) or 10 << 30),
+        max_size=_size(table, "max_size", 10 << 30),
         sandbox=sandbox,
         trace=table.flag("trace", True),
         mounts=mounts,
@@ -57,7 +60,7 @@ def _settings(table: tomlfile.Table, store: str, config: str, home: str) -> Sett
             table.texts("allowed_commands") if "allowed_commands" in table.values else None
         ),
         extra_commands=table.texts("extra_commands"),
-        limits=_limits(table.table("limits", _LIMIT_KEYS)),
+        limits=_limits(table.table("limits").only(_LIMIT_KEYS, _MISPLACED)),
     )
 
 
@@ -69,11 +72,25 @@ def _limits(table: tomlfile.Table) -> Limits:
         cpus = memory = 1
     return Limits(
         seconds=table.amount("timeout", parse_duration) or 4 * 3600,
-        memory_bytes=int(table.amount("memory", parse_size) or memory * 3 // 4),
-        cpus=max(1, min(cpus, int(table.amount("cpus", int) or cpus))),
-        processes=max(1, int(table.amount("processes", int) or 4096)),
-        log_bytes=int(table.amount("log", parse_size) or 16 << 20),
+        memory_bytes=_size(table, "memory", memory * 3 // 4),
+        cpus=max(1, min(cpus, int(table.amount("cpus", _count) or cpus))),
+        processes=max(1, int(table.amount("processes", _count) or 4096)),
+        log_bytes=_size(table, "log", 16 << 20),
     )
+
+
+def _size(table: tomlfile.Table, key: str, default: int) -> int:
+    size = table.amount(key, parse_size)
+    # `memory = 8` means gigabytes to its writer, and nothing could run in 8 bytes.
+    if size is not None and size < 1024:
+        raise table.error(key, f"is only {size:g} bytes", f'Give a unit: {key} = "{size:g} GiB".')
+    return int(size or default)
+
+
+def _count(text: str) -> int:
+    if not text.strip().isdecimal():
+        raise ValueError(f"{text!r} is not a whole number")
+    return int(text)
 
 
 def _place(variable: str, xdg_variable: str, xdg_default: str, name: str) -> str:

@@ -1,7 +1,8 @@
 """Read a TOML file that a person wrote, with errors that name the file and the key."""
 
 import os
-from collections.abc import Callable, Collection
+import re
+from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 from cachesvc.errors import CachesvcError
@@ -10,21 +11,26 @@ MAX_BYTES = 1 << 20
 
 
 class Table:
-    """One table of a file. It refuses unknown keys at once, and wrong values when they are read."""
+    """One table of a file. It refuses wrong values when they are read."""
 
-    def __init__(
-        self, path: str, values: dict[str, Any], known: Collection[str] | None, prefix: str = ""
-    ) -> None:
+    def __init__(self, path: str, values: dict[str, Any], prefix: str = "") -> None:
         self._path = path
         self._prefix = prefix
         self.values = values
-        for key in values:
-            if known is not None and key not in known:
-                from difflib import get_close_matches
 
-                close = get_close_matches(key.lower(), known, 1)
-                hint = f"Did you mean `{close[0]}`?" if close else f"Known: {', '.join(known)}."
-                raise self.error(key, "is not a known key", hint)
+    def only(self, known: Collection[str], misplaced: Mapping[str, str] = {}) -> "Table":
+        """Refuse other keys. `misplaced` has the hints for those that belong somewhere else."""
+        for key in self.values:
+            if key in known:
+                continue
+            if key in misplaced:
+                raise self.error(key, "does not belong here", misplaced[key])
+            from difflib import get_close_matches
+
+            close = get_close_matches(key.lower(), known, 1)
+            hint = f"Did you mean `{close[0]}`?" if close else f"Known: {', '.join(known)}."
+            raise self.error(key, "is not a known key", hint)
+        return self
 
     def error(self, key: str, complaint: str, hint: str | None = None) -> CachesvcError:
         field = self._prefix + key
@@ -61,30 +67,42 @@ class Table:
             raise self.error(key, "must be a number above zero")
         return value
 
-    def table(self, key: str, known: Collection[str] | None = None) -> "Table":
+    def table(self, key: str) -> "Table":
         value = self.values.get(key, {})
         if not isinstance(value, dict):
             raise self.error(key, "must be a table", f"Write [{self._prefix}{key}] above its keys.")
-        return Table(self._path, value, known, f"{self._prefix}{key}.")
+        return Table(self._path, value, f"{self._prefix}{key}.")
 
 
-def load(path: str, known: Collection[str]) -> Table:
+def load(path: str) -> Table:
     """A missing file is an empty table."""
     if not os.path.isfile(path) or not os.path.getsize(path):
-        return Table(path, {}, known)
+        return Table(path, {})
     import tomllib
 
+    text = ""
     try:
         if os.path.getsize(path) > MAX_BYTES:
             raise ValueError("it is larger than 1 MiB")
         with open(path, encoding="utf-8-sig") as file:
-            return Table(path, tomllib.loads(file.read()), known)
+            text = file.read()
+        return Table(path, tomllib.loads(text))
     except UnicodeDecodeError as error:
         raise CachesvcError(
             "bad_config", f"{path} is not UTF-8 text.", hint="Save it as UTF-8."
         ) from error
     except (OSError, ValueError, RecursionError) as error:
-        raise CachesvcError("bad_config", f"Cannot read {path}: {error}.") from error
+        message = f"Cannot read {path}: {error}."
+        raise CachesvcError("bad_config", message, hint=_faulty_line(text, error)) from error
+
+
+def _faulty_line(text: str, error: Exception) -> str | None:
+    """In ASCII, which gives away a pasted curly quote or no-break space."""
+    found = re.search(r"\(at line (\d+), column \d+\)$", str(error))
+    if found is None:
+        return None
+    line = text.split("\n")[int(found[1]) - 1]
+    return f"That line is {line[:200]!a}."
 
 
 def _is_text(value: object) -> bool:

@@ -41,8 +41,8 @@ def parse_duration(text: str) -> float:
 def format_size(size: int) -> str:
     value = float(size)
     for unit in ("B", "KiB", "MiB", "GiB"):
-        if abs(value) < 1024:
-            return f"{value:.{0 if unit == 'B' or abs(value) >= 100 else 1}f} {unit}"
+        if round(abs(value)) < 1024:
+            return f"{value:.{0 if unit == 'B' or abs(value) >= 99.95 else 1}f} {unit}"
         value /= 1024
     return f"{value:.1f} TiB"
 

@@ -91,12 +91,20 @@ def _detect(project: Project, tree: Folder, here: str, target: Target) -> Choice
             "This folder has no build of its own. Choose a project below it.",
             below[:_MOST_CANDIDATES],
         )
-    raise CachesvcError(
-        "no_build_found",
-        f"Found no Makefile, CMakeLists.txt, meson.build or configure in {project.root}/{here}.",
-        field="command",
-        hint="Give the command that builds it, or a target in cachesvc.toml.",
-    )
+    raise _no_build(os.path.join(project.root, here).rstrip("/"))
+
+
+def _no_build(folder: str) -> CachesvcError:
+    message = f"Found no Makefile, CMakeLists.txt, meson.build or configure in {folder}."
+    hint = "Give the command that builds it, or a target in cachesvc.toml."
+    with os.scandir(folder) as listed:
+        unseen = [
+            e.name for e in listed if e.is_file() and toolchains.detect([e.name], _is_on_path)
+        ]
+    if unseen:
+        message = f"The build cannot see {min(unseen)} in {folder}: it is git-ignored or excluded."
+        hint = "Give a command that first generates it, or name it in `include` in cachesvc.toml."
+    return CachesvcError("no_build_found", message, field="command", hint=hint)
 
 
 def _recipe(folder: Folder | None) -> toolchains.Recipe | None:

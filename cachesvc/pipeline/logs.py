@@ -19,7 +19,7 @@ def from_root(text: str, workspace: str) -> str:
         return text
     start = rf"((?<![\w./-])(?:-[A-Za-z]+)?){re.escape(workspace)}"
     return re.sub(
-        rf"{start}(?:(/+)(?=[\w.])|/?(?![\w.-]))", lambda m: m[1] + ("" if m[2] else "."), text
+        rf"{start}(?:(/+)(?=[\w.])|(?![\w.-]))", lambda m: m[1] + ("" if m[2] else "."), text
     )
 
 

@@ -33,7 +33,7 @@ def restore(context: Context, plan: Plan, product: Product) -> list[str]:
         except OSError as error:
             raise CachesvcError(
                 "restore_failed",
-                f"The outputs could not be restored: {error.strerror} "
+                f"The outputs could not be restored: {error.strerror or error} "
                 f"({error.filename2 or error.filename or plan.project.root}).",
                 hint="Mend that and ask again; the build is cached. --no-restore skips this step.",
                 fixable=False,

@@ -11,7 +11,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 _ANY_DEPTH = "**"
-_PIECE = r"\\.|\[[!^]?\]?(?:\[:\w+:\]|\\.|[^\]\\])*+\]|."
+_PIECE = r"\\.|\[(?>[!^]?\]?(?:\[:\w+:\]|\\.|[^\]\\])*)\]|."
 _CLASS_PIECE = r"\[:(\w+):\]|\\?(.)(?:-\\?(.))?"
 _NAMED_CLASSES = {
     "alnum": "a-zA-Z0-9",
@@ -35,8 +35,7 @@ class Pattern(NamedTuple):
     folders_only: bool
 
 
-def parse(lines: Iterable[str], *, anchored: bool = False) -> tuple[Pattern, ...]:
-    """With `anchored`, a pattern without a slash matches only at the top, as in a shell."""
+def parse(lines: Iterable[str]) -> tuple[Pattern, ...]:
     patterns = []
     for raw in lines:
         line = raw.rstrip(" ")
@@ -45,9 +44,12 @@ def parse(lines: Iterable[str], *, anchored: bool = False) -> tuple[Pattern, ...
         if not line or line.startswith("#"):
             continue
         text = line.removeprefix("!").removesuffix("/")
-        segments = text.removeprefix("/").split("/")
-        if "/" not in text and not anchored:
-            segments = [_ANY_DEPTH, "*" if text == _ANY_DEPTH else text]
+        segments = [
+            _ANY_DEPTH if len(segment) > 1 and not segment.strip("*") else segment
+            for segment in text.replace("\\/", "/").removeprefix("/").split("/")
+        ]
+        if "/" not in text:
+            segments = [_ANY_DEPTH, "*" if segments == [_ANY_DEPTH] else text]
         if segments[-1] == _ANY_DEPTH:
             segments.append("*")
         patterns.append(Pattern(tuple(segments), line.startswith("!"), line.endswith("/")))
@@ -55,7 +57,7 @@ def parse(lines: Iterable[str], *, anchored: bool = False) -> tuple[Pattern, ...
 
 
 def parse_file(data: bytes) -> tuple[Pattern, ...]:
-    return parse(re.split("\r?\n", os.fsdecode(data).removeprefix("\ufeff")))
+    return parse(re.split("\r?\n", os.fsdecode(data).removeprefix("\ufeff") + "\n"))
 
 
 class Rules:
@@ -159,7 +161,9 @@ def _character_class(piece: str) -> str:
     members = ""
     for named, low, high in re.findall(_CLASS_PIECE, piece[1 + negated : -1], re.DOTALL):
         if named:
-            members += _NAMED_CLASSES.get(named, "")
+            if named not in _NAMED_CLASSES:
+                return "(?!)"
+            members += _NAMED_CLASSES[named]
         else:
             members += re.escape(low) + (f"-{re.escape(high)}" if high > low else "")
     return f"[{'^' if negated else ''}{members}]" if members else "(?!)"

@@ -108,7 +108,9 @@ class Selection(NamedTuple):
             if is_submodule or not scope.ignored:
                 scope = scope._replace(ignore=rules(()), repository=folder, ignored=False)
         elif path and is_build_folder(entries):
-            scope = scope._replace(ignored=True)
+            # `config.h` in `include` means the project's own, not the one that CMake made here.
+            aimed = tuple(p for p in scope.include.patterns if p not in parse(self.include))
+            scope = scope._replace(ignored=True, include=rules(aimed))
         if ".gitignore" in entries and not scope.ignored:
             scope = scope._replace(ignore=rules(scope.ignore.patterns + _gitignore(folder)))
         return scope
