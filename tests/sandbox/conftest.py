@@ -12,6 +12,10 @@ from cachesvc.sandbox.spec import HOME, SYSTEM_PATH, Job, Limits
 from cachesvc.sandbox.view import build_owner
 from tests import ordinary_user
 
+C_HEADERS = "errno fcntl pthread sched signal spawn stdio stdlib unistd linux/openat2 sys/inotify"
+C_HEADERS += " sys/socket sys/stat sys/syscall sys/un sys/wait sys/xattr"
+C_HEAD = "#define _GNU_SOURCE\n" + "".join(f"#include <{h}.h>\n" for h in C_HEADERS.split())
+
 
 class Sandbox:
     limits = Limits(seconds=60, memory_bytes=1 << 30, cpus=64, processes=256, log_bytes=1 << 20)
@@ -22,6 +26,7 @@ class Sandbox:
         self.workspace.mkdir()
         self.caller_env = dict(os.environ)
         self.started = []
+        self.wrapper = []  # words to put before the caller
 
     def job(self, *steps, env=None, **changes):
         """A step given as text is a shell script."""
@@ -48,7 +53,9 @@ class Sandbox:
         if self.ordinary:
             argv = ordinary_user.command(argv, cwd=self.top, own=[self.top])
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-        self.started.append(subprocess.Popen(argv, cwd=self.top, env=self.caller_env, **pipes))
+        self.started.append(
+            subprocess.Popen([*self.wrapper, *argv], cwd=self.top, env=self.caller_env, **pipes)
+        )
         return self.started[-1]
 
     def finish(self, caller):
@@ -58,6 +65,21 @@ class Sandbox:
 
     def run(self, *steps, **changes):
         return self.finish(self.start(self.job(*steps, **changes)))
+
+    def trace(self, *steps, **changes):
+        """Runs steps that must succeed and be traced."""
+        outcome = self.run(*steps, trace=True, **changes)
+        assert (outcome.ending, outcome.exit_code, outcome.untraced) == ("exited", 0, None), (
+            self.log
+        )
+        return outcome.trace
+
+    def compile(self, name, body, *options):
+        """Builds a static program in the workspace. `body` is that of main, or holds it."""
+        text = body if "main(" in body else f"int main(int argc, char **argv) {{ {body}; }}"
+        command = ["gcc", "-w", "-static", "-pthread", *options, "-xc", "-", "-o", name]
+        subprocess.run(command, input=C_HEAD + text, text=True, cwd=self.workspace, check=True)
+        (self.workspace / name).chmod(0o755)
 
     def write(self, name, text, mode=0o644):
         path = self.top / name

@@ -17,7 +17,15 @@ def test_steps_run_in_order_until_one_fails(sandbox, kind):
         "echo never",
         kind=kind,
     )
-    assert outcome == ("exited", 1, 1, ("time", "memory", "cpu", "processes", "log"), False)
+    assert outcome == (
+        "exited",
+        1,
+        1,
+        ("time", "memory", "cpu", "processes", "log"),
+        False,
+        None,
+        None,
+    )
     assert sandbox.log == sandbox.echoed.decode() == "one\nkept\nhome\nbwrap: not really\n"
     assert (sandbox.top / "scratch/home/a").read_text() == "home\n"
 

@@ -173,9 +173,12 @@ class Tasks:
         self.steady.pop(group.leader, None)  # a thread that calls exec takes the leader's id
 
     def leave(self, task: Task, exit_code: int | None) -> None:
-        self._meet_children(task)
+        """`exit_code` is None if only a thread other than the leader ends."""
         self.steady.pop(task.id, None)
-        if exit_code is not None and not task.group.is_fork:
+        if exit_code is None:
+            return
+        self._meet_children(task)
+        if not task.group.is_fork:
             task.group.program.exit_code = exit_code
 
     def close(self) -> None:
@@ -219,15 +222,16 @@ class Tasks:
 
     def _meet_children(self, task: Task) -> None:
         """Ties forks that have made no call yet to their parent, before it changes or ends."""
-        try:
-            children = task.file(f"task/{task.id}/children").split()
-        except FileNotFoundError:
-            return  # a kernel without CONFIG_PROC_CHILDREN
-        for child in children:
+        for thread in os.listdir(f"/proc/{task.id}/task"):
             try:
-                self._find(int(child))
+                children = task.file(f"task/{thread}/children").split()
             except (FileNotFoundError, ProcessLookupError):
-                continue
+                continue  # it has ended, or the kernel lacks CONFIG_PROC_CHILDREN
+            for child in children:
+                try:
+                    self._find(int(child))
+                except (FileNotFoundError, ProcessLookupError):
+                    continue
 
     def _decide(self, group: Group, succeeded: bool) -> None:
         attempt, group.attempt = group.attempt, None
