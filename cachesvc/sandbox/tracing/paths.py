@@ -41,6 +41,8 @@ class View:
         areas |= {path + b"/": WRITABLE if rw else READ_ONLY for path, rw in mounts}
         self._areas = sorted(areas.items(), reverse=True)  # a mount before those above it
         self._changing = tuple(top for top, kind in self._areas if kind != READ_ONLY)
+        # Where the folders of absolute paths have led, for good, and what lay on the way.
+        self._folders: dict[bytes, tuple[bytes, tuple[bytes, ...]]] = {}
         # No step can move a folder that leads to a mount: see layout._pins.
         self._fixed = {
             path[:n]: (_FOLDER, b"")
@@ -65,10 +67,20 @@ class View:
         """Where `raw` leads from the folder `start`, and the mode of what is there."""
         self.passed, self.lasting = [], True
         here = top if raw[:1] == b"/" else start.rstrip(b"/")
-        names = _names(raw.rstrip(b"/") if last_link == NAME else raw)
+        folder, _, last = raw.rpartition(b"/")
+        plain = raw[:1] == b"/" and bool(last) and not top
+        if plain and folder in self._folders:
+            here, passed = self._folders[folder]
+            self.passed, names, plain = [*passed], [last], False
+        else:
+            names = _names(raw.rstrip(b"/") if last_link == NAME else raw)
         mode, links, fixed = _FOLDER, 0, self._fixed
         while names:
             name = names.pop()
+            if plain and not names:
+                plain = False
+                if self.lasting:
+                    self._folders[folder] = here, tuple(self.passed)
             if name == b"..":
                 self.passed.append(here or b"/")
                 here = here if here == top else here[: here.rfind(b"/")]

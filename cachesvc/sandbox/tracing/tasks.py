@@ -93,12 +93,16 @@ class Task:
     def words(self, address: int) -> list[bytes]:
         """An array of C strings."""
         words: list[bytes] = []
+        start, near = 0, b""  # the strings often lie side by side, so one read brings many
         while address:
             block = self.read(address, 512)
             for (pointer,) in struct.iter_unpack("Q", block):
                 if not pointer:
                     return words
-                words.append(self.text(pointer))
+                if pointer < start or near.find(0, min(pointer - start, len(near))) < 0:
+                    start, near = pointer, self.read(pointer, 2048)
+                end = near.find(0, pointer - start)
+                words.append(near[pointer - start : end] if end >= 0 else self.text(pointer))
             address += len(block)
         return words
 
