@@ -73,14 +73,14 @@ def load(root: str) -> Project:
     targets = table.table("targets")
     return Project(
         root=root,
-        identity=_identity(root),
+        identity=identity_of(root),
         include=_patterns(table, "include"),
         exclude=_patterns(table, "exclude"),
         targets={name: _target(name, targets.table(name)) for name in targets.values},
     )
 
 
-def _identity(root: str) -> str:
+def identity_of(root: str) -> str:
     top = git.find_top(root)
     return git.common_folder(top).removesuffix("/.git") + root[len(top) :] if top else root
 

@@ -29,6 +29,7 @@ class Message(NamedTuple):
     column: int | None
     code: str | None
     message: str
+    new: bool | None = None  # of a warning: the previous build that passed did not give it
 
 
 class Artifact(NamedTuple):

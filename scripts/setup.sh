@@ -4,7 +4,8 @@
 BUILD_PACKAGES=(bubblewrap gcc libc6-dev make ccache)
 TEST_PACKAGES=(
     git g++ clang lld cmake ninja-build meson autoconf automake libtool pkg-config
-    gcc-mingw-w64-x86-64 g++-mingw-w64-x86-64 nodejs:node npm:npm
+    gcc-mingw-w64-x86-64 g++-mingw-w64-x86-64 nodejs:node npm:npm strace
+    linux-libc-dev-arm64-cross linux-libc-dev-amd64-cross
 )
 
 VENV=$PWD/.venv

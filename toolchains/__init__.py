@@ -1,5 +1,7 @@
 """Knows build tools: how to detect, find and identify them, and how to read what they leave."""
 
+from toolchains.c.compilers import is_compiler
+from toolchains.c.makefiles import globs_in, rules_among
 from toolchains.identity import identify
 from toolchains.location import locate
 from toolchains.records import (
@@ -17,12 +19,14 @@ from toolchains.registry import (
     PRESETS,
     apply_preset,
     detect,
+    is_bookkeeping,
     is_build_command,
     is_fragment,
     missing_step,
     outputs_among,
     parallel_environment,
     parse_log,
+    role_of,
 )
 
 __all__ = [
@@ -38,12 +42,17 @@ __all__ = [
     "ToolchainError",
     "apply_preset",
     "detect",
+    "globs_in",
     "identify",
+    "is_bookkeeping",
     "is_build_command",
+    "is_compiler",
     "is_fragment",
     "locate",
     "missing_step",
     "outputs_among",
     "parallel_environment",
     "parse_log",
+    "role_of",
+    "rules_among",
 ]

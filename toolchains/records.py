@@ -4,6 +4,9 @@ from collections.abc import Callable, Collection, Mapping
 from typing import Literal, NamedTuple
 
 Steps = tuple[tuple[str, ...], ...]
+# compiler: turns files into files, as linkers and archivers also do. make, driver: runs the
+# recipes that are out of date. configure: probes. chore: changes files without reading them.
+Role = Literal["compiler", "make", "driver", "configure", "shell", "chore", "mover"]
 Severity = Literal["error", "warning"]
 
 
@@ -104,4 +107,6 @@ class Ecosystem(NamedTuple):
     identify: Callable[[Tool, Ask], Identity | None]
     intermediates: Callable[[Collection[str], Callable[[str], bool]], set[str]]
     diagnostics: Callable[[str, Origin], list[Diagnostic]]
+    role_of: Callable[[tuple[str, ...]], Role | None]
+    is_bookkeeping: Callable[[str], bool]
     missing_step: Callable[[Steps, Collection[str], str], Steps | None]

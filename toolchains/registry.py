@@ -3,7 +3,16 @@
 from collections.abc import Callable, Collection, Mapping
 
 from toolchains import c
-from toolchains.records import Diagnostic, Ecosystem, Origin, Preset, Recipe, Steps, ToolchainError
+from toolchains.records import (
+    Diagnostic,
+    Ecosystem,
+    Origin,
+    Preset,
+    Recipe,
+    Role,
+    Steps,
+    ToolchainError,
+)
 
 # In order of priority, for a folder that several of them could build.
 ECOSYSTEMS: tuple[Ecosystem, ...] = (c.ECOSYSTEM,)
@@ -87,3 +96,13 @@ def missing_step(steps: Steps, directory_names: Collection[str], log: str) -> St
         if joined := each.missing_step(steps, directory_names, log):
             return joined
     return None
+
+
+def role_of(argv: tuple[str, ...]) -> Role | None:
+    """What a process of a build is for, if that is known."""
+    return next(filter(None, (each.role_of(argv) for each in ECOSYSTEMS)), None)
+
+
+def is_bookkeeping(path: str) -> bool:
+    """Whether a file is only a build tool's record of dependencies or progress."""
+    return any(each.is_bookkeeping(path) for each in ECOSYSTEMS)

@@ -16,7 +16,7 @@ import anyio
 
 from cachesvc.errors import CachesvcError, Problem
 from cachesvc.mcp.reply import encodable, shortened
-from cachesvc.pipeline.logs import _ESCAPES, from_root
+from cachesvc.pipeline.logs import from_root, without_escapes
 from cachesvc.request import Observer, Request, new_build_id
 from cachesvc.result import Build, Result, refusal
 from cachesvc.sandbox.spec import WORKSPACE
@@ -107,7 +107,7 @@ class Job(Observer):
         tail = self._tail
         if len(tail) == _TAIL_BYTES:  # it may start inside an escape code or a path
             tail = tail.partition(b"\n")[2] or tail
-        text = re.sub(_ESCAPES, "", tail.decode(errors="replace"))
+        text = without_escapes(tail.decode(errors="replace"))
         return from_root(re.sub(r"\r\n?", "\n", text), WORKSPACE)
 
     def _running(self) -> Result:

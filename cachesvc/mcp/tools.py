@@ -16,7 +16,6 @@ from cachesvc.mcp.reply import json_size, reply
 from cachesvc.mcp.schema import Argument, checked, input_schema, output_schema
 from cachesvc.request import Request
 from cachesvc.result import ArtifactReport, Candidate, Description, Result, Stats, as_json, refusal
-from cachesvc.sandbox.view import within
 from cachesvc.units import parse_duration
 
 WAIT_SECONDS = 45  # some clients give up on a call after 60
@@ -135,10 +134,7 @@ async def _cache_stats(call: Call, since: str | None) -> Stats:
         hint = "Leave `since` out for all time."
         raise CachesvcError("bad_argument", f"{error}.", field="since", hint=hint) from error
     stats = await asyncio.to_thread(call.builds.service.stats, seconds)
-    return stats._replace(
-        projects=tuple(each for each in stats.projects if within(each.name, call.builds.root)),
-        days=stats.days[::-1],  # a cut list should lose the oldest
-    )
+    return stats._replace(days=stats.days[::-1])  # a cut list should lose the oldest
 
 
 def _directory(call: Call, cwd: str | None) -> str:

@@ -2,14 +2,16 @@
 
 import os
 import stat
-from collections.abc import Iterable
+from collections.abc import Collection
 
 import toolchains
 from cachesvc.errors import CachesvcError
 from cachesvc.pipeline.context import Context, Plan
 from cachesvc.pipeline.placement import is_safe_link, is_safe_path
+from cachesvc.pipeline.state import Stored
 from cachesvc.pipeline.survey import Survey
 from cachesvc.pipeline.wording import some
+from cachesvc.source.digest import stamp_of
 from cachesvc.source.patterns import parse, rules
 from cachesvc.source.tree import LINK, Node, file_node
 
@@ -17,10 +19,14 @@ MAX_OUTPUTS = 200_000
 
 
 def collect(
-    context: Context, plan: Plan, sources: str, seen_at: str, found: Survey
+    context: Context, plan: Plan, sources: str, seen_at: str, found: Survey, stored: Stored
 ) -> tuple[dict[str, Node], list[str]]:
-    """Put the outputs in the store. Gives them oldest first, and notes on what was left out."""
-    paths = _selected(plan, found.made.keys())
+    """Put the outputs in the store. Gives them oldest first, and notes on what was left out.
+
+    `stored` is brought up to date. An output that it vouches for is not read again.
+    """
+    _require_declared(plan, found.made)
+    paths = selected(plan, found.made)
     if len(paths) > MAX_OUTPUTS:
         raise CachesvcError(
             "too_many_outputs",
@@ -42,7 +48,10 @@ def collect(
         else:
             if not mode & stat.S_IRUSR:
                 os.chmod(place, mode | stat.S_IRUSR)
-            outputs[path] = file_node(context.store.blobs.put_file(place), mode)
+            stamp, known = stamp_of(statuses[path]).hex(), stored.get(path)
+            if not (known and known[0] == stamp and _is_intact(context, known[1])):
+                stored[path] = stamp, file_node(context.store.blobs.put_file(place), mode)
+            outputs[path] = stored[path][1]
     notes = []
     if refused:
         notes.append(
@@ -57,21 +66,30 @@ def collect(
     return outputs, notes
 
 
-def _selected(plan: Plan, made: Iterable[str]) -> list[str]:
-    paths = list(made)
-    likely = toolchains.outputs_among(set(paths), lambda path: plan.tree.find(path) is not None)
+def selected(plan: Plan, made: Collection[str]) -> list[str]:
     globs = plan.action.outputs
-    if not globs:
-        return likely
-    for glob in globs:
-        if not glob.startswith("!") and not any(map(rules(parse([glob])).covers, paths)):
+    return list(filter(rules(parse(globs)).covers, made)) if globs else _detected(plan, made)
+
+
+def _detected(plan: Plan, made: Collection[str]) -> list[str]:
+    return toolchains.outputs_among(made, lambda path: plan.tree.find(path) is not None)
+
+
+def _require_declared(plan: Plan, made: Collection[str]) -> None:
+    for glob in plan.action.outputs:
+        if not glob.startswith("!") and not any(map(rules(parse([glob])).covers, made)):
+            likely = _detected(plan, made)
             raise CachesvcError(
                 "output_missing",
                 f"The build made nothing that matches the output {glob[1:]}.",
                 field="outputs",
-                hint=f"It made: {some(sorted(likely), 8)}." if likely else "It made no outputs.",
+                hint=f"It made: {some(likely, 8)}." if likely else "It made no outputs.",
             )
-    return list(filter(rules(parse(globs)).covers, paths))
+
+
+def _is_intact(context: Context, node: Node) -> bool:
+    """Its bytes are checked when they are restored, and a bad Blob is then stored afresh."""
+    return os.path.exists(context.store.blobs.path(node.content))
 
 
 def _relative_target(path: str, target: str, workspace: str) -> str:

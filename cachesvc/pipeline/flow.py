@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from typing import TypeVar
 
 from cachesvc.errors import CachesvcError
-from cachesvc.pipeline import analyze, record, repeats, resolve, unseen, wording
+from cachesvc.pipeline import analyze, leftovers, record, repeats, resolve, unseen, wording
 from cachesvc.pipeline.context import Call, Cancelled, Context, Plan, SourceChanged
 from cachesvc.pipeline.lookup import Miss, look_up
 from cachesvc.pipeline.restore import restore
@@ -61,7 +61,7 @@ def _plan(context: Context, call: Call) -> Plan:
         project = project._replace(identity=call.origin.identity)
     mounts = resolve.mounts_of(context, call.request, project.root)
     tree = scan(context, project, mounts, remember=not call.origin)
-    return resolve.make_plan(context, call.request, project, tree, mounts)
+    return resolve.make_plan(context, call.request, project, tree, mounts, call.origin)
 
 
 def _predict(context: Context, call: Call, plan: Plan) -> Result:
@@ -113,7 +113,11 @@ def _build(context: Context, call: Call, plan: Plan, miss: Miss) -> Result:
         result = Result(
             "success", "", cache=cache, notes=tuple(built.notes), limits=built.outcome.enforced
         )
-        return _deliver(context, call, plan, built.product, result)
+        try:
+            return _deliver(context, call, plan, built.product, result)
+        except Damaged as error:  # an unchanged output's Blob had gone bad, and is now removed
+            entries.remove(store, [built.product.entry.name])
+            raise SourceChanged("A file in the store") from error
 
 
 def _finished_meanwhile(context: Context, call: Call, plan: Plan) -> Result | None:
@@ -137,6 +141,7 @@ def _deliver(context: Context, call: Call, plan: Plan, product: Product, result:
         *placed,
         *result.notes,
         *unseen.in_checkout(context, plan, product.details.sought),
+        *leftovers.notes(context, plan, product.details.prebuilt),
         *product.details.notes,
         *analyze.notes(reports),
         *plan.notes,

@@ -8,9 +8,13 @@ _ESCAPES = r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\)?|[ -/]*[
 def read_clean(path: str) -> str:
     try:
         with open(path, encoding="utf-8", errors="replace") as file:
-            return re.sub(_ESCAPES, "", file.read())
+            return without_escapes(file.read())
     except FileNotFoundError:
         return ""
+
+
+def without_escapes(text: str) -> str:
+    return re.sub(_ESCAPES, "", text)
 
 
 def from_root(text: str, workspace: str) -> str:

@@ -5,17 +5,16 @@ import time
 import toolchains
 from cachesvc import command
 from cachesvc.errors import CachesvcError
-from cachesvc.pipeline import logs, observe, repeats, unseen
+from cachesvc.pipeline import logs, observe, pool, repeats, unseen
+from cachesvc.pipeline.attempt import Attempt, attempt
 from cachesvc.pipeline.collect import collect
 from cachesvc.pipeline.context import Built, Call, Context, Plan
-from cachesvc.pipeline.run import Ran, run
-from cachesvc.pipeline.seen import Seen, disturbed, missing_beyond, seen_in, workspace_flags
-from cachesvc.pipeline.stage import stage
-from cachesvc.pipeline.survey import Survey, survey
+from cachesvc.pipeline.leftovers import prebuilt_in
+from cachesvc.pipeline.run import Ran
+from cachesvc.pipeline.seen import disturbed, missing_beyond
 from cachesvc.pipeline.wording import some
 from cachesvc.source.digest import encode
-from cachesvc.source.tree import Change, changes
-from cachesvc.store import entries, workspaces
+from cachesvc.store import entries
 from cachesvc.store.entries import Details, Entry, Product
 from cachesvc.store.locks import Lock
 from cachesvc.units import format_size
@@ -27,83 +26,92 @@ def build(
     """Takes `writers` once there is something to store, and leaves it to the caller to release."""
     started = time.monotonic()
     context.analyzer.start()
-    with workspaces.claim(context.store, []) as workspace:
-        call.observer.progress("stage", f"Copying {plan.tree.file_count:,} files")
-        top = Change("", None, plan.tree.find(""))
-        stage(call, plan, workspace.sources, [top, *changes(None, plan.tree, str.encode)])
-        call.observer.progress("run", command.show(plan.action.steps))
-        ran = run(context, call, plan, workspace, log_path)
-        trace = ran.outcome.trace
-        flags = workspace_flags(trace) if trace else None
-        found = survey(workspace.sources, plan.tree, flags, Survey.blank())
-        seen = seen_in(context, plan, trace, flags) if trace and flags is not None else None
+    with pool.claim(context, call, plan) as site:
+        done = attempt(site, log_path)
         built = Built(
-            outcome=ran.outcome,
-            log=logs.from_root(ran.log, ran.seen_at),
-            diagnostics=_diagnostics(plan, ran, found),
-            notes=_notes(plan, ran),
-            workspace="empty",
+            outcome=done.ran.outcome,
+            log=logs.from_root(done.ran.log, done.ran.seen_at),
+            diagnostics=done.diagnostics,
+            notes=_notes(plan, done.ran),
+            workspace="warm" if done.warm else "empty",
         )
         writers.acquire(shared=True)
-        if not ran.passed:
-            return _failed(context, call, plan, built, seen)
+        if not done.ran.passed:
+            site.put_back()
+            return _failed(context, call, plan, built, done)
         call.observer.progress("store", "Storing the outputs")
         try:
-            outputs, notes = collect(context, plan, workspace.sources, ran.seen_at, found)
+            details = _details(site, done)
         except CachesvcError as error:
             return built._replace(problem=error.problem)
-    if seen is None:
+        site.put_back()
+    product, moved = _product(context, plan, done, built.log, details, time.monotonic() - started)
+    if moved:
+        built.notes.append(f"Nothing was cached: {some(moved, 2)} changed while the build ran.")
+    elif publish:
+        entries.publish(context.store, product.entry, encode(plan.action._asdict()), plan.tree)
+        repeats.forget(context, plan)
+    return built._replace(product=product)
+
+
+def _details(site: pool.Site, done: Attempt) -> Details:
+    sources = site.workspace.sources
+    outputs, notes = collect(
+        site.context, site.plan, sources, done.ran.seen_at, done.survey, done.stored
+    )
+    if done.seen is None:
         notes.append(
-            f"This build was not traced ({ran.outcome.untraced or 'tracing is turned off'}). Its "
-            "Entry rests on every source, the tools, the mounts and the system's packages."
+            f"This build was not traced ({done.ran.outcome.untraced or 'tracing is turned off'}). "
+            "Its Entry rests on every source, the tools, the mounts and the system's packages."
         )
-    warnings = tuple(each for each in built.diagnostics if each.severity == "warning")
-    details = Details(outputs, warnings, tuple(notes), tuple(sorted(seen.sought if seen else ())))
-    witness = observe.Witness(context, plan)
+    return Details(
+        outputs=outputs,
+        warnings=tuple(each for each in done.diagnostics if each.severity == "warning"),
+        notes=tuple(notes),
+        sought=tuple(sorted(done.seen.sought if done.seen else ())),
+        prebuilt=prebuilt_in(
+            site.plan.tree, sources, done.ran.outcome.trace, done.survey.rewritten
+        ),
+    )
+
+
+def _product(
+    context: Context, plan: Plan, done: Attempt, log: str, details: Details, seconds: float
+) -> tuple[Product, list[str]]:
+    """Also gives what changed on the host during the build, which forbids publishing it."""
+    witness, seen = observe.Witness(context, plan), done.seen
     outside = seen.outside if seen else witness.untraced()
     entry = Entry(
         key=plan.key,
         action=plan.action_digest,
         tree=plan.tree.digest,
         project=plan.project.identity,
-        build_ms=round((time.monotonic() - started) * 1000),
+        build_ms=round(seconds * 1000),
         traced=seen is not None,
-        log=context.store.blobs.put(built.log.encode()),
+        log=context.store.blobs.put(log.encode()),
         details=entries.put_details(context.store, details),
         inside=observe.put(context, {q: witness.inside(q) for q in (seen.inside if seen else ())}),
         outside=observe.put(context, outside),
     )
-    if moved := disturbed(context, plan, outside, ran.started_ns):
-        built.notes.append(f"Nothing was cached: {some(moved, 2)} changed while the build ran.")
-    elif publish:
-        entries.publish(context.store, entry, encode(plan.action._asdict()), plan.tree)
-        repeats.forget(context, plan)
-    return built._replace(product=Product(entry, details))
+    moved = done.disturbed if seen else disturbed(context, plan, outside, done.ran.started_ns)
+    return Product(entry, details), moved
 
 
-def _failed(context: Context, call: Call, plan: Plan, built: Built, seen: Seen | None) -> Built:
-    trace = built.outcome.trace
+def _failed(context: Context, call: Call, plan: Plan, built: Built, done: Attempt) -> Built:
+    trace, seen = built.outcome.trace, done.seen
     if built.outcome.ending != "exited":
         return built
     notes = []
     if earlier := repeats.earlier(context, plan):
         notes.append(repeats.note(earlier))
-    outside = seen.outside if seen else observe.Witness(context, plan).untraced()
-    repeats.remember(context, call, plan, outside)
+    if not done.disturbed:
+        outside = seen.outside if seen else observe.Witness(context, plan).untraced()
+        repeats.remember(context, call, plan, outside)
     if seen and trace:
         errors = " ".join(each.message for each in built.diagnostics if each.severity == "error")
         notes += unseen.in_checkout(context, plan, seen.sought, errors)
         notes += unseen.on_host(context, plan, missing_beyond(trace))
     return built._replace(notes=[*notes, *built.notes])
-
-
-def _diagnostics(plan: Plan, ran: Ran, found: Survey) -> list[toolchains.Diagnostic]:
-    return toolchains.parse_log(
-        ran.log,
-        workspace=ran.seen_at,
-        directory=plan.action.directory,
-        exists=lambda path: path in found.made or plan.tree.find(path) is not None,
-    )
 
 
 def _notes(plan: Plan, ran: Ran) -> list[str]:

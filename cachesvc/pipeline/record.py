@@ -5,13 +5,11 @@ from collections.abc import Callable, Iterable, Mapping
 from analyzers.report import Report
 from cachesvc import command
 from cachesvc.errors import CachesvcError
-from cachesvc.pipeline import logs, wording
+from cachesvc.pipeline import baseline, logs, wording
 from cachesvc.pipeline.context import Built, Call, Context, Plan
 from cachesvc.result import CANCELLED_EXIT, TIMEOUT_EXIT, Artifact, Build, Cache, Message, Result
-from cachesvc.source.digest import name_for
 from cachesvc.store import counters, entries, history
 from cachesvc.store.entries import Entry, Product
-from cachesvc.store.garbage import NOTES
 from cachesvc.store.history import Record
 from cachesvc.store.index import Transaction
 from toolchains import Diagnostic
@@ -20,8 +18,6 @@ MAX_MESSAGES = 200
 MAX_ARTIFACTS = 1000
 _MAX_MESSAGE_LENGTH = 2000
 _ENDINGS = {"timeout": TIMEOUT_EXIT, "cancelled": CANCELLED_EXIT}
-
-Sizes = dict[str, tuple[int, str]]  # by path: size and Digest
 
 
 def running(call: Call, plan: Plan, cache: Cache) -> Build:
@@ -39,20 +35,14 @@ def success(
 ) -> Result:
     """Complete `result`, which so far holds the verdict of the cache and the notes."""
     entry, details = product
-    # The previous build in this checkout, else in another worktree. A git ref is not a step in
-    # anybody's work, so pre-warming leaves both alone.
-    size_keys = [
-        f"{NOTES}sizes/{name_for(kind, place, plan.target or '')}"
-        for kind, place in (("root", plan.project.root), ("project", plan.project.identity))
-        if not call.origin
-    ]
-    before: Sizes = next(filter(None, map(context.store.index.get_json, size_keys)), {})
+    previous_build = baseline.load(context, call, plan)
+    before = previous_build.sizes
     paths = sorted(reports, key=lambda p: (reports[p].format == "other", -reports[p].size, p))
     artifacts = tuple(
         _artifact(path, details.outputs[path].content, reports[path], before)
         for path in paths[:MAX_ARTIFACTS]
     )
-    warnings = _messages(details.warnings, "warning")
+    warnings = previous_build.marked(_messages(details.warnings, "warning"))
     result = _timed(
         call,
         result._replace(
@@ -65,14 +55,13 @@ def success(
         ),
         entry.build_ms,
     )
-    sizes = {a.path: [a.size, a.digest] for a in artifacts if not reports[a.path].damaged}
+    sizes = {a.path: (a.size, a.digest) for a in artifacts if not reports[a.path].damaged}
     previous = {a.path: before[a.path][1] for a in artifacts if a.size_delta is not None}
 
     def also(txn: Transaction) -> None:
         if txn.has(entries.ENTRY + entry.name):
             entries.mark_used(txn, entry, plan.key, plan.project.identity)
-        for key in size_keys:
-            txn.put_json(key, dict([*(before | sizes).items()][-2 * MAX_ARTIFACTS :]))
+        previous_build.advance(txn, sizes, warnings)
 
     record = Record(_build(call, plan, result, entry.log), entry.name, entry.details, previous)
     return _keep(context, record, also)
@@ -82,7 +71,7 @@ def failure(
     context: Context, call: Call, plan: Plan, built: Built, cache: Cache, about: Entry | None = None
 ) -> Result:
     errors = _messages(built.diagnostics, "error")
-    warnings = _messages(built.diagnostics, "warning")
+    warnings = baseline.load(context, call, plan).marked(_messages(built.diagnostics, "warning"))
     ending = built.outcome.ending
     result = Result(
         status="error" if built.problem else ending if ending in _ENDINGS else "failed",
@@ -159,7 +148,7 @@ def _build(call: Call, plan: Plan, result: Result, log: str | None) -> Build:
     )
 
 
-def _artifact(path: str, digest: str, report: Report, before: Sizes) -> Artifact:
+def _artifact(path: str, digest: str, report: Report, before: baseline.Sizes) -> Artifact:
     delta = report.size - before[path][0] if path in before and not report.damaged else None
     names = tuple(dependency.name for dependency in report.dependencies)
     return Artifact(path, report.size, delta, digest, report.format, names)

@@ -29,6 +29,8 @@ _BASE_ENVIRONMENT = {
     "TZ": "UTC",
     "SOURCE_DATE_EPOCH": str(SOURCE_TIME),
     "NO_COLOR": "1",
+    # Meson finds ccache by itself. It is used only where cachesvc can vouch for it.
+    "CCACHE_DISABLE": "1",
 }
 
 
@@ -58,17 +60,22 @@ def mounts_of(context: Context, request: Request, root: str) -> tuple[str, ...]:
 
 
 def make_plan(
-    context: Context, request: Request, project: Project, tree: Folder, mounts: tuple[str, ...]
+    context: Context,
+    request: Request,
+    project: Project,
+    tree: Folder,
+    mounts: tuple[str, ...],
+    origin: Project | None = None,
 ) -> Plan:
     choice = choose(project, tree, request)
-    target, root = choice.target, project.root
-    steps = tuple(tuple(_portable(word, root) for word in step) for step in choice.steps)
+    target, checkout = choice.target, (origin or project).root
+    steps = tuple(tuple(_portable(word, checkout) for word in step) for step in choice.steps)
     gate.check_commands(context, steps, choice.directory)
 
     inherited = {name: os.environ[name] for name in toolchains.FLAG_VARIABLES & os.environ.keys()}
     named = _checked(dict(target.environment) | dict(request.environment))
     by_user = request.environment.keys() if context.boundary is None else set()
-    variables = {name: _portable(value, root) for name, value in (inherited | named).items()}
+    variables = {name: _portable(value, checkout) for name, value in (inherited | named).items()}
     preset = request.toolchain or target.toolchain
     try:
         steps = toolchains.apply_preset(steps, preset)
@@ -77,7 +84,7 @@ def make_plan(
             variables,
             preset=preset,
             search_path=os.pathsep.join(os.get_exec_path()),
-            root=root,
+            root=checkout,
             home=context.settings.home,
             trusted=(inherited.keys() - named.keys()) | by_user,
         )

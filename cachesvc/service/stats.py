@@ -4,7 +4,9 @@ import os
 from collections import Counter
 
 from cachesvc.pipeline.context import Context
+from cachesvc.project import identity_of
 from cachesvc.result import Count, Stats
+from cachesvc.sandbox.view import within
 from cachesvc.store import counters, entries, garbage
 
 _MOST_PROJECTS = _MOST_FILES = 10
@@ -15,6 +17,9 @@ def stats(context: Context, since: float | None) -> Stats:
     rows, entry_count = store.index.read(
         lambda txn: (counters.rows(txn, since), sum(1 for _ in txn.keys(entries.ENTRY)))
     )
+    if boundary := context.boundary:
+        own = identity_of(boundary)
+        rows = [row for row in rows if within(row["name"], boundary) or within(row["name"], own)]
     projects = counters.tally(rows, lambda row: row["name"])
     hits, misses = sum(each.hits for each in projects), sum(each.misses for each in projects)
     reasons, files = Counter[str](), Counter[str]()

@@ -4,6 +4,8 @@ import contextlib
 import os
 import stat
 
+from cachesvc.source.digest import digest_of
+
 BLOCK = 4096
 
 
@@ -30,6 +32,19 @@ def write_whole(path: str, data: bytes) -> None:
     with open(path + ".new", "wb") as file:
         file.write(data)
     os.replace(path + ".new", path)
+
+
+def write_checked(path: str, data: bytes) -> None:
+    write_whole(path, digest_of(data).encode() + b"\n" + data)
+
+
+def read_checked(path: str) -> bytes | None:
+    """None if the file is missing, or does not match the Digest on its first line."""
+    with contextlib.suppress(FileNotFoundError), open(path, "rb") as file:
+        checksum, _, data = file.read().partition(b"\n")
+        if checksum == digest_of(data).encode():
+            return data
+    return None
 
 
 def remove(path: str) -> None:

@@ -47,6 +47,7 @@ class Details(NamedTuple):
     warnings: tuple[Diagnostic, ...]
     notes: tuple[str, ...]
     sought: tuple[str, ...] = ()  # paths of the project that the build looked for in vain
+    prebuilt: tuple[tuple[str, str], ...] = ()  # sources that have a rule, with a prerequisite
 
 
 class Product(NamedTuple):
@@ -76,6 +77,7 @@ def get_details(store: Store, digest: str) -> Details:
         warnings=tuple(Diagnostic(*fields) for fields in data["warnings"]),
         notes=tuple(data["notes"]),
         sought=tuple(data["sought"]),
+        prebuilt=tuple(map(tuple, data["prebuilt"])),
     )
 
 

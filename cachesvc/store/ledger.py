@@ -4,11 +4,10 @@ It is a file of its own, so that it outlives a damaged or cleared index: without
 outputs would pass for sources.
 """
 
-import contextlib
 import json
 from typing import NamedTuple
 
-from cachesvc.source.digest import digest_of, encode, name_for
+from cachesvc.source.digest import encode, name_for
 from cachesvc.source.tree import Node
 from cachesvc.store import disk
 from cachesvc.store.locks import Lock
@@ -45,15 +44,12 @@ def load(store: Store, root: str) -> Ledger:
 
 
 def read(path: str) -> Ledger | None:
-    with contextlib.suppress(FileNotFoundError), open(path, "rb") as file:
-        checksum, _, data = file.read().partition(b"\n")
-        if checksum == digest_of(data).encode():
-            ledger = Ledger(**json.loads(data))
-            return ledger._replace(files={p: Placed(*each) for p, each in ledger.files.items()})
-    return None
+    data = disk.read_checked(path)
+    if data is None:
+        return None
+    ledger = Ledger(**json.loads(data))
+    return ledger._replace(files={p: Placed(*each) for p, each in ledger.files.items()})
 
 
 def save(store: Store, ledger: Ledger) -> None:
-    data = encode(ledger._asdict())
-    path = store.path("checkouts", name_for(ledger.root))
-    disk.write_whole(path, digest_of(data).encode() + b"\n" + data)
+    disk.write_checked(store.path("checkouts", name_for(ledger.root)), encode(ledger._asdict()))

@@ -7,7 +7,7 @@ a record nor a holder was left by a killed process, and is removed.
 import contextlib
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from cachesvc.store import disk
@@ -27,6 +27,7 @@ class Idle(NamedTuple):
     tree: str  # the sources that it holds
     size: int
     used: float
+    roots: Sequence[str]  # the checkouts that it has served, latest first
 
 
 class Workspace:
@@ -41,8 +42,15 @@ class Workspace:
         self.kept = False
         self._store = store
 
-    def keep(self, project: str, action: str, tree: str, size: int) -> None:
-        record = Idle(self.name, project, action, tree, size, time.time())
+    def load(self) -> bytes | None:
+        """What was last saved here, unless it is missing or damaged."""
+        return disk.read_checked(f"{self.folder}/state")
+
+    def save(self, data: bytes) -> None:
+        disk.write_checked(f"{self.folder}/state", data)
+
+    def keep(self, project: str, action: str, tree: str, size: int, roots: Sequence[str]) -> None:
+        record = Idle(self.name, project, action, tree, size, time.time(), roots)
         self._store.index.update(lambda txn: txn.put_json(PREFIX + self.name, record._asdict()))
         self.kept = True
 

@@ -144,7 +144,7 @@ def test_a_wrong_target_is_not_a_missing_step(tmp_path):
 def test_make_takes_the_cpu_count_unless_the_user_gave_one(tmp_path, given, expected):
     write(tmp_path, {"Makefile": "all:\n\t@echo $(MAKEFLAGS)\n"})
     words = run(tmp_path, [["make"]], toolchains.parallel_environment(3, {"MAKEFLAGS": given}))
-    assert {expected, "-Otarget", *given[:1].strip("-")} <= set(words[1].split())
+    assert {expected, *given[:1].strip("-")} <= set(words[1].split())
 
 
 def test_compilers_are_build_commands_and_interpreters_are_not():

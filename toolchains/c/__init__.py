@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection
 
-from toolchains.c import compilers, systems
+from toolchains.c import compilers, roles, systems
 from toolchains.records import Diagnostic, Ecosystem, Origin
 
 
@@ -34,5 +34,7 @@ ECOSYSTEM = Ecosystem(
     identify=compilers.identify,
     intermediates=_intermediates,
     diagnostics=_diagnostics,
+    role_of=roles.role_of,
+    is_bookkeeping=roles.is_bookkeeping,
     missing_step=systems.missing_step,
 )

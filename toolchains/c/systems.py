@@ -68,8 +68,8 @@ def parallel_environment(cpus: int, environment: Mapping[str, str]) -> dict[str,
     if words and not words[0].startswith("-") and "=" not in words[0]:
         words[0] = f"-{words[0]}"  # only the first word may go without its dash
     has_jobs = any(word.startswith(("-j", "--jobs")) for word in words)
-    has_sync = any(word.startswith(("-O", "--output-sync")) for word in words)
-    ours = ([] if has_jobs else [f"-j{cpus}"]) + ([] if has_sync else ["-Otarget"])
+    # No --output-sync: it holds back a recipe's output, which a timeout would then lose.
+    ours = [] if has_jobs else [f"-j{cpus}"]
     added = {"MAKEFLAGS": " ".join(ours + words)}
     if not has_jobs and "CMAKE_BUILD_PARALLEL_LEVEL" not in environment:
         added["CMAKE_BUILD_PARALLEL_LEVEL"] = str(cpus)

@@ -126,7 +126,8 @@ def _message(label: Span, message: Message) -> Line:
     place = ":".join(str(part) for part in (message.file, message.line, message.column) if part)
     code = f" [{message.code}]" if message.code else ""
     where = Span(f"{place}: " if message.file else "", "bold")
-    return [where, label, ": ", message.message, Span(code, "dim")]
+    mark = [Span(" (new)", "bold")] if message.new else []
+    return [where, label, ": ", message.message, Span(code, "dim"), *mark]
 
 
 def _advice(result: Result) -> Page:

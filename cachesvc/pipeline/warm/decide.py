@@ -1,0 +1,92 @@
+"""Decide whether a workspace can take some edits, and what must be undone for them."""
+
+from collections import defaultdict
+from collections.abc import Callable, Collection, Sequence
+from fnmatch import filter as matching
+from typing import NamedTuple
+
+import toolchains
+from cachesvc.pipeline.observe import CONTENT, SHAPE
+from cachesvc.pipeline.warm import StartEmpty
+from cachesvc.pipeline.warm.memory import Memory
+from cachesvc.sandbox.spec import WORKSPACE
+from cachesvc.source.tree import FOLDER, Change
+
+
+class Undo(NamedTuple):
+    commands: set[str]  # plain ones, which must run again
+    files: set[str]  # what they wrote
+    first_step: int  # the steps of the chain before this one saw nothing that has changed
+
+
+def decide(memory: Memory, observed: Collection[str], changes: Sequence[Change]) -> Undo:
+    """`observed` holds the questions that the workspace's builds have put to the Tree."""
+    readers, writers = defaultdict(list), defaultdict(list)
+    for name, plain in memory.plain.items():
+        for path in plain.reads:
+            readers[path].append(name)
+        for path in plain.writes:
+            writers[path].append(name)
+
+    pending = []
+    for change in changes:
+        if _was_observed(change, observed):
+            path = f"{WORKSPACE}/{change.path}"
+            _require_edit(change)
+            if path not in memory.opaque and (path in writers or path not in readers):
+                raise StartEmpty(f"{change.path} is not just a compiler's input")
+            pending.append(path)
+
+    commands, files, reached = set(memory.owed), set[str](), set(pending)
+    while pending:
+        path = pending.pop()
+        if path in memory.opaque:
+            raise StartEmpty(f"{memory.opaque[path]} uses {path.removeprefix(WORKSPACE + '/')}")
+        for name in {*readers[path], *writers[path]}:
+            commands.add(name)
+            fresh = set(memory.plain[name].writes) - reached
+            files |= fresh
+            reached |= fresh
+            pending += fresh
+    if not commands:
+        raise StartEmpty("no compile is out of date")
+    files = {path for path in files if not toolchains.is_bookkeeping(path)}
+    return Undo(commands, files, min(memory.plain[name].step for name in commands))
+
+
+def require_no_globbing(memory: Memory, made: Collection[str], read: Callable[[str], str]) -> None:
+    """For a workspace where no build has passed yet, so no later command can be compared.
+
+    Make matches wildcards against listings that it reads anyway, so the trace cannot show whether
+    the files of the failed build would change its mind.
+    """
+    names = {p.rpartition("/")[2] for p in made if not toolchains.is_bookkeeping(p)}
+    for makefile in memory.makefiles:
+        for glob in toolchains.globs_in(read(makefile)):
+            if found := matching(names, glob):
+                raise StartEmpty(f"a wildcard of make's may match {found[0]}")
+
+
+def _was_observed(change: Change, observed: Collection[str]) -> bool:
+    path, old, new = change
+    if SHAPE + path in observed or CONTENT + path in observed:
+        return True
+    if old and new and old.is_file and new.is_file:
+        return False
+    if CONTENT + path.rpartition("/")[0] in observed:
+        return True
+    was_folder = old is not None and old.kind == FOLDER
+    return was_folder and any(question.startswith(path + "/", 1) for question in observed)
+
+
+def _require_edit(change: Change) -> None:
+    path, old, new = change
+    if old is None or new is None:
+        raise StartEmpty(f"{path} is {'new' if new else 'gone'}")
+    # A shell can test for all of these without opening the file.
+    if not old.is_file or (old.kind, old.compiled, not old.size) != (
+        new.kind,
+        new.compiled,
+        not new.size,
+    ):
+        raise StartEmpty(f"{path} changed in kind")

@@ -1,0 +1,36 @@
+"""The little that has to be read from a Makefile's text, because no trace shows it."""
+
+import os
+import re
+from collections.abc import Collection, Iterator
+
+_RULE = r"(?m)^([^\s#:=][^\n#:=]*)::?(?!=)([^\n#;=]*)(?:;|\n\t)"
+
+
+def globs_in(makefile: str) -> set[str]:
+    """Patterns for the last part of each name that make may look for by itself, unseen."""
+    globs = set()
+    for line in makefile.replace("\\\n", " ").splitlines():
+        asks = "wildcard" in line or "realpath" in line
+        if asks or not line.startswith("\t"):
+            text = line[line.find("wildcard") + 8 :] if "wildcard" in line else line.split("#")[0]
+            words = re.split(r"[\s(),:=]+", re.sub(r"\$\([\w.-]+\)|\$\{[\w.-]+\}|\$\w", "\0", text))
+            globs |= {
+                word.rpartition("/")[2].replace("\0", "*")
+                for word in words
+                if word and (asks or "*" in word.replace("$*", ""))
+            }
+    return globs
+
+
+def rules_among(makefile: str, folder: str, paths: Collection[str]) -> Iterator[tuple[str, str]]:
+    """Targets with a recipe and their prerequisites, where both are among `paths`."""
+    for targets, prerequisites in re.findall(_RULE, makefile.replace("\\\n", " ")):
+        wanted = [os.path.normpath(os.path.join(folder, w)) for w in prerequisites.split()]
+        for word in targets.split():
+            before, percent, after = os.path.normpath(os.path.join(folder, word)).partition("%")
+            for path in paths if percent else [before] * (before in paths):
+                if path.startswith(before) and path.endswith(after):
+                    stem = path[len(before) : len(path) - len(after)]
+                    named = (each.replace("%", stem) for each in wanted)
+                    yield from ((path, each) for each in named if each in paths)
