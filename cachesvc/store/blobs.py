@@ -17,8 +17,9 @@ class Damaged(Exception):
 class Blobs:
     """`charge` hears of each Blob before it appears, so a crash can only overstate the total."""
 
-    def __init__(self, folder: str, charge: Callable[[int], None]) -> None:
+    def __init__(self, folder: str, incoming: str, charge: Callable[[int], None]) -> None:
         self.folder = folder
+        self.incoming = incoming
         self._charge = charge
 
     def path(self, digest: str) -> str:
@@ -70,8 +71,7 @@ class Blobs:
         return True
 
     def _add(self, write: Callable[[BinaryIO], Content]) -> Content:
-        # Garbage collection removes this name too, if its writer was killed.
-        temporary = f"{self.folder}/partial-{os.urandom(8).hex()}"
+        temporary = f"{self.incoming}/{os.urandom(8).hex()}"
         try:
             with open(temporary, "xb") as file:
                 content = write(file)

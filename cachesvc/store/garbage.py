@@ -16,13 +16,14 @@ from cachesvc.store.store import BLOB_BYTES, Store
 
 SAVED_DAYS = 30
 NOTES = "note/"  # small records that only improve messages
+FAILURES = NOTES + "failed/"  # each is a Build's id, a time, and a Blob of Observations
 _HEADROOM = 0.8  # collect down to this share of the cap, so that it is not done at each build
-_SMALL_FILES = 24 * disk.BLOCK  # the store's own folders and lock table
+_SMALL_FILES = 32 * disk.BLOCK  # the store's own folders and lock table
 _MOST_DANGLING = 2000
 
 
 class _Holder(NamedTuple):
-    """Something that keeps bytes alive: an Entry, the log of a Build, or a workspace."""
+    """Something that keeps bytes alive: an Entry, a Build's log, a failure, or a workspace."""
 
     used: float
     blobs: frozenset[str] = frozenset()
@@ -61,8 +62,7 @@ def clear(store: Store) -> Freed:
         with contextlib.suppress(CachesvcError):
             count = store.index.read(lambda txn: sum(1 for _ in txn.keys(entries.ENTRY)))
         # Files first: on a full disk even a new index needs room.
-        for name in os.listdir(store.blobs.folder):
-            disk.remove(f"{store.blobs.folder}/{name}")
+        _empty(store.blobs.folder)
         for idle in workspaces.idle(store):
             workspaces.discard(store, idle.name)
         store.index.reset()
@@ -78,6 +78,12 @@ def reclaim(store: Store) -> None:
         if lock.acquire(wait=False):
             disk.remove(store.path("jobs", name))
             lock.release(remove=True)
+    writers = store.writers()
+    if os.listdir(store.blobs.incoming) and writers.acquire(wait=False):
+        try:
+            _empty(store.blobs.incoming)
+        finally:
+            writers.release()
     workspaces.reclaim(store)
     store.index.release_dead_readers()
     for name in os.listdir(store.path("saved")):
@@ -89,7 +95,10 @@ def _collect(store: Store, max_size: int) -> int:
     reclaim(store)
     _forget_checkouts(store)
     with store.writers().held():
-        sizes = {e.name: e.stat().st_blocks * 512 for e in os.scandir(store.blobs.folder)}
+        _empty(store.blobs.incoming)
+        store.index.compact()
+        folder = store.blobs.folder
+        sizes = {name: disk.usage(f"{folder}/{name}") for name in os.listdir(folder)}
         holders = sorted(_holders(store), key=lambda holder: -holder.used)
         fixed = _SMALL_FILES + disk.usage(store.index.path) + disk.usage(store.path("checkouts"))
         kept, dropped = _choose(holders, sizes, max_size - fixed)
@@ -98,13 +107,19 @@ def _collect(store: Store, max_size: int) -> int:
         alive = frozenset().union(*(holder.blobs for holder in kept))
         # The files go first, as a full disk refuses even deletions from the index.
         for name in sizes.keys() - alive:
-            disk.remove(f"{store.blobs.folder}/{name}")
+            disk.remove(f"{folder}/{name}")
         for holder in dropped:
             if holder.workspace:
                 workspaces.discard(store, holder.workspace.name)
         total = sum(sizes.get(digest, 0) for digest in alive)
         store.index.update(lambda txn: _prune_index(store, txn, kept, alive, total, max_size))
+        store.index.compact()
     return sum(1 for holder in dropped if holder.entry)
+
+
+def _empty(folder: str) -> None:
+    for name in os.listdir(folder):
+        disk.remove(f"{folder}/{name}")
 
 
 def _holders(store: Store) -> Iterator[_Holder]:
@@ -122,9 +137,15 @@ def _holders(store: Store) -> Iterator[_Holder]:
     for record in store.index.read(lambda txn: list(history.records(txn))):
         if record.build.log:
             yield _Holder(record.build.started, frozenset([record.build.log]))
+    for finished, blob in store.index.read(_failures).values():
+        yield _Holder(finished, frozenset([blob]))
     for idle in workspaces.idle(store):
         # A workspace is slightly older than the Entry that it made, so it goes first.
         yield _Holder(idle.used - 1, workspace=idle)
+
+
+def _failures(txn: Transaction) -> dict[str, tuple[float, str]]:
+    return {key: (row[1], row[2]) for key in txn.keys(FAILURES) if (row := txn.get_json(key))}
 
 
 def _choose(
@@ -162,6 +183,7 @@ def _prune_index(
         entries.USED: {entries.USED + name for name in names},
         entries.ACTION: {entries.ACTION + entry.action for entry in live},
         entries.FOLDER: _folder_keys(txn, trees),
+        FAILURES: {key for key, (_, blob) in _failures(txn).items() if blob in blobs},
         reports.PREFIX: {reports.key(digest) for digest in blobs},
     }
     doomed = [key for prefix, keys in wanted.items() for key in txn.keys(prefix) if key not in keys]
@@ -199,7 +221,7 @@ def _forget_checkouts(store: Store) -> None:
             disk.remove(path)
     for name in os.listdir(store.path("locks")):
         lock = store.lock(name)
-        if name.startswith(("key-", "checkouts-")) and lock.acquire(wait=False):
+        if name != "writers" and lock.acquire(wait=False):
             lock.release(remove=True)
 
 

@@ -44,6 +44,7 @@ def _contents(store: Store) -> Check:
         names = [key.removeprefix(entries.ENTRY) for key in txn.keys(entries.ENTRY)]
         return {name: entries.get(txn, name) for name in names}
 
+    store.index.examine()
     found = store.index.read(read_all)
     sound: dict[str, bool] = {}
     bad = [name for name, entry in found.items() if not (entry and _is_whole(store, entry, sound))]

@@ -3,7 +3,8 @@
     value = first 16 bytes of BLAKE3(key, payload), payload
 
 Any number of threads and processes may use it at once. Commits are not synced: a power cut can
-damage the index, which costs misses and nothing else.
+damage the index, which costs misses and nothing else. LMDB trusts its pages, so it gets to see the
+file only under an unbroken seal, or after the pages have been checked.
 """
 
 import contextlib
@@ -18,11 +19,16 @@ from blake3 import blake3
 
 from cachesvc.errors import CachesvcError
 from cachesvc.source.digest import encode
+from cachesvc.store.locks import Lock
+from cachesvc.store.seal import Seal
 
 T = TypeVar("T")
 
 _CHECKSUM = 16
+_MAX_READERS = 512
+_LOCK_TABLE_BYTES = 64 * (_MAX_READERS + 4)
 _MAP_SIZES = (1 << 40, 1 << 34, 1 << 30, 1 << 27)  # sparse; smaller ones suit `ulimit -v`
+_SLACK = 128 << 10  # free pages that any index in use has
 _DAMAGE = (
     lmdb.CorruptedError,
     lmdb.InvalidError,
@@ -88,7 +94,8 @@ class Index:
         self._damaged = False
         self._lock = threading.Lock()
         self._environment: lmdb.Environment | None = None
-        self._inode = 0
+        self._opened: tuple[int, ...] = ()
+        self._seal = Seal(self.path)
 
     def read(self, work: Callable[[Transaction], T]) -> T:
         return self._run(work, write=False)
@@ -123,75 +130,123 @@ class Index:
                 self.update(put_all)
 
     def refresh(self) -> None:
-        """Notice a file that was replaced or cut short, before a read of it could crash."""
-        with self._lock:
-            environment = self._environment
-            if environment is None:
-                return
-            try:
-                status = os.stat(self.path)
-            except FileNotFoundError:
-                status = None
-            if status is None or status.st_ino != self._inode:
-                self._environment = None
-            elif status.st_size < 2 * _page_size() or not self._is_whole(environment):
-                self._discard()
+        """Notice a file that was replaced or altered, before a read of it could crash."""
+        if self._environment is not None and not self._is_current():
+            with self._guard():
+                self._sound_environment()
+
+    def examine(self) -> None:
+        """Check the pages whatever the seal says."""
+        with self._guard():
+            self._seal.lift()
+            self._sound_environment()
 
     def reset(self) -> None:
-        """Start anew. Processes that have the old file open notice at their next request."""
-        self._open()
-        with self._lock:
-            self._discard()
+        """Start anew. Processes that have the old file open notice at their next write."""
+        with self._guard():
+            self._remove()
             self._damaged = False
+
+    def compact(self) -> None:
+        """LMDB never gives pages back, so a file that is mostly free ones is replaced by a copy."""
+        copy = self.path + "-copy"
+        with self._guard():
+            environment = self._sound_environment()
+            counts = environment.stat()
+            pages = counts["branch_pages"] + counts["leaf_pages"] + counts["overflow_pages"]
+            _unlink(copy)
+            if os.path.getsize(self.path) <= 2 * pages * counts["psize"] + _SLACK:
+                return
+            try:
+                with open(os.open(copy, os.O_WRONLY | os.O_CREAT, 0o600), "wb") as file:
+                    environment.copyfd(file.fileno(), compact=True)
+            except (lmdb.Error, OSError):  # no room for it
+                _unlink(copy)
+                return
+            self._remove()
+            os.replace(copy, self.path)
 
     def release_dead_readers(self) -> None:
         self._open().reader_check()
 
     def _run(self, work: Callable[[Transaction], T], *, write: bool) -> T:
         for attempt in (1, 2):
-            environment = self._open()
             try:
-                with environment.begin(write=write) as raw:
+                if write:
+                    return self._commit(work)
+                with self._open().begin() as raw:
                     return work(Transaction(raw))
             except lmdb.Error as error:
+                if attempt == 2 or not isinstance(error, (lmdb.ReadersFullError, *_DAMAGE)):
+                    raise self._unusable(error) from error
                 if isinstance(error, lmdb.ReadersFullError):
-                    environment.reader_check()
-                elif isinstance(error, _DAMAGE):
-                    with self._lock:
-                        if self._environment is environment:
-                            self._discard()
-                else:
-                    raise self._unusable(error) from error
-                if attempt == 2:
-                    raise self._unusable(error) from error
+                    self.release_dead_readers()
+                    continue
+            with self._guard():
+                if self._opened == self._identity():  # else somebody has replaced it already
+                    self._discard()
+                self._environment = None
         raise AssertionError
+
+    def _commit(self, work: Callable[[Transaction], T]) -> T:
+        with self._guard():
+            environment = self._sound_environment()
+            self._seal.lift()
+            try:
+                with environment.begin(write=True) as raw:
+                    return work(Transaction(raw))
+            finally:
+                self._seal.set()
 
     def _open(self) -> lmdb.Environment:
         environment = self._environment
         if environment is not None:
             return environment
-        with self._lock, self._guard():
-            if self._environment is None:
-                try:
-                    self._environment = self._open_whole()
-                except (lmdb.Error, OSError) as error:
-                    raise self._unusable(error) from error
-                self._inode = os.stat(self.path).st_ino
-            return self._environment
+        with self._guard():
+            return self._sound_environment()
 
-    def _open_whole(self) -> lmdb.Environment:
-        if not os.path.exists(self.path) or not os.path.getsize(self.path):
-            self._unlink()  # a lock file describes one data file, and must not outlive it
-        with contextlib.suppress(*_DAMAGE, lmdb.InvalidParameterError):
-            environment = self._map()
-            if self._is_whole(environment):
-                return environment
-            environment.close()
-        self._damaged = True
-        self._unlink()
-        return self._map()
+    def _sound_environment(self) -> lmdb.Environment:
+        """The caller holds the guard."""
+        try:
+            if self._opened != self._identity():
+                self._environment = None
+            sealed = self._seal.holds()
+            if not sealed:
+                self._discard_if_unsound()
+            if self._environment is None:
+                self._seal.break_on_crash()
+                try:
+                    self._environment = self._map()
+                except _DAMAGE:
+                    self._discard()
+                    self._environment, sealed = self._map(), False
+                self._opened = self._identity()
+            if not sealed:
+                self._seal.set()
+        except (lmdb.Error, OSError) as error:
+            raise self._unusable(error) from error
+        return self._environment
+
+    def _discard_if_unsound(self) -> None:
+        from cachesvc.store import pages
+
+        if not os.path.exists(self.path):
+            _unlink(self.path + "-lock")  # it describes one data file, and must not outlive it
+        elif not pages.are_sound(self.path):
+            self._discard()
+
+    def _is_current(self) -> bool:
+        return self._opened == self._identity() and self._seal.holds()
+
+    def _identity(self) -> tuple[int, ...]:
+        try:
+            table = os.stat(self.path + "-lock")
+            return os.stat(self.path).st_ino, table.st_ino, table.st_size
+        except FileNotFoundError:
+            return ()
 
     def _map(self) -> lmdb.Environment:
+        self._reserve_lock_table()
         for size in _MAP_SIZES:
             try:
                 return lmdb.open(
@@ -200,7 +255,7 @@ class Index:
                     subdir=False,
                     sync=False,
                     mode=0o600,
-                    max_readers=512,
+                    max_readers=_MAX_READERS,
                     lib_version=0,
                 )
             except lmdb.MemoryError:
@@ -208,28 +263,33 @@ class Index:
                     raise
         raise AssertionError
 
-    def _is_whole(self, environment: lmdb.Environment) -> bool:
-        # The pages are counted first: a writer extends the file before it names the new pages.
-        needed = (environment.info()["last_pgno"] + 1) * _page_size()
-        return os.path.getsize(self.path) >= needed
+    def _reserve_lock_table(self) -> None:
+        """LMDB maps it sparse, and on a full disk the first touch of a hole is a SIGBUS."""
+        if hasattr(os, "posix_fallocate") and not self._has_lock_table():
+            with open(os.open(self.path + "-lock", os.O_WRONLY | os.O_CREAT, 0o600), "wb") as file:
+                os.posix_fallocate(file.fileno(), 0, _LOCK_TABLE_BYTES)
+
+    def _has_lock_table(self) -> bool:
+        # Only a stat: closing a descriptor of it would drop this process's locks on it.
+        with contextlib.suppress(FileNotFoundError):
+            return os.path.getsize(self.path + "-lock") >= _LOCK_TABLE_BYTES
+        return False
 
     def _discard(self) -> None:
         self._damaged = True
+        self._remove()
+
+    def _remove(self) -> None:
         self._environment = None
-        with self._guard(), contextlib.suppress(FileNotFoundError):
-            if os.stat(self.path).st_ino == self._inode:
-                self._unlink()
+        _unlink(self.path)
+        _unlink(self.path + "-lock")
 
-    def _unlink(self) -> None:
-        for path in (self.path, self.path + "-lock"):
-            with contextlib.suppress(FileNotFoundError):
-                os.unlink(path)
-
-    def _guard(self) -> contextlib.AbstractContextManager[object]:
-        """Keeps one process from pairing the old data file with the new lock file."""
-        from cachesvc.store.locks import Lock
-
-        return Lock(self.path + "-guard").held() if os.name == "posix" else contextlib.nullcontext()
+    @contextlib.contextmanager
+    def _guard(self) -> Iterator[None]:
+        """Held to open, check, write or replace the file. Readers go without it."""
+        posix = os.name == "posix"
+        with self._lock, Lock(self.path + "-guard").held() if posix else contextlib.nullcontext():
+            yield
 
     def _unusable(self, error: Exception) -> CachesvcError:
         return CachesvcError(
@@ -247,8 +307,9 @@ def open_index(folder: str) -> Index:
     return _OPEN.setdefault(folder, Index(folder))
 
 
-def _page_size() -> int:
-    return min(os.sysconf("SC_PAGE_SIZE"), 32768) if hasattr(os, "sysconf") else 4096
+def _unlink(path: str) -> None:
+    with contextlib.suppress(FileNotFoundError):
+        os.unlink(path)
 
 
 def _checksum(key: bytes, payload: bytes) -> bytes:

@@ -4,9 +4,11 @@ It is a file of its own, so that it outlives a damaged or cleared index: without
 outputs would pass for sources.
 """
 
+import errno
 import json
 from typing import NamedTuple
 
+from cachesvc.errors import CachesvcError
 from cachesvc.source.digest import encode, name_for
 from cachesvc.source.tree import Node
 from cachesvc.store import disk
@@ -52,4 +54,15 @@ def read(path: str) -> Ledger | None:
 
 
 def save(store: Store, ledger: Ledger) -> None:
-    disk.write_checked(store.path("checkouts", name_for(ledger.root)), encode(ledger._asdict()))
+    try:
+        disk.write_checked(store.path("checkouts", name_for(ledger.root)), encode(ledger._asdict()))
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+            raise
+        # Or the restore would blame the checkout's disk.
+        raise CachesvcError(
+            "disk_full",
+            f"The disk that holds the store ({store.place}) is full, so the restore stopped.",
+            hint="Free some space, or run `cachesvc gc --max-size SIZE`.",
+            fixable=False,
+        ) from error

@@ -10,7 +10,7 @@ from cachesvc.store.locks import Lock
 
 FORMAT = 1
 BLOB_BYTES = "usage/blobs"
-_FOLDERS = ("blobs", "checkouts", "jobs", "locks", "saved", "workspaces")
+_FOLDERS = ("blobs", "checkouts", "incoming", "jobs", "locks", "saved", "workspaces")
 _TAG = b"Signature: 8a477f597d28d172789f06886806bc55\n# The store of cachesvc.\n"
 
 
@@ -22,7 +22,7 @@ class Store:
         self.folder = os.path.join(place, f"v{FORMAT}")
         self.max_size = max_size
         self.index = open_index(self.folder)
-        self.blobs = Blobs(self.path("blobs"), self._charge)
+        self.blobs = Blobs(self.path("blobs"), self.path("incoming"), self._charge)
 
     def path(self, *names: str) -> str:
         return os.path.join(self.folder, *names)
