@@ -4,13 +4,16 @@ The comparison that rejects the nearest Entry is also the reason for the miss.
 """
 
 import contextlib
+import json
 import os
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from cachesvc.pipeline import observe
 from cachesvc.pipeline.context import Context, Plan
-from cachesvc.source.tree import changes
+from cachesvc.pipeline.placement import is_safe_link, is_safe_path
+from cachesvc.source.digest import encode
+from cachesvc.source.tree import LINK, changes
 from cachesvc.store import entries
 from cachesvc.store.blobs import Damaged
 from cachesvc.store.entries import Entry, Product
@@ -53,7 +56,7 @@ def look_up(context: Context, plan: Plan) -> Product | Miss:
                     continue
                 difference = _compare(context, plan, witness, entry, same_tree=stage == 0)
                 if not difference.distance:
-                    return entries.product_of(store, entry)
+                    return _placeable(entries.product_of(store, entry))
                 if stage < 2:
                     rejected.append(difference)
             except Damaged:
@@ -65,6 +68,15 @@ def look_up(context: Context, plan: Plan) -> Product | Miss:
     if nearest:
         return _explained(context, plan, nearest)
     return Miss("damaged") if store.index.was_reset() else _other_action(context, plan)
+
+
+def _placeable(product: Product) -> Product:
+    """No build could have stored such outputs, so an Entry that holds one was tampered with."""
+    for path, node in product.details.outputs.items():
+        is_link = node.kind == LINK and is_safe_link(path, node.content)
+        if not (is_safe_path(path) and (node.is_file or is_link)):
+            raise Damaged(f"{path!r} cannot be an output")
+    return product
 
 
 def _compare(
@@ -100,15 +112,20 @@ def _explained(context: Context, plan: Plan, nearest: _Difference) -> Miss:
 
 
 def _other_action(context: Context, plan: Plan) -> Miss:
-    """This Action is new to the project, so compare it with the one that ran last."""
+    """This Action is new to the project, so compare it with the most alike of the last few."""
     recent = entries.listed(context.store, entries.by_project(plan.project.identity))
-    entry = next(filter(None, recent.values()), None)
-    old: dict[str, Any] | None = entry and context.store.index.get_json(
-        entries.ACTION + entry.action
-    )
-    if not old:
+    index, new = context.store.index, plan.action
+    actions = [
+        action
+        for entry in recent.values()
+        if entry and (action := index.get_json(entries.ACTION + entry.action))
+    ]
+    if not actions:
         return Miss("evicted" if recent else "new")
-    new = plan.action
+    fields = json.loads(encode(new._asdict()))
+    old = min(
+        actions, key=lambda each: (each["steps"] != fields["steps"], len(_differing(each, fields)))
+    )
     old_words = [word for step in old["steps"] for word in step]
     new_words = [word for step in new.steps for word in step]
     if old_words != new_words:

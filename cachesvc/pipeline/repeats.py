@@ -7,7 +7,7 @@ from cachesvc.pipeline import observe
 from cachesvc.pipeline.context import Call, Context, Plan
 from cachesvc.source.digest import encode
 from cachesvc.store.blobs import Damaged
-from cachesvc.store.garbage import NOTES
+from cachesvc.store.garbage import FAILURES
 
 
 class Failure(NamedTuple):
@@ -46,4 +46,4 @@ def note(failure: Failure) -> str:
 
 
 def _key(plan: Plan) -> str:
-    return f"{NOTES}failed/{plan.key}"
+    return FAILURES + plan.key

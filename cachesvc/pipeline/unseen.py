@@ -15,7 +15,7 @@ from cachesvc.source.tree import parents
 from cachesvc.store import ledger
 
 # Every program probes these, and no build is meant to see them.
-_NEVER_MOUNTED = ("/etc", "/proc", "/sys", "/dev", "/run", "/var/run", "/var/lib", HOME)
+_NEVER_MOUNTED = ("/etc", "/proc", "/sys", "/dev", "/run", "/var/run", "/var/lib", "/var/tmp")
 
 
 def in_checkout(context: Context, plan: Plan, sought: Iterable[str], errors: str = "") -> list[str]:
@@ -52,18 +52,22 @@ def in_checkout(context: Context, plan: Plan, sought: Iterable[str], errors: str
 def on_host(context: Context, plan: Plan, missing: Iterable[str]) -> list[str]:
     """For a failed build. `missing` holds the paths beyond the workspace that it did not find."""
     unmounted, above_root = [], []
+    private = (*_NEVER_MOUNTED, HOME, plan.project.root)
     for path in sorted(missing):
-        if shows(path, plan.mounts, context.hidden) or any(within(path, p) for p in _NEVER_MOUNTED):
+        if shows(path, plan.mounts, context.hidden) or any(within(path, p) for p in private):
             continue
-        if os.path.isfile(path) and not within(path, plan.project.root):
+        # A compiler drops a missing -I folder at once, and never asks for the header in it.
+        if os.path.isfile(path) or _is_mountable_folder(context, plan, path):
             unmounted.append(path)
         elif not os.path.exists(path) and os.path.isfile(os.path.dirname(plan.project.root) + path):
             above_root.append(".." + path)
     notes = []
     if unmounted:
+        first = unmounted[0]
+        folder = first if os.path.isdir(first) else os.path.dirname(first)
         notes.append(
             f"The build looked for {some(unmounted)}, which this machine has but the container "
-            f"does not show. Admit it with --mount {os.path.dirname(unmounted[0])}, or `mounts` in "
+            f"does not show. Admit it with --mount {folder}, or `mounts` in "
             "the user's config."
         )
     if above_root:
@@ -72,6 +76,11 @@ def on_host(context: Context, plan: Plan, missing: Iterable[str]) -> list[str]:
             "cachesvc.toml to a folder that holds both, or use --mount and an absolute path."
         )
     return notes
+
+
+def _is_mountable_folder(context: Context, plan: Plan, path: str) -> bool:
+    holds_too_much = within(plan.project.root, path) or within(context.settings.home, path)
+    return path.count("/") > 1 and not holds_too_much and os.path.isdir(path)
 
 
 def _is_product(root: str, path: str) -> bool:

@@ -4,6 +4,7 @@ import os
 from collections import Counter
 
 from cachesvc.pipeline.context import Context
+from cachesvc.pipeline.observe import CPU
 from cachesvc.project import identity_of
 from cachesvc.result import Count, Stats
 from cachesvc.sandbox.view import within
@@ -25,7 +26,7 @@ def stats(context: Context, since: float | None) -> Stats:
     reasons, files = Counter[str](), Counter[str]()
     for row in rows:
         reasons.update(row["reasons"])
-        files.update({os.path.join(row["name"], path): n for path, n in row["files"].items()})
+        files.update({_full_name(row["name"], path): n for path, n in row["files"].items()})
     return Stats(
         hits=hits,
         misses=misses,
@@ -41,3 +42,7 @@ def stats(context: Context, since: float | None) -> Stats:
         reasons=tuple(Count(*each) for each in reasons.most_common()),
         files=tuple(Count(*each) for each in files.most_common(_MOST_FILES)),
     )
+
+
+def _full_name(project: str, changed: str) -> str:
+    return changed if changed == CPU[1:] else os.path.join(project, changed)
