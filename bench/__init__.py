@@ -1,1 +1,1 @@
-"""Benchmarks, each beside a peer. Run one with `python -m bench.NAME`."""
+"""Benchmarks, each beside a peer. docs/performance.md says how to run them."""

@@ -28,14 +28,16 @@ def debian_source(package: str) -> Path:
     return place
 
 
-def checkout(source: Path, place: Path) -> Path:
-    """A copy of `source` as a git repository with one commit."""
+def checkout(source: Path, place: Path, files: dict[str, str]) -> Path:
+    """A copy of `source` with some more files, as a git repository with one commit."""
     shutil.copytree(source, place, symlinks=True)
-    commit_all(place)
+    commit_all(place, files)
     return place
 
 
-def commit_all(place: Path) -> None:
+def commit_all(place: Path, files: dict[str, str]) -> None:
+    for name, text in files.items():
+        (place / name).write_text(text)
     git = ["git", "-c", "user.name=bench", "-c", "user.email=bench@example.org", "-c", "gc.auto=0"]
     for arguments in (["init", "-q"], ["add", "-Af"], ["commit", "-qm", "Import"]):
         subprocess.run([*git, *arguments], cwd=place, check=True)

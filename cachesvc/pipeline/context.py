@@ -2,7 +2,7 @@
 
 import threading
 import time
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from analyzers.client import Analyzer
 from cachesvc.errors import Problem
@@ -16,6 +16,9 @@ from cachesvc.store.stamps import Stamps
 from cachesvc.store.store import Store
 from toolchains import Diagnostic
 
+if TYPE_CHECKING:
+    from cachesvc.source.watch import Watcher
+
 
 class Context:
     """What outlives a request. `boundary` is the folder that an agent may not leave."""
@@ -27,6 +30,7 @@ class Context:
         self.store = Store(settings.store, settings.max_size)
         self.stamps = Stamps(self.store.index)
         self.analyzer = Analyzer()
+        self.watchers: dict[str, Watcher] = {}  # by root, oldest first
         self.hidden = (self.store.folder, settings.config, settings.home)
 
 

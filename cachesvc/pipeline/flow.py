@@ -9,7 +9,7 @@ from cachesvc.pipeline import analyze, leftovers, record, repeats, resolve, unse
 from cachesvc.pipeline.context import Call, Cancelled, Context, Plan, SourceChanged
 from cachesvc.pipeline.lookup import Miss, look_up
 from cachesvc.pipeline.restore import restore
-from cachesvc.pipeline.scan import scan
+from cachesvc.pipeline.scan import confirm, scan
 from cachesvc.result import Cache, Result
 from cachesvc.store import entries, garbage, history
 from cachesvc.store.blobs import Damaged
@@ -84,6 +84,8 @@ def _try_cache(context: Context, call: Call, plan: Plan) -> Result | Miss:
         return found
     try:
         context.store.blobs.require(found.blobs())
+        if not confirm(context, plan, found.entry):
+            raise SourceChanged("A source")
         hit = Result("success", "", cache=Cache("hit", key=plan.key, tier="local"))
         return _deliver(context, call, plan, found, hit)
     except Damaged:
@@ -92,7 +94,9 @@ def _try_cache(context: Context, call: Call, plan: Plan) -> Result | Miss:
 
 
 def _build(context: Context, call: Call, plan: Plan, miss: Miss) -> Result:
-    from cachesvc.pipeline.miss import build  # a hit does not pay for loading the sandbox
+    # A hit does not pay for loading the sandbox.
+    from cachesvc.pipeline.miss import build
+    from cachesvc.sandbox.runner import warm_up
 
     store, cache = context.store, _verdict(plan, miss)
     garbage.reclaim(store)
@@ -106,9 +110,12 @@ def _build(context: Context, call: Call, plan: Plan, miss: Miss) -> Result:
         writers = store.writers()
         stack.callback(writers.release)
         built = build(context, call, plan, history.live_log_path(store, call.build_id), writers)
+        if context.resident:
+            stack.callback(warm_up)
         cache = cache._replace(workspace=built.workspace)
         if built.product is None:
             return record.failure(context, call, plan, built, cache)
+        confirm(context, plan, built.product.entry)  # for the next scan; this Entry fits its Key
         call.observer.progress("analyze", "Analyzing the outputs")
         result = Result(
             "success", "", cache=cache, notes=tuple(built.notes), limits=built.outcome.enforced

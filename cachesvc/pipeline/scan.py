@@ -1,10 +1,11 @@
 """Scan: the checkout as a Tree."""
 
 import os
-from functools import cache
+from functools import cache, partial
 
 from analyzers.magic import HEAD, is_compiled
-from cachesvc.pipeline.context import Context
+from cachesvc.pipeline import observe
+from cachesvc.pipeline.context import Context, Plan
 from cachesvc.project import Project
 from cachesvc.sandbox.spec import Mount
 from cachesvc.sandbox.view import shows
@@ -12,7 +13,9 @@ from cachesvc.source.scanner import Scanner
 from cachesvc.source.selection import Selection
 from cachesvc.source.tree import Folder
 from cachesvc.store import ledger
+from cachesvc.store.entries import Entry
 
+_MOST_WATCHED = 8
 _LOCKFILES = frozenset(
     {"Cargo.lock", "go.sum", "package-lock.json", "pnpm-lock.yaml", "yarn.lock", "uv.lock"}
 )
@@ -21,16 +24,42 @@ _LOCKFILES = frozenset(
 def scan(
     context: Context, project: Project, mounts: tuple[str, ...], *, remember: bool = True
 ) -> Folder:
-    stamps = context.stamps
-    with ledger.lock(context.store, project.root).held(shared=True):
-        placed = ledger.load(context.store, project.root)
-        selection = _selection(context, project, mounts, placed)
-        scanner = Scanner(selection, lambda folder: stamps.recall("folder", folder))
-        tree = scanner.scan()
+    stamps, root = context.stamps, project.root
+    watcher = context.watchers.get(root) if remember else None
+    with ledger.lock(context.store, root).held(shared=True):
+        selection = _selection(context, project, mounts, ledger.load(context.store, root))
+        recall = partial(stamps.recall, "folder")
+        if watcher:
+            tree, learned = watcher.scan(selection, recall)
+        else:
+            scanner = Scanner(selection, recall)
+            tree, learned = scanner.scan()[0], scanner.learned
     if remember:
-        for folder, record in scanner.learned.items():
+        for folder, record in learned.items():
             stamps.learn("folder", folder, b"", record)
+        if context.resident and not watcher:
+            _begin_watching(context, root, tree)
     return tree
+
+
+def confirm(context: Context, plan: Plan, entry: Entry) -> bool:
+    """Whether the files that an Entry read are as the Tree says, where only events vouch for it."""
+    watcher = context.watchers.get(plan.project.root)
+    if watcher is None or not watcher.is_watching:
+        return True
+    questions = observe.get(context, entry.inside)
+    paths = (question[1:] for question in questions if question[0] == observe.CONTENT)
+    return watcher.confirm(p for p in paths if (node := plan.tree.find(p)) and node.is_file)
+
+
+def _begin_watching(context: Context, root: str, tree: Folder) -> None:
+    from cachesvc.source import watch
+
+    if tree.file_count >= watch.MIN_FILES:
+        context.watchers.setdefault(root, watch.Watcher(root))
+        for oldest in list(context.watchers)[:-_MOST_WATCHED]:
+            if watcher := context.watchers.pop(oldest, None):
+                watcher.close()
 
 
 def _selection(
@@ -58,6 +87,7 @@ def _selection(
         restored=restored,
         is_still_output=is_still_output,
         made_folders=frozenset(placed.folders),
+        ledger_version=placed,
         reaches=lambda path: shows(path, shown, context.hidden),
     )
 

@@ -49,6 +49,8 @@ class Service:
 
     def close(self) -> None:
         self._context.analyzer.close()
+        for watcher in list(self._context.watchers.values()):
+            watcher.close()
 
     def build(
         self,

@@ -3,14 +3,14 @@
 import os
 import re
 
-_TABLE = "/proc/self/mounts"
+TABLE = "/proc/self/mounts"
 
 
 def mounted() -> dict[str, str]:
     """The kind of each mount point. Empty where the system has no such table."""
-    if not os.path.exists(_TABLE):
+    if not os.path.exists(TABLE):
         return {}
-    with open(_TABLE, "rb") as file:
+    with open(TABLE, "rb") as file:
         rows = [line.split(b" ") for line in file]
     return {os.fsdecode(_unescaped(row[1])): os.fsdecode(row[2]) for row in rows}
 

@@ -8,23 +8,39 @@ Each folder has one remembered record, so an unchanged folder costs one comparis
 import os
 import time
 from collections.abc import Callable
+from typing import NamedTuple
 
 from cachesvc.errors import CachesvcError
-from cachesvc.source.digest import NO_STAMP, STAMP, digest_of, is_settled, read_file
+from cachesvc.source.digest import NO_STAMP, STAMP, digest_of, is_settled
 from cachesvc.source.selection import Entry, Scope, Selection
-from cachesvc.source.tree import (
-    LINK,
-    Folder,
-    Node,
-    decode_listing,
-    encode_listing,
-    file_node,
-    join,
-)
+from cachesvc.source.tree import Folder, Node, decode_listing, encode_listing, join
 
 MAX_DEPTH = 200
 MAX_FILES = 5_000_000
 _HEADER = 68
+_BATCH = 25_000  # files that wait to be hashed together
+
+
+class Visit:
+    """A folder as a walk found it. A later walk may take it over unseen."""
+
+    __slots__ = ("children", "files", "folder", "is_built", "is_kept", "scope", "stamps")
+
+    def __init__(self, scope: Scope, is_kept: bool) -> None:
+        self.scope = scope
+        self.is_kept = is_kept  # even if it is empty
+        self.files = b""  # their listing
+        self.stamps = b""
+        self.children: dict[str, Visit] = {}
+        self.folder: Folder | None = None
+        self.is_built = False
+
+
+class _Unhashed(NamedTuple):
+    visit: Visit
+    folder: str
+    stamps: dict[str, bytes]
+    nodes: dict[str, Node]  # those that are known
 
 
 class Scanner:
@@ -36,18 +52,23 @@ class Scanner:
         self._recall = recall
         self._started = time.time_ns()
         self._seen = 0
+        self._unhashed: list[_Unhashed] = []
+        self._to_hash: list[tuple[str, int]] = []
 
-    def scan(self) -> Folder:
+    def scan(self, before: Visit | None = None) -> tuple[Folder, Visit | None]:
         try:
-            return self._folder("", self._selection.top_scope()) or Folder(b"", {})
+            top = self._visit("", self._selection.top_scope(), before)
+            self._hash()
         except OSError as error:
             raise CachesvcError(
                 "unreadable_source",
                 f"Cannot read {error.filename}: {error.strerror}.",
                 hint="Make it readable, or name it in .gitignore or `exclude` in cachesvc.toml.",
             ) from error
+        return (top and _built(top)) or Folder(b"", {}), top
 
-    def _folder(self, path: str, scope: Scope) -> Folder | None:
+    def _visit(self, path: str, scope: Scope, before: Visit | None) -> Visit | None:
+        """A plain walk has no use for `before`. One that is told of changes has."""
         absolute = os.path.join(self._selection.root, path) if path else self._selection.root
         try:
             with os.scandir(absolute) as listed:
@@ -61,32 +82,66 @@ class Scanner:
                 f"The project passes {MAX_FILES:,} files or {MAX_DEPTH} levels at {path[:200]}.",
                 hint="Name what the build does not need in `exclude` in cachesvc.toml.",
             )
-        files = self._listing(absolute, choice.files) if choice.files else b""
-        folders = {
-            name: folder
-            for name, inner in choice.folders.items()
-            if (folder := self._folder(join(path, name), inner))
-        }
-        return Folder(files, folders) if files or folders or choice.kept_when_empty else None
+        visit = Visit(scope, choice.kept_when_empty)
+        if choice.files:
+            self._list(visit, absolute, choice.files)
+        self._listed(path, choice.files)
+        earlier = before.children if before else {}
+        for name, inner in choice.folders.items():
+            if child := self._visit(join(path, name), inner, earlier.get(name)):
+                visit.children[name] = child
+        return visit
 
-    def _listing(self, folder: str, entries: list[Entry]) -> bytes:
-        stamps = _stamps(entries)
+    def _listed(self, path: str, files: list[Entry]) -> None:
+        """A folder's own names have been read, and its subfolders come next."""
+
+    def _list(self, visit: Visit, folder: str, entries: list[Entry]) -> None:
+        names, stamps = [entry.name for entry in entries], _stamps(entries)
         record = self._recall(folder) or b""
-        head = _head([entry.name for entry in entries], stamps)
+        head = _head(names, stamps)
+        visit.stamps = head[_HEADER:]
         if record.startswith(head) and NO_STAMP not in stamps:
-            return record[len(head) :]
-        known = _known(record)
-        nodes, vouched = {}, []
-        for entry, stamp in zip(entries, stamps, strict=True):
-            old_stamp, node = known.get(entry.name, (NO_STAMP, None))
-            if stamp != old_stamp or stamp == NO_STAMP:
-                node = _read(entry)
-            if node:
-                nodes[entry.name] = node
-                vouched.append(stamp if is_settled(stamp, self._started) else NO_STAMP)
-        listing = encode_listing(nodes.items())
-        self.learned[folder] = _head(list(nodes), vouched) + listing
-        return listing
+            visit.files = record[len(head) :]
+            return
+        known, nodes = _known(record), {}
+        for name, stamp in zip(names, stamps, strict=True):
+            if stamp != NO_STAMP and name in known and known[name][0] == stamp:
+                nodes[name] = known[name][1]
+            else:
+                self._to_hash.append((f"{folder}/{name}", STAMP.unpack(stamp)[0]))
+        self._unhashed.append(
+            _Unhashed(visit, folder, dict(zip(names, stamps, strict=True)), nodes)
+        )
+        if len(self._to_hash) >= _BATCH:
+            self._hash()
+
+    def _hash(self) -> None:
+        if not self._unhashed:
+            return
+        from cachesvc.source.hashing import nodes_of
+
+        hashed = nodes_of(self._to_hash)
+        for visit, folder, stamps, known in self._unhashed:
+            nodes = {
+                name: node
+                for name in stamps
+                if (node := known.get(name) or hashed.get(f"{folder}/{name}"))
+            }
+            vouched = [
+                s if is_settled(s := stamps[name], self._started) else NO_STAMP for name in nodes
+            ]
+            visit.files = encode_listing(nodes.items())
+            self.learned[folder] = _head(list(nodes), vouched) + visit.files
+        self._unhashed, self._to_hash = [], []
+
+
+def _built(visit: Visit) -> Folder | None:
+    if not visit.is_built:
+        folders = {name: inner for name, each in visit.children.items() if (inner := _built(each))}
+        if visit.files or folders or visit.is_kept:
+            visit.folder = Folder(visit.files, folders)
+        visit.is_built = True
+    return visit.folder
 
 
 def _stamps(entries: list[Entry]) -> list[bytes]:
@@ -108,19 +163,10 @@ def _head(names: list[str], stamps: list[bytes]) -> bytes:
     return digest + len(names).to_bytes(4, "little") + b"".join(stamps)
 
 
-def _known(record: bytes) -> dict[str, tuple[bytes, Node | None]]:
+def _known(record: bytes) -> dict[str, tuple[bytes, Node]]:
     end = _HEADER + STAMP.size * int.from_bytes(record[_HEADER - 4 : _HEADER], "little")
     starts = range(_HEADER, end, STAMP.size)
     return {
         name: (record[start : start + STAMP.size], node)
         for start, (name, node) in zip(starts, decode_listing(record[end:]).items(), strict=True)
     }
-
-
-def _read(entry: Entry) -> Node | None:
-    try:
-        if entry.is_symlink():
-            return Node(LINK, os.readlink(entry.path))
-        return file_node(read_file(entry.path), entry.stat(follow_symlinks=False).st_mode)
-    except FileNotFoundError:
-        return None

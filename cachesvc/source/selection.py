@@ -45,6 +45,7 @@ class Selection(NamedTuple):
     restored: dict[str, set[str]]  # by folder, the names that cachesvc placed
     is_still_output: Callable[[str], bool]
     made_folders: frozenset[str]  # those that cachesvc made for its outputs
+    ledger_version: object  # equal for as long as the last three give the same answers
     reaches: Callable[[str], bool]  # whether a build can see this path of the host
 
     def top_scope(self) -> Scope:

@@ -1,0 +1,31 @@
+"""Print each measurement beside its peer, as a row of a Markdown table."""
+
+HEADING = "| Measured | cachesvc | Beside | Ratio | Target |\n|---|---|---|---|---|"
+
+
+def seconds(value: float) -> str:
+    return f"{value * 1000:.{1 if value < 0.1 else 0}f} ms" if value < 1 else f"{value:.2f} s"
+
+
+def ratio(what: str, ours: float, peer: str, theirs: float, target: float | None = None) -> None:
+    times = ours / theirs
+    verdict = _verdict(f"{target:g}x", times <= target) if target else ""
+    figure = f"{times:.{3 if times < 0.1 else 2}f}x"
+    row(what, seconds(ours), f"{peer}: {seconds(theirs)}", figure, verdict)
+
+
+def within(what: str, value: float, target: float) -> None:
+    row(what, seconds(value), "", "", _verdict(seconds(target), value <= target))
+
+
+def memory(what: str, size: int, target_mb: int | None = None) -> None:
+    verdict = _verdict(f"{target_mb} MB", size <= target_mb * 1e6) if target_mb else ""
+    row(what, f"{size / 1e6:.0f} MB", "", "", verdict)
+
+
+def row(*cells: str) -> None:
+    print(f"| {' | '.join(cells)} |", flush=True)
+
+
+def _verdict(target: str, is_met: bool) -> str:
+    return target if is_met else f"{target}, **missed**"

@@ -1,0 +1,67 @@
+"""Hash many files on all cores.
+
+Threads do not help: for a small file most of the time goes to Python, under the GIL.
+"""
+
+import os
+import stat
+import sys
+from collections.abc import Sequence
+
+from cachesvc.source.digest import read_file
+from cachesvc.source.tree import LINK, Node, decode_listing, encode_listing, file_node
+
+# A worker takes about 40 ms to start, so each must be given about twice that much to do.
+_BYTES_PER_WORKER = 200 << 20
+_FILE_COST = 64 << 10  # opening a file takes as long as hashing this much
+_MOST_WORKERS = 16
+_BOOT = "import sys; sys.path += sys.argv[1:]; from cachesvc.source.hashing import serve; serve()"
+
+
+def nodes_of(files: Sequence[tuple[str, int]]) -> dict[str, Node]:
+    """By path, for files and links given with their sizes. One that has vanished is left out."""
+    work = sum(size + _FILE_COST for _, size in files)
+    count = min(_cpus(), _MOST_WORKERS, len(files), work // _BYTES_PER_WORKER)
+    if count < 2:
+        return _read_all([path for path, _ in files])
+    import subprocess
+    from concurrent.futures import ThreadPoolExecutor
+
+    def delegate(share: list[str]) -> dict[str, Node]:
+        folders = [os.path.dirname(os.path.dirname(os.path.dirname(__file__)))]
+        folders += (each for each in sys.path if os.path.isabs(each) and each.endswith("-packages"))
+        done = subprocess.run(
+            [sys.executable, "-I", "-S", "-c", _BOOT, *folders],
+            input=os.fsencode("\0".join(share)),
+            capture_output=True,
+        )
+        # Reading them here gives the error that stopped the worker.
+        return _read_all(share) if done.returncode else decode_listing(done.stdout)
+
+    ordered = [path for path, _ in sorted(files, key=lambda file: -file[1])]
+    with ThreadPoolExecutor(count) as pool:
+        shares = pool.map(delegate, (ordered[n::count] for n in range(count)))
+        return {path: node for share in shares for path, node in share.items()}
+
+
+def serve() -> None:
+    paths = os.fsdecode(sys.stdin.buffer.read()).split("\0")
+    sys.stdout.buffer.write(encode_listing(_read_all(paths).items()))
+
+
+def _read_all(paths: list[str]) -> dict[str, Node]:
+    nodes = {}
+    for path in paths:
+        try:
+            mode = os.lstat(path).st_mode
+            is_link = stat.S_ISLNK(mode)
+            nodes[path] = (
+                Node(LINK, os.readlink(path)) if is_link else file_node(read_file(path), mode)
+            )
+        except (FileNotFoundError, NotADirectoryError):
+            continue
+    return nodes
+
+
+def _cpus() -> int:
+    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
