@@ -46,7 +46,7 @@ class Search:
         self._real_folders = {"/": "/"}
         self._chains: dict[str, tuple[str, ...]] = {}
         self.root = self.real_folder(root)
-        self._spellings = (root, self.root)
+        self._spellings = tuple(each.rstrip("/") + "/" for each in (root, self.root))
         self.entries = [
             os.path.normpath(entry) for entry in search_path.split(os.pathsep) if entry[:1] == "/"
         ]
@@ -54,7 +54,7 @@ class Search:
         self.folders = [folder for folder in dict.fromkeys(real) if not self.in_root(folder)]
 
     def in_root(self, path: str) -> bool:
-        return any(is_within(path, root) for root in self._spellings)
+        return (path + "/").startswith(self._spellings)
 
     def real_folder(self, folder: str) -> str:
         """`realpath`, sharing the work among folders that have ancestors in common."""
@@ -76,7 +76,7 @@ class Search:
                 if not os.path.islink(hops[-1]):
                     break
                 hops.append(os.path.join(folder, os.readlink(hops[-1])))
-            hops = [os.path.normpath(hop) for hop in hops]
+            hops = [*map(os.path.normpath, hops)]
             self._chains[path] = (*dict.fromkeys(hop for hop in hops if hop != hops[-1]), hops[-1])
         return self._chains[path]
 

@@ -66,6 +66,8 @@ def look_up(context: Context, plan: Plan) -> Product | Miss:
     if lost and not (nearest and nearest.inside == []):
         return Miss(lost)
     if nearest:
+        with contextlib.suppress(Damaged):
+            nearest = nearest._replace(outside=witness.changed_since(nearest.entry.outside))
         return _explained(context, plan, nearest)
     return Miss("damaged") if store.index.was_reset() else _other_action(context, plan)
 
@@ -87,8 +89,8 @@ def _compare(
         inside = (
             witness.changed_inside(observe.get(context, entry.inside)) if entry.traced else None
         )
-    outside = witness.changed_outside(observe.get(context, entry.outside))
-    return _Difference(entry, inside, outside)
+    # The host is examined only where it decides, and later for the nearest Entry.
+    return _Difference(entry, inside, witness.changed_since(entry.outside) if inside == [] else [])
 
 
 def _explained(context: Context, plan: Plan, nearest: _Difference) -> Miss:

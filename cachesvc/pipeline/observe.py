@@ -15,7 +15,7 @@ from blake3 import blake3
 
 from cachesvc.pipeline.context import Context, Plan
 from cachesvc.sandbox.view import SYSTEM_PATHS
-from cachesvc.source.digest import digest_of, encode, is_settled, stamp_of
+from cachesvc.source.digest import STAMP, digest_of, encode, is_settled, stamp_of
 from cachesvc.source.tree import FOLDER, LINK, Folder
 
 Observations = dict[str, str]
@@ -46,6 +46,7 @@ class Witness:
     def __init__(self, context: Context, plan: Plan) -> None:
         self._context = context
         self._plan = plan
+        self._began = time.time_ns()
         self._inside: Observations = {}
         self._outside: Observations = {}
         # The container shows what these lead to, even if they are links on the host.
@@ -68,6 +69,46 @@ class Witness:
 
     def changed_outside(self, observations: Observations) -> list[str]:
         return [ask for ask, answer in observations.items() if self.outside(ask) != answer]
+
+    def changed_since(self, digest: str) -> list[str]:
+        """`changed_outside` for stored Observations. Mostly one look at each Stamp settles it."""
+        stamps, subject = self._context.stamps, "\0".join((digest, *self._plan.action.mounts))
+        if record := stamps.recall("held", subject):
+            head, _, vouching = record.partition(b"\n")
+            paths, others = json.loads(head)
+            if _stamps_of(paths) == vouching:
+                return self.changed_outside(others)
+        observations = get(self._context, digest)
+        paths, others = self._vouchers(observations)
+        vouching = _stamps_of(paths)
+        changed = self.changed_outside(observations)
+        # A file that had settled before this Witness first looked is the one that it saw.
+        each = (vouching[at : at + STAMP.size] for at in range(0, len(vouching), STAMP.size))
+        if vouching and not changed and all(is_settled(stamp, self._began) for stamp in each):
+            stamps.learn("held", subject, b"", encode([paths, others]) + b"\n" + vouching)
+        return changed
+
+    def _vouchers(self, observations: Observations) -> tuple[list[str], Observations]:
+        """The paths whose Stamps answer for most Observations, and the other Observations.
+
+        A folder's Stamp answers for the names that it lacks and the links that it holds.
+        """
+        shapes = {q[1:]: answer for q, answer in observations.items() if q[0] in (SHAPE, CONTENT)}
+        paths = {
+            path
+            for path, answer in shapes.items()
+            if answer[0].isdigit() and not (path in self._mount_points and os.path.islink(path))
+        }
+        others = {
+            question: answer
+            for question, answer in observations.items()
+            if question[0] not in (SHAPE, CONTENT)
+            or not (
+                question[1:] in paths
+                or (answer.startswith((ABSENT, "link")) and os.path.dirname(question[1:]) in paths)
+            )
+        }
+        return sorted(paths), others
 
     def untraced(self) -> Observations:
         """What stands for the host when nobody knows which of its files the build read."""
@@ -124,6 +165,15 @@ def put(context: Context, observations: Observations) -> str:
 def get(context: Context, digest: str) -> Observations:
     observations: Observations = json.loads(context.store.blobs.get(digest))
     return observations
+
+
+def _stamps_of(paths: list[str]) -> bytes:
+    pack = STAMP.pack
+    try:
+        statuses = map(os.lstat, paths)
+        return b"".join([pack(s.st_size, s.st_mtime_ns, s.st_ctime_ns, s.st_ino) for s in statuses])
+    except OSError:
+        return b""
 
 
 def _in_tree(tree: Folder, kind: str, path: str) -> str:

@@ -1,4 +1,4 @@
-"""Where an output may go. Checked when it is collected, and again when it is restored."""
+"""Where an output may go. Checked when it is collected, and again when it is looked up."""
 
 from itertools import dropwhile
 

@@ -10,7 +10,8 @@ from cachesvc.store.stamps import Stamps
 
 def identity(stamps: Stamps, tool: toolchains.Tool) -> tuple[str, str]:
     """The tool's version, and one Digest for all the files that make it up."""
-    subject = f"{tool.name}\0{tool.path}\0{os.path.realpath(tool.path)}"
+    # The inode tells apart the programs that a link has led to.
+    subject = f"{tool.name}\0{tool.path}\0{os.stat(tool.path).st_ino}"
     if record := stamps.recall("tool", subject):
         version, files, digest = json.loads(record)
         if digest == _digest(stamps, files):

@@ -1,6 +1,7 @@
 """What a container shows of the host, and who owns the files that it works on."""
 
 import os
+from functools import lru_cache
 
 from cachesvc.sandbox.spec import HOME, WORKSPACE, Mount
 
@@ -45,15 +46,14 @@ def shows(path: str, mounts: tuple[Mount, ...], hidden: tuple[str, ...]) -> bool
     The deepest rule that covers the path decides. A path that is both mounted and hidden is
     hidden, but no system path can be hidden whole.
     """
-    depth, shown = 0, False
-    for system in SYSTEM_PATHS:
-        if within(path, system):
-            depth, shown = len(system), True
-            break
-    for mount in mounts:
-        if len(mount.target) >= depth and within(path, mount.target):
-            depth, shown = len(mount.target), mount.source == mount.target
-    return shown and not any(
-        len(mask) >= depth and within(path, mask) and mask not in SYSTEM_PATHS
-        for mask in (*hidden, *PRIVATE_PATHS)
-    )
+    below = path + "/"
+    return next((shown for top, shown in _rules(mounts, hidden) if below.startswith(top)), False)
+
+
+@lru_cache(maxsize=16)
+def _rules(mounts: tuple[Mount, ...], hidden: tuple[str, ...]) -> list[tuple[str, bool]]:
+    """Deepest first."""
+    rules = dict.fromkeys(SYSTEM_PATHS, True)
+    rules |= {mount.target: mount.source == mount.target for mount in mounts}
+    rules |= {mask: False for mask in (*hidden, *PRIVATE_PATHS) if mask not in SYSTEM_PATHS}
+    return sorted(((top.rstrip("/") + "/", shown) for top, shown in rules.items()), reverse=True)
