@@ -24,6 +24,22 @@ class Request(NamedTuple):
     dry_run: bool = False
 
 
+VIEWS = ("sections", "symbols", "templates", "units", "packages")
+
+
+class ReportRequest(NamedTuple):
+    """With neither a file nor a build id, the project's latest build."""
+
+    directory: str
+    file: str | None = None
+    build_id: str | None = None
+    artifact: str | None = None
+    by: str = "sections"
+    against: str | None = None  # a file, a build id or a git ref
+    limit: int = 20  # rows; 0 means all
+    try_flags: bool = False  # rebuild with flags that may shrink it, and measure each
+
+
 class Observer:
     """Hears of a build as it goes, on the thread that runs it. This one ignores everything."""
 

@@ -1,0 +1,44 @@
+"""What an Artifact needs at run time and how it could shrink. It depends on the machine too."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+
+class Surroundings(NamedTuple):
+    """Where an Artifact is taken to live, and what built it."""
+
+    place: str  # its absolute path, for $ORIGIN; the bytes may be elsewhere
+    files: Mapping[str, str] = {}  # where the bytes of some paths are; others are the host's
+    compiler: str | None = None  # as a user would type it: gcc, x86_64-w64-mingw32-gcc, ...
+    library_folders: tuple[str, ...] = ()  # that toolchain's, searched after the loader's own
+
+
+class Library(NamedTuple):
+    """One library of the transitive tree. A library that several need is listed once."""
+
+    name: str
+    kind: str
+    path: str | None
+    status: str  # found, missing, or system: the target's own, which this machine cannot check
+    needed_by: str | None  # None for a direct dependency
+    unused: bool  # direct, and no symbol is taken from it
+
+
+class Version(NamedTuple):
+    name: str
+    version: str
+
+
+class Advice(NamedTuple):
+    action: str  # a stable word, such as strip
+    saves: int
+    basis: str  # exact, estimated or measured
+    how: str
+
+
+class Inspection(NamedTuple):
+    libraries: tuple[Library, ...] = ()  # in the loader's order
+    requires: tuple[Version, ...] = ()  # the lowest glibc, libstdc++ or macOS that will do
+    modules: tuple[Version, ...] = ()  # of a Go program
+    hardening: tuple[str, ...] = ()  # the protections that it has: pie, nx, full_relro, ...
+    advice: tuple[Advice, ...] = ()  # largest saving first
