@@ -1,4 +1,4 @@
-"""Recognize the products of compilers by their first bytes."""
+"""Recognize the products of compilers by their first bytes, and other Artifacts by name."""
 
 HEAD: int = 512
 
@@ -13,20 +13,37 @@ COFF_MACHINES = {
     0xAA64: "aarch64",
 }
 
-_BINARY = (
-    ELF,
-    b"\xfe\xed\xfa\xce",  # Mach-O: 32 and 64 bits, in both byte orders
-    b"\xfe\xed\xfa\xcf",
-    b"\xce\xfa\xed\xfe",
-    b"\xcf\xfa\xed\xfe",
-    b"\xca\xfe\xba\xbe",  # fat Mach-O, and Java classes
-    b"\xca\xfe\xba\xbf",
-    b"BC\xc0\xde",  # LLVM bitcode, bare and wrapped
-    b"\xde\xc0\x17\x0b",
-    b"\0asm",
-)
+MACHO = (b"\xce\xfa\xed\xfe", b"\xcf\xfa\xed\xfe", b"\xfe\xed\xfa\xce", b"\xfe\xed\xfa\xcf")
+WASM = b"\0asm"
+ZIP = (b"PK\3\4", b"PK\5\6")  # an entry, or the end of an archive that has none
+
+_FAT = (b"\xca\xfe\xba\xbe", b"\xca\xfe\xba\xbf")  # Java classes start with the first too
+_OLDEST_JAVA = 45
+_BITCODE = (b"BC\xc0\xde", b"\xde\xc0\x17\x0b")  # bare and wrapped
 _PRECOMPILED_HEADERS = (b"gpch", b"CPCH")
+_COMPILED = (ELF, WASM, *MACHO, *_FAT, *_BITCODE, *_PRECOMPILED_HEADERS)
 _BIG_COFF = b"\0\0\xff\xff"
+_BIG_COFF_CLASS = bytes.fromhex("c7a1bad1eebaa94baf20faf66aa4dcb8")
+
+_NAME_CLASSES = {
+    **dict.fromkeys(
+        ("js", "mjs", "cjs", "css", "html", "htm", "svg", "json", "map", "wasm"), "web"
+    ),
+    **dict.fromkeys(("jar", "war", "ear", "aar"), "jar"),
+    **dict.fromkeys(("zip", "pyz", "egg", "apk", "nupkg", "vsix"), "zip"),
+    "whl": "wheel",
+}
+
+
+def name_class(name: str) -> str:
+    """Return all that a Report takes from a file's name: "web", "jar", "wheel", "zip" or ""."""
+    _, dot, suffix = name.rpartition(".")
+    return _NAME_CLASSES.get(suffix.lower(), "") if dot else ""
+
+
+def is_analyzable(name: str, compiled: bool) -> bool:
+    """Tell whether a file's Report can say more than its size."""
+    return compiled or bool(name_class(name))
 
 
 def is_compiled(head: bytes) -> bool:
@@ -36,7 +53,7 @@ def is_compiled(head: bytes) -> bool:
     if b"\0" not in head:  # text may start with "MZ" or "gpch", but it holds no zero byte
         return False
     return (
-        head.startswith(_BINARY + _PRECOMPILED_HEADERS)
+        head.startswith(_COMPILED)
         or is_pe(head)
         or is_coff(head)
         or (head.startswith(_BIG_COFF) and _number(head, 6, 2) in COFF_MACHINES)
@@ -60,6 +77,16 @@ def is_coff(head: bytes) -> bool:
     sections, symbols_at = _number(head, 2, 2), _number(head, 8, 4)
     has_optional_header = _number(head, 16, 2) != 0
     return sections > 0 and not has_optional_header and symbols_at >= 20 + 40 * sections
+
+
+def is_big_coff(head: bytes) -> bool:
+    """Recognize /bigobj. Import stubs and MSVC's /GL objects start alike, but differ in class."""
+    return head.startswith(_BIG_COFF) and head[12:28] == _BIG_COFF_CLASS
+
+
+def is_fat(head: bytes) -> bool:
+    """Recognize a fat Mach-O file: it counts its slices where a Java class has its version."""
+    return head.startswith(_FAT) and int.from_bytes(head[4:8], "big") < _OLDEST_JAVA
 
 
 def _number(head: bytes, offset: int, size: int) -> int:
