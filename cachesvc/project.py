@@ -8,16 +8,27 @@ from cachesvc.errors import CachesvcError
 from cachesvc.request import Steps
 from cachesvc.sandbox.view import within
 from cachesvc.source import git
-from cachesvc.units import parse_duration
+from cachesvc.units import parse_duration, parse_size
 
 CONFIG_NAME = "cachesvc.toml"
 _KEYS = ("include", "exclude", "targets")
-_TARGET_KEYS = ("command", "env", "outputs", "toolchain", "timeout")
+_TARGET_KEYS = ("command", "env", "outputs", "toolchain", "timeout", "budget")
+_ENDINGS = ("exe", "dll", "so", "a", "dylib", "wasm", "js", "jar", "bin", "elf")
 _MISPLACED = (
     dict.fromkeys(settings.KEYS, "Put it in the user's config, ~/.config/cachesvc/config.toml.")
     | dict.fromkeys(_KEYS, "Move it above the first [table] of the file.")
     | dict.fromkeys(_TARGET_KEYS, "Put it under [targets.default], or a target of another name.")
 )
+
+
+class Budget(NamedTuple):
+    """Limits for the artifacts that a glob matches."""
+
+    glob: str
+    size: int | None = None
+    growth: float | None = None  # in bytes, or as a share of the size at `against`
+    is_share: bool = False
+    against: str | None = None  # a git ref
 
 
 class Target(NamedTuple):
@@ -27,6 +38,7 @@ class Target(NamedTuple):
     outputs: tuple[str, ...] = ()
     toolchain: str | None = None
     timeout: float | None = None
+    budgets: tuple[Budget, ...] = ()
 
 
 class Project(NamedTuple):
@@ -108,6 +120,31 @@ def _variables(table: tomlfile.Table) -> tuple[tuple[str, str], ...]:
     return tuple((name, table.text(name) or "") for name in table.values)
 
 
+def _budget(budgets: tomlfile.Table, glob: str) -> Budget:
+    path = os.path.normpath(glob)
+    if not isinstance(budgets.values[glob], dict):
+        return Budget(path, int(budgets.amount(glob, parse_size) or 0))
+    hint = 'Quote a path that holds a dot, as in "app.exe" = "2 MiB".'
+    unquoted = {key: hint for key in budgets.values[glob] if key in _ENDINGS}
+    table = budgets.table(glob).only(("size", "growth", "against"), unquoted)
+    size, against = table.amount("size", parse_size), table.text("against")
+    growth = table.values.get("growth")
+    if (growth is None) != (against is None) or (growth is None and size is None):
+        hint = 'Write { size = "2 MiB" }, or { growth = "5%", against = "main" }, or both.'
+        raise budgets.error(glob, "needs `size`, or both `growth` and `against`", hint)
+    if growth is None:
+        return Budget(path, int(size or 0))
+    text = str(growth).strip()
+    try:
+        is_share = text.endswith("%")
+        amount = float(text[:-1]) / 100 if is_share else parse_size(text)
+        if not 0 <= amount < 2**62:
+            raise ValueError
+    except ValueError as error:
+        raise table.error("growth", 'must be a size such as "10 KiB", or "5%"') from error
+    return Budget(path, None if size is None else int(size), amount, is_share, against)
+
+
 def _target(name: str, table: tomlfile.Table) -> Target:
     text = table.only(_TARGET_KEYS, _MISPLACED).text("command")
     try:
@@ -122,4 +159,7 @@ def _target(name: str, table: tomlfile.Table) -> Target:
         outputs=_outputs(table),
         toolchain=table.text("toolchain"),
         timeout=table.amount("timeout", parse_duration),
+        budgets=tuple(
+            _budget(table.table("budget"), glob) for glob in table.table("budget").values
+        ),
     )

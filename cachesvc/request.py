@@ -22,6 +22,7 @@ class Request(NamedTuple):
     clean: bool = False
     restore: bool = True
     dry_run: bool = False
+    extra_flags: tuple[str, ...] = ()  # added to every run of a C or C++ compiler
 
 
 VIEWS = ("sections", "symbols", "templates", "units", "packages")
@@ -37,6 +38,7 @@ class ReportRequest(NamedTuple):
     by: str = "sections"
     against: str | None = None  # a file, a build id or a git ref
     limit: int = 20  # rows; 0 means all
+    most_artifacts: int = 0  # 0 means all
     try_flags: bool = False  # rebuild with flags that may shrink it, and measure each
 
 

@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 from cachesvc.errors import Problem
 
+OVER_BUDGET_EXIT = 123
 USAGE_EXIT = 125
 TIMEOUT_EXIT = 124
 CANCELLED_EXIT = 130
@@ -54,7 +55,7 @@ class Candidate(NamedTuple):
 class Result(NamedTuple):
     """The outcome of a Build, in one shape whatever the status."""
 
-    status: str  # success, failed, timeout, cancelled, running, need_input or error
+    status: str  # success, over_budget, failed, timeout, cancelled, running, need_input or error
     summary: str
     build_id: str | None = None
     exit_code: int | None = None
@@ -72,6 +73,10 @@ class Result(NamedTuple):
     error: Problem | None = None
     links: dict[str, str | None] = {"log": None, "report": None}  # noqa: RUF012
     limits: tuple[str, ...] = ()  # those that were really enforced, when a build ran
+
+    @property
+    def has_outputs(self) -> bool:
+        return self.status in ("success", "over_budget")
 
     @property
     def exit_status(self) -> int:

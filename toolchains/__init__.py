@@ -1,8 +1,8 @@
 """Knows build tools: how to detect, find and identify them, and how to read what they leave."""
 
-from toolchains.c.compilers import is_compiler
+from toolchains.c.compilers import SHRINKING_FLAGS, is_compiler
 from toolchains.c.makefiles import globs_in, rules_among
-from toolchains.identity import identify
+from toolchains.identity import identify, library_folders
 from toolchains.location import locate
 from toolchains.records import (
     Diagnostic,
@@ -33,6 +33,7 @@ __all__ = [
     "BUILD_COMMANDS",
     "FLAG_VARIABLES",
     "PRESETS",
+    "SHRINKING_FLAGS",
     "Diagnostic",
     "Identity",
     "Recipe",
@@ -48,6 +49,7 @@ __all__ = [
     "is_build_command",
     "is_compiler",
     "is_fragment",
+    "library_folders",
     "locate",
     "missing_step",
     "outputs_among",

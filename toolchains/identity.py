@@ -54,3 +54,11 @@ def _ask(words: tuple[str, ...], path: str) -> str:
             if process.returncode is None:  # the whole group, since a wrapper has children
                 os.killpg(process.pid, signal.SIGKILL)
     return os.fsdecode(printed).strip() if process.returncode == 0 else ""
+
+
+def library_folders(compiler: str) -> tuple[str, ...]:
+    """Where a C or C++ compiler keeps the libraries that it links with."""
+    path = os.pathsep.join((os.path.dirname(compiler), *SYSTEM_PATH))
+    listed = _ask((compiler, "-print-search-dirs"), path).partition("libraries: =")[2]
+    folders = map(os.path.realpath, filter(None, listed.partition("\n")[0].split(os.pathsep)))
+    return tuple(dict.fromkeys(filter(os.path.isdir, folders)))

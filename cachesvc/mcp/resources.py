@@ -14,6 +14,7 @@ from mcp import MCPError, types
 from cachesvc.errors import CachesvcError
 from cachesvc.mcp.builds import Builds
 from cachesvc.mcp.reply import encodable, shortened
+from cachesvc.request import ReportRequest
 from cachesvc.result import Listed, as_json
 from cachesvc.service import Service
 
@@ -60,7 +61,10 @@ async def _read(builds: Builds, uri: str) -> Contents:
         build = await builds.find(found[1])
         if found[2] == "log":
             return _text(uri, _TEXT, _ends(await asyncio.to_thread(service.log, build)))
-        reports = await asyncio.to_thread(service.report_build, build, None, 0)
+        reports = await asyncio.to_thread(
+            service.report,
+            ReportRequest(build.root, build_id=build.build_id, limit=0, most_artifacts=100),
+        )
         count = max(len(reports), build.result.artifact_count)
         return _document(uri, {"artifact_count": count}, "artifacts", map(as_json, reports))
     hint = f"Use one of: {', '.join(template.uri_template for template in TEMPLATES)}."

@@ -31,6 +31,7 @@ project's root. Sizes are bytes. build_id defaults to the latest build.
 - Status need_input: call again with the cwd and target of one of the candidates. Ask the \
 user if the task does not say which.
 - Status failed: fix the errors first; the same sources fail the same way.
+- Status over_budget: it built, but an artifact is too large; see size_report.
 - An error has a hint. If its fixable is false, stop and ask the user.
 - Only allowed build tools and the project's own scripts can be commands.
 - Replies are cut to 8,000 characters; counts and notes say what was left out.

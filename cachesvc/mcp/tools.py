@@ -12,14 +12,25 @@ from cachesvc import command as commands
 from cachesvc.errors import CachesvcError
 from cachesvc.mcp import logpage
 from cachesvc.mcp.builds import INTERNAL_ERROR, Builds, Progress
-from cachesvc.mcp.reply import json_size, reply
+from cachesvc.mcp.reply import json_size, reply, shortened
 from cachesvc.mcp.schema import Argument, checked, input_schema, output_schema
-from cachesvc.request import Request
-from cachesvc.result import ArtifactReport, Candidate, Description, Result, Stats, as_json, refusal
+from cachesvc.request import VIEWS, ReportRequest, Request
+from cachesvc.result import (
+    ArtifactReport,
+    Candidate,
+    Description,
+    ReportRow,
+    Result,
+    Stats,
+    as_json,
+    refusal,
+)
 from cachesvc.units import parse_duration
 
 WAIT_SECONDS = 45  # some clients give up on a call after 60
-_MAX_ROWS_SIZE = 5_500  # characters of one artifact's rows, which leaves room for the rest
+_MOST_REPORTS = 20
+_LONGEST_NAME = 200  # a C++ symbol can fill a reply
+_MAX_ROWS_SIZE = 4_500  # characters of one artifact's rows, which leaves room for the rest
 
 
 class Call(NamedTuple):
@@ -115,16 +126,34 @@ async def _read_log(
 
 
 async def _size_report(
-    call: Call, build_id: str | None, artifact: str | None, by: str, limit: int
+    call: Call,
+    build_id: str | None,
+    artifact: str | None,
+    by: str | None,
+    against: str | None,
+    limit: int,
 ) -> SizeReport:
     build = await call.builds.find(build_id)
+    request = ReportRequest(
+        build.root, None, build.build_id, artifact, by or VIEWS[0], against, limit, _MOST_REPORTS
+    )
     while True:
-        reports = await asyncio.to_thread(call.builds.service.report_build, build, artifact, limit)
-        if limit == 1 or not reports or json_size(as_json(reports[0].rows)) <= _MAX_ROWS_SIZE:
+        reports = await asyncio.to_thread(call.builds.service.report, request)
+        reports = [each._replace(rows=tuple(map(_brief, each.rows))) for each in reports]
+        if (
+            request.limit == 1
+            or not reports
+            or json_size(as_json(reports[0].rows)) <= _MAX_ROWS_SIZE
+        ):
             break
-        limit //= 2  # the service folds the rest into one row, so they still add up
+        # The service folds the rest into one row, so they still add up.
+        request = request._replace(limit=request.limit // 2)
     count = len(reports) if artifact else max(len(reports), build.result.artifact_count)
     return SizeReport(build.build_id, count, tuple(reports))
+
+
+def _brief(row: ReportRow) -> ReportRow:
+    return row._replace(name=shortened(row.name, _LONGEST_NAME))
 
 
 async def _cache_stats(call: Call, since: str | None) -> Stats:
@@ -212,12 +241,14 @@ TOOLS = (
     ),
     Tool(
         "size_report",
-        "Break a build's artifacts down by size, with dependencies. Not for failed builds.",
+        "Break a build's artifacts down by size, with what changed, dependencies and advice on "
+        "shrinking. Not for failed builds.",
         _size_report,
         (
             _BUILD_ID,
             Argument("artifact", str, "Path; default: all"),
-            Argument("by", str, choices=("sections",)),
+            Argument("by", str, choices=VIEWS),
+            Argument("against", str, "File, build id or git ref; default: previous build"),
             Argument("limit", int, "Rows", default=10, bounds=(1, 100)),
         ),
         SizeReport,

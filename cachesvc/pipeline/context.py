@@ -2,11 +2,12 @@
 
 import threading
 import time
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, NamedTuple
 
 from analyzers.client import Analyzer
 from cachesvc.errors import Problem
-from cachesvc.project import Project
+from cachesvc.project import Budget, Project
 from cachesvc.request import Observer, Request, Steps
 from cachesvc.sandbox.spec import Limits, Mount, Outcome
 from cachesvc.settings import Settings
@@ -43,7 +44,7 @@ class Call(NamedTuple):
     cancel: threading.Event
     started: float  # seconds since the epoch
     clock: float  # the same moment, by time.monotonic
-    # For a git ref exported to a temporary folder: the checkout that it came from.
+    # For a build beside the user's own work, such as of a git ref: the checkout that it is about.
     origin: Project | None = None
 
     def elapsed_ms(self) -> int:
@@ -75,6 +76,9 @@ class Plan(NamedTuple):
     target: str | None
     limits: Limits
     notes: tuple[str, ...]
+    budgets: tuple[Budget, ...]
+    # By ref, the sizes that growth is measured from; None for a ref that does not build.
+    bases: Mapping[str, Mapping[str, int] | None] = {}
 
     @property
     def mounts(self) -> tuple[Mount, ...]:

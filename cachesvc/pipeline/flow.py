@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from typing import TypeVar
 
 from cachesvc.errors import CachesvcError
-from cachesvc.pipeline import analyze, leftovers, record, repeats, resolve, unseen, wording
+from cachesvc.pipeline import analyze, budgets, leftovers, record, repeats, resolve, unseen, wording
 from cachesvc.pipeline.context import Call, Cancelled, Context, Plan, SourceChanged
 from cachesvc.pipeline.lookup import Miss, look_up
 from cachesvc.pipeline.restore import restore
@@ -27,6 +27,7 @@ def answer(context: Context, call: Call) -> Result:
 
 def _answer(context: Context, call: Call, plan: Plan) -> Result:
     """look up -> (miss: stage -> run -> collect -> store) -> analyze -> restore -> record"""
+    plan = budgets.with_bases(context, call, plan, answer)
     found = Miss("clean") if call.request.clean else _try_cache(context, call, plan)
     return found if isinstance(found, Result) else _build(context, call, plan, found)
 
@@ -56,9 +57,7 @@ def look_up_whole(context: Context, plan: Plan) -> Product | Miss:
 
 
 def _plan(context: Context, call: Call) -> Plan:
-    project = resolve.find_project(context, call.request.directory)
-    if call.origin:
-        project = project._replace(identity=call.origin.identity)
+    project = resolve.find_project(context, call.request.directory, call.origin)
     mounts = resolve.mounts_of(context, call.request, project.root)
     tree = scan(context, project, mounts, remember=not call.origin)
     return resolve.make_plan(context, call.request, project, tree, mounts, call.origin)

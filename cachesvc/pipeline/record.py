@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping
 from analyzers.report import Report
 from cachesvc import command
 from cachesvc.errors import CachesvcError
-from cachesvc.pipeline import baseline, logs, wording
+from cachesvc.pipeline import baseline, budgets, growth, logs, wording
 from cachesvc.pipeline.context import Built, Call, Context, Plan
 from cachesvc.result import CANCELLED_EXIT, TIMEOUT_EXIT, Artifact, Build, Cache, Message, Result
 from cachesvc.store import counters, entries, history
@@ -54,7 +54,9 @@ def success(
             links=_links(call, report=True),
         ),
         entry.build_ms,
+        growth.cause(context, artifacts, reports, before),
     )
+    result = budgets.judge(plan, reports, result)
     sizes = {a.path: (a.size, a.digest) for a in artifacts if not reports[a.path].damaged}
     previous = {a.path: before[a.path][1] for a in artifacts if a.size_delta is not None}
 
@@ -64,7 +66,7 @@ def success(
         previous_build.advance(txn, sizes, warnings)
 
     record = Record(_build(call, plan, result, entry.log), entry.name, entry.details, previous)
-    return _keep(context, record, also)
+    return _keep(context, call, record._replace(request=_repeatable(call, plan)), also)
 
 
 def failure(
@@ -90,7 +92,7 @@ def failure(
     )
     result = _timed(call, result)
     log = context.store.blobs.put(built.log.encode())
-    return _keep(context, Record(_build(call, plan, result, log), about and about.name))
+    return _keep(context, call, Record(_build(call, plan, result, log), about and about.name))
 
 
 def shared_failure(context: Context, call: Call, plan: Plan, first: Build) -> Result:
@@ -101,7 +103,7 @@ def shared_failure(context: Context, call: Call, plan: Plan, first: Build) -> Re
     result = first.result._replace(
         notes=(note, *first.result.notes), links=_links(call, report=False)
     )
-    return _keep(context, Record(_build(call, plan, _timed(call, result), first.log)))
+    return _keep(context, call, Record(_build(call, plan, _timed(call, result), first.log)))
 
 
 def verified(
@@ -111,14 +113,21 @@ def verified(
     result = result._replace(
         build_id=call.build_id, duration_ms=call.elapsed_ms(), links=_links(call, report=False)
     )
-    return _keep(context, Record(_build(call, plan, result, rebuilt.entry.log), about.name))
+    return _keep(
+        context,
+        call,
+        Record(_build(call, plan, result, rebuilt.entry.log), about.name, about.details),
+    )
 
 
 def _keep(
-    context: Context, record: Record, also: Callable[[Transaction], None] = lambda _: None
+    context: Context,
+    call: Call,
+    record: Record,
+    also: Callable[[Transaction], None] = lambda _: None,
 ) -> Result:
     def write(txn: Transaction) -> None:
-        history.add(txn, record, context.store.max_size)
+        history.add(txn, record._replace(aside=call.origin is not None), context.store.max_size)
         counters.count(txn, record.build)
         also(txn)
 
@@ -130,13 +139,13 @@ def _keep(
     return result
 
 
-def _timed(call: Call, result: Result, build_ms: int = 0) -> Result:
+def _timed(call: Call, result: Result, build_ms: int = 0, cause: str = "") -> Result:
     duration, cache = call.elapsed_ms(), result.cache
     if cache.outcome == "hit":
         cache = cache._replace(saved_ms=max(0, build_ms - duration))
     result = result._replace(build_id=call.build_id, duration_ms=duration, cache=cache)
     return result._replace(
-        summary=result.error.message if result.error else wording.summary(result)
+        summary=result.error.message if result.error else wording.summary(result, cause)
     )
 
 
@@ -146,6 +155,15 @@ def _build(call: Call, plan: Plan, result: Result, log: str | None) -> Build:
     return Build(
         call.build_id, call.started, project.identity, project.root, text, plan.target, log, result
     )
+
+
+def _repeatable(call: Call, plan: Plan) -> dict[str, object]:
+    request = call.request
+    kept = ("steps", "target", "outputs", "mounts", "toolchain", "sandbox", "timeout")
+    return {name: getattr(request, name) for name in kept} | {
+        "directory": request.directory[len(plan.project.root) + 1 :],
+        "environment": dict(request.environment),
+    }
 
 
 def _artifact(path: str, digest: str, report: Report, before: baseline.Sizes) -> Artifact:

@@ -14,6 +14,7 @@ from cachesvc.project import Project
 from cachesvc.request import Request
 from cachesvc.sandbox.spec import HOME, KINDS, SYSTEM_PATH, WORKSPACE
 from cachesvc.sandbox.view import within
+from cachesvc.source import git
 from cachesvc.source.digest import digest_of, encode
 from cachesvc.source.tree import Folder
 from cachesvc.store.entries import Key
@@ -21,6 +22,7 @@ from cachesvc.store.entries import Key
 # Raise this when the same Action and Tree would be built in a way that can change the outputs.
 KEY_VERSION = 1
 SOURCE_TIME = 946_684_800  # 2000-01-01, which every archive format can hold
+EXTRA_FLAGS = "CACHESVC_EXTRA_FLAGS"
 DEFAULT_TIMEOUT = 600
 _MAX_VALUE = 100_000
 _BASE_ENVIRONMENT = {
@@ -34,9 +36,16 @@ _BASE_ENVIRONMENT = {
 }
 
 
-def find_project(context: Context, directory: str) -> Project:
-    """`directory` has been through `gate.confine`."""
-    return projects.load(projects.find_root(directory, context.settings.home, context.boundary))
+def find_project(context: Context, directory: str, origin: Project | None = None) -> Project:
+    """`directory` has been through `gate.confine`, or lies in a temporary checkout of `origin`."""
+    boundary = context.boundary
+    if origin and boundary and not within(directory, boundary):
+        # The boundary has its place in the temporary checkout too.
+        boundary = (git.find_top(directory) or "") + boundary[
+            len(git.find_top(origin.root) or "") :
+        ]
+    project = projects.load(projects.find_root(directory, context.settings.home, boundary))
+    return project._replace(identity=origin.identity) if origin else project
 
 
 def mounts_of(context: Context, request: Request, root: str) -> tuple[str, ...]:
@@ -92,6 +101,8 @@ def make_plan(
         raise CachesvcError(error.code, str(error), hint=error.hint, fixable=False) from error
 
     path = {"PATH": ":".join((*toolchain.folders, *SYSTEM_PATH))}
+    if request.extra_flags:
+        variables[EXTRA_FLAGS] = " ".join(request.extra_flags)
     action = Action(
         steps=steps,
         detected=choice.detected,
@@ -115,6 +126,7 @@ def make_plan(
         target=target.name,
         limits=limits._replace(seconds=seconds),
         notes=choice.notes,
+        budgets=target.budgets,
     )
 
 

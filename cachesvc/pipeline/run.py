@@ -1,5 +1,8 @@
 """Run: carry out an Action in a staged workspace."""
 
+import os
+import shlex
+import shutil
 import time
 from typing import NamedTuple
 
@@ -7,10 +10,14 @@ import toolchains
 from cachesvc.pipeline.compiler_cache import CompilerCache, installed
 from cachesvc.pipeline.context import Call, Context, Plan
 from cachesvc.pipeline.logs import read_clean
+from cachesvc.pipeline.resolve import EXTRA_FLAGS
 from cachesvc.sandbox import runner
-from cachesvc.sandbox.spec import WORKSPACE, Job, Outcome
+from cachesvc.sandbox.layout import make_folder
+from cachesvc.sandbox.spec import WORKSPACE, Job, Mount, Outcome
 from cachesvc.store import disk
 from cachesvc.store.workspaces import Workspace
+
+_WRAPPERS = "/cachesvc/flags"
 
 
 class Ran(NamedTuple):
@@ -41,6 +48,12 @@ def run(
         seen_at = workspace.sources
         steps = tuple(tuple(word.replace(WORKSPACE, seen_at) for word in step) for step in steps)
         environment = {name: text.replace(WORKSPACE, seen_at) for name, text in environment.items()}
+    mounts = (*plan.mounts, *installed(workspace), *([cache.mount] if cache else []))
+    if EXTRA_FLAGS in environment:
+        wrappers = _wrap_compilers(plan, workspace)
+        place = wrappers if action.sandbox == "none" else _WRAPPERS
+        mounts += (Mount(wrappers, _WRAPPERS),)
+        environment = environment | {"PATH": f"{place}:{environment['PATH']}"}
     job = Job(
         kind=action.sandbox,
         steps=steps,
@@ -48,7 +61,7 @@ def run(
         environment=cache.environment(environment) if cache else environment,
         workspace=workspace.sources,
         scratch=workspace.scratch,
-        mounts=(*plan.mounts, *installed(workspace), *([cache.mount] if cache else [])),
+        mounts=mounts,
         hidden=context.hidden,
         limits=plan.limits,
         log_path=log_path,
@@ -61,3 +74,18 @@ def run(
     except KeyboardInterrupt:
         outcome = Outcome("cancelled", 0, 0, (), False)
     return Ran(outcome, read_clean(log_path), seen_at, started_ns)
+
+
+def _wrap_compilers(plan: Plan, workspace: Workspace) -> str:
+    """Scripts in the compilers' names that add flags last, where no Makefile can override them."""
+    folder = f"{workspace.folder}/flags"
+    disk.remove(folder)
+    make_folder(folder, None)
+    for name, (version, _) in plan.action.tools.items():
+        real = shutil.which(name, path=plan.action.environment["PATH"])
+        if real and toolchains.is_compiler(name):
+            quiet = "-Qunused-arguments" if "clang" in version else ""
+            with open(f"{folder}/{name}", "w") as script:
+                script.write(f'#!/bin/sh\nexec {shlex.quote(real)} "$@" {quiet} ${EXTRA_FLAGS}\n')
+                os.fchmod(script.fileno(), 0o755)
+    return folder

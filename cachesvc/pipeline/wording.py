@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from cachesvc.result import Result
+from cachesvc.result import Artifact, Result
 from cachesvc.units import format_delta, format_duration, format_size
 
 _REASONS = {
@@ -28,24 +28,29 @@ def cause(reason: str | None, changed: Sequence[str]) -> str:
     return _REASONS[reason or "new"].format(some(changed, 2) or "a source")
 
 
-def summary(result: Result) -> str:
+def summary(result: Result, growth: str = "") -> str:
     time = format_duration(result.duration_ms)
     if result.status == "success":
         if result.cache.outcome == "hit":
             opening = f"Cache hit in {time}, saving {format_duration(result.cache.saved_ms)}."
         else:
             opening = f"Built in {time} ({cause(result.cache.reason, result.cache.changed)})."
-        return f"{opening} {_artifacts(result)}"
+        return f"{opening} {_artifacts(result, growth)}"
     if result.status == "failed":
         return f"Failed in {time} with exit code {result.exit_code}. {_first_error(result)}".strip()
     return f"{'Timed out' if result.status == 'timeout' else 'Cancelled'} after {time}."
 
 
-def _artifacts(result: Result) -> str:
+def headline(artifacts: Sequence[Artifact]) -> Artifact:
+    """The one that a summary speaks of: the binary that changed most, else the largest."""
+    return max(artifacts, key=lambda a: (a.format != "other", abs(a.size_delta or 0)))
+
+
+def _artifacts(result: Result, growth: str) -> str:
     if not result.artifacts:
         return "No outputs."
-    main = max(result.artifacts, key=lambda a: (a.format != "other", abs(a.size_delta or 0)))
-    change = f", {format_delta(main.size_delta)}" if main.size_delta else ""
+    main = headline(result.artifacts)
+    change = f", {format_delta(main.size_delta)}{growth}" if main.size_delta else ""
     others = result.artifact_count - 1
     more = f"; {others} more output{'s' if others > 1 else ''}" if others else ""
     return f"{main.path}: {format_size(main.size)}{change}{more}."

@@ -15,7 +15,7 @@ from cachesvc.pipeline import flow, gate
 from cachesvc.pipeline.choose import NeedInput
 from cachesvc.pipeline.context import Call, Cancelled, Context
 from cachesvc.project import Project
-from cachesvc.request import Observer, Request, new_build_id
+from cachesvc.request import Observer, ReportRequest, Request, new_build_id
 from cachesvc.result import (
     CANCELLED_EXIT,
     ArtifactReport,
@@ -77,12 +77,11 @@ class Service:
     ) -> Iterator[Prewarmed]:
         from cachesvc.service.prewarm import prewarm
 
-        def build(each: Request, origin: Project) -> Result:
-            return self._serve(flow.answer, each, observer, origin=origin)
-
         with self._operation() as context:
             request = request._replace(directory=gate.confine(context, request.directory))
-            yield from prewarm(context, request, refs, targets, observer or Observer(), build)
+            yield from prewarm(
+                context, request, refs, targets, observer or Observer(), self._builder(observer)
+            )
 
     def describe(self, directory: str) -> Description:
         from cachesvc.service.sources import describe
@@ -121,16 +120,15 @@ class Service:
         with self._operation() as context:
             return log(context, build)
 
-    def report_build(self, build: Build, artifact: str | None, limit: int) -> list[ArtifactReport]:
-        from cachesvc.service.reports import of_build
+    def report(
+        self, request: ReportRequest, observer: Observer | None = None
+    ) -> list[ArtifactReport]:
+        """The observer hears of any builds that `against` and `try_flags` need."""
+        from cachesvc.service.reports import report
 
         with self._operation() as context:
-            return of_build(context, build, artifact, limit)
-
-    def report_file(self, path: str, limit: int) -> list[ArtifactReport]:
-        from cachesvc.service.reports import of_file
-
-        return [of_file(self._context, path, limit)]
+            request = request._replace(directory=gate.confine(context, request.directory))
+            return report(context, request, self._builder(observer))
 
     def stats(self, since: float | None) -> Stats:
         from cachesvc.service.stats import stats
@@ -160,6 +158,10 @@ class Service:
 
         return checks(self._context)
 
+    def _builder(self, observer: Observer | None) -> Callable[[Request, Project], Result]:
+        """For builds beside the user's own work, of the given project."""
+        return lambda request, origin: self._serve(flow.answer, request, observer, origin=origin)
+
     def _serve(
         self,
         work: Callable[[Context, Call], T],
@@ -176,7 +178,9 @@ class Service:
             with self._operation() as context:
                 call = Call(
                     build_id or new_build_id(),
-                    request._replace(directory=gate.confine(context, request.directory)),
+                    request
+                    if origin
+                    else request._replace(directory=gate.confine(context, request.directory)),
                     observer or Observer(),
                     cancel or threading.Event(),
                     started,

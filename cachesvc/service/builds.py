@@ -10,6 +10,8 @@ from cachesvc.sandbox.view import within
 from cachesvc.store import entries, garbage, history, workspaces
 from cachesvc.store.history import Record
 
+_SEARCHED = 50  # for the latest Build that is the user's own
+
 
 def newest(context: Context, directory: str | None, limit: int) -> list[Record]:
     if directory is not None:
@@ -24,8 +26,8 @@ def find(context: Context, build_id: str | None, directory: str) -> Record:
     if not build_id:
         # An agent's root may hold several projects, and it names none of them here.
         whole = context.boundary == gate.confine(context, directory)
-        if latest := newest(context, None if whole else directory, 1):
-            return latest[0]
+        if latest := newest(context, None if whole else directory, _SEARCHED):
+            return next((record for record in latest if not record.aside), latest[0])
         raise CachesvcError("no_builds", "This project has no builds yet.", hint="Build it first.")
     found = _visible(context, history.with_id(context.store, build_id.strip().lower()))
     if len(found) == 1:

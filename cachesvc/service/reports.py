@@ -1,103 +1,188 @@
-"""Reports of a Build's artifacts, or of any file."""
+"""Reports of a Build's artifacts or of any file, with what has changed."""
 
+import contextlib
+import heapq
 import os
+from collections.abc import Collection, Sequence
 
 from analyzers.client import AnalysisFailed
-from analyzers.report import Report, plain
+from analyzers.inspection import Inspection
+from analyzers.report import Report, Row, plain
 from cachesvc.errors import CachesvcError
-from cachesvc.pipeline import gate
-from cachesvc.pipeline.analyze import report_of
 from cachesvc.pipeline.context import Context
 from cachesvc.pipeline.wording import some
-from cachesvc.result import ArtifactReport, Build, ReportDependency, ReportRow
+from cachesvc.request import ReportRequest
+from cachesvc.result import ArtifactReport, ReportAdvice, ReportDependency, ReportRow, ReportVersion
+from cachesvc.service import subjects
 from cachesvc.service.builds import find
-from cachesvc.store import entries, reports
+from cachesvc.service.subjects import Builder, Subject, Subjects
+from cachesvc.source.tree import Node
+from cachesvc.store.blobs import Damaged
 
 
-def of_build(
-    context: Context, build: Build, artifact: str | None, limit: int
-) -> list[ArtifactReport]:
-    record = find(context, build.build_id, build.root)
-    if record.details is None:
-        raise CachesvcError(
-            "no_artifacts",
-            f"Build {build.build_id} has no artifacts: its status is {record.build.result.status}.",
-            field="build_id",
-            hint="Name a build that succeeded.",
+def report(context: Context, request: ReportRequest, build: Builder) -> list[ArtifactReport]:
+    if request.file is not None:
+        current = subjects.of_file(context, request.directory, request.file, "file")
+    else:
+        current = subjects.of_build(context, find(context, request.build_id, request.directory))
+    paths = list(current.by_path)
+    if request.artifact is not None:
+        paths = [_named(request.artifact, paths)]
+    if request.against:
+        base = subjects.to_compare(
+            context, request.against, request.directory, current.record, build
         )
-    outputs = entries.get_details(context.store, record.details).outputs
-    deltas = {each.path: each.size_delta for each in record.build.result.artifacts}
-    paths = [*deltas, *(p for p, node in outputs.items() if node.is_file and p not in deltas)]
-    previous = record.previous or {}
+        pairs = _paired(current, paths, base, is_whole=request.artifact is None)
+    else:
+        pairs = [(current.by_path[path], _previous(current, path)) for path in paths]
+    measured = {}
+    if request.try_flags:
+        from cachesvc.service.trials import try_flags
+
+        measured = try_flags(context, current.record, build)
     return [
-        _shown(
-            path,
-            report_of(context, outputs[path]),
-            reports.get(context.store, previous[path]) if path in previous else None,
-            limit,
-        )._replace(size_delta=deltas.get(path))
-        for path in (paths if artifact is None else [_named(artifact, paths)])
+        _described(request, current, new, old, measured.get(new.path, []))
+        if new
+        else _gone(request, old)
+        for new, old in pairs[: request.most_artifacts or None]
     ]
 
 
-def of_file(context: Context, path: str, limit: int) -> ArtifactReport:
-    real = gate.confine(context, path, "file")
-    if not os.path.isfile(real) or not os.access(real, os.R_OK):
-        raise CachesvcError("no_such_file", f"{path} is not a readable file.", field="file")
-    try:
-        report = context.analyzer.analyze(real)
-    except AnalysisFailed as error:
-        report = plain(os.path.getsize(real), str(error))
-    return _shown(path, report, None, limit)
-
-
-def _named(artifact: str, paths: list[str]) -> str:
-    wanted = os.path.normpath(artifact)
-    alike = [wanted] if wanted in paths else [p for p in paths if p.endswith("/" + wanted)]
+def _named(artifact: str, paths: Collection[str]) -> str:
+    alike = _alike(artifact, paths)
     if len(alike) == 1:
         return alike[0]
     raise CachesvcError(
         "unknown_artifact",
         f"The build has {'several artifacts' if alike else 'no artifact'} named {artifact}.",
         field="artifact",
-        hint=f"Choose among: {some(alike or paths, 10)}." if paths else "It made no outputs.",
+        hint=f"Choose among: {some(alike or [*paths], 10)}." if paths else "It made no outputs.",
     )
 
 
-def _shown(path: str, report: Report, before: Report | None, limit: int) -> ArtifactReport:
+def _alike(name: str, paths: Collection[str]) -> list[str]:
+    wanted = os.path.normpath(name)
+    return [wanted] if wanted in paths else [p for p in paths if p.endswith("/" + wanted)]
+
+
+def _paired(
+    current: Subjects, paths: list[str], base: Subjects, *, is_whole: bool
+) -> list[tuple[Subject | None, Subject | None]]:
+    """Builds pair up by path. A lone file pairs with the only artifact, or that of its name."""
+    news, olds = {path: current.by_path[path] for path in paths}, base.by_path
+    if current.record and base.record:
+        gone = [(None, old) for path, old in olds.items() if is_whole and path not in news]
+        return [*((new, olds.get(path)) for path, new in news.items()), *gone]
+    (lone,), many = (olds.values(), news) if current.record else (news.values(), olds)
+    ending = [path for path in many if lone.file.endswith("/" + path)]
+    if len(many) == 1 or len(ending) == 1:
+        other = many[(ending or [*many])[0]]
+    else:
+        other = many[_named(os.path.basename(lone.path), many)]
+    return [(other, lone) if current.record else (lone, other)]
+
+
+def _previous(current: Subjects, path: str) -> Subject | None:
+    subject = current.by_path[path]
+    digest = (current.record.previous or {}).get(path) if current.record else None
+    if digest is None or subject.node is None:
+        return None
+    file = subject.context.store.blobs.path(digest)
+    if not os.path.exists(file):
+        return None
+    node: Node = subject.node._replace(content=digest, size=os.path.getsize(file))
+    return subject._replace(file=file, node=node)
+
+
+def _described(
+    request: ReportRequest,
+    current: Subjects,
+    new: Subject,
+    old: Subject | None,
+    measured: list[ReportAdvice],
+) -> ArtifactReport:
+    report, inspection = new.report(), Inspection()
+    rows, damaged = report.rows, report.damaged
+    try:
+        rows = new.rows(report, request.by)
+        if report.format != "other":
+            inspection = current.inspect(new)
+    except AnalysisFailed as error:
+        damaged = damaged or str(error).partition(": ")[2]
+    before = None if damaged else _before(request, old)
+    needs = {each.name for each in report.dependencies}
+    needed = {each.name for each in before[0].dependencies} if before else needs
+    advice = [*measured, *(ReportAdvice(*each) for each in inspection.advice)]
     return ArtifactReport(
-        path=path,
+        path=new.path,
         format=report.format,
         kind=report.kind,
         arch=report.arch,
         size=report.size,
-        size_delta=None,
+        size_delta=report.size - before[0].size if before else None,
         memory_size=report.memory_size,
-        damaged=report.damaged,
-        dependencies=tuple(ReportDependency(*each) for each in report.dependencies),
-        rows=_limited(_rows(report, before), limit),
+        damaged=damaged,
+        dependencies=tuple(ReportDependency(*each) for each in inspection.libraries)
+        or tuple(ReportDependency(*each, status="system") for each in report.dependencies),
+        rows=_rows(request, rows, before[1] if before else None),
+        by=request.by,
+        against=request.against,
+        compressed_size=report.compressed_size,
+        dependencies_gained=tuple(sorted(needs - needed)),
+        dependencies_lost=tuple(sorted(needed - needs)),
+        requires=tuple(ReportVersion(*each) for each in inspection.requires),
+        modules=tuple(ReportVersion(*each) for each in inspection.modules),
+        hardening=inspection.hardening,
+        advice=tuple(sorted(advice, key=lambda each: -each.saves)),
     )
 
 
-def _rows(report: Report, before: Report | None) -> list[ReportRow]:
-    if before is None or report.damaged or before.damaged:
-        return [ReportRow(row.name, row.size, row.memory_size, None) for row in report.rows]
-    old = {row.name: row.size for row in before.rows}
-    rows = [
-        ReportRow(row.name, row.size, row.memory_size, row.size - old.pop(row.name, 0))
-        for row in report.rows
-    ]
-    return rows + [ReportRow(name, 0, 0, -size) for name, size in old.items() if size]
+def _before(request: ReportRequest, old: Subject | None) -> tuple[Report, Sequence[Row]] | None:
+    """None where a change would mislead: half of a binary is no saving, and no base either."""
+    if old is None:
+        return (plain(0), ()) if request.against else None
+    with contextlib.suppress(AnalysisFailed, *(() if request.against else (Damaged,))):
+        report = old.report()
+        if not report.damaged:
+            return report, old.rows(report, request.by)
+    return None
 
 
-def _limited(rows: list[ReportRow], limit: int) -> tuple[ReportRow, ...]:
-    if not limit or len(rows) <= limit:
-        return tuple(rows)
-    rest = rows[limit:]
+def _gone(request: ReportRequest, old: Subject | None) -> ArtifactReport:
+    """An artifact that only the base has."""
+    assert old
+    report, rows = _before(request, old) or (old.report(), ())
+    return ArtifactReport(
+        *(old.path, report.format, report.kind, report.arch, 0, -report.size, 0, None, ()),
+        rows=_rows(request, (), rows),
+        by=request.by,
+        against=request.against,
+        dependencies_lost=tuple(each.name for each in report.dependencies),
+    )
+
+
+def _rows(
+    request: ReportRequest, rows: Sequence[Row], before: Sequence[Row] | None
+) -> tuple[ReportRow, ...]:
+    """Those past the limit become one, so the sizes and their changes still add up."""
+    limit = request.limit
+    if before is None:
+        shown = [ReportRow(*row, None) for row in rows[: limit or None]]
+        count, change = len(rows), None
+    else:
+        old = {row.name: row.size for row in before}
+        every = [ReportRow(*row, row.size - old.pop(row.name, 0)) for row in rows]
+        every += (ReportRow(name, 0, 0, -size) for name, size in old.items() if size)
+        count, change = len(every), sum(row.size_delta or 0 for row in every)
+        shown = every[: limit or None]
+        if request.against:
+            shown = heapq.nlargest(limit or count, every, key=lambda row: abs(row.size_delta or 0))
+    if len(shown) == count:
+        return tuple(shown)
     others = ReportRow(
-        f"[{len(rest)} others]",
-        sum(row.size for row in rest),
-        sum(row.memory_size for row in rest),
-        None if rest[0].size_delta is None else sum(row.size_delta or 0 for row in rest),
+        f"[{count - len(shown)} others]",
+        sum(row.size for row in rows) - sum(row.size for row in shown),
+        sum(row.memory_size for row in rows) - sum(row.memory_size for row in shown),
+        None if change is None else change - sum(row.size_delta or 0 for row in shown),
     )
-    return (*rows[:limit], others)
+    return (*shown, others)

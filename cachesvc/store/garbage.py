@@ -184,7 +184,7 @@ def _prune_index(
         entries.ACTION: {entries.ACTION + entry.action for entry in live},
         entries.FOLDER: _folder_keys(txn, trees),
         FAILURES: {key for key, (_, blob) in _failures(txn).items() if blob in blobs},
-        reports.PREFIX: {reports.key(digest) for digest in blobs},
+        reports.PREFIX: reports.wanted(txn.keys(reports.PREFIX), blobs),
     }
     doomed = [key for prefix, keys in wanted.items() for key in txn.keys(prefix) if key not in keys]
     share = max_size // 50

@@ -27,6 +27,8 @@ class Record(NamedTuple):
     entry: str | None = None  # its name
     details: str | None = None  # a Blob
     previous: dict[str, str] | None = None  # by path, the Digests that its artifacts replaced
+    request: dict[str, Any] | None = None  # enough to build the same of other sources
+    aside: bool = False  # of a git ref, or a trial: not a step in the user's own work
 
 
 def add(txn: Transaction, record: Record, max_size: int) -> None:

@@ -65,6 +65,12 @@ PRESETS = {
         os.path.join(os.path.dirname(__file__), "mingw-x86_64.ini"),
     ),
 }
+# What these save cannot be read from a binary, so `report --try` builds with each.
+SHRINKING_FLAGS = {
+    "optimize_size": ("-Os",),
+    "lto": ("-flto",),
+    "gc_sections": ("-ffunction-sections", "-fdata-sections", "-Wl,--gc-sections"),
+}
 PACKAGES = {
     **{name: name for name in ("gcc", "g++", "clang", "make", "cmake", "meson", "automake")},
     **dict.fromkeys(("autoreconf", "autoconf", "autoheader"), "autoconf automake libtool"),
