@@ -9,10 +9,12 @@ import sys
 import threading
 from typing import TYPE_CHECKING, Any
 
-from analyzers.report import Report, from_json
+from analyzers.report import Report, Row, from_json
 
 if TYPE_CHECKING:
     from subprocess import Popen
+
+    from analyzers.inspection import Inspection, Surroundings
 
 TIMEOUT_SECONDS = 60.0
 MEMORY_LIMIT = 2 << 30
@@ -47,18 +49,28 @@ class Analyzer:
         except OSError:
             return  # analyze() tries again, and has a file to report the failure for
 
-    def analyze(self, path: str) -> Report:
-        """Return the Report of a file, or raise AnalysisFailed."""
-        return from_json(self._call("report", path))
+    def analyze(self, path: str, name: str = "") -> Report:
+        """Return the Report of a file, or raise AnalysisFailed. `name` is the Artifact's own."""
+        return from_json(self._call("report", path, name=name))
+
+    def view(self, path: str, by: str) -> tuple[Row, ...]:
+        """Return the rows of a deeper view, or raise AnalysisFailed."""
+        return tuple(map(Row._make, self._call("view", path, by=by)))
+
+    def inspect(self, path: str, surroundings: Surroundings) -> Inspection:
+        """Return what a file needs and how it could shrink, or raise AnalysisFailed."""
+        from analyzers import inspection
+
+        return inspection.from_json(self._call("inspect", path, surroundings=surroundings))
 
     def fingerprints(self, path: str) -> dict[str, str]:
         """Return a hash for each row of the file's Report, or raise AnalysisFailed."""
         return dict(self._call("fingerprints", path))
 
-    def _call(self, task: str, path: str) -> Any:
+    def _call(self, task: str, path: str, **more: Any) -> Any:
         with self._turn:
             try:
-                return self._ask(task, os.path.abspath(path))
+                return self._ask({"task": task, "path": os.path.abspath(path), **more})
             except (AnalysisFailed, OSError) as error:
                 self.close()
                 raise AnalysisFailed(f"cannot analyze {path}: {error}") from error
@@ -89,7 +101,7 @@ class Analyzer:
         with self._turn, contextlib.suppress(BrokenPipeError), worker:
             pass
 
-    def _ask(self, task: str, path: str) -> Any:
+    def _ask(self, question: dict[str, Any]) -> Any:
         worker = self._running(preload=False)
         assert worker.stdin is not None and worker.stdout is not None
         overdue = threading.Event()
@@ -101,7 +113,7 @@ class Analyzer:
         timer = threading.Timer(self._timeout, give_up)
         timer.start()
         try:
-            worker.stdin.write(json.dumps({"task": task, "path": path}).encode() + b"\n")
+            worker.stdin.write(json.dumps(question).encode() + b"\n")
             worker.stdin.flush()
             line = worker.stdout.readline()
         except BrokenPipeError:

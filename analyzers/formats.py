@@ -4,27 +4,43 @@ import os
 import stat
 from collections import defaultdict
 from collections.abc import Callable
+from importlib import import_module
+from typing import Any, NamedTuple
 
 from blake3 import blake3
 
-from analyzers import ar, elf, magic, pe
+from analyzers import magic
 from analyzers.binary import Binary, Damage
 from analyzers.ranges import Visit
 from analyzers.report import Report, plain
 
 _CHUNK = 1 << 20
+_ZIP_KINDS = ("zip", "jar", "wheel")
 
 
-def _script(binary: Binary) -> Report:
-    return plain(binary.size)._replace(format="script", kind="script")
+class _Format(NamedTuple):
+    """Its functions are named, not imported, so that a file pays only for its own format."""
+
+    name: str
+    matches: Callable[[bytes], bool]
+    read: str
 
 
-_FORMATS: tuple[tuple[str, Callable[[bytes], bool], Callable[[Binary], Report]], ...] = (
-    ("elf", lambda head: head.startswith(magic.ELF), elf.read),
-    ("pe", magic.is_pe, pe.read_image),
-    ("coff", magic.is_coff, pe.read_object),
-    ("ar", lambda head: head.startswith(magic.ARCHIVES), ar.read),
-    ("script", lambda head: head.startswith(b"#!"), _script),
+def _starts(marks: bytes | tuple[bytes, ...]) -> Callable[[bytes], bool]:
+    return lambda head: head.startswith(marks)
+
+
+_ZIP = _Format("zip", _starts(magic.ZIP), "zip.read")
+_FORMATS = (
+    _Format("elf", _starts(magic.ELF), "elf.read"),
+    _Format("pe", magic.is_pe, "pe.read_image"),
+    _Format("coff", magic.is_coff, "pe.read_object"),
+    _Format("coff", magic.is_big_coff, "pe.read_object"),
+    _Format("macho", _starts(magic.MACHO), "macho.read"),
+    _Format("macho", magic.is_fat, "macho.read_fat"),
+    _Format("ar", _starts(magic.ARCHIVES), "ar.read"),
+    _Format("wasm", _starts(magic.WASM), "wasm.read"),
+    _ZIP,
 )
 
 
@@ -42,17 +58,50 @@ def fingerprints(path: str) -> dict[str, str]:
     return {name: hasher.hexdigest() for name, hasher in hashers.items()}
 
 
-def analyze(path: str, visit: Visit | None = None) -> Report:
-    """Analyze a file in this process, with no limits. Other packages use client.Analyzer."""
+def analyze(path: str, visit: Visit | None = None, name: str = "") -> Report:
+    """Analyze a file in this process, with no limits. Other packages use client.Analyzer.
+
+    `name` is the Artifact's own file name, for when `path` leads to a Blob.
+    """
     if not stat.S_ISREG(os.stat(path).st_mode):  # opening a named pipe would block
         raise OSError("it is not a regular file")
+    name_class = magic.name_class(name or path)
     with open(path, "rb") as file:
-        head = file.read(magic.HEAD)
         binary = Binary(file, visit)
-        for name, matches, read in _FORMATS:
-            if matches(head):
-                try:
-                    return read(binary)
-                except Damage as damage:
-                    return plain(binary.size, str(damage))._replace(format=name)
+        report = _read(binary, name_class)
+        if name_class == "web":
+            return report._replace(compressed_size=_function("web.compressed_size")(binary))
+    if report.format == "zip" and name_class in _ZIP_KINDS:
+        return report._replace(kind=name_class)
+    return report
+
+
+def _read(binary: Binary, name_class: str) -> Report:
+    found = _format_of(binary)
+    if found is None and _head(binary).startswith(b"#!"):
+        if name_class not in _ZIP_KINDS:
+            return plain(binary.size)._replace(format="script", kind="script")
+        found = _ZIP  # which has lost its index
+    if found is None:
         return plain(binary.size)
+    try:
+        report: Report = _function(found.read)(binary)
+    except Damage as damage:
+        return plain(binary.size, str(damage))._replace(format=found.name)
+    return report
+
+
+def _format_of(binary: Binary) -> _Format | None:
+    head = _head(binary)
+    if head.startswith(b"#!"):  # a jar or a Python application may follow its launcher
+        return _ZIP if _function("zip.has_directory")(binary) else None
+    return next((known for known in _FORMATS if known.matches(head)), None)
+
+
+def _head(binary: Binary) -> bytes:
+    return binary.read(0, min(binary.size, magic.HEAD), "its start")
+
+
+def _function(name: str) -> Any:
+    module, _, function = name.partition(".")
+    return getattr(import_module(f"analyzers.{module}"), function)

@@ -1,7 +1,7 @@
 """What an Artifact needs at run time and how it could shrink. It depends on the machine too."""
 
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 
 class Surroundings(NamedTuple):
@@ -42,3 +42,14 @@ class Inspection(NamedTuple):
     modules: tuple[Version, ...] = ()  # of a Go program
     hardening: tuple[str, ...] = ()  # the protections that it has: pie, nx, full_relro, ...
     advice: tuple[Advice, ...] = ()  # largest saving first
+
+
+def from_json(fields: list[Any]) -> Inspection:
+    libraries, requires, modules, hardening, advice = fields
+    return Inspection(
+        tuple(map(Library._make, libraries)),
+        tuple(map(Version._make, requires)),
+        tuple(map(Version._make, modules)),
+        tuple(hardening),
+        tuple(map(Advice._make, advice)),
+    )

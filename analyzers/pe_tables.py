@@ -109,8 +109,8 @@ def image(binary: Binary) -> Image:
 def object_header(binary: Binary) -> Header:
     if not is_big_coff(binary.read(0, 28, "the COFF header")):
         return _header(binary, 0)
-    fields = binary.record("<6xH36xIII", 0, "the COFF header")
-    return Header(*fields[:4], 0, 56, 20)
+    machine, count, symbols_at, symbols = binary.record("<6xH36xIII", 0, "the COFF header")
+    return Header(machine, count, symbols_at, symbols, 0, 56, 20)
 
 
 def _header(binary: Binary, offset: int) -> Header:

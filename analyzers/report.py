@@ -44,6 +44,7 @@ class Report(NamedTuple):
     dependencies: tuple[Dependency, ...]
     rows: tuple[Row, ...]
     search_paths: tuple[str, ...] = ()
+    compressed_size: int | None = None  # of a web asset
 
 
 def plain(size: int, damaged: str | None = None) -> Report:

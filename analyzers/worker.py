@@ -1,6 +1,6 @@
 """The process that parses files for an Analyzer.
 
-Each line in is `{"task": ..., "path": ...}`, and each line out `{"result": ...}` or
+Each line in is `{"task": ..., "path": ..., ...}`, and each line out `{"result": ...}` or
 `{"error": ...}`. The worker ends when its input does, which is how it learns of its parent's
 death.
 """
@@ -10,10 +10,12 @@ import math
 import os
 import signal
 import sys
+from importlib import import_module
 from typing import Any
 
 from analyzers import lief_parser
 from analyzers.formats import analyze, fingerprints
+from analyzers.inspection import Surroundings
 from analyzers.report import to_json
 
 
@@ -30,9 +32,17 @@ def serve(timeout: float, memory_limit: int, preload: bool) -> None:
         _set_alarm(0)
 
 
-def _answer(task: str, path: str) -> dict[str, Any]:
+def _work(task: str, path: str, **more: Any) -> Any:
+    if task == "view":
+        return import_module("analyzers.views").view(path, more["by"])
+    if task == "inspect":
+        return import_module("analyzers.needs").inspect(path, Surroundings(*more["surroundings"]))
+    return to_json(analyze(path, **more)) if task == "report" else fingerprints(path)
+
+
+def _answer(**question: Any) -> dict[str, Any]:
     try:
-        return {"result": to_json(analyze(path)) if task == "report" else fingerprints(path)}
+        return {"result": _work(**question)}
     except MemoryError:
         return {"error": "it needs more memory than the worker may use"}
     except OSError as error:

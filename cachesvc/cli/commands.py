@@ -13,7 +13,7 @@ from cachesvc.cli.page import Answer, Log
 from cachesvc.cli.progress import Progress
 from cachesvc.cli.views import builds
 from cachesvc.errors import CachesvcError
-from cachesvc.request import Request
+from cachesvc.request import ReportRequest, Request
 from cachesvc.result import Freed, as_json
 
 if TYPE_CHECKING:
@@ -68,15 +68,19 @@ def history(options: Namespace) -> Answer:
 def report(options: Namespace) -> Answer:
     from cachesvc.cli.views import reports
 
+    is_file = _names_file(options)
+    if is_file and options.artifact is not None:
+        message = f"--artifact picks from a build, and {options.subject} names a file."
+        raise CachesvcError("usage", message, hint="Give one or the other.")
+    request = ReportRequest(
+        directory=_path(options),
+        file=options.subject if is_file else None,
+        build_id=None if is_file else options.subject,
+        artifact=options.artifact,
+        limit=options.limit,
+    )
     with _service() as service:
-        if not _names_file(options):
-            found = service.find_build(options.subject, _path(options))
-            artifacts = service.report_build(found, options.artifact, options.limit)
-        elif options.artifact is None:
-            artifacts = service.report_file(_path(options, options.subject), options.limit)
-        else:
-            message = f"--artifact picks from a build, and {options.subject} names a file."
-            raise CachesvcError("usage", message, hint="Give one or the other.")
+        artifacts = service.report(request)
     return Answer({"artifacts": as_json(artifacts)}, reports.page(artifacts))
 
 

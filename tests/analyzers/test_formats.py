@@ -1,11 +1,13 @@
 import json
 import os
+import sys
 
 import pytest
 
 from analyzers.formats import analyze
 from analyzers.report import Row, from_json, plain, to_json
 from tests.analyzers.binaries import MINGW, assert_adds_up, build, run
+from tests.analyzers.samples import BUILDERS
 
 
 def assert_every_cut_is_damage(path):
@@ -32,19 +34,6 @@ def test_appended_bytes_get_a_row(tmp_path, compiler):
     assert Row("[appended data]", 777, 0) in report.rows
 
 
-@pytest.mark.parametrize("mode", ["rcs", "rcsT"])
-def test_an_archive_is_a_static_library(tmp_path, mode):
-    member, path = build(tmp_path, "gcc", "-c"), tmp_path / "lib.a"
-    run("ar", mode, path, member)
-    report = analyze(str(path))
-    assert (report.format, report.kind, report.damaged) == ("ar", "static_library", None)
-    stored = sum(row.size for row in report.rows if row.name == "[members]")
-    assert stored == (0 if "T" in mode else member.stat().st_size)
-    assert_adds_up(report, path)
-    os.truncate(path, report.size - 10)
-    assert analyze(str(path)).damaged
-
-
 def test_a_script_is_a_script(tmp_path):
     (tmp_path / "run").write_text("#!/bin/sh\n")
     assert analyze(str(tmp_path / "run"))[:4] == ("script", "script", None, 10)
@@ -59,3 +48,17 @@ def test_any_other_file_gets_its_size(tmp_path, content):
 def test_a_report_survives_json(tmp_path):
     report = analyze(str(build(tmp_path, "gcc", "-lm", "-Wl,-rpath,/opt")))
     assert from_json(json.loads(json.dumps(to_json(report)))) == report
+
+
+@pytest.mark.parametrize("sample", BUILDERS)
+def test_part_of_a_file_is_damaged_in_every_format(tmp_path, sample):
+    path = BUILDERS[sample](tmp_path)
+    assert analyze(str(path)).damaged is None
+    assert_every_cut_is_damage(path)
+
+
+def test_a_report_loads_only_its_own_format(tmp_path):
+    code = "import sys, analyzers.formats as f; f.analyze(sys.argv[1]); print(*sys.modules)"
+    loaded = run(sys.executable, "-c", code, BUILDERS["wasm"](tmp_path)).split()
+    assert "analyzers.wasm" in loaded
+    assert not {"lief", "analyzers.elf", "analyzers.pe", "analyzers.wasm_layout"} & set(loaded)

@@ -15,6 +15,14 @@ from tests.analyzers.binaries import (
     patch,
     run,
 )
+from tests.analyzers.samples import (
+    BUILDERS,
+    CALLER,
+    SOURCE,
+    import_library,
+    msvc,
+    named,
+)
 
 OBJDUMP = "x86_64-w64-mingw32-objdump"
 
@@ -50,24 +58,30 @@ def test_report_agrees_with_objdump(tmp_path, monkeypatch, flag, form, kind):
     assert analyze(str(path)) == report
 
 
+@pytest.mark.parametrize(
+    ("sample", "form"), [("msvc", "pe"), ("coff", "coff"), ("big_coff", "coff")]
+)
+def test_msvc_style_and_big_objects_agree_with_objdump(tmp_path, sample, form):
+    path = BUILDERS[sample](tmp_path)
+    report = analyze(str(path))
+    assert (report.format, report.arch, report.damaged) == (form, "x86_64", None)
+    assert named(report.rows) == objdump_sizes(path)
+    assert_adds_up(report, path)
+
+
 @pytest.mark.parametrize("limit", [0, lief_parser.SIZE_LIMIT])
-def test_delay_loaded_libraries_have_their_own_kind(tmp_path, monkeypatch, limit):
+@pytest.mark.parametrize(("arch", "machine"), [("x86_64", "i386:x86-64"), ("i686", "i386")])
+def test_imports_are_told_apart_by_kind(tmp_path, monkeypatch, limit, arch, machine):
     monkeypatch.setattr(lief_parser, "SIZE_LIMIT", limit)
-    (tmp_path / "late.def").write_text("LIBRARY late.dll\nEXPORTS\nlate\n")
-    run("x86_64-w64-mingw32-dlltool", "-d", "late.def", "-y", "late.a", cwd=tmp_path)
-    path = build(tmp_path, MINGW, "late.a", source="int late(void); int main() { return late(); }")
-    # Older GNU linkers write neither the directory entry nor the empty descriptor that ends the
-    # table, so the test adds both.
-    symbols = run("x86_64-w64-mingw32-nm", path)
-    address = int(re.search(r"(\w+) . __DELAY_IMPORT_DESCRIPTOR_late", symbols)[1], 16)
-    base = int(re.search(r"ImageBase\s+(\w+)", run(OBJDUMP, "-p", path))[1], 16)
-    text = re.search(r"\.text +\w+ +(\w+) +\w+ +(\w+)", run(OBJDUMP, "-h", path))
-    offset = address - int(text[1], 16) + int(text[2], 16)
-    patch(path, offset + 32, bytes(32))
-    patch(path, directory_at(path, 13), struct.pack("<II", address - base, 64))
+    exports = {"a.dll": "a", "b.dll": "b @7 NONAME", "api-ms-win-c-l1-1-0.dll": "c", "d.dll": "d"}
+    libraries = [import_library(tmp_path, dll, line, machine) for dll, line in exports.items()]
+    helper = "void *__stdcall __delayLoadHelper2(void *a, void *b) { return 0; }"
+    source = SOURCE + helper + "".join(CALLER.format(name) for name in "abcd")
+    path = msvc(tmp_path, *libraries, "/delayload:d.dll", arch=arch, source=source)
     report = analyze(str(path))
     assert report.damaged is None
-    assert report.dependencies[-1] == Dependency("late.dll", "delay_import", None)
+    kinds = ("import", "ordinal_import", "api_set", "delay_import")
+    assert report.dependencies == tuple(map(Dependency, exports, kinds))
 
 
 def test_an_import_table_outside_the_image_is_damage(tmp_path):

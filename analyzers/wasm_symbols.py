@@ -1,0 +1,113 @@
+"""Find the functions and data segments of a Wasm module, and their names."""
+
+from collections.abc import Iterator
+
+from analyzers import wasm_tables
+from analyzers.binary import Binary, Damage
+from analyzers.ranges import Claim
+from analyzers.wasm_tables import FUNCTION, Cursor, Section, find
+
+_DATA = -1
+_NAMED_IN_SUBSECTION = {1: FUNCTION, 9: _DATA}
+_LINKER_SEGMENTS, _LINKER_SYMBOLS = 5, 8
+_LINKER_DATA, _LINKER_SECTION = 1, 3
+_UNDEFINED, _EXPLICIT_NAME = 0x10, 0x40
+_END = 0x0B
+_WITH_OPERAND = (0x23, 0x41, 0x42)  # global.get and the constants; arithmetic has none
+
+# The kind and index of what is named, and the claim of that name to the bytes that state it.
+Names = Iterator[tuple[int, int, Claim]]
+
+
+def of_module(binary: Binary, sections: list[Section]) -> list[Claim]:
+    names: dict[tuple[int, int], str] = {}
+    claims = []
+    for title, is_custom, read in (
+        ("name", True, _debug_names),
+        ("linking", True, _linker_names),
+        ("export", False, _exports),
+    ):
+        if section := find(sections, title, is_custom):
+            with binary.noting_damage():
+                for kind, index, claim in read(section.open(binary)):
+                    name = names.setdefault((kind, index), claim.name)
+                    claims.append(
+                        Claim(name, claim.offset, claim.size, claim.size * (not is_custom))
+                    )
+    with binary.noting_damage():
+        imported = sum(one.kind == FUNCTION for one in wasm_tables.imports(binary, sections))
+        for index, start, size in _items(binary, find(sections, "code"), imported):
+            name = names.get((FUNCTION, index)) or f"[function {index}]"
+            claims.append(Claim(name, start, size, size))
+        for index, start, size in _items(binary, find(sections, "data"), 0):
+            name = names.get((_DATA, index), "")
+            # A linked segment is named like a section (.rodata), an object's like .rodata.table.
+            owner = name[1:].partition(".")[2] if name.startswith(".") else name
+            claims.append(Claim(owner or f"[{name or f'data segment {index}'}]", start, size, size))
+    return [claim for claim in claims if claim.name and not claim.name.startswith(".")]
+
+
+def _items(binary: Binary, section: Section | None, first: int) -> Iterator[tuple[int, int, int]]:
+    """Yield the index, offset and size of each function's body or each data segment."""
+    if not section:
+        return
+    cursor = section.open(binary)
+    for index in range(first, first + cursor.number()):
+        start = cursor.offset
+        if section.name == "data":
+            _pass_placement(cursor)
+        cursor.skip(cursor.number())
+        yield index, start, cursor.offset - start
+
+
+def _pass_placement(cursor: Cursor) -> None:
+    mode = cursor.number()
+    if mode > 2:
+        raise Damage("a data segment is of no known kind")
+    if mode == 2:
+        cursor.number()  # its memory
+    while mode != 1 and (operation := cursor.byte()) != _END:
+        if operation in _WITH_OPERAND:
+            cursor.number()
+
+
+def _debug_names(section: Cursor) -> Names:
+    for number, cursor in section.subsections():
+        if number in _NAMED_IN_SUBSECTION:
+            for _ in range(cursor.number()):
+                start, index, name = cursor.offset, cursor.number(), cursor.name()
+                yield _NAMED_IN_SUBSECTION[number], index, Claim(name, start, cursor.offset - start)
+
+
+def _exports(cursor: Cursor) -> Names:
+    for _ in range(cursor.number()):
+        start, name, kind, index = cursor.offset, cursor.name(), cursor.byte(), cursor.number()
+        if kind == FUNCTION:
+            yield kind, index, Claim(name, start, cursor.offset - start)
+
+
+def _linker_names(section: Cursor) -> Names:
+    section.number()  # the version
+    for number, cursor in section.subsections():
+        if number == _LINKER_SYMBOLS:
+            yield from _linker_functions(cursor)
+        elif number == _LINKER_SEGMENTS:
+            for index in range(cursor.number()):
+                start, name, _, _ = cursor.offset, cursor.name(), cursor.number(), cursor.number()
+                yield _DATA, index, Claim(name, start, cursor.offset - start)
+
+
+def _linker_functions(cursor: Cursor) -> Names:
+    for _ in range(cursor.number()):
+        start, kind, flags = cursor.offset, cursor.byte(), cursor.number()
+        is_defined = not flags & _UNDEFINED
+        if kind == _LINKER_DATA:
+            cursor.name()
+            for _ in range(3 * is_defined):  # its segment, offset and size
+                cursor.number()
+            continue
+        index = cursor.number()
+        if kind != _LINKER_SECTION and (is_defined or flags & _EXPLICIT_NAME):
+            name = cursor.name()
+            if kind == FUNCTION:
+                yield kind, index, Claim(name, start, cursor.offset - start)

@@ -1,0 +1,74 @@
+import gzip
+import os
+import zipfile
+
+import pytest
+
+from analyzers.formats import analyze
+from tests.analyzers.binaries import assert_adds_up, named_rows, run
+from tests.analyzers.samples import SOURCE, sizes, zipped
+
+
+def assert_agrees_with_zipfile(path):
+    report = analyze(str(path))
+    assert (report.format, report.damaged) == ("zip", None)
+    with zipfile.ZipFile(path) as file:
+        entries = [entry for entry in file.infolist() if not entry.is_dir()]
+    assert set(named_rows(report).values()) == {
+        (entry.filename, entry.compress_size, entry.file_size) for entry in entries
+    }
+    assert not {"[padding]", "[appended data]"} & set(sizes(report.rows))
+    assert_adds_up(report, path)
+    return report
+
+
+@pytest.mark.parametrize(
+    ("name", "kind"), [("a.zip", "zip"), ("a.JAR", "jar"), ("a.whl", "wheel"), ("a", "zip")]
+)
+def test_entries_agree_with_zipfile(tmp_path, name, kind):
+    assert assert_agrees_with_zipfile(zipped(tmp_path, name)).kind == kind
+
+
+def test_zip64_numbers_are_read(tmp_path, monkeypatch):
+    monkeypatch.setattr(zipfile, "ZIP64_LIMIT", 50)
+    path = zipped(tmp_path)
+    assert b"PK\6\6" in path.read_bytes()
+    assert_agrees_with_zipfile(path)
+
+
+@pytest.mark.parametrize("flag", ["-fz", "-fd"])
+def test_what_the_zip_command_writes_is_read(tmp_path, flag):
+    (tmp_path / "main.c").write_text(SOURCE)
+    run("zip", flag, "-z", "a.zip", "main.c", cwd=tmp_path, input="a comment")
+    assert_agrees_with_zipfile(tmp_path / "a.zip")
+
+
+def test_a_launcher_in_front_gets_a_row(tmp_path):
+    path = zipped(tmp_path, "app.pyz")
+    path.write_bytes(b"#!/usr/bin/python3\n" + path.read_bytes())
+    assert sizes(assert_agrees_with_zipfile(path).rows)["[launcher]"] == 19
+    os.truncate(path, 500)
+    assert analyze(str(path)).damaged
+
+
+def test_a_zip_with_no_entry_is_whole(tmp_path):
+    zipfile.ZipFile(tmp_path / "a.zip", "w").close()
+    assert sizes(assert_agrees_with_zipfile(tmp_path / "a.zip").rows) == {"[index]": 22}
+
+
+@pytest.mark.parametrize("more", [0, 10])
+def test_the_index_of_a_stored_jar_does_not_hide_a_cut(tmp_path, more):
+    inner, path = zipped(tmp_path).read_bytes(), tmp_path / "outer.jar"
+    with zipfile.ZipFile(path, "w") as file:
+        file.writestr("inner.jar", inner)
+    os.truncate(path, path.read_bytes().index(inner) + len(inner) + more)
+    assert analyze(str(path)).damaged
+
+
+def test_a_web_asset_is_known_by_its_own_name(tmp_path):
+    path = tmp_path / "blob"
+    path.write_text("".join(f"let a{n} = {n * n};\n" for n in range(70000)))
+    assert analyze(str(path)).compressed_size is None
+    report = analyze(str(path), name="dist/app.min.js")
+    assert report.compressed_size == len(gzip.compress(path.read_bytes(), 6))
+    assert_adds_up(report, path)
