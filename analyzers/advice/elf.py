@@ -1,0 +1,129 @@
+"""Advise on an ELF file. A saving counts only as far as the padding between segments lets it."""
+
+import re
+from collections.abc import Iterator
+from itertools import pairwise
+
+from analyzers.advice import strip
+from analyzers.advice.subject import Subject, ranked, some
+from analyzers.binary import Binary, text
+from analyzers.inspection import Advice
+from analyzers.needs import elf_image as elf
+from analyzers.needs.elf_image import Image
+
+_PAGE = 4096
+_RELATIVE = {3: 8, 20: 22, 21: 22, 22: 12, 40: 23, 62: 8, 183: 1027, 243: 3, 258: 3}  # by machine
+_PACKED_BY_GNU_LD = (3, 21, 62)  # since 2.38; for other machines, older versions ignore the flag
+_FIRST_LLD_THAT_PACKS = 15  # before it, glibc refuses the result
+_LLD = re.compile(rb"LLD ([0-9]{1,4})\.")
+_RELR_VERSION = 16 + len("GLIBC_ABI_DT_RELR\0")
+
+
+def advise(
+    binary: Binary, image: Image, subject: Subject, unused: list[str], needless: set[bytes]
+) -> tuple[Advice, ...]:
+    section = image.section(".comment")
+    tools = binary.read(section.offset, min(section.size, 1 << 16), ".comment") if section else b""
+    if b"rustc version" in tools and subject.language == "c":
+        subject = subject._replace(language="rust")
+    return ranked(
+        (
+            *strip.of_elf(binary, image, subject),
+            *_packed_relocations(binary, image, subject, tools),
+            *_unused_libraries(image, subject, unused),
+            *_needless_exports(image, subject, needless),
+        )
+    )
+
+
+def file_saving(image: Image, offset: int, removed: int) -> int:
+    """How much the file shrinks when the segment around `offset` loses some bytes."""
+    loads = sorted(
+        (each for each in image.segments if each.type == elf.LOAD and each.size),
+        key=lambda each: each.offset,
+    )
+    relro = image.segment(elf.RELRO)
+    for own, following in pairwise(loads):
+        if own.offset <= offset < own.end:
+            # GNU linkers put the next segment's start, or the end of RELRO, on a page of the file.
+            anchor = relro.end if relro and relro.offset == following.offset else following.offset
+            if following.offset % _PAGE == 0:
+                anchor = following.offset
+            for page in (max(following.alignment, _PAGE), _PAGE):
+                if anchor % page == 0:
+                    return (removed + (following.offset - own.end) % page) // page * page
+    return removed
+
+
+def _packed_relocations(
+    binary: Binary, image: Image, subject: Subject, tools: bytes
+) -> Iterator[Advice]:
+    machine, word = image.target.machine, image.target.word_size
+    if lld := _LLD.search(tools):
+        can_pack = int(lld[1]) >= _FIRST_LLD_THAT_PACKS
+    else:
+        can_pack = machine in _PACKED_BY_GNU_LD and not image.section(".note.gnu.gold-version")
+    if not can_pack or subject.language == "go" or image.tag(elf.DT_RELR):
+        return
+    relative = _RELATIVE.get(machine)
+    places = sorted(
+        address
+        for address, _, type in elf.relocations(binary, image)
+        if type == relative and address % word == 0
+    )
+    if not places:
+        return
+    tag, entry = (elf.DT_RELA, 3 * word) if image.tag(elf.DT_RELA) else (elf.DT_REL, 2 * word)
+    removed = len(places) * entry - _packed_words(places, word) * word - _RELR_VERSION
+    new_section = 16 + 6 * word + len(".relr.dyn\0")
+    saves = file_saving(image, image.offset_of(tag), removed) - new_section
+    if saves > 0:
+        how = (
+            f"{subject.link_with('-Wl,-z,pack-relative-relocs')} to pack {len(places):,} "
+            "relocations. That takes GNU ld 2.38 or lld 15, and glibc 2.36 or musl 1.2.4 to run."
+        )
+        yield Advice("pack_relocations", saves, "estimated", how)
+
+
+def _packed_words(places: list[int], word: int) -> int:
+    """RELR has a word for an address, then bitmaps of the words that follow it."""
+    span = (8 * word - 1) * word
+    count, covered = 0, -span
+    for place in places:
+        if place >= covered:
+            count += 1
+            covered = covered + span if place < covered + span else place + word
+    return count
+
+
+def _unused_libraries(image: Image, subject: Subject, unused: list[str]) -> Iterator[Advice]:
+    if unused:
+        removed = sum(len(name) + 1 for name in unused)
+        how = (
+            f"{subject.link_with('-Wl,--as-needed')}, ahead of the libraries, so as not to load "
+            f"{some(unused)}. Keep any that is there for its constructors."
+        )
+        saves = file_saving(image, image.offset_of(elf.DT_STRTAB), removed)
+        yield Advice("drop_unused_libraries", saves, "estimated", how)
+
+
+def _needless_exports(image: Image, subject: Subject, needless: set[bytes]) -> Iterator[Advice]:
+    if not needless or subject.language != "c":  # Go and Rust choose their exports themselves
+        return
+    tables = {elf.DT_VERSYM: 2, elf.DT_GNU_HASH: 5, elf.DT_HASH: 5}  # bytes for each symbol
+    each = elf.symbol_size(image.target) + sum(n for tag, n in tables.items() if image.tag(tag))
+    removed = sum(map(len, needless)) + len(needless) * (each + 1)
+    saves = file_saving(image, image.offset_of(elf.DT_SYMTAB), removed)
+    found = f"{len(needless):,} exports, such as {text(min(needless))[:100]}"
+    if subject.report.kind == "shared_library":
+        how = (
+            f"No other output uses {found}. Compile with `-fvisibility=hidden`, and mark the "
+            'interface with `__attribute__((visibility("default")))`.'
+        )
+    else:
+        how = (
+            f"None of its libraries uses {found}. Link without `-rdynamic` and `-Wl,-E`, unless "
+            "plugins or dlsym need them."
+        )
+    if saves >= _PAGE:  # linkers export a few symbols unasked
+        yield Advice("hide_exports", saves, "estimated", how)

@@ -1,0 +1,52 @@
+"""The file that advice is about, and the words for its toolchain."""
+
+import os
+import re
+import shlex
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from analyzers.inspection import Advice
+from analyzers.report import Report
+
+_CROSS_COMPILER = re.compile(r"(.+-.+)-(?:gcc|g\+\+|cc|c\+\+|clang|clang\+\+)(?:-[\w.]+)?")
+
+
+class Subject(NamedTuple):
+    place: str
+    report: Report
+    compiler: str | None
+    language: str = "c"  # or go, or rust: it decides how flags are given
+    triple: str | None = None  # of the binutils for a target that is not this machine
+
+    @property
+    def name(self) -> str:
+        """As a word of a shell command."""
+        name = os.path.basename(self.place)
+        return shlex.quote(f"./{name}" if name.startswith("-") else name)
+
+    @property
+    def strip_tool(self) -> str:
+        if cross := _CROSS_COMPILER.fullmatch(self.compiler or ""):
+            return f"{cross[1]}-strip"
+        return f"{self.triple}-strip" if self.triple else "strip"
+
+    def link_with(self, flag: str) -> str:
+        """The start of a sentence that passes a flag to the C compiler that links."""
+        if self.language == "rust":
+            return f"Add `-C link-arg={flag}` to RUSTFLAGS"
+        if self.language == "go":
+            return f"Build with `-ldflags=-extldflags={flag}`"
+        return f"Link with `{flag}`"
+
+
+def ranked(advice: Iterable[Advice]) -> tuple[Advice, ...]:
+    return tuple(sorted(advice, key=lambda each: -each.saves))
+
+
+def aligned(size: int, alignment: int) -> int:
+    return size + -size % max(alignment, 1)
+
+
+def some(names: list[str]) -> str:
+    return ", ".join(names[:10]) + (" and more" if names[10:] else "")

@@ -1,0 +1,27 @@
+"""Work out what an Artifact needs at run time and how it could shrink, without running anything."""
+
+from importlib import import_module
+
+from analyzers.advice.subject import Subject
+from analyzers.binary import Binary, Damage
+from analyzers.formats import analyze
+from analyzers.inspection import Inspection, Surroundings
+from analyzers.needs.files import Files
+
+_FORMATS = ("elf", "pe", "macho")  # each has a module here
+_LOADED = ("executable", "pie", "static", "static_pie", "shared_library")
+
+
+def inspect(path: str, surroundings: Surroundings) -> Inspection:
+    """Inspect the file at `path`. Raises OSError if it cannot be read, or exceeds a limit."""
+    report = analyze(path)
+    if report.format not in _FORMATS or report.kind not in _LOADED or report.damaged:
+        return Inspection()
+    reader = import_module(f"{__name__}.{report.format}")
+    subject = Subject(surroundings.place, report, surroundings.compiler)
+    with open(path, "rb") as file:
+        try:
+            found: Inspection = reader.inspect(Binary(file), Files(path, surroundings), subject)
+        except Damage:
+            return Inspection()
+    return found
