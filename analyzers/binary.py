@@ -61,3 +61,12 @@ class Binary:
 
 def text(name: str | bytes) -> str:
     return name if isinstance(name, str) else name.decode(errors="backslashreplace")
+
+
+def name_at(strings: bytes, at: int) -> tuple[str, int]:
+    """Return the name at a place in a string table, and the bytes that it takes there."""
+    if at >= len(strings):
+        raise Damage("a symbol's name lies outside its table")
+    end = strings.find(b"\0", at, at + _LONGEST_NAME)
+    name = strings[at : at + _LONGEST_NAME if end < 0 else end]
+    return name.decode(errors="backslashreplace"), len(name) + (end >= 0)

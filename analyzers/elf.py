@@ -75,6 +75,46 @@ class _Segment(NamedTuple):
     memory_size: int
 
 
+class Placed(NamedTuple):
+    """A section, with its name and bytes as the Report has them."""
+
+    number: int
+    type: int
+    flags: int
+    address: int
+    link: int
+    info: int
+    claim: Claim
+
+
+class Image(NamedTuple):
+    """What the deeper views need of the headers."""
+
+    arch: str
+    order: str
+    word: str
+    is_object: bool
+    sections: dict[int, Placed]  # by number
+
+    def first(self, type: int) -> Placed | None:
+        return next((one for one in self.sections.values() if one.type == type), None)
+
+    def named(self, name: str) -> Placed | None:
+        return next((one for one in self.sections.values() if one.claim.name == name), None)
+
+
+def image(binary: Binary) -> Image:
+    header = _with_extended_numbers(binary, _header(binary))
+    sections = _sections(binary, header)
+    claims = iter(_section_claims(binary, header, sections))
+    placed = {
+        number: Placed(number, s.type, s.flags, s.address, s.link, s.info, next(claims))
+        for number, s in enumerate(sections)
+        if s.type != _SHT_NULL
+    }
+    return Image(_arch(header), header.order, header.word, header.type == _ET_REL, placed)
+
+
 def read(binary: Binary) -> Report:
     header = _header(binary)
     sections: list[_Section] = []

@@ -13,7 +13,8 @@ SIZE_LIMIT = 16 << 20
 
 def suits(binary: Binary) -> bool:
     """Tell whether to use lief, which would also make up answers for a damaged file."""
-    return binary.size <= SIZE_LIMIT and binary.damaged is None
+    only_rows_count = binary.visit is not None
+    return not only_rows_count and binary.size <= SIZE_LIMIT and binary.damaged is None
 
 
 @functools.cache

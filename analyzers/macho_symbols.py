@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 from analyzers import macho, macho_tables
 from analyzers.binary import Binary
+from analyzers.cursor import Cursor
 from analyzers.macho_tables import Image
 from analyzers.ranges import Claim
 from analyzers.spans import name_at, spans, unnamed
-from analyzers.wasm_tables import Cursor
 
 _KIND, _IN_SECTION, _EXTERNAL = 0xEE, 0x0E, 0x01  # debugger's entries have other kinds
 _HOLDS_CODE = 0x80000400

@@ -2,7 +2,7 @@
 
 import heapq
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -34,7 +34,10 @@ def charge(size: int, claims: Sequence[Claim], visit: Visit | None = None) -> tu
     memory = Counter[str]()
     for claim in claims:
         memory[claim.name] += claim.memory_size
-    rows = [Row(name, sizes[name], memory[name]) for name in sizes + memory]
+    return largest_first(Row(name, sizes[name], memory[name]) for name in sizes + memory)
+
+
+def largest_first(rows: Iterable[Row]) -> tuple[Row, ...]:
     return tuple(sorted(rows, key=lambda row: (-row.size, -row.memory_size, row.name)))
 
 

@@ -4,8 +4,9 @@ from collections.abc import Iterator
 
 from analyzers import wasm_tables
 from analyzers.binary import Binary, Damage
+from analyzers.cursor import Cursor
 from analyzers.ranges import Claim
-from analyzers.wasm_tables import FUNCTION, Cursor, Section, find
+from analyzers.wasm_tables import FUNCTION, Section, find
 
 _DATA = -1
 _NAMED_IN_SUBSECTION = {1: FUNCTION, 9: _DATA}

@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from analyzers.binary import Binary, Damage, text
+from analyzers.binary import Binary, Damage
+from analyzers.cursor import LONGEST_NAME, LONGEST_NUMBER, Cursor
 
 HEADER_SIZE = 8
 FUNCTION, TABLE, MEMORY, GLOBAL, TAG = range(5)  # what is imported or exported
@@ -16,54 +17,7 @@ _COMPONENT_SECTIONS = (
     *("core module", "core instance", "core type", "component", "instance", "alias"),
     *("component type", "canon", "component start", "component import", "component export"),
 )
-_LONGEST_NUMBER, _LONGEST_NAME = 10, 4096
 _TYPED_REFERENCES = (0x63, 0x64)
-
-
-class Cursor:
-    """A place in some bytes of the file, which start at `base`."""
-
-    def __init__(self, data: bytes, base: int, what: str) -> None:
-        self._data, self._base, self._what = data, base, what
-        self._at = 0
-
-    @property
-    def offset(self) -> int:
-        return self._base + self._at
-
-    @property
-    def has_more(self) -> bool:
-        return self._at < len(self._data)
-
-    def skip(self, size: int) -> None:
-        if self._at + size > len(self._data):
-            raise Damage(f"{self._what} ends too early")
-        self._at += size
-
-    def take(self, size: int) -> bytes:
-        self.skip(size)
-        return self._data[self._at - size : self._at]
-
-    def byte(self) -> int:
-        return self.take(1)[0]
-
-    def number(self) -> int:
-        value = 0
-        for place in range(_LONGEST_NUMBER):
-            byte = self.byte()
-            value |= (byte & 0x7F) << 7 * place
-            if byte < 0x80:
-                return value
-        raise Damage(f"a number in {self._what} has no end")
-
-    def name(self) -> str:
-        return text(self.take(self.number())[:_LONGEST_NAME])
-
-    def subsections(self) -> Iterator[tuple[int, "Cursor"]]:
-        while self.has_more:
-            kind, size = self.byte(), self.number()
-            base = self.offset
-            yield kind, Cursor(self.take(size), base, self._what)
 
 
 class Section(NamedTuple):
@@ -79,7 +33,7 @@ class Section(NamedTuple):
 
     def length(self, binary: Binary) -> int:
         """The number of items in a section that is a list."""
-        return self.open(binary, _LONGEST_NUMBER).number()
+        return self.open(binary, LONGEST_NUMBER).number()
 
 
 class Import(NamedTuple):
@@ -95,7 +49,7 @@ def sections(binary: Binary) -> Iterator[Section]:
     names = _COMPONENT_SECTIONS if layer else _MODULE_SECTIONS
     at, what = HEADER_SIZE, "a section's header"
     while at < binary.size:
-        header = Cursor(binary.read(at, min(binary.size - at, _LONGEST_NAME), what), at, what)
+        header = Cursor(binary.read(at, min(binary.size - at, LONGEST_NAME), what), at, what)
         kind, size = header.byte(), header.number()
         end = header.offset + size
         name = header.name() if kind == 0 else names[kind - 1] if kind <= len(names) else ""

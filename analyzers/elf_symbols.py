@@ -1,0 +1,217 @@
+"""Charge the symbols of an ELF file their bodies, table entries, names and relocations."""
+
+import struct
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from analyzers import eh_frame, elf, go_symbols
+from analyzers.binary import Binary, Damage, name_at
+from analyzers.elf import Image, Placed
+from analyzers.ledger import NOBODY, Area, Ledger, apart
+
+_SHT_SYMTAB, _SHT_RELA, _SHT_REL, _SHT_DYNSYM, _SHT_SYMTAB_SHNDX = 2, 4, 9, 11, 18
+_SHT_GNU_HASH, _SHT_VERSYM, _SHT_ARM_EXIDX = 0x6FFFFFF6, 0x6FFFFFFF, 0x70000001
+_SHF_ALLOC, _SHF_EXECINSTR, _SHF_TLS = 2, 4, 0x400
+_NOTYPE, _OBJECT, _FUNC, _SECTION, _FILE, _TLS = 0, 1, 2, 3, 4, 6
+_SHN_RESERVED, _SHN_XINDEX = 0xFF00, 0xFFFF
+_BINDING_RANKS = {1: 0, 2: 1}  # global, then weak, then local
+_LABELS = ("$", ".L")  # the assembler's own
+
+
+class _Table(NamedTuple):
+    """The owner and the address of each symbol, for relocations to refer to."""
+
+    owners: list[int]
+    addresses: list[int]
+
+
+class _Relocation(NamedTuple):
+    offset: int
+    size: int
+    place: int  # the address that it changes
+    symbol: int  # the owner of the symbol that it names
+    target: int
+
+
+def read(binary: Binary) -> Ledger:
+    image = elf.image(binary)
+    bases = _addresses(image)
+    ledger = Ledger(Area.of(image.sections[index].claim, at) for index, at in bases.items())
+    imported: dict[str, int] = {}
+    tables: dict[int, _Table] = {}
+    for kind in (_SHT_SYMTAB, _SHT_DYNSYM):
+        if table := image.first(kind):
+            with binary.noting_damage():
+                tables[table.number] = _read_table(binary, image, table, bases, ledger, imported)
+                _charge_companions(binary, image, table, tables[table.number].owners, ledger)
+    if image.named(".go.buildinfo") or image.named(".gopclntab"):
+        go_symbols.read(binary, ledger)
+    relocations: list[_Relocation] = []
+    with binary.noting_damage():
+        relocations.extend(_relocations(binary, image, bases, tables))
+    with binary.noting_damage():
+        _charge_unwinding(binary, image, bases, relocations, ledger)
+    if relocations:
+        owner_at = ledger.finder()
+        for offset, size, place, symbol, _ in relocations:
+            ledger.charge(owner_at(place) or (NOBODY if image.is_object else symbol), offset, size)
+    return ledger
+
+
+def _addresses(image: Image) -> dict[int, int]:
+    """Place each section. Those of an object, .tbss and overlays would lie on top of others."""
+    bases, reached = {}, 0
+    for one in sorted(image.sections.values(), key=lambda one: one.address):
+        is_empty_tls = one.flags & _SHF_TLS and not one.claim.size
+        if image.is_object or not one.flags & _SHF_ALLOC or is_empty_tls or one.address < reached:
+            bases[one.number] = apart(one.number)
+        else:
+            bases[one.number], reached = one.address, one.address + one.claim.memory_size
+    return bases
+
+
+def _entries(binary: Binary, image: Image, table: Placed) -> list[tuple[int, int, int, int, int]]:
+    """List each symbol's place in the string table, kind, section, value and size."""
+    what, step = "a symbol table", 24 if image.word == "Q" else 16
+    layout = image.order + ("IBxHQQ" if image.word == "Q" else "IIIBxH")
+    records = binary.table(layout, table.claim.offset, table.claim.size // step, what)
+    if image.word == "Q":
+        return list(records)
+    return [(at, info, index, value, size) for at, value, size, info, index in records]
+
+
+def _read_table(
+    binary: Binary,
+    image: Image,
+    table: Placed,
+    bases: dict[int, int],
+    ledger: Ledger,
+    imported: dict[str, int],
+) -> _Table:
+    if table.link not in image.sections:
+        raise Damage("a symbol table has no table of names")
+    _, strings_at, strings_size, _ = image.sections[table.link].claim
+    strings = binary.read(strings_at, strings_size, "a table of names")
+    entries = _entries(binary, image, table)
+    locate = _locator(binary, image, bases)
+    step, first = 24 if image.word == "Q" else 16, table.claim.offset
+    owners, addresses = [NOBODY] * len(entries), [0] * len(entries)
+    starts, add = ledger.starts, ledger.ranges.append
+    # Of several names for one place, one with a size comes first, then the most widely visible.
+    ranks = [_BINDING_RANKS.get(info >> 4, 2) + 3 * (not size) for _, info, _, _, size in entries]
+    for number in sorted(range(1, len(entries)), key=ranks.__getitem__):
+        at, info, index, value, size = entries[number]
+        kind = info & 15
+        section, address = locate(number, index, kind, value)
+        addresses[number] = address
+        if not at or kind in (_SECTION, _FILE):
+            continue
+        name, length = name_at(strings, at)
+        if "@" in name and not name.startswith("?"):
+            name = name.partition("@")[0] or name  # less its version
+        if section and (size or _runs_on(name, kind, section)):
+            owner = ledger.symbol(name, address, size)
+        elif name.startswith(_LABELS):
+            continue
+        elif not (owner := starts.get(address, NOBODY) if section else NOBODY):
+            owner = imported[name] = imported.get(name) or ledger.owner(name)
+            if section:
+                ledger.stop(address)
+        owners[number] = owner
+        add((first + number * step, first + number * step + step, owner))
+        add((strings_at + at, strings_at + at + length, owner))
+    return _Table(owners, addresses)
+
+
+def _locator(
+    binary: Binary, image: Image, bases: dict[int, int]
+) -> Callable[[int, int, int, int], tuple[Placed | None, int]]:
+    """Return a function that gives a symbol's section, if it lies in one, and its address."""
+    sections, is_object, is_arm = image.sections, image.is_object, image.arch == "arm"
+    tls = min((one.address for one in sections.values() if one.flags & _SHF_TLS), default=0)
+    wide: list[int] = []
+    if more := image.first(_SHT_SYMTAB_SHNDX):
+        _, offset, size, _ = more.claim
+        wide = [n for (n,) in binary.table(f"{image.order}I", offset, size // 4, "a symbol table")]
+
+    def locate(number: int, index: int, kind: int, value: int) -> tuple[Placed | None, int]:
+        if index >= _SHN_RESERVED:
+            index = wide[number] if index == _SHN_XINDEX and number < len(wide) else 0
+        if not index or not (section := sections.get(index)):
+            return None, 0
+        if is_arm and kind == _FUNC:
+            value &= ~1  # the bit means Thumb
+        if not is_object:
+            value += (tls if kind == _TLS else 0) - section.address
+        is_inside = 0 <= value < (section.claim.size or section.claim.memory_size)
+        return section if is_inside else None, bases[index] + value
+
+    return locate
+
+
+def _runs_on(name: str, kind: int, section: Placed) -> bool:
+    """Tell whether a symbol with no size is code or data from an assembler, not a linker's mark."""
+    if name.startswith(_LABELS):
+        return False
+    if section.flags & _SHF_EXECINSTR:
+        return kind != _NOTYPE or not name.startswith(("__start_", "__stop_"))
+    if name.startswith("_binary_"):  # as objcopy embeds a file
+        return name.endswith("_start")
+    return kind == _OBJECT and not name.startswith(("_", "runtime."))
+
+
+def _charge_companions(
+    binary: Binary, image: Image, table: Placed, owners: list[int], ledger: Ledger
+) -> None:
+    """Charge the tables that have an entry for each dynamic symbol: its version and its hash."""
+    for kind, step in ((_SHT_VERSYM, 2), (_SHT_GNU_HASH, 4)):
+        if (found := image.first(kind)) and found.link == table.number:
+            _, offset, size, _ = found.claim
+            own = owners
+            if kind == _SHT_GNU_HASH:
+                buckets, skipped, words = binary.record(f"{image.order}3I", offset, "a hash table")
+                head = 16 + words * struct.calcsize(image.word) + 4 * buckets
+                own, offset, size = owners[skipped:], offset + head, size - head
+            places = range(offset, offset + size - step + 1, step)
+            ledger.ranges += [(at, at + step, o) for at, o in zip(places, own, strict=False)]
+
+
+def _relocations(
+    binary: Binary, image: Image, bases: dict[int, int], tables: dict[int, _Table]
+) -> Iterator[_Relocation]:
+    shift = 32 if image.word == "Q" else 8
+    room = binary.size
+    for one in image.sections.values():
+        if one.type not in (_SHT_REL, _SHT_RELA):
+            continue
+        if (room := room - one.claim.size) < 0:
+            raise Damage("its relocation tables overlap")
+        layout = f"{image.order}2{image.word}" + image.word.lower() * (one.type == _SHT_RELA)
+        step = struct.calcsize(layout)
+        base = bases.get(one.info, 0) if image.is_object else 0
+        owners, addresses = tables.get(one.link) or _Table([], [])
+        offset = one.claim.offset
+        for place, info, *addend in binary.table(layout, offset, one.claim.size // step, "a table"):
+            # MIPS64 keeps the symbol in the first four bytes, whatever the byte order.
+            is_swapped = image.arch == "mips64" and image.order == "<"
+            number = info & 0xFFFFFFFF if is_swapped else info >> shift
+            owner, at = (owners[number], addresses[number]) if number < len(owners) else (NOBODY, 0)
+            yield _Relocation(offset, step, base + place, owner, at + sum(addend))
+            offset += step
+
+
+def _charge_unwinding(
+    binary: Binary,
+    image: Image,
+    bases: dict[int, int],
+    relocations: list[_Relocation],
+    ledger: Ledger,
+) -> None:
+    targets = {one.place: one.target for one in relocations} if image.is_object else None
+    if frames := image.named(".eh_frame"):
+        area = Area.of(frames.claim, bases[frames.number])
+        eh_frame.charge(binary, ledger, area, image.order, image.word, targets)
+    if index := image.named(".eh_frame_hdr"):
+        eh_frame.charge_index(binary, ledger, Area.of(index.claim, index.address), image.order)
+    if image.arch == "arm" and not image.is_object and (index := image.first(_SHT_ARM_EXIDX)):
+        eh_frame.charge_arm_index(binary, ledger, Area.of(index.claim, index.address), image.order)

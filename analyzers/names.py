@@ -1,0 +1,104 @@
+"""Turn the names of symbols into those of rows: demangled, with templates folded, or by package."""
+
+import re
+from collections.abc import Sequence
+
+from multi_demangle import DemangleOptions, demangle_symbols  # type: ignore[import-untyped]
+
+NO_PACKAGE = "[no package]"
+
+# Itanium and old Rust, new Rust, MSVC, Swift. Older schemes would mistake C names for their own.
+_MANGLED = ("_Z", "_R", "?", "$s", "$S")
+_FULL = DemangleOptions(return_type=False, parameters=True)
+_SHORT = DemangleOptions.name_only()
+# The demangler's own notation, and that of nm.
+_SPECIAL = (
+    (re.compile(r"\{vtable\((.*)\)\}"), r"vtable for \1"),
+    (re.compile(r"\{vtt\((.*)\)\}"), r"VTT for \1"),
+    (
+        re.compile(r"\{virtual override thunk\(\{offset\([^}]*\}, (.*)\)\}"),
+        r"non-virtual thunk to \1",
+    ),
+    (re.compile(r"\{virtual override thunk\(\{virtual [^}]*\}, (.*)\)\}"), r"virtual thunk to \1"),
+)
+_BRACKET = re.compile(r"\boperator ?(?:<=>|<<=?|>>=?|<=?|>=?|->\*?)|->|[<>]")
+_ABOUT = re.compile(r"(?:[\w-]+ ){1,4}?(?:for|to) |const ")  # as in "typeinfo name for "
+_SCOPE = re.compile(r"(\w+|\(anonymous namespace\)|`anonymous namespace')(?:<>)?::")
+_CLASS = re.compile(r"(\w+)(?:<>)?$")
+_CRATE = re.compile(r"\b(\w+)::")
+_GO_GENERATED = re.compile(r"(?:type|go)\.(?![\w.-]+/)")  # but go.uber.org/zap is a package
+_GO_PACKAGE = re.compile(r"((?:[\w.~%+-]+/)*[\w~%+-]+)\.(?!\d|(?:cold|isra|part|constprop)\b)")
+
+
+def symbols(names: Sequence[str]) -> list[str]:
+    return _demangled(names, _FULL)
+
+
+def templates(names: Sequence[str], has_go: bool) -> list[str]:
+    """Drop the arguments and parameters of templates. Other symbols keep their names."""
+    full = symbols(names)
+    chosen = [index for index, name in enumerate(full) if "<" in name]
+    for index, short in zip(chosen, _demangled([names[i] for i in chosen], _SHORT), strict=True):
+        if "<>" in (folded := _folded(short)):
+            full[index] = folded
+    return [_folded_go(name) for name in full] if has_go else full
+
+
+def packages(names: Sequence[str], has_go: bool) -> list[str]:
+    """Name each symbol's outermost namespace or class, its crate, or its Go package."""
+    return [_package(name, has_go) for name in _demangled(names, _SHORT)]
+
+
+def _demangled(names: Sequence[str], options: DemangleOptions) -> list[str]:
+    mangled = [name for name in names if name.startswith(_MANGLED)]
+    plain = dict(zip(mangled, demangle_symbols(mangled, options), strict=True))
+    return [_as_nm(n) if (n := plain.get(name) or name).startswith("{") else n for name in names]
+
+
+def _as_nm(name: str) -> str:
+    for pattern, wording in _SPECIAL:
+        if match := pattern.fullmatch(name):
+            return match.expand(wording)
+    return name
+
+
+def _folded(name: str) -> str:
+    """Empty each list of template arguments. Rust's <Type as Trait> and <impl Trait> are none."""
+    if "<" not in name:
+        return name
+    kept, at, depth = [], 0, 0
+    for match in _BRACKET.finditer(name):
+        mark, place = match[0], match.start()
+        if mark == "<" and depth:
+            depth += 1
+        elif mark == "<" and _opens_arguments(name, place):
+            kept.append(name[at : place + 1])
+            depth = 1
+        elif mark == ">" and depth:
+            depth, at = depth - 1, place
+    return "".join(kept) + (">" if depth else name[at:])
+
+
+def _opens_arguments(name: str, place: int) -> bool:
+    return place > 0 and name[place - 1] not in "<&(" and not name.startswith("impl ", place + 1)
+
+
+def _folded_go(name: str) -> str:
+    start, end = name.find("["), name.rfind("]")
+    is_generic = 0 < start < end and name[start - 1].isalnum()
+    return f"{name[:start]}[...]{name[end + 1 :]}" if is_generic else name
+
+
+def _package(name: str, has_go: bool) -> str:
+    if not name or name.startswith("["):
+        return ""
+    if has_go and "::" not in name and (match := _GO_PACKAGE.match(name)):
+        return NO_PACKAGE if _GO_GENERATED.match(name) else match[1].replace("%2e", ".")
+    if name.startswith("<"):
+        match = _CRATE.search(name)
+    elif not (match := _SCOPE.match(name)):
+        name = _folded(name)
+        about = _ABOUT.match(name)
+        start = about.end() if about else 0
+        match = _SCOPE.match(name, start) or (_CLASS.match(name, start) if about else None)
+    return match[1] if match else NO_PACKAGE
