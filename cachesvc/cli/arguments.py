@@ -9,6 +9,7 @@ from cachesvc import __version__, command, units
 from cachesvc.cli import commands
 from cachesvc.cli.page import Answer
 from cachesvc.errors import CachesvcError
+from cachesvc.request import VIEWS
 
 Flag = Callable[[argparse.ArgumentParser], object]
 
@@ -117,8 +118,16 @@ COMMANDS = {
             _flag("subject", "default: the latest build here", metavar="FILE|BUILD", nargs="?"),
             _DIRECTORY,
             _flag("--artifact", "only this artifact of the build", metavar="PATH"),
-            _flag("--by", "what a row is", choices=("sections",), default="sections"),
+            _flag("--by", f"what a row is: {', '.join(VIEWS)}", metavar="VIEW", choices=VIEWS),
             _limit("rows for each file"),
+            _flag("--against", "show what changed from this", metavar="FILE|BUILD|GIT-REF"),
+            _flag(
+                "--try",
+                "rebuild with flags that may shrink it, and measure each",
+                action="store_true",
+                dest="try_flags",
+            ),
+            _switch("--markdown", "print a comment for a pull request"),
             _JSON,
         ),
     ),

@@ -12,8 +12,7 @@ from typing import TYPE_CHECKING
 from cachesvc.cli.page import Answer, Log
 from cachesvc.cli.progress import Progress
 from cachesvc.cli.views import builds
-from cachesvc.errors import CachesvcError
-from cachesvc.request import ReportRequest, Request
+from cachesvc.request import Request
 from cachesvc.result import Freed, as_json
 
 if TYPE_CHECKING:
@@ -66,22 +65,10 @@ def history(options: Namespace) -> Answer:
 
 
 def report(options: Namespace) -> Answer:
-    from cachesvc.cli.views import reports
+    from cachesvc.cli import reporting
 
-    is_file = _names_file(options)
-    if is_file and options.artifact is not None:
-        message = f"--artifact picks from a build, and {options.subject} names a file."
-        raise CachesvcError("usage", message, hint="Give one or the other.")
-    request = ReportRequest(
-        directory=_path(options),
-        file=options.subject if is_file else None,
-        build_id=None if is_file else options.subject,
-        artifact=options.artifact,
-        limit=options.limit,
-    )
     with _service() as service:
-        artifacts = service.report(request)
-    return Answer({"artifacts": as_json(artifacts)}, reports.page(artifacts))
+        return reporting.answer(service, options, _path(options))
 
 
 def stats(options: Namespace) -> Answer:
@@ -144,14 +131,6 @@ def _service() -> "closing[Service]":
 
 def _path(options: Namespace, *names: str) -> str:
     return os.path.abspath(os.path.join(options.directory, *names))
-
-
-def _names_file(options: Namespace) -> bool:
-    """A build id is hexadecimal, and yields to a file of the same name."""
-    subject: str | None = options.subject
-    if not subject:
-        return False
-    return bool(subject.strip("0123456789abcdef")) or os.path.isfile(_path(options, subject))
 
 
 def _request(options: Namespace) -> Request:

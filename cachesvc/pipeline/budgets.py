@@ -79,7 +79,7 @@ def _sizes_at(
     sizes: dict[str, int] | None = context.store.index.get_json(key)
     if sizes is not None:
         return sizes
-    call.observer.progress("ref", f"{ref}, to measure growth from")
+    call.observer.progress("aside", f"{ref}, to measure growth from")
     try:
         with refs.checked_out(context, directory, commit) as place:
             request = call.request._replace(directory=place, restore=False, clean=False)

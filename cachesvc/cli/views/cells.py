@@ -12,3 +12,10 @@ def change(delta: int | None) -> Span:
 
 def counted(count: int, noun: str, plural: str = "") -> str:
     return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+
+
+def percent_change(size: int, delta: int) -> str:
+    """Of a thing that is `size` after the change."""
+    if not size or size == delta:
+        return "new" if size else "removed"
+    return f"{delta / (size - delta):+.1%}"

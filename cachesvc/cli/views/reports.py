@@ -3,50 +3,114 @@
 from collections.abc import Sequence
 
 from cachesvc.cli.page import Bar, Line, Page, Span, Table
-from cachesvc.cli.views.cells import change
-from cachesvc.result import ArtifactReport
+from cachesvc.cli.views import findings
+from cachesvc.cli.views.cells import change, percent_change
+from cachesvc.result import ArtifactReport, ReportRow
 from cachesvc.units import format_size
+
+_MARK_COLOURS = {"missing": "red", "unused": "yellow", "new": "yellow"}
 
 
 def page(reports: Sequence[ArtifactReport]) -> Page:
     if not reports:
         yield ["This build has no artifacts. `cachesvc show` gives its result."]
+    was_long = False
     for index, report in enumerate(reports):
-        if index:
+        tables = [make(report) for make in (_rows, _dependencies, _modules, _advice)]
+        body = [*_facts(report), *(block for each in tables if each.rows for block in ([], each))]
+        if index and (body or was_long):
             yield []
         yield _title(report)
-        if report.damaged:
-            yield ["  ", Span("damaged", "red"), ": ", report.damaged]
-        if report.dependencies:
-            names = ", ".join(dependency.name for dependency in report.dependencies)
-            yield ["  ", Span("needs ", "dim"), names]
-        if len(report.rows) > 1:
-            yield _rows(report)
+        yield from body
+        was_long = bool(body)
 
 
 def _title(report: ArtifactReport) -> Line:
-    kind = " ".join(filter(None, (report.format, report.arch, report.kind)))
-    line: list[str | Span] = [Span(report.path, "bold"), f": {kind}, {format_size(report.size)}"]
-    if report.size_delta:
-        line += [" (", change(report.size_delta), ")"]
+    size, delta = report.size, report.size_delta
+    line: list[str | Span] = [Span(report.path, "bold"), f": {findings.kind(report)}, "]
+    line.append(format_size(size))
+    since = f" against {report.against}" if report.against else ""
+    if delta:
+        line += [" (", change(delta), f", {percent_change(size, delta)}{since})"]
+    elif delta == 0 and since:
+        line.append(f" (no change in size{since})")
     if report.memory_size:
         line.append(f", {format_size(report.memory_size)} in memory")
+    if report.compressed_size is not None:
+        line.append(f", {format_size(report.compressed_size)} with gzip")
     return line
 
 
+def _facts(report: ArtifactReport) -> list[Line]:
+    facts = {
+        Span("damaged", "red"): [report.damaged] if report.damaged else [],
+        Span("now needs", "yellow"): report.dependencies_gained,
+        Span("no longer needs", "green"): report.dependencies_lost,
+        Span("requires", "dim"): [f"{name} {version}" for name, version in report.requires],
+        Span("hardening", "dim"): report.hardening,
+    }
+    return [["  ", label, ": ", ", ".join(items)] for label, items in facts.items() if items]
+
+
 def _rows(report: ArtifactReport) -> Table:
+    """The bars show shares of the file, or with a base, changes."""
+    rows = [row for row in report.rows if row.name != "[file]"]
+    has_changes = any(row.size_delta for row in rows)
+    heading = findings.row_heading(report)
+    if report.against and report.size_delta is not None:
+        largest = max((abs(row.size_delta or 0) for row in rows), default=0)
+        cells = [_changed(row, largest) for row in rows] if has_changes else []
+        return Table("wrbrr", (heading, "Change", "", "Before", "After"), cells)
     total = report.size or 1
-    rows = [
+    cells = [
         (
-            row.name,
+            _name(row),
             format_size(row.size),
             Bar(((row.size / total, "cyan"),)),
             f"{row.size / total:.1%}",
             format_size(row.memory_size),
             change(row.size_delta),
         )
-        for row in report.rows
+        for row in rows
     ]
-    headings = ("Section", "Size", "", "Share", "Memory", "Change")
-    end = None if any(row.size_delta is not None for row in report.rows) else -1
-    return Table("wrbrrr"[:end], headings[:end], [row[:end] for row in rows])
+    headings = (heading, "Size", "", "Share", "Memory", "Change")
+    end = None if has_changes else -1
+    return Table("wrbrrr"[:end], headings[:end], [row[:end] for row in cells])
+
+
+def _changed(row: ReportRow, largest: int) -> tuple[str | Span | Bar, ...]:
+    delta = row.size_delta or 0
+    bar = Bar(((abs(delta) / largest, change(delta).style),))
+    return _name(row), change(delta), bar, format_size(row.size - delta), format_size(row.size)
+
+
+def _name(row: ReportRow) -> Span:
+    return Span(row.name, "dim" if row.name.startswith("[") else "")
+
+
+def _dependencies(report: ArtifactReport) -> Table:
+    rows = []
+    for depth, library in findings.tree(report.dependencies):
+        marks = findings.marks(library, report)
+        place = library.path or ("(system)" if library.status == "system" else "")
+        note = Span(", ".join(marks), _MARK_COLOURS.get(marks[0], "") if marks else "")
+        rows.append(("  " * depth + library.name, Span(place, "dim"), note))
+    end = None if any(note.text for *_, note in rows) else -1
+    return Table("wwl"[:end], ("Library", "Found at", "Note")[:end], [row[:end] for row in rows])
+
+
+def _modules(report: ArtifactReport) -> Table:
+    return Table("ww", ("Module", "Version"), report.modules)
+
+
+def _advice(report: ArtifactReport) -> Table:
+    rows = [
+        (
+            Span(each.action, "bold"),
+            Span(findings.saving(each), "green" if each.saves > 0 else "dim"),
+            Span(each.basis, "dim"),
+            each.how,
+        )
+        for each in report.advice
+    ]
+    return Table("lrlw", ("Advice", "Saves", "Basis", "How"), rows)
