@@ -128,6 +128,7 @@ COMMANDS = {
                 dest="try_flags",
             ),
             _switch("--markdown", "print a comment for a pull request"),
+            _flag("--html", "write one offline page with a treemap", metavar="FILE"),
             _JSON,
         ),
     ),

@@ -4,7 +4,7 @@ import os
 from argparse import Namespace
 from contextlib import closing
 
-from cachesvc.cli import markdown
+from cachesvc.cli import html, markdown
 from cachesvc.cli.page import Answer, Log
 from cachesvc.cli.progress import Progress
 from cachesvc.cli.views import reports
@@ -12,16 +12,45 @@ from cachesvc.errors import CachesvcError
 from cachesvc.request import VIEWS, ReportRequest
 from cachesvc.result import ArtifactReport, as_json
 from cachesvc.service import Service
+from cachesvc.service.reports import EVERY_VIEW
+from cachesvc.units import format_size
 
 
 def answer(service: Service, options: Namespace, directory: str) -> Answer:
     request = _request(options, directory)
+    if options.html is not None:
+        return _as_page(service, request, options)
     artifacts = _reports(service, request)
     data = {"artifacts": as_json(artifacts)}
     if options.markdown:
         text = markdown.comment(artifacts)
         return Answer(data | {"markdown": text}, [Log(text)], light=True)
     return Answer(data, reports.page(artifacts))
+
+
+def _as_page(service: Service, request: ReportRequest, options: Namespace) -> Answer:
+    if options.markdown:
+        raise CachesvcError("usage", "--markdown and --html were both given.", hint="Choose one.")
+    path = _page_path(options.html, request.directory)
+    artifacts = _reports(service, request._replace(by=EVERY_VIEW, limit=0))
+    content = html.document(artifacts, options.by or "symbols").encode()
+    with open(path, "wb") as file:
+        file.write(content)
+    line = [f"Wrote {options.html} ({format_size(len(content))})."]
+    return Answer({"html": path}, [line], light=True)
+
+
+def _page_path(name: str, directory: str) -> str:
+    """Checked before any slow work. `report --html app` must not destroy app."""
+    path = os.path.abspath(os.path.join(directory, name))
+    hint = "--html takes the page to write, as in `--html report.html`."
+    if os.path.isdir(path) or not os.path.isdir(os.path.dirname(path)):
+        raise CachesvcError("usage", f"Cannot write a page at {path}.", hint=hint)
+    if os.path.isfile(path) and not path.lower().endswith((".html", ".htm")):
+        with open(path, "rb") as file:
+            if file.read(len(html.OPENING)) not in (b"", html.OPENING.encode()):
+                raise CachesvcError("usage", f"{name} exists and is not a page.", hint=hint)
+    return path
 
 
 def _reports(service: Service, request: ReportRequest) -> list[ArtifactReport]:

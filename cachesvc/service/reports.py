@@ -3,7 +3,7 @@
 import contextlib
 import heapq
 import os
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 from analyzers.client import AnalysisFailed
 from analyzers.inspection import Inspection
@@ -11,13 +11,15 @@ from analyzers.report import Report, Row, plain
 from cachesvc.errors import CachesvcError
 from cachesvc.pipeline.context import Context
 from cachesvc.pipeline.wording import some
-from cachesvc.request import ReportRequest
+from cachesvc.request import VIEWS, ReportRequest
 from cachesvc.result import ArtifactReport, ReportAdvice, ReportDependency, ReportRow, ReportVersion
 from cachesvc.service import subjects
 from cachesvc.service.builds import find
 from cachesvc.service.subjects import Builder, Subject, Subjects
 from cachesvc.source.tree import Node
 from cachesvc.store.blobs import Damaged
+
+EVERY_VIEW = "all"  # as `by`: each artifact is listed once for each view
 
 
 def report(context: Context, request: ReportRequest, build: Builder) -> list[ArtifactReport]:
@@ -40,12 +42,14 @@ def report(context: Context, request: ReportRequest, build: Builder) -> list[Art
         from cachesvc.service.trials import try_flags
 
         measured = try_flags(context, current.record, build)
-    return [
-        _described(request, current, new, old, measured.get(new.path, []))
-        if new
-        else _gone(request, old)
-        for new, old in pairs[: request.most_artifacts or None]
-    ]
+    views = [request._replace(by=by) for by in VIEWS] if request.by == EVERY_VIEW else [request]
+    found: list[ArtifactReport] = []
+    for new, old in pairs[: request.most_artifacts or None]:
+        if new:
+            found += _described(views, current, new, old, measured.get(new.path, []))
+        else:
+            found += (_gone(view, old) for view in views)
+    return found
 
 
 def _named(artifact: str, paths: Collection[str]) -> str:
@@ -95,46 +99,56 @@ def _previous(current: Subjects, path: str) -> Subject | None:
 
 
 def _described(
-    request: ReportRequest,
+    views: Sequence[ReportRequest],
     current: Subjects,
     new: Subject,
     old: Subject | None,
     measured: list[ReportAdvice],
-) -> ArtifactReport:
-    report, inspection = new.report(), Inspection()
-    rows, damaged = report.rows, report.damaged
+) -> Iterator[ArtifactReport]:
+    report, inspection, uninspected = new.report(), Inspection(), None
     try:
-        rows = new.rows(report, request.by)
         if report.format != "other":
             inspection = current.inspect(new)
     except AnalysisFailed as error:
-        damaged = damaged or str(error).partition(": ")[2]
-    before = None if damaged else _before(request, old)
-    needs = {each.name for each in report.dependencies}
-    needed = {each.name for each in before[0].dependencies} if before else needs
+        uninspected = _cause(error)
     advice = [*measured, *(ReportAdvice(*each) for each in inspection.advice)]
-    return ArtifactReport(
-        path=new.path,
-        format=report.format,
-        kind=report.kind,
-        arch=report.arch,
-        size=report.size,
-        size_delta=report.size - before[0].size if before else None,
-        memory_size=report.memory_size,
-        damaged=damaged,
-        dependencies=tuple(ReportDependency(*each) for each in inspection.libraries)
-        or tuple(ReportDependency(*each, status="system") for each in report.dependencies),
-        rows=_rows(request, rows, before[1] if before else None),
-        by=request.by,
-        against=request.against,
-        compressed_size=report.compressed_size,
-        dependencies_gained=tuple(sorted(needs - needed)),
-        dependencies_lost=tuple(sorted(needed - needs)),
-        requires=tuple(ReportVersion(*each) for each in inspection.requires),
-        modules=tuple(ReportVersion(*each) for each in inspection.modules),
-        hardening=inspection.hardening,
-        advice=tuple(sorted(advice, key=lambda each: -each.saves)),
-    )
+    needs = {each.name for each in report.dependencies}
+    for request in views:
+        rows, damaged = report.rows, report.damaged
+        try:
+            rows = new.rows(report, request.by)
+        except AnalysisFailed as error:
+            damaged = damaged or _cause(error)
+            request = request._replace(by=VIEWS[0])
+        before = None if damaged else _before(request, old)
+        needed = {each.name for each in before[0].dependencies} if before else needs
+        yield ArtifactReport(
+            path=new.path,
+            format=report.format,
+            kind=report.kind,
+            arch=report.arch,
+            size=report.size,
+            size_delta=report.size - before[0].size if before else None,
+            memory_size=report.memory_size,
+            damaged=damaged or uninspected,
+            dependencies=tuple(ReportDependency(*each) for each in inspection.libraries)
+            or tuple(ReportDependency(*each, status="system") for each in report.dependencies),
+            rows=_rows(request, rows, before[1] if before else None),
+            by=request.by,
+            against=request.against,
+            compressed_size=report.compressed_size,
+            dependencies_gained=tuple(sorted(needs - needed)),
+            dependencies_lost=tuple(sorted(needed - needs)),
+            requires=tuple(ReportVersion(*each) for each in inspection.requires),
+            modules=tuple(ReportVersion(*each) for each in inspection.modules),
+            hardening=inspection.hardening,
+            advice=tuple(sorted(advice, key=lambda each: -each.saves)),
+        )
+
+
+def _cause(error: AnalysisFailed) -> str:
+    """Less the file's name, which may be that of a Blob."""
+    return str(error).partition(": ")[2]
 
 
 def _before(request: ReportRequest, old: Subject | None) -> tuple[Report, Sequence[Row]] | None:
@@ -176,7 +190,8 @@ def _rows(
         count, change = len(every), sum(row.size_delta or 0 for row in every)
         shown = every[: limit or None]
         if request.against:
-            shown = heapq.nlargest(limit or count, every, key=lambda row: abs(row.size_delta or 0))
+            listed = [row for row in every if row.size_delta] if limit else every
+            shown = heapq.nlargest(limit or count, listed, key=lambda row: abs(row.size_delta or 0))
     if len(shown) == count:
         return tuple(shown)
     others = ReportRow(

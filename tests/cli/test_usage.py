@@ -55,7 +55,7 @@ def test_wrong_usage_exits_125_with_a_hint_in_text_and_in_json(bench, words, sai
 def test_no_command_lists_the_commands(bench):
     done = bench.project().cachesvc()
     assert done.returncode == 125
-    assert "build, show, log" in done.stderr
+    assert all(name in done.stderr for name in ("build", "report", "doctor"))
 
 
 def test_words_after_the_dashes_belong_to_the_build():

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from cachesvc.cli.page import Bar, Line, Page, Span, Table
+from cachesvc.cli.page import Bar, Block, Line, Page, Span, Table
 from cachesvc.cli.views import findings
 from cachesvc.cli.views.cells import change, percent_change
 from cachesvc.result import ArtifactReport, ReportRow
@@ -16,8 +16,9 @@ def page(reports: Sequence[ArtifactReport]) -> Page:
         yield ["This build has no artifacts. `cachesvc show` gives its result."]
     was_long = False
     for index, report in enumerate(reports):
-        tables = [make(report) for make in (_rows, _dependencies, _modules, _advice)]
-        body = [*_facts(report), *(block for each in tables if each.rows for block in ([], each))]
+        body: list[Block] = [*_facts(report)]
+        for table in (make(report) for make in (_rows, _dependencies, _modules, _advice)):
+            body += ([], table) if table.rows else ()
         if index and (body or was_long):
             yield []
         yield _title(report)

@@ -1,0 +1,100 @@
+"""Drives headless Chromium over its debugging pipe, with real key presses and clicks."""
+
+import base64
+import contextlib
+import json
+import os
+import select
+import subprocess
+
+_FLAGS = (
+    *("--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"),
+    *("--disable-background-networking", "--disable-component-update", "--remote-debugging-pipe"),
+)
+_PATIENCE = 120
+
+
+class Browser:
+    def __init__(self, process):
+        self._process = process
+        self._unread = b""
+        self._number = 0
+        self._session = {}
+        self.events = []
+        target = self._ask("Target.createTarget", url="about:blank")
+        self._session = self._ask("Target.attachToTarget", flatten=True, **target)
+        for domain in ("Page", "Runtime", "Log", "Network"):
+            self._ask(f"{domain}.enable")
+        self._ask("Emulation.setFocusEmulationEnabled", enabled=True)
+
+    def open(self, path, scheme="light", width=1280, height=800):
+        size = {"width": width, "height": height, "deviceScaleFactor": 1, "mobile": False}
+        self._ask("Emulation.setDeviceMetricsOverride", **size)
+        feature = {"name": "prefers-color-scheme", "value": scheme}
+        self._ask("Emulation.setEmulatedMedia", features=[feature])
+        self.events.clear()
+        self._ask("Page.navigate", url=path.as_uri())
+        while not self.heard("Page.loadEventFired"):
+            self.events.append(self._read())
+
+    def heard(self, *methods):
+        return [event["params"] for event in self.events if event.get("method") in methods]
+
+    def faults(self):
+        return self.heard("Runtime.exceptionThrown", "Log.entryAdded")
+
+    def value(self, expression):
+        answer = self._ask("Runtime.evaluate", expression=expression, returnByValue=True)
+        assert "exceptionDetails" not in answer, answer
+        return answer["result"].get("value")
+
+    def each(self, selector, expression="e.textContent"):
+        return self.value(f"[...document.querySelectorAll({selector!r})].map(e => {expression})")
+
+    def press(self, *keys):
+        for key in keys:
+            text = {"Enter": "\r"}.get(key, key if len(key) == 1 else "")
+            code = {"Enter": 13, "Tab": 9}.get(key, 0)
+            for kind in ("keyDown", "keyUp"):
+                fields = {"type": kind, "key": key, "text": text, "windowsVirtualKeyCode": code}
+                self._ask("Input.dispatchKeyEvent", **fields)
+
+    def click(self, selector):
+        box = self.each(selector, "e.getBoundingClientRect().toJSON()")[0]
+        place = {"x": box["x"] + 8, "y": box["y"] + 8, "button": "left", "clickCount": 1}
+        for kind in ("mousePressed", "mouseReleased"):
+            self._ask("Input.dispatchMouseEvent", type=kind, **place)
+
+    def picture(self):
+        return base64.b64decode(self._ask("Page.captureScreenshot")["data"])
+
+    def _ask(self, method, **params):
+        self._number += 1
+        message = {"id": self._number, "method": method, "params": params, **self._session}
+        self._process.stdin.write(json.dumps(message).encode() + b"\0")
+        while (answer := self._read()).get("id") != self._number:
+            self.events.append(answer)
+        assert "result" in answer, answer
+        return answer["result"]
+
+    def _read(self):
+        while b"\0" not in self._unread:
+            assert select.select([self._process.stdout], [], [], _PATIENCE)[0], "no answer"
+            piece = self._process.stdout.read(1 << 20)
+            assert piece, "Chromium ended"
+            self._unread += piece
+        message, _, self._unread = self._unread.partition(b"\0")
+        return json.loads(message)
+
+
+@contextlib.contextmanager
+def chromium(profile):
+    flags = [*_FLAGS, f"--user-data-dir={profile}", *["--no-sandbox"] * (os.geteuid() == 0)]
+    # Chromium reads descriptor 3 and writes 4, and ends when they close.
+    command = ["sh", "-c", 'exec chromium "$@" 3<&0 4>&1 </dev/null >/dev/null 2>&1', "sh", *flags]
+    process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0)
+    with process:
+        try:
+            yield Browser(process)
+        finally:
+            process.terminate()
