@@ -4,6 +4,7 @@ from cachesvc.cli.escaping import log_lines, one_line
 from cachesvc.cli.page import Bar, Block, Log, Page, Span, Table, span
 
 STYLES = {"bold": "1", "dim": "2", "red": "31", "green": "32", "yellow": "33", "cyan": "36"}
+_WIDEST_COLUMN = 100  # a longer cell sticks out, or one C++ symbol would widen every line
 
 
 def render(page: Page, colour: bool = False) -> str:
@@ -22,7 +23,10 @@ def _table(table: Table, colour: bool) -> str:
     kept = [index for index, kind in enumerate(table.layout) if kind != "b"]
     rows = [table.headings, *table.rows] if table.headings else table.rows
     grid = [[_escaped(row[index]) for index in kept] for row in rows]
-    widths = [max(len(cell.text) for cell in column) for column in zip(*grid, strict=True)]
+    widths = [
+        min(max(len(cell.text) for cell in column), _WIDEST_COLUMN)
+        for column in zip(*grid, strict=True)
+    ]
     lines = []
     for row in grid:
         cells = []
