@@ -8,7 +8,16 @@ from cachesvc.errors import CachesvcError
 from cachesvc.sandbox.spec import KINDS, Limits
 from cachesvc.units import parse_duration, parse_size
 
-KEYS = ("max_size", "sandbox", "trace", "mounts", "allowed_commands", "extra_commands", "limits")
+KEYS = (
+    "max_size",
+    "sandbox",
+    "trace",
+    "mounts",
+    "allowed_commands",
+    "extra_commands",
+    "fetch_runs_code",
+    "limits",
+)
 _LIMIT_KEYS = ("timeout", "memory", "cpus", "processes", "log")
 _MISPLACED = dict.fromkeys(KEYS, "Move it above the first [table] of the file.") | dict.fromkeys(
     _LIMIT_KEYS, "Put it under [limits]."
@@ -25,6 +34,7 @@ class Settings(NamedTuple):
     mounts: tuple[str, ...]
     allowed_commands: tuple[str, ...] | None  # None: the usual build tools
     extra_commands: tuple[str, ...]
+    fetch_runs_code: tuple[str, ...]  # package managers that may run project code with a network
     limits: Limits  # `seconds` is the most that a project may ask for
 
 
@@ -60,6 +70,7 @@ def _settings(table: tomlfile.Table, store: str, config: str, home: str) -> Sett
             table.texts("allowed_commands") if "allowed_commands" in table.values else None
         ),
         extra_commands=table.texts("extra_commands"),
+        fetch_runs_code=tuple(name.lower() for name in table.texts("fetch_runs_code")),
         limits=_limits(table.table("limits").only(_LIMIT_KEYS, _MISPLACED)),
     )
 

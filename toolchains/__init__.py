@@ -6,12 +6,15 @@ from toolchains.identity import identify, library_folders
 from toolchains.location import locate
 from toolchains.records import (
     Diagnostic,
+    Fetch,
     Identity,
     Recipe,
+    Sources,
     Steps,
     Tool,
     Toolchain,
     ToolchainError,
+    Use,
 )
 from toolchains.registry import (
     BUILD_COMMANDS,
@@ -19,6 +22,7 @@ from toolchains.registry import (
     PRESETS,
     apply_preset,
     detect,
+    flag_variables,
     is_bookkeeping,
     is_build_command,
     is_fragment,
@@ -28,6 +32,7 @@ from toolchains.registry import (
     parse_log,
     role_of,
 )
+from toolchains.uses import uses
 
 __all__ = [
     "BUILD_COMMANDS",
@@ -35,14 +40,18 @@ __all__ = [
     "PRESETS",
     "SHRINKING_FLAGS",
     "Diagnostic",
+    "Fetch",
     "Identity",
     "Recipe",
+    "Sources",
     "Steps",
     "Tool",
     "Toolchain",
     "ToolchainError",
+    "Use",
     "apply_preset",
     "detect",
+    "flag_variables",
     "globs_in",
     "identify",
     "is_bookkeeping",
@@ -57,4 +66,5 @@ __all__ = [
     "parse_log",
     "role_of",
     "rules_among",
+    "uses",
 ]

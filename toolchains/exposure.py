@@ -2,6 +2,7 @@
 
 import os
 
+from toolchains.records import Exposed
 from toolchains.search import Search, head, is_program, is_system, is_within
 
 # The parts of an install prefix. The prefix itself is never shown: anything may lie in it.
@@ -50,6 +51,12 @@ class Exposure:
         if is_system(real) and not real.startswith("/usr/local/"):
             return []
         return self._add_interpreter(real)
+
+    def include(self, exposed: Exposed) -> None:
+        for path in exposed.mounts:
+            if not is_system(path):
+                self._show(path)
+        self.environment |= exposed.environment
 
     def _add_interpreter(self, script: str) -> list[str]:
         line = head(script, 256).partition("\n")[0]

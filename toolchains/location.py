@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from toolchains.exposure import Exposure
 from toolchains.records import Need, Steps, Tool, Toolchain, ToolchainError
-from toolchains.registry import ECOSYSTEMS, install_hint, preset_named
+from toolchains.registry import ECOSYSTEMS, behind_shim, install_hint, preset_named
 from toolchains.search import SYSTEM_PATH, Search, first_in, is_program, is_system
 
 
@@ -27,14 +27,18 @@ def locate(
     root: str,
     home: str,
     trusted: Collection[str],
+    wanted: Collection[Need] = (),
 ) -> Toolchain:
     """`trusted` names the variables that the user set. Any other path may be a checkout's."""
-    search = Search(search_path, root)
+    search = Search(search_path, root, behind_shim)
     added, files = _preset_additions(steps, preset, search)
     needs = [Need(step[0]) for step in steps if step]
     required = {need.program for need in needs}
-    for each in ECOSYSTEMS:
-        needs += each.needs(steps, {**environment, **added})
+    needs += wanted
+    apart = [each for each in ECOSYSTEMS if not each.links_c]
+    if not all(any(e.is_command(os.path.basename(step[0])) for e in apart) for step in steps):
+        for each in ECOSYSTEMS:
+            needs += each.needs(steps, {**environment, **added})
 
     named: dict[str, _Found] = {}
     spelled: dict[str, Tool] = {}
@@ -57,6 +61,10 @@ def locate(
                 chosen.append(found)
                 exposure.add(found.path)
     tools = [*(Tool(found.name, found.path) for found in chosen), *spelled.values()]
+    for tool in tools:
+        for each in ECOSYSTEMS:
+            if each.use and each.is_command(tool.name):
+                exposure.include(each.expose(tool, search.real(tool.path)))
     return Toolchain(
         tuple(dict.fromkeys(tools)),
         _folders(chosen, search),

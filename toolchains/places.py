@@ -19,6 +19,7 @@ class Places:
         self._workspace = origin.workspace
         self._directory = origin.directory
         self._exists = functools.cache(origin.exists)
+        self._lines = functools.lru_cache(8)(lambda path: origin.read(path).split("\n"))
         self._open: dict[str, int] = {}  # how often each was entered, the latest last
         self._prefix = re.compile(
             rf"(?:(?<![\w./-])|(?<=-[IL])){re.escape(origin.workspace)}(/|(?![\w.-]))"
@@ -33,6 +34,17 @@ class Places:
             self._open[inside] -= 1
             if not self._open[inside]:
                 del self._open[inside]
+
+    def heed_quote(self, path: str, number: int, quote: str) -> None:
+        """Where several open folders hold a file of this name, the line quoted says which."""
+        folders = itertools.islice(reversed(self._open), _MAX_OPEN_FOLDERS)
+        files = {folder: self._inside(folder, path) for folder in folders}
+        holding = {folder: file for folder, file in files.items() if file and self._exists(file)}
+        for folder, file in holding.items() if len(set(holding.values())) > 1 else ():
+            line = "".join("".join(self._lines(file)[number - 1 : number]).split())
+            if line and "".join(quote.split()).endswith(line):
+                self._open[folder] = self._open.pop(folder)
+                return
 
     def known(self, path: str) -> str | None:
         """The file of the project that a path means, if there is one."""

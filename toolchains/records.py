@@ -7,6 +7,8 @@ Steps = tuple[tuple[str, ...], ...]
 # compiler: turns files into files, as linkers and archivers also do. make, driver: runs the
 # recipes that are out of date. configure: probes. chore: changes files without reading them.
 Role = Literal["compiler", "make", "driver", "configure", "shell", "chore", "mover"]
+DEPENDENCIES = "/cachesvc/dependencies"  # a container shows what was fetched in or below it
+TOOL_CACHE = "/home/build/.tool-cache"  # a warm workspace keeps what a tool puts here
 Severity = Literal["error", "warning"]
 
 
@@ -84,29 +86,107 @@ class Origin(NamedTuple):
     workspace: str
     directory: str
     exists: Callable[[str], bool]
+    read: Callable[[str], str] = lambda _: ""
 
 
 # Runs a program with arguments, and gives what it printed ("" if it failed).
 Ask = Callable[..., str]
 
 
+class Sources(NamedTuple):
+    """The files that the build will see, by their paths from the project's root."""
+
+    names: Callable[[str], Collection[str]]  # in a folder
+    read: Callable[[str], bytes]  # nothing, for what is not a file
+    shallow: Callable[[Collection[str], int], list[str]]  # those of these names, to a depth
+    named: Callable[[str, str], list[str]]  # those of a name, anywhere below a folder
+    files: Callable[[str], list[str]]  # all that are below a folder
+
+
+class Task(NamedTuple):
+    """A build that uses an ecosystem's tools."""
+
+    steps: Steps
+    folders: tuple[str, ...]  # where it runs them
+    is_direct: bool  # a step is one of those tools; else a script is thought to call them
+    environment: Mapping[str, str]
+    sources: Sources
+
+
+class Fetch(NamedTuple):
+    """How to get dependencies, in a workspace that holds only `files` and `made_up`.
+
+    It is described on every hit, so whatever takes work belongs in one of its functions.
+    """
+
+    name: str  # of the package manager
+    directory: str  # where its steps run
+    files: tuple[str, ...]  # manifests and lockfiles
+    steps: Steps  # these have the network and the user's settings, so they run no project code
+    # Given the workspace's folder on the host: for each place in a build's container, the
+    # relative path that is shown there, read-only.
+    shown: Callable[[str], Mapping[str, str]]
+    tools: tuple[str, ...] = ()  # those whose identity the result depends on
+    keyed: tuple[str, ...] = ()  # those of `files` that it depends on, if not all
+    salt: str = ""  # whatever else it depends on
+    made_up: Callable[[Sources], Mapping[str, bytes]] = lambda _: {}
+    install: Steps = ()  # these run afterwards, with neither network nor settings
+    environment: Mapping[str, str] = {}
+    variables: tuple[str, ...] = ()  # how the names of the user's own variables start
+    user_files: Callable[[str], Mapping[str, bytes]] = lambda _: {}  # from a home, to the new one
+    writable: tuple[str, ...] = ()  # in each shown folder, where a build gets an empty folder
+    leftovers: tuple[str, ...] = ()  # removed at the end
+    cure: str = ""  # for a failure of `steps`
+    runs_project_code: bool = False  # `steps` do after all, so the user must allow them
+
+
+class Use(NamedTuple):
+    """What an ecosystem adds to a build."""
+
+    needs: tuple[Need, ...] = ()
+    environment: Mapping[str, str] = {}
+    fetches: tuple[Fetch, ...] = ()
+    steps: Steps = ()  # to run instead, such as without an `npm ci` that the fetch has done
+    is_optional: bool = False
+    doubt: str = ""  # why an optional one cannot work, to be said if the build fails
+
+
+class Exposed(NamedTuple):
+    """What a tool needs of the host, besides the usual folders of its prefix."""
+
+    mounts: tuple[str, ...] = ()
+    environment: Mapping[str, str] = {}
+
+
 class Ecosystem(NamedTuple):
     """All that is particular to one family of languages and build tools."""
 
+    name: str
     commands: frozenset[str]
     flag_variables: frozenset[str]
-    presets: Mapping[str, Preset]
     packages: Mapping[str, str]  # the Debian package of each program
     is_command: Callable[[str], bool]
-    recipes: Callable[[Collection[str], Callable[[str], bool]], list[Recipe]]
-    is_fragment: Callable[[str, Recipe], bool]
-    parallel_environment: Callable[[int, Mapping[str, str]], dict[str, str]]
-    needs: Callable[[Steps, Mapping[str, str]], list[Need]]
-    preset_environment: Callable[[Steps, Preset], dict[str, str]]
-    preset_steps: Callable[[Steps, Preset], Steps]
+    # From a folder's names, whether PATH has a tool, and a reader for that folder's files.
+    recipes: Callable[
+        [Collection[str], Callable[[str], bool], Callable[[str], bytes]], list[Recipe]
+    ]
     identify: Callable[[Tool, Ask], Identity | None]
     intermediates: Callable[[Collection[str], Callable[[str], bool]], set[str]]
     diagnostics: Callable[[str, Origin], list[Diagnostic]]
-    role_of: Callable[[tuple[str, ...]], Role | None]
-    is_bookkeeping: Callable[[str], bool]
-    missing_step: Callable[[Steps, Collection[str], str], Steps | None]
+    manifests: tuple[str, ...] = ()
+    mention: bytes = b""  # a pattern for a script that calls its tools
+    use: Callable[[Task], Use] | None = None
+    links_c: bool = True  # its tools may call a C compiler or a linker
+    # From a program's path and the project's root: what a version manager's stand-in would run
+    # (None if nothing), or else that same path.
+    behind_shim: Callable[[str, str], str | None] = lambda path, _: path
+    expose: Callable[[Tool, str], Exposed] = lambda _tool, _real_path: Exposed()
+    presets: Mapping[str, Preset] = {}
+    is_fragment: Callable[[str, Recipe], bool] = lambda _folder, _recipe: False
+    parallel_environment: Callable[[int, Mapping[str, str]], dict[str, str]] = lambda _n, _e: {}
+    needs: Callable[[Steps, Mapping[str, str]], list[Need]] = lambda _steps, _environment: []
+    preset_environment: Callable[[Steps, Preset], dict[str, str]] = lambda _steps, _preset: {}
+    preset_steps: Callable[[Steps, Preset], Steps] = lambda steps, _preset: steps
+    role_of: Callable[[tuple[str, ...]], Role | None] = lambda _argv: None
+    is_bookkeeping: Callable[[str], bool] = lambda _path: False
+    missing_step: Callable[[Steps, Collection[str], str], Steps | None] = lambda _s, _n, _l: None

@@ -22,12 +22,28 @@ FLAG_VARIABLES = frozenset(name for each in ECOSYSTEMS for name in each.flag_var
 PRESETS = tuple(name for each in ECOSYSTEMS for name in each.presets)
 
 
-def detect(names: Collection[str], finds: Callable[[str], bool]) -> Recipe | None:
+def detect(
+    names: Collection[str],
+    finds: Callable[[str], bool],
+    read: Callable[[str], bytes] = lambda _: b"",
+) -> Recipe | None:
     """How to build the folder that holds these files. `finds` says whether PATH has a tool."""
-    recipes = [recipe for each in ECOSYSTEMS for recipe in each.recipes(names, finds)]
+    recipes = [recipe for each in ECOSYSTEMS for recipe in each.recipes(names, finds, read)]
     if not recipes:
         return None
     return recipes[0]._replace(others=tuple(recipe.system for recipe in recipes[1:]))
+
+
+def flag_variables(used: Collection[str]) -> frozenset[str]:
+    """Those of C, and of the ecosystems of these names."""
+    chosen = (each for each in ECOSYSTEMS if each.use is None or each.name in used)
+    return frozenset(name for each in chosen for name in each.flag_variables)
+
+
+def behind_shim(path: str, root: str) -> str | None:
+    name = path.rpartition("/")[2]
+    owner = next((each for each in ECOSYSTEMS if each.is_command(name)), None)
+    return owner.behind_shim(path, root) if owner else path
 
 
 def is_fragment(folder: str, recipe: Recipe) -> bool:
@@ -83,10 +99,15 @@ def outputs_among(made: Collection[str], sources: Callable[[str], bool]) -> list
 
 
 def parse_log(
-    text: str, *, workspace: str, directory: str, exists: Callable[[str], bool]
+    text: str,
+    *,
+    workspace: str,
+    directory: str,
+    exists: Callable[[str], bool],
+    read: Callable[[str], str] = lambda _: "",
 ) -> list[Diagnostic]:
     """The errors and warnings of a log, in order and without duplicates."""
-    origin = Origin(workspace.rstrip("/"), directory, exists)
+    origin = Origin(workspace.rstrip("/"), directory, exists, read)
     return list(dict.fromkeys(d for each in ECOSYSTEMS for d in each.diagnostics(text, origin)))
 
 

@@ -1,7 +1,7 @@
 """Finds programs as the caller's PATH does, leaving out what a checkout could have planted."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 SYSTEM_PATH = ("/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin", "/bin")
 # Programs that run a compiler for the build, and can stand in for it under its name.
@@ -42,7 +42,10 @@ def head(path: str, size: int = 4096) -> str:
 class Search:
     """One look at the caller's PATH. It remembers folders, so it must not outlive a request."""
 
-    def __init__(self, search_path: str, root: str) -> None:
+    def __init__(
+        self, search_path: str, root: str, behind_shim: Callable[[str, str], str | None]
+    ) -> None:
+        self._behind_other_shim = behind_shim
         self._real_folders = {"/": "/"}
         self._chains: dict[str, tuple[str, ...]] = {}
         self.root = self.real_folder(root)
@@ -94,6 +97,8 @@ class Search:
                 continue
             if folder.endswith("/shims") and os.path.isdir(f"{folder[:-6]}/versions"):
                 path = self._behind_shim(folder[:-6], name)
+            elif path:
+                path = self._behind_other_shim(path, self.root)
             if path and self.is_outside_root(path) and not self._masquerades(path, name):
                 return rank, path
         return None

@@ -32,7 +32,7 @@ class Choice(NamedTuple):
     notes: tuple[str, ...] = ()
 
 
-def choose(project: Project, tree: Folder, request: Request) -> Choice:
+def choose(project: Project, tree: Folder, request: Request, sources: toolchains.Sources) -> Choice:
     here = request.directory[len(project.root) + 1 :]
     target = _target(project, request)
     if request.steps:
@@ -46,7 +46,7 @@ def choose(project: Project, tree: Folder, request: Request) -> Choice:
         return Choice(target, request.steps, here)
     if target.steps:
         return Choice(target, target.steps, "")
-    return _detect(project, tree, "" if target.name else here, target)
+    return _detect(project, tree, "" if target.name else here, target, sources)
 
 
 def _target(project: Project, request: Request) -> Target:
@@ -73,10 +73,12 @@ def _target(project: Project, request: Request) -> Target:
     )
 
 
-def _detect(project: Project, tree: Folder, here: str, target: Target) -> Choice:
+def _detect(
+    project: Project, tree: Folder, here: str, target: Target, sources: toolchains.Sources
+) -> Choice:
     directory, fragment = here, None
     while True:
-        if recipe := _recipe(tree.folder(directory)):
+        if recipe := _recipe(tree.folder(directory), directory, sources):
             choice = Choice(target, recipe.steps, directory, True, _notes(recipe))
             if not directory or not toolchains.is_fragment(f"{project.root}/{directory}", recipe):
                 return choice
@@ -86,7 +88,7 @@ def _detect(project: Project, tree: Folder, here: str, target: Target) -> Choice
         directory = os.path.dirname(directory)
     if fragment:
         return fragment
-    if below := tuple(_projects_below(tree.folder(here), here, _SEARCH_DEPTH)):
+    if below := tuple(_projects_below(tree.folder(here), here, _SEARCH_DEPTH, sources)):
         raise NeedInput(
             "This folder has no build of its own. Choose a project below it.",
             below[:_MOST_CANDIDATES],
@@ -95,7 +97,9 @@ def _detect(project: Project, tree: Folder, here: str, target: Target) -> Choice
 
 
 def _no_build(folder: str) -> CachesvcError:
-    message = f"Found no Makefile, CMakeLists.txt, meson.build or configure in {folder}."
+    message = (
+        f"Found no Makefile, CMakeLists.txt, Cargo.toml, package.json or the like in {folder}."
+    )
     hint = "Give the command that builds it, or a target in cachesvc.toml."
     with os.scandir(folder) as listed:
         unseen = [
@@ -107,10 +111,13 @@ def _no_build(folder: str) -> CachesvcError:
     return CachesvcError("no_build_found", message, field="command", hint=hint)
 
 
-def _recipe(folder: Folder | None) -> toolchains.Recipe | None:
+def _recipe(
+    folder: Folder | None, path: str, sources: toolchains.Sources
+) -> toolchains.Recipe | None:
     if folder is None:
         return None
-    return toolchains.detect(folder.nodes.keys() - folder.folders.keys(), _is_on_path)
+    files = folder.nodes.keys() - folder.folders.keys()
+    return toolchains.detect(files, _is_on_path, lambda name: sources.read(join(path, name)))
 
 
 def _notes(recipe: toolchains.Recipe) -> tuple[str, ...]:
@@ -122,13 +129,15 @@ def _notes(recipe: toolchains.Recipe) -> tuple[str, ...]:
     )
 
 
-def _projects_below(folder: Folder | None, path: str, depth: int) -> Iterator[Candidate]:
+def _projects_below(
+    folder: Folder | None, path: str, depth: int, sources: toolchains.Sources
+) -> Iterator[Candidate]:
     for name, inner in sorted(folder.folders.items()) if folder and depth else ():
-        recipe = _recipe(inner)
+        recipe = _recipe(inner, join(path, name), sources)
         if recipe or CONFIG_NAME in inner.nodes:
             yield Candidate(None, join(path, name), command.show(recipe.steps) if recipe else None)
         else:
-            yield from _projects_below(inner, join(path, name), depth - 1)
+            yield from _projects_below(inner, join(path, name), depth - 1, sources)
 
 
 def _is_on_path(tool: str) -> bool:

@@ -15,7 +15,7 @@ from cachesvc.source.tree import Folder
 from cachesvc.store.entries import Key, Product
 from cachesvc.store.stamps import Stamps
 from cachesvc.store.store import Store
-from toolchains import Diagnostic
+from toolchains import Diagnostic, Fetch
 
 if TYPE_CHECKING:
     from cachesvc.source.watch import Watcher
@@ -46,6 +46,7 @@ class Call(NamedTuple):
     clock: float  # the same moment, by time.monotonic
     # For a build beside the user's own work, such as of a git ref: the checkout that it is about.
     origin: Project | None = None
+    unfetched: Mapping[str, str] = {}  # by ecosystem, why a script must do without its packages
 
     def elapsed_ms(self) -> int:
         return round((time.monotonic() - self.clock) * 1000)
@@ -63,6 +64,15 @@ class Action(NamedTuple):
     tools: dict[str, tuple[str, str]]  # by name: the version, and a Digest of its files
     sandbox: str
     platform: str
+    dependencies: dict[str, str]  # by package manager and folder, the key of what is fetched
+
+
+class Wanted(NamedTuple):
+    """Dependencies that a build will be shown."""
+
+    key: str
+    fetch: Fetch
+    optional_for: str | None  # the ecosystem, if the build may be tried without them
 
 
 class Plan(NamedTuple):
@@ -79,6 +89,10 @@ class Plan(NamedTuple):
     budgets: tuple[Budget, ...]
     # By ref, the sizes that growth is measured from; None for a ref that does not build.
     bases: Mapping[str, Mapping[str, int] | None] = {}
+    wanted: tuple[Wanted, ...] = ()
+    fetched: tuple[Mount, ...] = ()  # once they are there
+    tool_environment: Mapping[str, str] = {}  # the part that no project has a say in
+    doubts: tuple[str, ...] = ()  # notes for a failure
 
     @property
     def mounts(self) -> tuple[Mount, ...]:
@@ -103,3 +117,10 @@ class Cancelled(Exception):
 
 class SourceChanged(Exception):
     """A file no longer holds what was hashed. The request starts over."""
+
+
+class Unfetched(Exception):
+    """Dependencies that the build may not need could not be had. The request starts over."""
+
+    def __init__(self, ecosystem: str, note: str) -> None:
+        self.why = {ecosystem: note}

@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from cachesvc.errors import CachesvcError
 from cachesvc.pipeline import analyze, budgets, leftovers, record, repeats, resolve, unseen, wording
-from cachesvc.pipeline.context import Call, Cancelled, Context, Plan, SourceChanged
+from cachesvc.pipeline.context import Call, Cancelled, Context, Plan, SourceChanged, Unfetched
 from cachesvc.pipeline.lookup import Miss, look_up
 from cachesvc.pipeline.restore import restore
 from cachesvc.pipeline.scan import confirm, scan
@@ -41,6 +41,9 @@ def with_steady_sources(
             return work(context, call, _plan(context, call))
         except SourceChanged as error:
             restless = str(error)
+        except Unfetched as error:
+            without = call._replace(unfetched={**call.unfetched, **error.why})
+            return with_steady_sources(context, without, work)
     raise CachesvcError(
         "sources_changing",
         f"{restless} keeps changing, so no build can be given the bytes that were hashed.",
@@ -60,7 +63,9 @@ def _plan(context: Context, call: Call) -> Plan:
     project = resolve.find_project(context, call.request.directory, call.origin)
     mounts = resolve.mounts_of(context, call.request, project.root)
     tree = scan(context, project, mounts, remember=not call.origin)
-    return resolve.make_plan(context, call.request, project, tree, mounts, call.origin)
+    return resolve.make_plan(
+        context, call.request, project, tree, mounts, call.origin, call.unfetched
+    )
 
 
 def _predict(context: Context, call: Call, plan: Plan) -> Result:

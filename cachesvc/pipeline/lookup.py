@@ -141,6 +141,8 @@ def _other_action(context: Context, plan: Plan) -> Miss:
         return Miss("environment_changed", named)
     if tools := _differing(old["tools"], {name: list(tool) for name, tool in new.tools.items()}):
         return Miss("toolchain_changed", tools)
+    if packages := _differing(old["dependencies"], new.dependencies):
+        return Miss("dependencies_changed", packages)
     others = {
         "mounts": list(new.mounts) != old["mounts"],
         "outputs": list(new.outputs) != old["outputs"],

@@ -9,6 +9,7 @@ from cachesvc.pipeline import logs, observe, pool, repeats, unseen
 from cachesvc.pipeline.attempt import Attempt, attempt
 from cachesvc.pipeline.collect import collect
 from cachesvc.pipeline.context import Built, Call, Context, Plan
+from cachesvc.pipeline.fetch import dependencies
 from cachesvc.pipeline.leftovers import prebuilt_in
 from cachesvc.pipeline.run import Ran
 from cachesvc.pipeline.seen import disturbed, missing_beyond
@@ -24,9 +25,12 @@ def build(
     context: Context, call: Call, plan: Plan, log_path: str, writers: Lock, *, publish: bool = True
 ) -> Built:
     """Takes `writers` once there is something to store, and leaves it to the caller to release."""
-    started = time.monotonic()
     context.analyzer.start()
-    with pool.claim(context, call, plan) as site:
+    with (
+        dependencies(context, call, plan) as fetched,
+        pool.claim(context, call, plan._replace(fetched=fetched)) as site,
+    ):
+        started = time.monotonic()
         done = attempt(site, log_path)
         built = Built(
             outcome=done.ran.outcome,
@@ -101,7 +105,7 @@ def _failed(context: Context, call: Call, plan: Plan, built: Built, done: Attemp
     trace, seen = built.outcome.trace, done.seen
     if built.outcome.ending != "exited":
         return built
-    notes = []
+    notes = [*plan.doubts]
     if earlier := repeats.earlier(context, plan):
         notes.append(repeats.note(earlier))
     if not done.disturbed:

@@ -9,7 +9,8 @@ from cachesvc import project as projects
 from cachesvc.errors import CachesvcError
 from cachesvc.pipeline import gate, tools
 from cachesvc.pipeline.choose import choose
-from cachesvc.pipeline.context import Action, Context, Plan
+from cachesvc.pipeline.context import Action, Context, Plan, Wanted
+from cachesvc.pipeline.ecosystems import fetch_key, sources_of, translated
 from cachesvc.project import Project
 from cachesvc.request import Request
 from cachesvc.sandbox.spec import HOME, KINDS, SYSTEM_PATH, WORKSPACE
@@ -75,8 +76,11 @@ def make_plan(
     tree: Folder,
     mounts: tuple[str, ...],
     origin: Project | None = None,
+    unfetched: Mapping[str, str] = {},
 ) -> Plan:
-    choice = choose(project, tree, request)
+    sources = sources_of(project.root, tree)
+    with translated():
+        choice = choose(project, tree, request, sources)
     target, checkout = choice.target, (origin or project).root
     steps = tuple(tuple(_portable(word, checkout) for word in step) for step in choice.steps)
     gate.check_commands(context, steps, choice.directory)
@@ -84,9 +88,13 @@ def make_plan(
     inherited = {name: os.environ[name] for name in toolchains.FLAG_VARIABLES & os.environ.keys()}
     named = _checked(dict(target.environment) | dict(request.environment))
     by_user = request.environment.keys() if context.boundary is None else set()
-    variables = {name: _portable(value, checkout) for name, value in (inherited | named).items()}
     preset = request.toolchain or target.toolchain
-    try:
+    with translated():
+        uses = toolchains.uses(steps, choice.directory, inherited | named, sources, unfetched)
+        relevant = toolchains.flag_variables(uses)
+        given = {name: text for name, text in inherited.items() if name in relevant} | named
+        variables = {name: _portable(value, checkout) for name, value in given.items()}
+        steps = next((use.steps for use in uses.values() if use.steps), steps)
         steps = toolchains.apply_preset(steps, preset)
         toolchain = toolchains.locate(
             steps,
@@ -96,9 +104,20 @@ def make_plan(
             root=checkout,
             home=context.settings.home,
             trusted=(inherited.keys() - named.keys()) | by_user,
+            wanted=[need for use in uses.values() for need in use.needs],
         )
-    except toolchains.ToolchainError as error:
-        raise CachesvcError(error.code, str(error), hint=error.hint, fixable=False) from error
+    identities = {tool.name: tools.identity(context.stamps, tool) for tool in toolchain.tools}
+    sandbox = _sandbox(request.sandbox or context.settings.sandbox)
+    wanted = tuple(
+        Wanted(
+            fetch_key(fetch, tree, identities, sandbox), fetch, name if use.is_optional else None
+        )
+        for name, use in uses.items()
+        for fetch in use.fetches
+        if not use.is_optional or identities.keys() >= {*fetch.tools}
+    )
+    for use in uses.values():
+        variables |= use.environment
 
     path = {"PATH": ":".join((*toolchain.folders, *SYSTEM_PATH))}
     if request.extra_flags:
@@ -110,9 +129,10 @@ def make_plan(
         environment=_BASE_ENVIRONMENT | path | variables | toolchain.environment,
         outputs=_outputs(request.outputs, choice.directory) or _outputs(target.outputs, ""),
         mounts=tuple(sorted({*mounts, *toolchain.mounts})),
-        tools={tool.name: tools.identity(context.stamps, tool) for tool in toolchain.tools},
-        sandbox=_sandbox(request.sandbox or context.settings.sandbox),
+        tools=identities,
+        sandbox=sandbox,
         platform=os.uname().machine,
+        dependencies={_title(each.fetch): each.key for each in wanted},
     )
     digest = digest_of(encode([KEY_VERSION, action._asdict()]))
     limits = context.settings.limits
@@ -125,9 +145,16 @@ def make_plan(
         key=Key(digest_of(encode([digest, tree.digest]))),
         target=target.name,
         limits=limits._replace(seconds=seconds),
-        notes=choice.notes,
+        notes=(*choice.notes, *unfetched.values()),
         budgets=target.budgets,
+        wanted=wanted,
+        tool_environment=_BASE_ENVIRONMENT | path | toolchain.environment,
+        doubts=tuple(use.doubt for use in uses.values() if use.doubt),
     )
+
+
+def _title(fetch: toolchains.Fetch) -> str:
+    return f"{fetch.name} in {fetch.directory}" if fetch.directory else fetch.name
 
 
 def _portable(text: str, root: str) -> str:

@@ -4,16 +4,18 @@ import os
 import shlex
 import shutil
 import time
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import toolchains
 from cachesvc.pipeline.compiler_cache import CompilerCache, installed
 from cachesvc.pipeline.context import Call, Context, Plan
+from cachesvc.pipeline.jobs import carry_out, job_for
 from cachesvc.pipeline.logs import read_clean
 from cachesvc.pipeline.resolve import EXTRA_FLAGS
-from cachesvc.sandbox import runner
 from cachesvc.sandbox.layout import make_folder
-from cachesvc.sandbox.spec import WORKSPACE, Job, Mount, Outcome
+from cachesvc.sandbox.spec import WORKSPACE, Mount, Outcome
+from cachesvc.sandbox.view import build_owner
 from cachesvc.store import disk
 from cachesvc.store.workspaces import Workspace
 
@@ -41,39 +43,41 @@ def run(
     log_path: str,
 ) -> Ran:
     action = plan.action
-    steps, environment, seen_at = action.steps[first_step:], action.environment, WORKSPACE
+    job = job_for(context, action, plan.limits, workspace, log_path)
+    environment = action.environment
     if action.detected:
         environment = environment | toolchains.parallel_environment(plan.limits.cpus, environment)
-    if action.sandbox == "none":
-        seen_at = workspace.sources
-        steps = tuple(tuple(word.replace(WORKSPACE, seen_at) for word in step) for step in steps)
-        environment = {name: text.replace(WORKSPACE, seen_at) for name, text in environment.items()}
-    mounts = (*plan.mounts, *installed(workspace), *([cache.mount] if cache else []))
+    mounts = (
+        *job.mounts,
+        *_with_blanks(plan, workspace),
+        *installed(workspace),
+        *([cache.mount] if cache else []),
+    )
     if EXTRA_FLAGS in environment:
-        wrappers = _wrap_compilers(plan, workspace)
-        place = wrappers if action.sandbox == "none" else _WRAPPERS
-        mounts += (Mount(wrappers, _WRAPPERS),)
-        environment = environment | {"PATH": f"{place}:{environment['PATH']}"}
-    job = Job(
-        kind=action.sandbox,
-        steps=steps,
-        directory=action.directory,
+        mounts += (Mount(_wrap_compilers(plan, workspace), _WRAPPERS),)
+        environment = environment | {"PATH": f"{_WRAPPERS}:{environment['PATH']}"}
+    job = job._replace(
+        steps=action.steps[first_step:],
         environment=cache.environment(environment) if cache else environment,
-        workspace=workspace.sources,
-        scratch=workspace.scratch,
         mounts=mounts,
-        hidden=context.hidden,
-        limits=plan.limits,
-        log_path=log_path,
         trace=context.settings.trace,
     )
-    disk.remove(log_path)  # of an attempt that was given up
     started_ns = time.time_ns()
-    try:
-        outcome = runner.run(job, call.cancel, call.observer.output)
-    except KeyboardInterrupt:
-        outcome = Outcome("cancelled", 0, 0, (), False)
+    outcome = carry_out(job, call.cancel, call.observer.output)
+    seen_at = workspace.sources if action.sandbox == "none" else WORKSPACE
     return Ran(outcome, read_clean(log_path), seen_at, started_ns)
+
+
+def _with_blanks(plan: Plan, workspace: Workspace) -> Iterator[Mount]:
+    """The dependencies, with a new empty folder wherever the build may write among them."""
+    blanks = f"{workspace.scratch}/blanks"
+    if plan.fetched:
+        disk.remove(blanks)
+    for number, mount in enumerate(plan.fetched):
+        if mount.writable:
+            mount = mount._replace(source=f"{blanks}/{number}")
+            make_folder(mount.source, build_owner(plan.action.sandbox))
+        yield mount
 
 
 def _wrap_compilers(plan: Plan, workspace: Workspace) -> str:

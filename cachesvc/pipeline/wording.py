@@ -13,6 +13,7 @@ _REASONS = {
     "input_changed": "{} changed",
     "outside_changed": "{} changed",
     "toolchain_changed": "the tool {} changed",
+    "dependencies_changed": "the dependencies of {} changed",
     "environment_changed": "the variable {} changed",
     "command_changed": "the command changed: {}",
     "settings_changed": "the {} changed",

@@ -7,7 +7,7 @@ import shutil
 
 from cachesvc.errors import CachesvcError
 from cachesvc.sandbox import layout
-from cachesvc.sandbox.spec import HOME, SYSTEM_PATH, Job
+from cachesvc.sandbox.spec import HOME, SYSTEM_PATH, Job, Mount
 from cachesvc.sandbox.view import BUILD_ID, build_owner
 
 HOST_NAME = "cachesvc"
@@ -18,6 +18,11 @@ MADE_UP_FILES = {
     "/etc/group": f"root:x:0:\nbuild:x:{BUILD_ID}:\n",
     "/etc/hosts": f"127.0.0.1 localhost {HOST_NAME}\n::1 localhost\n",
 }
+
+_NETWORK_FILES = (
+    *("/etc/resolv.conf", "/etc/hosts", "/etc/nsswitch.conf", "/etc/ssl/certs"),
+    *("/etc/ssl/openssl.cnf", "/etc/pki/tls/certs", "/etc/pki/ca-trust", "/etc/ca-certificates"),
+)
 
 _OPT_OUT = " To build with no isolation instead, pass `--sandbox none`."
 _APPARMOR = (
@@ -41,10 +46,14 @@ _CURES = (
 def command(job: Job) -> list[str]:
     """The words that, put before a program, run it unprivileged in the job's container."""
     words = [find_bwrap(), "--die-with-parent", "--cap-drop", "ALL", "--chdir", "/"]
-    words += [f"--unshare-{name}" for name in ("ipc", "pid", "net", "uts", "cgroup-try")]
+    words += [f"--unshare-{name}" for name in ("ipc", "pid", "uts", "cgroup-try")]
+    words += [] if job.network else ["--unshare-net"]
     words += ["--hostname", HOST_NAME, "--perms", "0755", "--dir", "/etc"]
     for descriptor, path in enumerate(MADE_UP_FILES, 3):
         words += ["--perms", "0644", "--file", str(descriptor), path]
+    if job.network:
+        shown = [Mount(path, path) for path in _NETWORK_FILES if os.path.exists(path)]
+        job = job._replace(mounts=(*job.mounts, *shown))
     words += layout.options(job)
     return words + (_leave_root() if build_owner(job.kind) else _enter_user_namespace(job))
 

@@ -43,6 +43,7 @@ class Job(NamedTuple):
     limits: Limits
     log_path: str  # standard output and error are appended here as they arrive
     trace: bool = False
+    network: bool = False  # the host's; only a fetch has it
 
 
 class Outcome(NamedTuple):

@@ -9,7 +9,14 @@ from cachesvc.source.patterns import Pattern, Rules, parse, parse_file, rules
 from cachesvc.source.tree import join
 
 RESTORE_PREFIX = ".cachesvc-restore-"
-_BUILD_FOLDER_MARKS = ("CMakeCache.txt", "CACHEDIR.TAG", "meson-private")
+_BUILD_FOLDER_MARKS = (
+    "CMakeCache.txt",
+    "CACHEDIR.TAG",
+    "meson-private",
+    "maven-status",
+    "pyvenv.cfg",
+)
+_INSTALLED = ("node_modules", "__pycache__", ".gradle")  # count as git-ignored
 _SOURCE_FOLDER_MARKS = ("CMakeLists.txt", "meson.build")
 _ANY_NAME = "\0.\0"  # fits only a pattern that fits every name
 
@@ -84,7 +91,7 @@ class Selection(NamedTuple):
                 continue
             ignored = scope.ignored or bool(ignores and ignores(name, is_folder))
             if is_folder:
-                if inner := self._inner_scope(entry, scope, ignored):
+                if inner := self._inner_scope(entry, scope, ignored or name in _INSTALLED):
                     folders[name] = inner
             elif is_file or entry.is_symlink():
                 doubtful = ignored or (not is_file and self._leads_out_of_reach(entry))

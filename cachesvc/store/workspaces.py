@@ -7,7 +7,7 @@ a record nor a holder was left by a killed process, and is removed.
 import contextlib
 import os
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from cachesvc.store import disk
@@ -16,6 +16,7 @@ from cachesvc.store.locks import Lock
 from cachesvc.store.store import Store
 
 PREFIX = "workspace/"
+FETCHED = " (dependencies)"  # follows a project's name in the records of what was fetched for it
 
 
 class Idle(NamedTuple):
@@ -68,6 +69,47 @@ def claim(store: Store, candidates: list[Idle]) -> Iterator[Workspace]:
         lock.release(remove=not workspace.kept)
 
 
+@contextlib.contextmanager
+def share(
+    store: Store, name: str, fill: Callable[[Workspace], None], pause: Callable[[], None]
+) -> Iterator[Workspace]:
+    """One that many read at once. If it is not there, one of them fills and keeps it."""
+    lock = _lock(store, name)
+    try:
+        while not (lock.acquire(shared=True, wait=False) and _mark_used(store, name)):
+            lock.release()
+            if not lock.acquire(wait=False):
+                pause()
+            elif not _mark_used(store, name):
+                _take_record(store, name)
+                _fill(Workspace(store, name, None), fill)
+            lock.release()
+        yield Workspace(store, name, None)
+    finally:
+        lock.release()
+
+
+def _fill(workspace: Workspace, fill: Callable[[Workspace], None]) -> None:
+    disk.remove(workspace.folder)
+    try:
+        os.makedirs(workspace.scratch)
+        fill(workspace)
+    finally:
+        if not workspace.kept:
+            disk.remove(workspace.folder)
+
+
+def _mark_used(store: Store, name: str) -> bool:
+    """False if there is no such workspace."""
+
+    def mark(txn: Transaction) -> bool:
+        if fields := txn.get_json(PREFIX + name):
+            txn.put_json(PREFIX + name, fields | {"used": time.time()})
+        return bool(fields)
+
+    return os.path.isdir(store.path("workspaces", name)) and store.index.update(mark)
+
+
 def idle(store: Store) -> list[Idle]:
     """Most recently used first."""
     return sorted(store.index.read(_records), key=lambda record: -record.used)
@@ -94,7 +136,7 @@ def discard(store: Store, name: str) -> None:
 
 def discard_project(store: Store, project: str) -> None:
     for record in idle(store):
-        if record.project == project:
+        if record.project in (project, project + FETCHED):
             discard(store, record.name)
 
 

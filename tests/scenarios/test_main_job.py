@@ -146,7 +146,7 @@ def test_warnings_come_with_a_hit_too(bench):
     project = bench.project(HELLO | {"value.h": "#define VALUE 1\n#warning careful\n"})
     warnings = project.build(expect="miss")["warnings"]
     assert [(each["file"], each["line"]) for each in warnings] == [("value.h", 2)]
-    assert project.build(expect="hit")["warnings"] == warnings
+    assert project.build(expect="hit")["warnings"] == [warnings[0] | {"new": False}]
 
 
 def test_paths_in_the_log_are_relative_to_the_root(bench):

@@ -15,7 +15,11 @@ def diagnose(root, files, command=None, directory="", **environment):
     steps = [command.split()] if command else detected(root / directory)
     _, log = run(root / directory, steps, environment)
     found = toolchains.parse_log(
-        log, workspace=str(root), directory=directory, exists=lambda p: (root / p).is_file()
+        log,
+        workspace=str(root),
+        directory=directory,
+        exists=lambda p: (root / p).is_file(),
+        read=lambda p: (root / p).read_text(),
     )
     print(log)
     assert not any(str(root) in d.message or "\x1b" in d.message for d in found)

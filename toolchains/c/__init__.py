@@ -20,6 +20,7 @@ def _diagnostics(text: str, origin: Origin) -> list[Diagnostic]:
 
 
 ECOSYSTEM = Ecosystem(
+    name="c",
     commands=compilers.COMMANDS,
     flag_variables=compilers.FLAG_VARIABLES,
     presets=compilers.PRESETS,

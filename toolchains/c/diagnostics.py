@@ -22,6 +22,7 @@ _LOCATED = re.compile(rf"([^\s:][^:]*):(\d{{1,9}})(?::(\d{{1,9}}))?: {_KIND}: (.
 _UNLOCATED = re.compile(rf"(?:([^\s:]+): )?{_KIND}: (.*)")
 _INCLUDED = re.compile(r"(In file included| +) from ([^:]+)(?::\d+)*[:,]$")
 _CODE = re.compile(r" \[(-[Wf][^\s\[\]]*)\]$")
+_PLACE = re.compile(r"([^:]+):(\d{1,9}):")
 _CARET = re.compile(r"[ \t~]*\^[ ~]*$")
 _SNIPPET = re.compile(r"\s|\d+ \|")
 _FOLDER = re.compile(r"[\w.-]+(?:\[\d+\])?: (Entering|Leaving) directory [`'](.*)'$")
@@ -44,7 +45,8 @@ def diagnostics(text: str, origin: Origin) -> list[Diagnostic]:
         line if len(line) <= _LINE_START + _LINE_END else _shortened(line)
         for line in _ANSI.sub("", text).replace("\r\n", "\n").replace("\r", "\n").split("\n")
     ]
-    reader = _Reader(Places(origin))
+    places = Places(origin)
+    reader = _Reader(places)
     resume = 0
     for index, (line, following) in enumerate(itertools.pairwise([*lines, ""])):
         if index < resume or not (":" in line or line.startswith(">>> ")):
@@ -57,6 +59,8 @@ def diagnostics(text: str, origin: Origin) -> list[Diagnostic]:
             reader.read_cmake(cmake, body)
             resume = index + 1 + len(body)
         else:
+            if place := _PLACE.match(line):
+                places.heed_quote(place[1], int(place[2]), following)
             reader.read(line)
     return reader.result()
 

@@ -13,7 +13,9 @@ _HEAD_BYTES = 1 << 20
 _RELATIVE_RUNPATH = "-DCMAKE_BUILD_RPATH_USE_ORIGIN=ON"
 
 
-def recipes(names: Collection[str], finds: Callable[[str], bool]) -> list[Recipe]:
+def recipes(
+    names: Collection[str], finds: Callable[[str], bool], _read: Callable[[str], bytes]
+) -> list[Recipe]:
     """Every way to build a folder, the preferred one first."""
     build = "build"
     while build in names:

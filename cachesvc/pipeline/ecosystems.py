@@ -1,0 +1,88 @@
+"""Let the ecosystems look at a Tree, and key what they ask to have fetched."""
+
+import contextlib
+import os
+from collections.abc import Collection, Iterator, Mapping
+
+import toolchains
+from cachesvc.errors import CachesvcError
+from cachesvc.pipeline.context import SourceChanged
+from cachesvc.source.digest import digest_of, encode, read_file
+from cachesvc.source.tree import Folder, join
+
+_MOST_BYTES = 64 << 20
+
+
+def sources_of(root: str, tree: Folder) -> toolchains.Sources:
+    known: dict[str, bytes] = {}
+
+    def names(path: str) -> Collection[str]:
+        folder = tree.folder(path)
+        return folder.nodes.keys() if folder else ()
+
+    def read(path: str) -> bytes:
+        node = tree.find(path)
+        if node is None or not node.is_file or node.compiled or node.size > _MOST_BYTES:
+            return b""
+        if path not in known:
+            chunks: list[bytes] = []
+            with contextlib.suppress(OSError):
+                if read_file(f"{root}/{path}", chunks.append).digest == node.content:
+                    known[path] = b"".join(chunks)
+        if path not in known:
+            raise SourceChanged(path)
+        return known[path]
+
+    return toolchains.Sources(
+        names,
+        read,
+        lambda wanted, depth: _named(tree, "", wanted, depth),
+        lambda name, top: _named(tree.folder(top), top, (name,), -1),
+        lambda top: list(_files(tree.folder(top), top)),
+    )
+
+
+def fetch_key(
+    fetch: toolchains.Fetch, tree: Folder, tools: Mapping[str, object], sandbox: str
+) -> str:
+    """Nothing of the user's registry settings is in it."""
+    files = {path: tree.find(path) for path in fetch.keyed or fetch.files}
+    named = {name: tools.get(name) for name in fetch.tools}
+    parts = [fetch.name, fetch.directory, fetch.steps, fetch.install, dict(fetch.environment)]
+    return digest_of(encode([*parts, fetch.salt, files, named, sandbox, os.uname().machine]))[:32]
+
+
+@contextlib.contextmanager
+def translated() -> Iterator[None]:
+    try:
+        yield
+    except toolchains.ToolchainError as error:
+        fixable = error.code not in ("tool_missing", "unknown_toolchain")
+        raise CachesvcError(error.code, str(error), hint=error.hint, fixable=fixable) from error
+
+
+def _named(top: Folder | None, path: str, wanted: Collection[str], depth: int) -> list[str]:
+    """Shallowest first. A listing is decoded only if it holds the end of a wanted name."""
+    found: list[str] = []
+    level = [(path, top)] if top else []
+    # One search for each ending is several times faster than one for each name.
+    endings = {os.fsencode(name[-4:]) + b"\0" for name in wanted}
+    while level:
+        for place, folder in level:
+            if any(ending in folder.listing for ending in endings):
+                found += (join(place, name) for name in sorted(wanted) if name in folder.nodes)
+        below = (
+            (join(place, name), inner)
+            for place, folder in level
+            for name, inner in sorted(folder.folders.items())
+        )
+        level, depth = list(below) if depth else [], depth - 1
+    return found
+
+
+def _files(folder: Folder | None, path: str) -> Iterator[str]:
+    for name in folder.nodes if folder else ():
+        if folder and name in folder.folders:
+            yield from _files(folder.folders[name], join(path, name))
+        else:
+            yield join(path, name)

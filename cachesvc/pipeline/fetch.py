@@ -1,0 +1,211 @@
+"""Fetch: get a build's dependencies in a container of their own, once for each lockfile.
+
+Only this step has a network and the user's registry settings, and it sees only manifests and
+lockfiles. A build gets the result read-only, so it cannot alter it for others.
+"""
+
+import contextlib
+import os
+import re
+import shutil
+from collections.abc import Iterator, Mapping
+from functools import partial
+from typing import NamedTuple
+
+import toolchains
+from cachesvc import command
+from cachesvc.errors import CachesvcError
+from cachesvc.pipeline import logs
+from cachesvc.pipeline.context import Call, Cancelled, Context, Plan, Unfetched
+from cachesvc.pipeline.ecosystems import sources_of, translated
+from cachesvc.pipeline.jobs import carry_out, job_for
+from cachesvc.pipeline.secrets import redacted
+from cachesvc.pipeline.stage import stage
+from cachesvc.request import Steps
+from cachesvc.sandbox.layout import make_folder
+from cachesvc.sandbox.spec import Mount
+from cachesvc.sandbox.view import PRIVATE_PATHS, build_owner, within
+from cachesvc.source.digest import name_for
+from cachesvc.source.tree import Change, parents
+from cachesvc.store import disk, workspaces
+from cachesvc.store.workspaces import Workspace
+
+_PROXIES = ("http_proxy", "https_proxy", "all_proxy", "no_proxy")
+_CERTIFICATES = (
+    *("SSL_CERT_FILE", "SSL_CERT_DIR", "CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE"),
+    *("NODE_EXTRA_CA_CERTS", "GIT_SSL_CAINFO", "PIP_CERT", "CARGO_HTTP_CAINFO"),
+)
+
+
+_PATH = r"""(?:^|file://|(?<=[\s="'>,|]))(/[^/\s"'<>,|][^\s"'<>,|]*)"""
+
+
+class _Online(NamedTuple):
+    """What a step with the network gets of the user's own."""
+
+    variables: Mapping[str, str]
+    paths: set[str]
+
+
+@contextlib.contextmanager
+def dependencies(context: Context, call: Call, plan: Plan) -> Iterator[tuple[Mount, ...]]:
+    """The mounts that show them. They are safe from eviction meanwhile.
+
+    A Mount with no source stands for an empty folder that the build may write to.
+    """
+    with contextlib.ExitStack() as stack:
+        mounts: list[Mount] = []
+        for key, fetch, optional_for in plan.wanted:
+            # Only `keyed` files are in the key, so one project must not fetch for another.
+            name = name_for(key, plan.project.identity)
+            fill = partial(_fill, context, call, plan, fetch)
+            try:
+                place = stack.enter_context(
+                    workspaces.share(context.store, name, fill, partial(_pause, call))
+                )
+            except CachesvcError as error:
+                if optional_for is None:
+                    raise
+                note = f"The build ran without its dependencies. {error} {error.problem.hint or ''}"
+                raise Unfetched(optional_for, note.strip()) from error
+            for target, source in fetch.shown(place.sources).items():
+                real = os.path.realpath(f"{place.sources}/{source}")
+                if real.startswith(place.sources + "/") and os.path.exists(real):
+                    mounts.append(Mount(real, target))
+                    mounts += _writable(real, target, fetch.writable)
+        yield tuple(mounts)
+
+
+def _writable(real: str, target: str, names: tuple[str, ...]) -> list[Mount]:
+    mounts = []
+    for name in names:
+        if os.path.isdir(real) and not os.path.islink(f"{real}/{name}"):
+            os.makedirs(f"{real}/{name}", exist_ok=True)  # a mount point
+            mounts.append(Mount("", f"{target}/{name}", writable=True))
+    return mounts
+
+
+def _pause(call: Call) -> None:
+    if call.cancel.wait(0.05):
+        raise Cancelled
+
+
+def _fill(
+    context: Context, call: Call, plan: Plan, fetch: toolchains.Fetch, place: Workspace
+) -> None:
+    if fetch.runs_project_code and fetch.name not in context.settings.fetch_runs_code:
+        raise CachesvcError(
+            "fetch_not_allowed",
+            f"{fetch.name} cannot fetch dependencies without running the project's code, which "
+            "would have the network and your registry credentials.",
+            hint=f'If you trust your projects, put fetch_runs_code = ["{fetch.name}"] in '
+            f"{context.settings.config}.",
+            fixable=False,
+        )
+    call.observer.progress("fetch", f"Fetching dependencies with {fetch.name}")
+    with translated():
+        made_up = fetch.made_up(sources_of(plan.project.root, plan.tree))
+    _stage(call, plan, place, fetch.files, fetch.directory)
+    _write(plan, place.sources, made_up)
+    if fetch.steps:
+        _download(context, call, plan, fetch, place)
+    if fetch.install:
+        failure = _run(context, call, plan, fetch, place, fetch.install, None)
+        if failure is not None:
+            said = logs.tail(failure, 1500)
+            message = f"`{command.show(fetch.install)}` failed, with no network:\n{said}"
+            hint = "An install script that downloads something cannot work here."
+            raise CachesvcError("install_failed", message, hint=hint)
+    for path in fetch.leftovers:
+        disk.remove(f"{place.sources}/{path}")
+    project = plan.project.identity + workspaces.FETCHED
+    place.keep(project, fetch.name, "", disk.usage(place.folder), ())
+
+
+def _download(
+    context: Context, call: Call, plan: Plan, fetch: toolchains.Fetch, place: Workspace
+) -> None:
+    prefixes = tuple(prefix.lower() for prefix in (*fetch.variables, *_PROXIES, *_CERTIFICATES))
+    variables = {
+        name: text for name, text in os.environ.items() if name.lower().startswith(prefixes)
+    }
+    files = fetch.user_files(context.settings.home)
+    _write(plan, f"{place.scratch}/home", files)
+    texts = [*variables.values(), *(data.decode(errors="replace") for data in files.values())]
+    online = _Online(variables, _named_paths(context, texts))
+    failure = _run(context, call, plan, fetch, place, fetch.steps, online)
+    if failure is not None:
+        said = logs.tail(redacted(failure, variables, files.values()), 1500)
+        raise CachesvcError(
+            "fetch_failed",
+            f"{fetch.name} could not fetch the dependencies:\n{said}",
+            hint=f"Check the network and your own settings for {fetch.name}. {fetch.cure}".strip(),
+            fixable=False,
+        )
+
+
+def _named_paths(context: Context, settings: list[str]) -> set[str]:
+    """The certificates, mirrors and folders of packages that the user's own settings name."""
+    named = {os.path.normpath(path) for text in settings for path in re.findall(_PATH, text)}
+    whole = (context.settings.home, "/etc", *PRIVATE_PATHS)
+    return {
+        path
+        for path in named
+        if os.path.exists(path) and not any(within(each, os.path.realpath(path)) for each in whole)
+    }
+
+
+def _run(
+    context: Context,
+    call: Call,
+    plan: Plan,
+    fetch: toolchains.Fetch,
+    place: Workspace,
+    steps: Steps,
+    online: _Online | None,
+) -> str | None:
+    """Gives the log of a failure."""
+    variables, paths = online or _Online({}, set())
+    job = job_for(context, plan.action, plan.limits, place, f"{place.scratch}/log")._replace(
+        steps=steps,
+        directory=fetch.directory,
+        environment={**plan.tool_environment, **variables, **fetch.environment},
+        mounts=tuple(Mount(path, path) for path in sorted({*plan.action.mounts, *paths})),
+        network=online is not None,
+    )
+    try:
+        outcome = carry_out(job, call.cancel, lambda _: None)
+        log = logs.read_clean(job.log_path)
+    finally:
+        disk.remove(place.scratch)  # with the credentials in it
+        os.mkdir(place.scratch)
+    if outcome.ending == "cancelled":
+        raise Cancelled
+    if outcome.ending != "exited":
+        return f"{log}\nIt was stopped: {outcome.ending.replace('_', ' ')}."
+    return log if outcome.exit_code else None
+
+
+def _stage(
+    call: Call, plan: Plan, place: Workspace, files: tuple[str, ...], directory: str
+) -> None:
+    paths = {"", *(up for path in (*files, f"{directory}/.") for up in parents(path)), *files}
+    wanted = [Change(path, None, plan.tree.find(path)) for path in sorted(paths)]
+    stage(call, plan, place.sources, wanted)
+
+
+def _write(plan: Plan, top: str, files: Mapping[str, bytes]) -> None:
+    owner = build_owner(plan.action.sandbox)
+    make_folder(top, owner)
+    for path, data in files.items():
+        if ".." in path.split("/") or path.startswith("/"):
+            raise CachesvcError("bad_manifest", f"A manifest names {path}, outside the project.")
+        for above in parents(path):
+            if os.path.islink(f"{top}/{above}"):
+                os.unlink(f"{top}/{above}")
+            make_folder(f"{top}/{above}", owner)
+        disk.remove(f"{top}/{path}")
+        with open(f"{top}/{path}", "xb") as file:
+            file.write(data)
+        if owner:
+            shutil.chown(f"{top}/{path}", *owner)

@@ -1,0 +1,85 @@
+"""Run steps in an Action's kind of container: a build's, a fetch's or a smoke test's."""
+
+import contextlib
+import os
+import re
+import threading
+from collections.abc import Callable, Iterator
+
+from cachesvc.pipeline.context import Action, Context
+from cachesvc.sandbox import runner
+from cachesvc.sandbox.spec import HOME, WORKSPACE, Job, Limits, Mount, Outcome
+from cachesvc.store import disk
+from cachesvc.store.workspaces import Workspace
+
+
+def job_for(
+    context: Context, action: Action, limits: Limits, workspace: Workspace, log_path: str
+) -> Job:
+    """The Action as it stands, untraced. Callers replace what they do differently."""
+    return Job(
+        kind=action.sandbox,
+        steps=action.steps,
+        directory=action.directory,
+        environment=action.environment,
+        workspace=workspace.sources,
+        scratch=workspace.scratch,
+        mounts=tuple(Mount(path, path) for path in action.mounts),
+        hidden=context.hidden,
+        limits=limits,
+        log_path=log_path,
+    )
+
+
+def carry_out(job: Job, cancel: threading.Event, on_output: Callable[[bytes], None]) -> Outcome:
+    disk.remove(job.log_path)  # of an attempt that was given up
+    try:
+        with _mount_points(job):
+            return runner.run(_uncontained(job) if job.kind == "none" else job, cancel, on_output)
+    except KeyboardInterrupt:
+        return Outcome("cancelled", 0, 0, (), False)
+
+
+def _uncontained(job: Job) -> Job:
+    """With no container to show things in their places, the job is told where they really are."""
+    places = {WORKSPACE: job.workspace, HOME: f"{job.scratch}/home"}
+    places |= {m.target: m.source for m in job.mounts if not m.target.startswith(WORKSPACE + "/")}
+
+    pattern = rf"(?:{'|'.join(map(re.escape, sorted(places, reverse=True)))})(?![\w.-])"
+
+    def moved(text: str) -> str:
+        return re.sub(pattern, lambda match: places[match[0]], text)
+
+    return job._replace(
+        steps=tuple(tuple(map(moved, step)) for step in job.steps),
+        environment={name: moved(text) for name, text in job.environment.items()},
+    )
+
+
+@contextlib.contextmanager
+def _mount_points(job: Job) -> Iterator[None]:
+    """What stood for a mount in the workspace goes afterwards, so no later build finds it."""
+    made = []
+    for source, target, _ in sorted(job.mounts, key=lambda mount: len(mount.target)):
+        place = job.workspace + target.removeprefix(WORKSPACE)
+        if target.startswith(WORKSPACE + "/") and _is_vacant(job.workspace, place):
+            made.append(place)
+            if job.kind == "none":
+                os.symlink(source, place)
+    try:
+        yield
+    finally:
+        for place in made:
+            if _is_direct(job.workspace, place):
+                disk.remove(place)
+
+
+def _is_vacant(workspace: str, place: str) -> bool:
+    return _is_direct(workspace, place) and not os.path.lexists(place)
+
+
+def _is_direct(workspace: str, place: str) -> bool:
+    """Whether its folder is there, with no link on the way."""
+    folder = os.path.dirname(place)
+    real = os.path.realpath(workspace) + folder[len(workspace) :]
+    return os.path.isdir(folder) and os.path.realpath(folder) == real

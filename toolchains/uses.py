@@ -1,0 +1,74 @@
+"""Tells which ecosystems a build uses besides C: by its command, or through a build script."""
+
+import posixpath
+import re
+from collections.abc import Collection, Iterator, Mapping
+
+from toolchains.records import Ecosystem, Sources, Steps, Task, ToolchainError, Use
+from toolchains.registry import ECOSYSTEMS
+
+_SCRIPTS = (
+    *("GNUmakefile", "makefile", "Makefile", "Makefile.am", "CMakeLists.txt", "meson.build"),
+    *("build.ninja", "package.json", "pyproject.toml", "setup.py", "build.rs"),
+)
+_MANIFEST_DEPTH = 3
+_MOST_FOLDERS = 16
+
+
+def uses(
+    steps: Steps,
+    directory: str,
+    environment: Mapping[str, str],
+    sources: Sources,
+    skipped: Collection[str] = (),
+) -> dict[str, Use]:
+    """By the ecosystem's name. `skipped` names those that a script will have to do without."""
+    found = {}
+    manifests = sources.shallow(
+        {name for each in ECOSYSTEMS for name in each.manifests}, _MANIFEST_DEPTH
+    )
+    for each in ECOSYSTEMS:
+        if each.use is None:
+            continue
+        if any(each.is_command(posixpath.basename(step[0])) for step in steps):
+            found[each.name] = each.use(Task(steps, (directory,), True, environment, sources))
+        elif each.name not in skipped and (
+            folders := _called_in(each, manifests, steps, directory, sources)
+        ):
+            # The script may never get to that tool, so nothing about it can refuse the build.
+            try:
+                use = each.use(Task(steps, folders, False, environment, sources))
+            except ToolchainError as error:
+                use = Use(doubt=f"{error} {error.hint or ''}".strip())
+            found[each.name] = use._replace(is_optional=True)
+    return found
+
+
+def _called_in(
+    ecosystem: Ecosystem, manifests: list[str], steps: Steps, directory: str, sources: Sources
+) -> tuple[str, ...]:
+    """The outermost folders with a manifest, for which some script above names the tool."""
+    folders: list[str] = []
+    for path in manifests:
+        folder, name = posixpath.split(path)
+        if name not in ecosystem.manifests or any(f in _upwards(folder) for f in folders):
+            continue
+        scripts = [posixpath.join(directory, word) for step in steps for word in step[:2]]
+        scripts += (
+            posixpath.join(above, script)
+            for above in {*_upwards(folder), directory}
+            for script in _SCRIPTS
+            if script not in ecosystem.manifests
+        )
+        texts = [sources.read(posixpath.normpath(script)) for script in scripts]
+        texts += (" ".join(step).encode(errors="replace") for step in steps)
+        if any(re.search(ecosystem.mention, text) for text in texts if text):
+            folders.append(folder)
+    return tuple(folders[:_MOST_FOLDERS])
+
+
+def _upwards(folder: str) -> Iterator[str]:
+    yield folder
+    while folder:
+        folder = posixpath.dirname(folder)
+        yield folder
