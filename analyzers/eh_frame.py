@@ -28,12 +28,11 @@ def charge(
     binary: Binary,
     ledger: Ledger,
     area: Area,
-    order: str,
-    word: str,
     relocated: Mapping[int, int] | None = None,
 ) -> None:
     """Read .eh_frame. In an object, `relocated` holds what is added to the field at an address."""
     data = binary.read(area.offset, area.size, _WHAT)
+    order, word = ledger.order, ledger.word
     head = struct.Struct(f"{order}II")
     commons: dict[int, _Common | None] = {}
 
@@ -63,7 +62,7 @@ def charge(
                 ledger.ends[area.address + at] = area.address + end
             if table and (table[0] or relocated):
                 place = address(table[0], at + 8 + common.table_at, common.table_is_relative)
-                ledger.starts[place] = ledger.starts.get(place) or owner
+                ledger.attach(owner, place)
 
 
 def _common(data: bytes, order: str, word: str) -> _Common | None:
@@ -96,22 +95,22 @@ def _common(data: bytes, order: str, word: str) -> _Common | None:
     )
 
 
-def charge_index(binary: Binary, ledger: Ledger, area: Area, order: str) -> None:
+def charge_index(binary: Binary, ledger: Ledger, area: Area) -> None:
     """Read .eh_frame_hdr, which has an entry for each record."""
     if area.size < 12 or binary.read(area.offset, 4, _WHAT) != _USUAL_INDEX:
         return
     first, owners, base = area.offset + 12, ledger.starts, area.address
-    entries = binary.table(f"{order}i4x", first, (area.size - 12) // 8, _WHAT)
+    entries = binary.table(f"{ledger.order}i4x", first, (area.size - 12) // 8, _WHAT)
     ledger.ranges += [
         (first + 8 * index, first + 8 * index + 8, owners.get(base + start, NOBODY))
         for index, (start,) in enumerate(entries)
     ]
 
 
-def charge_arm_index(binary: Binary, ledger: Ledger, area: Area, order: str) -> None:
+def charge_arm_index(binary: Binary, ledger: Ledger, area: Area) -> None:
     """Read .ARM.exidx. Linkers merge equal neighbours, so it does not tell where functions end."""
     for index, (field,) in enumerate(
-        binary.table(f"{order}I4x", area.offset, area.size // 8, _WHAT)
+        binary.table(f"{ledger.order}I4x", area.offset, area.size // 8, _WHAT)
     ):
         distance = (field & 0x3FFFFFFF) - (field & 0x40000000)  # of 31 bits, with a sign
         owner = ledger.starts.get((area.address + 8 * index + distance) & ~1, NOBODY)

@@ -11,7 +11,7 @@ from analyzers.ledger import NOBODY, Area, Ledger, apart
 
 _SHT_SYMTAB, _SHT_RELA, _SHT_REL, _SHT_DYNSYM, _SHT_SYMTAB_SHNDX = 2, 4, 9, 11, 18
 _SHT_GNU_HASH, _SHT_VERSYM, _SHT_ARM_EXIDX = 0x6FFFFFF6, 0x6FFFFFFF, 0x70000001
-_SHF_ALLOC, _SHF_EXECINSTR, _SHF_TLS = 2, 4, 0x400
+_SHF_ALLOC, _SHF_EXECINSTR, _SHF_TLS, _SHF_COMPRESSED = 2, 4, 0x400, 0x800
 _NOTYPE, _OBJECT, _FUNC, _SECTION, _FILE, _TLS = 0, 1, 2, 3, 4, 6
 _SHN_RESERVED, _SHN_XINDEX = 0xFF00, 0xFFFF
 _BINDING_RANKS = {1: 0, 2: 1}  # global, then weak, then local
@@ -36,7 +36,10 @@ class _Relocation(NamedTuple):
 def read(binary: Binary) -> Ledger:
     image = elf.image(binary)
     bases = _addresses(image)
-    ledger = Ledger(Area.of(image.sections[index].claim, at) for index, at in bases.items())
+    areas = (Area.of(image.sections[index].claim, at) for index, at in bases.items())
+    ledger = Ledger(areas, image.order, image.word)
+    ledger.compressed = {s.claim.name for s in image.sections.values() if s.flags & _SHF_COMPRESSED}
+    ledger.has_addresses = not image.is_object
     imported: dict[str, int] = {}
     tables: dict[int, _Table] = {}
     for kind in (_SHT_SYMTAB, _SHT_DYNSYM):
@@ -120,6 +123,11 @@ def _read_table(
         owners[number] = owner
         add((first + number * step, first + number * step + step, owner))
         add((strings_at + at, strings_at + at + length, owner))
+    sources = (
+        [at for at, info, _, _, _ in entries if info == _FILE and at] if image.is_object else []
+    )
+    if len(sources) == 1:
+        ledger.sources = dict.fromkeys(filter(None, owners), name_at(strings, sources[0])[0])
     return _Table(owners, addresses)
 
 
@@ -151,13 +159,13 @@ def _locator(
 
 def _runs_on(name: str, kind: int, section: Placed) -> bool:
     """Tell whether a symbol with no size is code or data from an assembler, not a linker's mark."""
-    if name.startswith(_LABELS):
+    if name.startswith(_LABELS) or name in go_symbols.MARKS:
         return False
     if section.flags & _SHF_EXECINSTR:
         return kind != _NOTYPE or not name.startswith(("__start_", "__stop_"))
     if name.startswith("_binary_"):  # as objcopy embeds a file
         return name.endswith("_start")
-    return kind == _OBJECT and not name.startswith(("_", "runtime."))
+    return kind == _OBJECT and not name.startswith("_")
 
 
 def _charge_companions(
@@ -210,8 +218,8 @@ def _charge_unwinding(
     targets = {one.place: one.target for one in relocations} if image.is_object else None
     if frames := image.named(".eh_frame"):
         area = Area.of(frames.claim, bases[frames.number])
-        eh_frame.charge(binary, ledger, area, image.order, image.word, targets)
+        eh_frame.charge(binary, ledger, area, targets)
     if index := image.named(".eh_frame_hdr"):
-        eh_frame.charge_index(binary, ledger, Area.of(index.claim, index.address), image.order)
+        eh_frame.charge_index(binary, ledger, Area.of(index.claim, index.address))
     if image.arch == "arm" and not image.is_object and (index := image.first(_SHT_ARM_EXIDX)):
-        eh_frame.charge_arm_index(binary, ledger, Area.of(index.claim, index.address), image.order)
+        eh_frame.charge_arm_index(binary, ledger, Area.of(index.claim, index.address))

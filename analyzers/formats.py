@@ -3,7 +3,8 @@
 import os
 import stat
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from importlib import import_module
 from typing import Any, NamedTuple
 
@@ -63,12 +64,9 @@ def analyze(path: str, visit: Visit | None = None, name: str = "") -> Report:
 
     `name` is the Artifact's own file name, for when `path` leads to a Blob.
     """
-    if not stat.S_ISREG(os.stat(path).st_mode):  # opening a named pipe would block
-        raise OSError("it is not a regular file")
     name_class = magic.name_class(name or path)
-    with open(path, "rb") as file:
-        binary = Binary(file, visit)
-        report = _read(binary, name_class)
+    with opened(path, visit) as binary:
+        report = read(binary, name_class)
         if name_class == "web":
             return report._replace(compressed_size=_function("web.compressed_size")(binary))
     if report.format == "zip" and name_class in _ZIP_KINDS:
@@ -76,7 +74,15 @@ def analyze(path: str, visit: Visit | None = None, name: str = "") -> Report:
     return report
 
 
-def _read(binary: Binary, name_class: str) -> Report:
+@contextmanager
+def opened(path: str, visit: Visit | None = None) -> Iterator[Binary]:
+    if not stat.S_ISREG(os.stat(path).st_mode):  # opening a named pipe would block
+        raise OSError("it is not a regular file")
+    with open(path, "rb") as file:
+        yield Binary(file, visit)
+
+
+def read(binary: Binary, name_class: str = "") -> Report:
     found = _format_of(binary)
     if found is None and _head(binary).startswith(b"#!"):
         if name_class not in _ZIP_KINDS:

@@ -9,6 +9,13 @@ from typing import NamedTuple
 from analyzers.binary import Binary, Damage, name_at
 from analyzers.ledger import Area, Ledger
 
+# The linker's marks at the edges of sections, which would otherwise name what follows them.
+MARKS = frozenset(
+    f"runtime.{edge}{section}"
+    for section in ("text", "rodata", "types", "data", "noptrdata", "bss", "noptrbss", "pclntab")
+    for edge in ("", "e")
+)
+
 _WHAT = "Go's table of functions"
 # The marks of Go 1.16, 1.18 and 1.20 in both byte orders, then an instruction's and a word's size.
 _HEADER = re.compile(

@@ -44,14 +44,21 @@ class Ledger:
     Readers may claim anything, even twice or outside the file: `rows` settles it.
     """
 
-    def __init__(self, areas: Iterable[Area] = ()) -> None:
-        self.areas = sorted((a for a in areas if a.end > a.address), key=lambda a: a.address)
+    def __init__(self, sections: Iterable[Area] = (), order: str = "<", word: str = "I") -> None:
+        self.sections, self.order, self.word = list(sections), order, word
+        self.areas = sorted(
+            (area for area in self.sections if area.end > area.address >= 0),
+            key=lambda area: area.address,
+        )
         self.names = [""]  # of each owner
         self.addresses = [-1]  # of each owner
         self.starts: dict[int, int] = {}  # the owner of what starts at an address
         self.ends: dict[int, int] = {}  # by its start; without one, it runs to the next start
         self.ranges: list[Range] = []  # of the file
         self.zeroed: list[tuple[str, int, int]] = []  # a section, a size and an owner
+        self.sources: dict[int, str] = {}  # an owner's source file, as far as known without DWARF
+        self.compressed: set[str] = set()  # the names of sections
+        self.has_addresses = True  # false where DWARF's numbers still wait for relocations
         self.has_go = False
         self._area_starts = [area.address for area in self.areas]
 
@@ -73,6 +80,10 @@ class Ledger:
         """Return the owner of a function of which a table tells only the place."""
         known = self.starts.get(address)
         return self.symbol("" if known else f"[function at {address:#x}]", address, size)
+
+    def attach(self, owner: int, address: int) -> None:
+        """Give an owner what lies from this address to the next symbol, unless it is taken."""
+        self.starts[address] = self.starts.get(address) or owner
 
     def stop(self, address: int) -> None:
         """End a symbol of unknown size that would run over this address."""

@@ -3,51 +3,74 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from analyzers import macho, macho_tables
-from analyzers.binary import Binary
+from analyzers import go_symbols, macho, macho_tables
+from analyzers.binary import Binary, name_at
 from analyzers.cursor import Cursor
+from analyzers.ledger import Area, Ledger
 from analyzers.macho_tables import Image
-from analyzers.ranges import Claim
-from analyzers.spans import name_at, spans, unnamed
 
 _KIND, _IN_SECTION, _EXTERNAL = 0xEE, 0x0E, 0x01  # debugger's entries have other kinds
+_N_GSYM, _N_FUN, _N_STSYM, _N_SO = 0x20, 0x24, 0x26, 0x64
 _HOLDS_CODE = 0x80000400
-_LABELS = ("ltmp", "l_", "L")  # the assembler's own
+_LABELS = ("ltmp", "l_", "L", "lCPI", "lJTI")  # the assembler's own
 
 
 class _Symbol(NamedTuple):
     name: str
-    rank: int  # of several at one place, the highest names it
+    type: int
     section: int
     address: int
-    bookkeeping: tuple[Claim, Claim]  # its entry in the table, and its name
+    bookkeeping: tuple[tuple[int, int], ...]  # the offset and size of its entry, and of its name
 
 
-def of_image(binary: Binary, image: Image) -> list[Claim]:
-    sections = image.sections
-    starts: list[dict[int, str]] = [{} for _ in sections]
-    symbols: list[_Symbol] = []
+def read(binary: Binary) -> Ledger:
+    image = macho_tables.image(binary)
+    areas = [Area.of(macho.section_claim(one), one.address) for one in image.sections]
+    ledger = Ledger(areas, image.order, image.word)
     with binary.noting_damage():
-        symbols.extend(s for s in _symbols(binary, image) if 0 <= s.section < len(sections))
-    for symbol in sorted(symbols, key=lambda symbol: symbol.rank, reverse=True)[::-1]:
-        starts[symbol.section][symbol.address - sections[symbol.section].address] = symbol.name
+        symbols = list(_symbols(binary, image))
+        _read_debug_map(symbols, _read_table(symbols, areas, ledger), ledger)
+    if any(area.name.endswith("__gopclntab") for area in areas):
+        go_symbols.read(binary, ledger)
+    code = {one.name for one in image.sections if one.flags & _HOLDS_CODE}
     with binary.noting_damage():
-        waiting = list(_function_starts(binary, image))
-        for section, own in sorted(zip(sections, starts, strict=True), key=lambda p: -p[0].address):
-            while section.flags & _HOLDS_CODE and waiting and waiting[-1] >= section.address:
-                place = (address := waiting.pop()) - section.address
-                own[place] = own.get(place) or unnamed(address)
-    claims = [
-        claim
-        for section, own in zip(sections, starts, strict=True)
-        for claim in spans(macho.section_claim(section), own)
-    ]
-    return claims + [
-        claim._replace(name=name)
-        for symbol in symbols
-        if (name := starts[symbol.section][symbol.address - sections[symbol.section].address])
-        for claim in symbol.bookkeeping
-    ]
+        for address in _function_starts(binary, image):
+            if (area := ledger.area_at(address)) and area.name in code:
+                ledger.function(address)
+    return ledger
+
+
+def _read_table(symbols: list[_Symbol], areas: list[Area], ledger: Ledger) -> dict[str, int]:
+    """Return the owner of each name. Of several names for one place, an external one is used."""
+    owners = {}
+    defined = [s for s in symbols if s.type & _KIND == _IN_SECTION and 0 < s.section <= len(areas)]
+    for symbol in sorted(defined, key=lambda symbol: not symbol.type & _EXTERNAL):
+        area, name = areas[symbol.section - 1], symbol.name.removeprefix("_")
+        if not area.address <= symbol.address < area.end:
+            continue
+        if name in go_symbols.MARKS or (
+            symbol.name.startswith(_LABELS) and not symbol.type & _EXTERNAL
+        ):
+            ledger.stop(symbol.address)
+            continue
+        owner = owners[symbol.name] = ledger.symbol(name, symbol.address)
+        for offset, size in symbol.bookkeeping:
+            ledger.charge(owner, offset, size)
+    return owners
+
+
+def _read_debug_map(symbols: list[_Symbol], owners: dict[str, int], ledger: Ledger) -> None:
+    """A program linked with -g has no DWARF, but lists each source file and then its symbols."""
+    source = ""
+    for symbol in symbols:
+        if symbol.type == _N_SO:
+            source = symbol.name
+        elif symbol.name and symbol.type in (_N_GSYM, _N_FUN, _N_STSYM):
+            known = symbol.address and ledger.starts.get(symbol.address)
+            if owner := known or owners.get(symbol.name):
+                ledger.sources[owner] = source
+                for offset, size in symbol.bookkeeping:
+                    ledger.charge(owner, offset, size)
 
 
 def _symbols(binary: Binary, image: Image) -> Iterator[_Symbol]:
@@ -58,16 +81,9 @@ def _symbols(binary: Binary, image: Image) -> Iterator[_Symbol]:
     strings = binary.read(strings_at, strings_size, what)
     table = binary.table(f"{image.order}IBB2x{image.word}", offset, count, what)
     for index, (at, type, section, address) in enumerate(table):
-        if type & _KIND == _IN_SECTION:
-            name, size = name_at(strings, at)
-            is_label = name.startswith(_LABELS) and not type & _EXTERNAL
-            yield _Symbol(
-                "" if is_label else name.removeprefix("_"),
-                0 if is_label else 1 + (type & _EXTERNAL),
-                section - 1,
-                address,
-                (Claim("", offset + index * step, step), Claim("", strings_at + at, size)),
-            )
+        name, size = name_at(strings, at) if at else ("", 0)
+        bookkeeping = (offset + index * step, step), (strings_at + at, size)
+        yield _Symbol(name, type, section, address, bookkeeping)
 
 
 def _function_starts(binary: Binary, image: Image) -> Iterator[int]:

@@ -1,20 +1,18 @@
 """Find the symbols of PE images and COFF objects: in the COFF table, exports and unwind records."""
 
-from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from analyzers import pe, pe_tables
-from analyzers.binary import Binary, Damage, text
-from analyzers.pe_tables import Header, Image, Section
-from analyzers.ranges import Claim
-from analyzers.spans import name_at, spans, unnamed
+from analyzers import go_symbols, pe, pe_tables
+from analyzers.binary import Binary, Damage, name_at, text
+from analyzers.ledger import Area, Ledger, apart
+from analyzers.pe_tables import Header, Image
 
-_EXTERNAL, _STATIC = 2, 3
+_EXTERNAL, _STATIC, _FILE = 2, 3, 103
 _FUNCTION = 0x20
 _PER_SYMBOL_SECTIONS = (".text", ".data", ".rdata", ".bss", ".pdata", ".xdata")
-
-Starts = defaultdict[int, dict[int, str]]  # by a section's index, the name at each place in it
+_GO_MARK = b"\xff Go buildinf:"
+_GO_MARK_WITHIN = 64 << 10  # of the start of .data
 
 
 class _Symbol(NamedTuple):
@@ -22,138 +20,136 @@ class _Symbol(NamedTuple):
     rank: int  # of several at one place, the highest names it
     section: int
     value: int
-    bookkeeping: tuple[Claim, ...]  # its entry in the table, and its name
+    bookkeeping: list[tuple[int, int]]  # the offset and size of its entry, and of its name
 
 
-class _Function(NamedTuple):
-    start: int
-    end: int
-    record_at: int
-    record_size: int
-
-
-def of_image(binary: Binary, image: Image) -> list[Claim]:
-    starts, claims = _from_table(binary, image.header)
+def of_image(binary: Binary) -> Ledger:
+    image = pe_tables.image(binary)
     # The COFF table counts sections in the order of their headers.
     sections = pe_tables.sections(binary, image.header)
-    names = {
-        section.address + place: name
-        for index, section in enumerate(sections)
-        for place, name in starts[index].items()
-    }
-    ends = {}
+    areas = [Area.of(pe.section_claim(one), image.base + one.address) for one in sections]
+    ledger = Ledger(areas, "<", image.word)
+    with binary.noting_damage():
+        _read_table(_symbols(binary, image.header)[0], areas, ledger)
     with binary.noting_damage():
         table_at, table_size = image.directories.get(pe_tables.EXPORTS, (0, 0))
         for name, address in pe_tables.exports(binary, image):
             if not 0 <= address - table_at < table_size:  # those there lead to another library
-                names[address] = names.get(address) or name
+                ledger.symbol(name, image.base + address)
     with binary.noting_damage():
-        for function in _functions(binary, image):
-            name = names[function.start] = names.get(function.start) or unnamed(function.start)
-            ends[function.start] = function.end
-            claims.append(Claim(name, function.record_at, *[function.record_size] * 2))
-    if not image.header.symbol_count:
-        _end_at_directories(image, names)
-    return [*_bodies(image, names, ends), *claims]
-
-
-def of_object(binary: Binary, header: Header, sections: list[Section]) -> list[Claim]:
-    starts, claims = _from_table(binary, header)
-    for index, section in enumerate(sections):
-        bodies = list(spans(pe.object_section_claim(section), starts[index]))
-        claims += bodies
-        if len(bodies) == 1:
-            size = section.relocation_count * pe.RELOCATION_SIZE
-            claims.append(Claim(bodies[0].name, section.relocations_at, size))
-    return claims
-
-
-def _end_at_directories(image: Image, names: dict[int, str]) -> None:
-    """Keep an exported constant from running on over the tables that share its section."""
+        data = next((area for area in areas if area.name == ".data"), None)
+        if data and _GO_MARK in binary.read(data.offset, min(data.size, _GO_MARK_WITHIN), ".data"):
+            go_symbols.read(binary, ledger)
+    with binary.noting_damage():
+        _read_exceptions(binary, image, ledger)
+    # Keep a constant from running on over the tables that share its section.
     for number, (address, _) in image.directories.items():
         if number != pe_tables.SIGNATURE:
-            names.setdefault(address, "")
+            ledger.stop(image.base + address)
+    return ledger
 
 
-def _bodies(image: Image, names: dict[int, str], ends: dict[int, int]) -> Iterator[Claim]:
-    waiting = sorted(names)
-    for section in reversed(image.sections):
-        own = []
-        while waiting and waiting[-1] >= section.address:
-            own.append(waiting.pop())
-        starts = {at - section.address: names[at] for at in own}
-        own_ends = {at - section.address: ends[at] - section.address for at in own if at in ends}
-        yield from spans(pe.section_claim(section), starts, own_ends)
-
-
-def _from_table(binary: Binary, header: Header) -> tuple[Starts, list[Claim]]:
-    symbols: list[_Symbol] = []
+def of_object(binary: Binary) -> Ledger:
+    header = pe_tables.object_header(binary)
+    sections = pe_tables.sections(binary, header)
+    areas = [Area.of(pe.object_section_claim(s), apart(n)) for n, s in enumerate(sections)]
+    ledger = Ledger(areas)
+    ledger.has_addresses = False
     with binary.noting_damage():
-        symbols.extend(_symbols(binary, header))
-    starts: Starts = defaultdict(dict)
-    for symbol in sorted(symbols, key=lambda symbol: symbol.rank, reverse=True)[::-1]:
-        starts[symbol.section][symbol.value] = symbol.name
-    return starts, [
-        claim._replace(name=starts[symbol.section][symbol.value])
-        for symbol in symbols
-        if symbol.name
-        for claim in symbol.bookkeeping
-    ]
+        symbols, source = _symbols(binary, header)
+        _read_table(symbols, areas, ledger)
+        ledger.sources = dict.fromkeys(range(1, len(ledger.names)), source)
+        owner_at, room, step = ledger.finder(), binary.size, pe.RELOCATION_SIZE
+        for section, area in zip(sections, areas, strict=True):
+            first, count = section.relocations_at, section.relocation_count
+            if (room := room - count * step) < 0:
+                raise Damage("its relocation tables overlap")
+            for index, (at,) in enumerate(binary.table("<I6x", first, count, "a relocation table")):
+                ledger.charge(owner_at(area.address + at), first + index * step, step)
+    return ledger
 
 
-def _symbols(binary: Binary, header: Header) -> Iterator[_Symbol]:
+def _read_table(symbols: list[_Symbol], areas: list[Area], ledger: Ledger) -> None:
+    for symbol in sorted(symbols, key=lambda symbol: -symbol.rank):
+        area = areas[symbol.section]
+        if (address := area.address + symbol.value) >= area.end:
+            continue
+        if not symbol.name:
+            ledger.stop(address)
+            continue
+        owner = ledger.symbol(symbol.name, address)
+        for offset, size in symbol.bookkeeping:
+            ledger.charge(owner, offset, size)
+
+
+def _symbols(binary: Binary, header: Header) -> tuple[list[_Symbol], str]:
+    """List the symbols, and name the last source file."""
     if not header.symbols_at:
-        return
+        return [], ""
     what, step = "the symbol table", header.symbol_size
     strings = binary.read(header.strings_at, pe_tables.strings_size(binary, header), what)
     layout = "<8sIHHBB" if step == 18 else "<8sIIHBB"
-    next_index = 0
-    for index, fields in enumerate(
-        binary.table(layout, header.symbols_at, header.symbol_count, what)
-    ):
+    entries = binary.table(layout, header.symbols_at, header.symbol_count, what)
+    found, source, next_index = [], "", 0
+    for index, (field, value, section, type, storage, more) in enumerate(entries):
         if index < next_index:  # an auxiliary entry
             continue
-        field, value, section, type, storage, more = fields
-        next_index = index + 1 + more
+        next_index, offset = index + 1 + more, header.symbols_at + index * step
+        if storage == _FILE and more:
+            source = _name(binary.read(offset + step, more * step, what), strings)[0]
         if storage not in (_EXTERNAL, _STATIC) or not 0 < section <= header.section_count:
             continue
-        bookkeeping = [Claim("", header.symbols_at + index * step, (1 + more) * step)]
-        name = text(field.partition(b"\0")[0])
-        if not any(field[:4]):
-            at = int.from_bytes(field[4:], "little")
-            name, size = name_at(strings, at)
-            bookkeeping.append(Claim("", header.strings_at + at, size))
+        name, at, size = _name(field, strings)
         name, rank = _ranked(name, type, storage)
         if header.arch == "x86":  # there, compilers put an underscore before the names of C
             name = name.removeprefix("_")
-        yield _Symbol(name, rank, section - 1, value, tuple(bookkeeping))
+        bookkeeping = [(offset, (1 + more) * step), (header.strings_at + at, size)]
+        found.append(_Symbol(name, rank, section - 1, value, bookkeeping))
+    return found, source
+
+
+def _name(field: bytes, strings: bytes) -> tuple[str, int, int]:
+    """Return a name, and its place and size in the string table if it is too long for its field."""
+    if any(field[:4]) or not (at := int.from_bytes(field[4:8], "little")):
+        return text(field.partition(b"\0")[0]), 0, 0
+    name, size = name_at(strings, at)
+    return name, at, size
 
 
 def _ranked(name: str, type: int, storage: int) -> tuple[str, int]:
-    if name.startswith(".") and storage == _STATIC:
+    if name.startswith((".", "$")) and storage == _STATIC:
         section, _, owner = name.partition("$")  # as in .xdata$main
-        is_owned = (
-            section in _PER_SYMBOL_SECTIONS and owner[:2] not in ("", "zz") and len(owner) > 2
-        )
+        is_owned = section in _PER_SYMBOL_SECTIONS and len(owner) > 2 and owner[:2] != "zz"
         return (owner, 1) if is_owned else ("", 0)
     if name.startswith("__") and name.endswith("__") and type != _FUNCTION:
         return "", 0  # a linker's mark, such as __data_end__
+    if name in go_symbols.MARKS:
+        return "", 0
     return name, 2 + (storage == _EXTERNAL) + 2 * (type == _FUNCTION)
 
 
-def _functions(binary: Binary, image: Image) -> Iterator[_Function]:
+def _read_exceptions(binary: Binary, image: Image, ledger: Ledger) -> None:
+    for start, end, offset, size, unwinding in _functions(binary, image):
+        owner = ledger.function(image.base + start, end - start)
+        ledger.charge(owner, offset, size)
+        if unwinding and (area := ledger.area_at(image.base + unwinding)) and area.name == ".xdata":
+            ledger.attach(owner, image.base + unwinding)
+
+
+def _functions(binary: Binary, image: Image) -> Iterator[tuple[int, int, int, int, int]]:
+    """Yield each function's start and end, its record's offset and size, and its unwind codes."""
     address, size = image.directories.get(pe_tables.EXCEPTIONS, (0, 0))
     step = {"x86_64": 12, "aarch64": 8}.get(image.header.arch)
     if not size or not step:
         return
     what = "the exception table"
     offset, _ = image.locate(address, what)
-    table = binary.table(f"<II{step - 8}x", offset, size // step, what)
-    for index, (start, second) in enumerate(table):
-        end = second if step == 12 else start + _arm_length(binary, image, second)
+    for index, fields in enumerate(binary.table(f"<{step // 4}I", offset, size // step, what)):
+        start, last = fields[0], fields[-1]
+        end = fields[1] if step == 12 else start + _arm_length(binary, image, last)
         if end < start:
             raise Damage(f"a function of {what} ends before it starts")
-        yield _Function(start, end, offset + index * step, step)
+        yield start, end, offset + index * step, step, 0 if last & 3 else last
 
 
 def _arm_length(binary: Binary, image: Image, record: int) -> int:

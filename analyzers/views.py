@@ -1,30 +1,125 @@
 """Break a file down by symbol, template, compile unit or package."""
 
-from analyzers import elf_symbols, formats, names
+import posixpath
+from collections.abc import Callable, Sequence
+
+from analyzers import (
+    ar,
+    elf_symbols,
+    formats,
+    macho_symbols,
+    macho_tables,
+    magic,
+    names,
+    pe_symbols,
+    wasm_symbols,
+)
 from analyzers.binary import Binary
-from analyzers.ledger import Ledger, Tile
-from analyzers.report import Row
+from analyzers.ledger import Ledger, Tile, bracketed, merged
+from analyzers.parts import Part
+from analyzers.report import Report, Row
+
+VIEWS = ("symbols", "templates", "units", "packages")
+
+_READERS: dict[str, Callable[[Binary], Ledger]] = {
+    "elf": elf_symbols.read,
+    "pe": pe_symbols.of_image,
+    "coff": pe_symbols.of_object,
+    "macho": macho_symbols.read,
+    "wasm": wasm_symbols.read,
+}
 
 
 def view(path: str, by: str) -> tuple[Row, ...]:
     """Return rows that add up to both sizes of the file's Report, largest first."""
+    if by not in VIEWS:
+        raise ValueError(f"there is no view by {by}")
     tiles: list[Tile] = []
-    report = formats.analyze(path, lambda *tile: tiles.append(tile))
-    ledger = Ledger()
-    with open(path, "rb") as file:
-        binary = Binary(file)
-        with binary.noting_damage():
-            if report.format == "elf" and by != "units":
-                ledger = elf_symbols.read(binary)
-                ledger.charge_bodies()
+    with formats.opened(path, lambda *tile: tiles.append(tile)) as binary:
+        report = formats.read(binary)
+        if report.format == "zip":
+            return _folders(report.rows) if by == "packages" else report.rows
+        if not tiles or (report.format, by) == ("ar", "units"):
+            return report.rows
+        ledger = _ledger(binary, report, by)
     return ledger.rows(_labels(ledger, by), report.rows, tiles)
+
+
+def _ledger(binary: Binary, report: Report, by: str) -> Ledger:
+    with binary.noting_damage():
+        if report.format == "ar":
+            return _of_archive(binary, by)
+        if report.format == "macho" and macho_tables.slices(binary):
+            return _of_slices(binary, by)
+        return _of_one(binary, report.format, by)
+    return Ledger()
+
+
+def _of_one(binary: Binary, format: str, by: str) -> Ledger:
+    if format not in _READERS:
+        return Ledger()
+    ledger = _READERS[format](binary)
+    ledger.charge_bodies()
+    if by == "units":
+        from analyzers import units  # pyelftools is slow to load
+
+        units.regroup(binary, ledger)
+    return ledger
+
+
+def _of_slices(binary: Binary, by: str) -> Ledger:
+    """A symbol that several slices have gets one row."""
+    ledger = Ledger()
+    for one in macho_tables.slices(binary):
+        with binary.noting_damage(), Part(binary, one.offset, one.size) as part:
+            is_archive = part.head().startswith(magic.ARCHIVES)
+            inner = _of_archive(part, by) if is_archive else _of_one(part, "macho", by)
+            ledger.absorb(inner, part.offset, part.size, f"{one.arch}: ")
+    return ledger
+
+
+def _of_archive(binary: Binary, by: str) -> Ledger:
+    ledger = Ledger()
+    for member in ar.members(binary):
+        if member.is_file and by == "units":
+            ledger.charge(ledger.owner(member.name), member.offset, member.size)
+        elif member.is_file:
+            with binary.noting_damage(), Part(binary, member.offset, member.size) as part:
+                ledger.absorb(_of_member(part, by), part.offset, part.size)
+    return ledger
+
+
+def _of_member(part: Part, by: str) -> Ledger:
+    """What no symbol owns goes to the member's section, as [.text], not to the member."""
+    tiles: list[Tile] = []
+    part.visit = lambda *tile: tiles.append(tile)
+    format = formats.read(part).format
+    if not tiles or format not in _READERS:
+        return Ledger()
+    ledger = _of_one(part, format, by)
+    ledger.zeroed.clear()  # an archive is not loaded
+    ranges = []
+    for (name, at, stop), (_, owned) in zip(tiles, ledger.pieces(tiles), strict=True):
+        section = ledger.owner(bracketed(name))
+        for start, end, owner in owned:
+            if ledger.names[owner]:
+                ranges += [(at, start, section), (start, end, owner)]
+                at = end
+        ranges.append((at, stop, section))
+    ledger.ranges = [one for one in ranges if one[0] < one[1]]
+    return ledger
 
 
 def _labels(ledger: Ledger, by: str) -> list[str]:
     if by == "symbols":
         return names.symbols(ledger.names)
-    if by == "units":
-        return ledger.names
-    return {"templates": names.templates, "packages": names.packages}[by](
-        ledger.names, ledger.has_go
+    if by == "templates":
+        return names.templates(ledger.names, ledger.has_go)
+    return names.packages(ledger.names, ledger.has_go) if by == "packages" else ledger.names
+
+
+def _folders(entries: Sequence[Row]) -> tuple[Row, ...]:
+    return merged(
+        (posixpath.dirname(name) or (name if name[0] == "[" else names.NO_PACKAGE), size, unpacked)
+        for name, size, unpacked in entries
     )

@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator
 
-from analyzers import wasm_tables
+from analyzers import wasm, wasm_tables
 from analyzers.binary import Binary, Damage
 from analyzers.cursor import Cursor
+from analyzers.ledger import NOBODY, Area, Ledger
 from analyzers.ranges import Claim
 from analyzers.wasm_tables import FUNCTION, Section, find
 
@@ -20,32 +21,45 @@ _WITH_OPERAND = (0x23, 0x41, 0x42)  # global.get and the constants; arithmetic h
 Names = Iterator[tuple[int, int, Claim]]
 
 
-def of_module(binary: Binary, sections: list[Section]) -> list[Claim]:
-    names: dict[tuple[int, int], str] = {}
-    claims = []
-    for title, is_custom, read in (
+def read(binary: Binary) -> Ledger:
+    sections = wasm.sections(binary)
+    # Wasm's DWARF counts addresses from the start of the code, and no other section has any.
+    code = find(sections, "code")
+    areas = (Area(s.name, s.offset, s.end - s.offset, 0, 0 if s is code else -1) for s in sections)
+    ledger = Ledger(areas)
+    owners = _read_names(binary, sections, ledger)
+    with binary.noting_damage():
+        imported = sum(one.kind == FUNCTION for one in wasm_tables.imports(binary, sections))
+        for index, start, size in _items(binary, code, imported):
+            owner = owners.get((FUNCTION, index)) or ledger.owner(f"[function {index}]")
+            ledger.addresses[owner] = start + size - 1 - (code.offset if code else 0)
+            ledger.charge(owner, start, size)
+        for index, start, size in _items(binary, find(sections, "data"), 0):
+            owner = owners.get((_DATA, index)) or ledger.owner(f"[data segment {index}]")
+            ledger.charge(owner, start, size)
+    return ledger
+
+
+def _read_names(
+    binary: Binary, sections: list[Section], ledger: Ledger
+) -> dict[tuple[int, int], int]:
+    """Return the owner of each function and data segment that has a name, by kind and index."""
+    owners: dict[tuple[int, int], int] = {}
+    for title, is_custom, names in (
         ("name", True, _debug_names),
         ("linking", True, _linker_names),
         ("export", False, _exports),
     ):
         if section := find(sections, title, is_custom):
             with binary.noting_damage():
-                for kind, index, claim in read(section.open(binary)):
-                    name = names.setdefault((kind, index), claim.name)
-                    claims.append(
-                        Claim(name, claim.offset, claim.size, claim.size * (not is_custom))
-                    )
-    with binary.noting_damage():
-        imported = sum(one.kind == FUNCTION for one in wasm_tables.imports(binary, sections))
-        for index, start, size in _items(binary, find(sections, "code"), imported):
-            name = names.get((FUNCTION, index)) or f"[function {index}]"
-            claims.append(Claim(name, start, size, size))
-        for index, start, size in _items(binary, find(sections, "data"), 0):
-            name = names.get((_DATA, index), "")
-            # A linked segment is named like a section (.rodata), an object's like .rodata.table.
-            owner = name[1:].partition(".")[2] if name.startswith(".") else name
-            claims.append(Claim(owner or f"[{name or f'data segment {index}'}]", start, size, size))
-    return [claim for claim in claims if claim.name and not claim.name.startswith(".")]
+                for kind, index, (name, offset, size, _) in names(section.open(binary)):
+                    if kind == _DATA and name.startswith("."):
+                        # Linked, it is named like .rodata; in an object, like .rodata.table.
+                        name = name[1:].partition(".")[2] or f"[{name}]"
+                    if name and (kind, index) not in owners:
+                        owners[kind, index] = ledger.owner(name)
+                    ledger.charge(owners.get((kind, index), NOBODY), offset, size)
+    return owners
 
 
 def _items(binary: Binary, section: Section | None, first: int) -> Iterator[tuple[int, int, int]]:
