@@ -7,9 +7,11 @@ def seconds(value: float) -> str:
     return f"{value * 1000:.{1 if value < 0.1 else 0}f} ms" if value < 1 else f"{value:.2f} s"
 
 
-def ratio(what: str, ours: float, peer: str, theirs: float, target: float | None = None) -> None:
+def ratio(
+    what: str, ours: float, peer: str, theirs: float, target: float | None = None, stated: str = ""
+) -> None:
     times = ours / theirs
-    verdict = _verdict(f"{target:g}x", times <= target) if target else ""
+    verdict = _verdict(stated or f"{target:g}x", times <= target) if target else ""
     figure = f"{times:.{3 if times < 0.1 else 2}f}x"
     row(what, seconds(ours), f"{peer}: {seconds(theirs)}", figure, verdict)
 

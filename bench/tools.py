@@ -46,7 +46,7 @@ def race(rounds: int, contenders: Mapping[str, Timed]) -> dict[str, float]:
 def expect(result: dict[str, Any], outcome: str, workspace: str | None) -> None:
     """A time counts only if it is the time of what it claims to be."""
     found = result["status"], result["cache"]["outcome"], result["cache"]["workspace"]
-    if found != ("success", outcome, workspace):
+    if found != ("success", outcome, found[2] if workspace == "any" else workspace):
         raise SystemExit(f"Expected a {outcome} ({workspace}), got: {json.dumps(result)[:2000]}")
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Mapping
 
-from toolchains import c
+from toolchains import c, go, java, node, python, rust
 from toolchains.records import (
     Diagnostic,
     Ecosystem,
@@ -15,7 +15,9 @@ from toolchains.records import (
 )
 
 # In order of priority, for a folder that several of them could build.
-ECOSYSTEMS: tuple[Ecosystem, ...] = (c.ECOSYSTEM,)
+ECOSYSTEMS: tuple[Ecosystem, ...] = tuple(
+    each.ECOSYSTEM for each in (c, rust, go, java, python, node)
+)
 
 BUILD_COMMANDS = frozenset(name for each in ECOSYSTEMS for name in each.commands)
 FLAG_VARIABLES = frozenset(name for each in ECOSYSTEMS for name in each.flag_variables)

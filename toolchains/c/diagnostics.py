@@ -22,7 +22,6 @@ _LOCATED = re.compile(rf"([^\s:][^:]*):(\d{{1,9}})(?::(\d{{1,9}}))?: {_KIND}: (.
 _UNLOCATED = re.compile(rf"(?:([^\s:]+): )?{_KIND}: (.*)")
 _INCLUDED = re.compile(r"(In file included| +) from ([^:]+)(?::\d+)*[:,]$")
 _CODE = re.compile(r" \[(-[Wf][^\s\[\]]*)\]$")
-_PLACE = re.compile(r"([^:]+):(\d{1,9}):")
 _CARET = re.compile(r"[ \t~]*\^[ ~]*$")
 _SNIPPET = re.compile(r"\s|\d+ \|")
 _FOLDER = re.compile(r"[\w.-]+(?:\[\d+\])?: (Entering|Leaving) directory [`'](.*)'$")
@@ -59,7 +58,7 @@ def diagnostics(text: str, origin: Origin) -> list[Diagnostic]:
             reader.read_cmake(cmake, body)
             resume = index + 1 + len(body)
         else:
-            if place := _PLACE.match(line):
+            if place := _LOCATED.match(line):
                 places.heed_quote(place[1], int(place[2]), following)
             reader.read(line)
     return reader.result()

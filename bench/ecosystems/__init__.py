@@ -1,0 +1,1 @@
+"""Each ecosystem beside its native tool."""
