@@ -5,6 +5,8 @@ from toolchains.c.makefiles import globs_in, rules_among
 from toolchains.identity import identify, library_folders
 from toolchains.location import locate
 from toolchains.records import (
+    TOOL_CACHE,
+    TRACKERS,
     Diagnostic,
     Fetch,
     Identity,
@@ -39,6 +41,8 @@ __all__ = [
     "FLAG_VARIABLES",
     "PRESETS",
     "SHRINKING_FLAGS",
+    "TOOL_CACHE",
+    "TRACKERS",
     "Diagnostic",
     "Fetch",
     "Identity",

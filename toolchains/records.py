@@ -6,7 +6,22 @@ from typing import Literal, NamedTuple
 Steps = tuple[tuple[str, ...], ...]
 # compiler: turns files into files, as linkers and archivers also do. make, driver: runs the
 # recipes that are out of date. configure: probes. chore: changes files without reading them.
-Role = Literal["compiler", "make", "driver", "configure", "shell", "chore", "mover"]
+# The last three track their own dependencies. relinker (cargo): goes by times, and links its
+# outputs again if they are gone. hasher (go): goes by content, and keeps its state in TOOL_CACHE.
+# emitter (tsc): compiles in its own process, and writes only the outputs that it thinks outdated.
+Role = Literal[
+    "compiler",
+    "make",
+    "driver",
+    "configure",
+    "shell",
+    "chore",
+    "mover",
+    "relinker",
+    "hasher",
+    "emitter",
+]
+TRACKERS: frozenset[Role] = frozenset({"relinker", "hasher", "emitter"})
 DEPENDENCIES = "/cachesvc/dependencies"  # a container shows what was fetched in or below it
 TOOL_CACHE = "/home/build/.tool-cache"  # a warm workspace keeps what a tool puts here
 Severity = Literal["error", "warning"]
@@ -87,6 +102,8 @@ class Origin(NamedTuple):
     directory: str
     exists: Callable[[str], bool]
     read: Callable[[str], str] = lambda _: ""
+    named: Callable[[str], list[str]] = lambda _: []  # the sources that have a name
+    is_explained: bool = False  # another ecosystem has found an error, so an echo adds nothing
 
 
 # Runs a program with arguments, and gives what it printed ("" if it failed).
@@ -149,6 +166,7 @@ class Use(NamedTuple):
     steps: Steps = ()  # to run instead, such as without an `npm ci` that the fetch has done
     is_optional: bool = False
     doubt: str = ""  # why an optional one cannot work, to be said if the build fails
+    path_first: tuple[str, ...] = ()  # the folders of a version that the project has chosen
 
 
 class Exposed(NamedTuple):
@@ -181,6 +199,8 @@ class Ecosystem(NamedTuple):
     # (None if nothing), or else that same path.
     behind_shim: Callable[[str, str], str | None] = lambda path, _: path
     expose: Callable[[Tool, str], Exposed] = lambda _tool, _real_path: Exposed()
+    # A log, less those of its own messages that would pass for a C compiler's.
+    without_own: Callable[[str], str] = lambda log: log
     presets: Mapping[str, Preset] = {}
     is_fragment: Callable[[str, Recipe], bool] = lambda _folder, _recipe: False
     parallel_environment: Callable[[int, Mapping[str, str]], dict[str, str]] = lambda _n, _e: {}

@@ -107,10 +107,18 @@ def parse_log(
     directory: str,
     exists: Callable[[str], bool],
     read: Callable[[str], str] = lambda _: "",
+    named: Callable[[str], list[str]] = lambda _: [],
 ) -> list[Diagnostic]:
     """The errors and warnings of a log, in order and without duplicates."""
-    origin = Origin(workspace.rstrip("/"), directory, exists, read)
-    return list(dict.fromkeys(d for each in ECOSYSTEMS for d in each.diagnostics(text, origin)))
+    origin = Origin(workspace.rstrip("/"), directory, exists, read, named)
+    found: list[Diagnostic] = []
+    rest = text
+    for each in ECOSYSTEMS:
+        if each is not c.ECOSYSTEM:
+            found += each.diagnostics(text, origin)
+            rest = each.without_own(rest)
+    origin = origin._replace(is_explained=any(each.severity == "error" for each in found))
+    return list(dict.fromkeys([*c.ECOSYSTEM.diagnostics(rest, origin), *found]))
 
 
 def missing_step(steps: Steps, directory_names: Collection[str], log: str) -> Steps | None:

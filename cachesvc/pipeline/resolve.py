@@ -96,11 +96,12 @@ def make_plan(
         variables = {name: _portable(value, checkout) for name, value in given.items()}
         steps = next((use.steps for use in uses.values() if use.steps), steps)
         steps = toolchains.apply_preset(steps, preset)
+        pinned = [folder for use in uses.values() for folder in use.path_first]
         toolchain = toolchains.locate(
             steps,
             variables,
             preset=preset,
-            search_path=os.pathsep.join(os.get_exec_path()),
+            search_path=os.pathsep.join((*pinned, *os.get_exec_path())),
             root=checkout,
             home=context.settings.home,
             trusted=(inherited.keys() - named.keys()) | by_user,

@@ -61,7 +61,7 @@ def diagnostics(text: str, origin: Origin) -> list[Diagnostic]:
             if place := _LOCATED.match(line):
                 places.heed_quote(place[1], int(place[2]), following)
             reader.read(line)
-    return reader.result()
+    return reader.result(origin.is_explained)
 
 
 def _shortened(line: str) -> str:
@@ -136,8 +136,8 @@ class _Reader:
         self._linker = Linker(places, self._found)
         self._units = _Units()
 
-    def result(self) -> list[Diagnostic]:
-        if not self._echoes or any(each.severity == "error" for each in self._found):
+    def result(self, is_explained: bool) -> list[Diagnostic]:
+        if is_explained or not self._echoes or any(d.severity == "error" for d in self._found):
             return self._found
         # Later echoes are the outer tools passing the same failure on.
         return self._found + (self._not_run or self._echoes[:1])
