@@ -16,6 +16,24 @@ from cachesvc.service.reports import EVERY_VIEW
 from cachesvc.units import format_size
 
 
+class _SideBuilds(Progress):
+    """Says why builds run, if any does. Their logs would bury the report."""
+
+    def __init__(self, request: ReportRequest) -> None:
+        super().__init__(with_log=False)
+        purposes = (
+            request.against and f"to compare with {request.against}",
+            request.try_flags and "to try each set of flags",
+        )
+        self._purposes = [purpose for purpose in purposes if purpose]
+
+    def progress(self, stage: str, message: str) -> None:
+        if self._purposes:
+            super().progress("aside", " and ".join(self._purposes))
+            self._purposes = []
+        super().progress(stage, message)
+
+
 def answer(service: Service, options: Namespace, directory: str) -> Answer:
     request = _request(options, directory)
     if options.html is not None:
@@ -54,8 +72,7 @@ def _page_path(name: str, directory: str) -> str:
 
 
 def _reports(service: Service, request: ReportRequest) -> list[ArtifactReport]:
-    # The logs of builds on the side would bury the report; `cachesvc log` has them.
-    with closing(Progress(with_log=False)) as progress:
+    with closing(_SideBuilds(request)) as progress:
         return service.report(request, progress)
 
 

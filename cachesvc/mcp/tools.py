@@ -14,6 +14,7 @@ from cachesvc.mcp import logpage
 from cachesvc.mcp.builds import INTERNAL_ERROR, Builds, Progress
 from cachesvc.mcp.reply import json_size, reply, shortened
 from cachesvc.mcp.schema import Argument, checked, input_schema, output_schema
+from cachesvc.mcp.sizes import SizeReport, size_report
 from cachesvc.request import VIEWS, ReportRequest, Request
 from cachesvc.result import (
     ArtifactReport,
@@ -28,20 +29,11 @@ from cachesvc.result import (
 from cachesvc.units import parse_duration
 
 WAIT_SECONDS = 45  # some clients give up on a call after 60
-_MOST_REPORTS = 20
-_LONGEST_NAME = 200  # a C++ symbol can fill a reply
-_MAX_ROWS_SIZE = 4_500  # characters of one artifact's rows, which leaves room for the rest
 
 
 class Call(NamedTuple):
     builds: Builds
     progress: Progress
-
-
-class SizeReport(NamedTuple):
-    build_id: str
-    artifact_count: int
-    artifacts: tuple[ArtifactReport, ...]
 
 
 class Tool(NamedTuple):
@@ -135,25 +127,9 @@ async def _size_report(
 ) -> SizeReport:
     build = await call.builds.find(build_id)
     request = ReportRequest(
-        build.root, None, build.build_id, artifact, by or VIEWS[0], against, limit, _MOST_REPORTS
+        build.root, None, build.build_id, artifact, by or VIEWS[0], against, limit
     )
-    while True:
-        reports = await asyncio.to_thread(call.builds.service.report, request)
-        reports = [each._replace(rows=tuple(map(_brief, each.rows))) for each in reports]
-        if (
-            request.limit == 1
-            or not reports
-            or json_size(as_json(reports[0].rows)) <= _MAX_ROWS_SIZE
-        ):
-            break
-        # The service folds the rest into one row, so they still add up.
-        request = request._replace(limit=request.limit // 2)
-    count = len(reports) if artifact else max(len(reports), build.result.artifact_count)
-    return SizeReport(build.build_id, count, tuple(reports))
-
-
-def _brief(row: ReportRow) -> ReportRow:
-    return row._replace(name=shortened(row.name, _LONGEST_NAME))
+    return await asyncio.to_thread(size_report, call.builds.service.report, build, request)
 
 
 async def _cache_stats(call: Call, since: str | None) -> Stats:

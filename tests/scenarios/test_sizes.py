@@ -113,7 +113,8 @@ def test_over_budget_is_its_own_status_on_misses_and_hits(project):
         result = project.build()
         assert (result["status"], result["cache"]["outcome"]) == ("over_budget", outcome)
         assert "over its 29.3 KiB" in result["summary"]
-    assert project.cachesvc("build").returncode == 123
+    shown = project.cachesvc("build")
+    assert shown.returncode == 123 and shown.stdout.startswith("over budget: app is ")
     assert project.json("show")["status"] == "over_budget"
     budget(project, f"app = {(project / 'app').stat().st_size}")
     project.build(expect="hit")

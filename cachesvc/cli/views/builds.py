@@ -119,7 +119,7 @@ def _verdict(result: Result) -> Span:
 
 
 def _headline(result: Result) -> Line:
-    return [_verdict(result), ": ", result.summary]
+    return [_verdict(result), ": ", result.summary.removeprefix("Over budget: ")]
 
 
 def _message(label: Span, message: Message) -> Line:
@@ -137,6 +137,9 @@ def _advice(result: Result) -> Page:
         first, *rest = result.error.hint.split("\n")
         yield [Span("hint", "cyan"), ": ", first]
         yield from (["      ", line] for line in rest)
+    if result.status == "over_budget":
+        command = f"cachesvc report {result.build_id} --by symbols"
+        yield [Span("hint", "cyan"), f": `{command}` shows where the bytes go."]
     for candidate in result.candidates:
         remark = f"  # {candidate.command}" if candidate.command else ""
         yield ["  ", _invocation(candidate), Span(remark, "dim")]

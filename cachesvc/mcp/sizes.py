@@ -1,0 +1,89 @@
+"""The reply of `size_report`: whole artifacts, each cut so that what matters most stays."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, TypeVar
+
+from cachesvc.mcp.reply import MAX_CHARACTERS, json_size, shortened
+from cachesvc.request import ReportRequest
+from cachesvc.result import ArtifactReport, Build, ReportDependency, as_json
+
+T = TypeVar("T")
+
+_MOST_REPORTS = 20
+_LONGEST_NAME = 200  # a C++ symbol can fill a reply
+_ROOM = MAX_CHARACTERS - 700  # the rest is for the notes
+# Characters for each list of an artifact. Rows get what is left.
+_SHARES = {
+    "advice": 2_200,
+    "dependencies": 1_500,
+    "modules": 600,
+    "dependencies_gained": 250,
+    "dependencies_lost": 250,
+}
+
+
+class SizeReport(NamedTuple):
+    build_id: str
+    artifact_count: int
+    artifacts: tuple[ArtifactReport, ...]
+    notes: tuple[str, ...]
+
+
+def size_report(
+    report: Callable[[ReportRequest], list[ArtifactReport]], build: Build, request: ReportRequest
+) -> SizeReport:
+    request = request._replace(most_artifacts=_MOST_REPORTS)
+    limit = request.limit
+    while True:
+        whole = report(request)
+        brief = [_brief(each) for each in whole]
+        if not brief or request.limit == 1 or _size(brief[0]) <= _ROOM:
+            break
+        # The service folds the rest into one row, so they still add up.
+        fitting = _first(brief[0].rows, _ROOM - _size(brief[0]._replace(rows=())) - 100)
+        request = request._replace(limit=max(1, min(len(fitting), request.limit - 1)))
+    shown = _first(brief, _ROOM) or tuple(brief[:1])
+    count = len(whole) if request.artifact else max(len(whole), build.result.artifact_count)
+    notes = []
+    if request.limit < limit:
+        notes.append(f"Only {request.limit} rows fit in a reply.")
+    if len(shown) < count:
+        others = ", ".join(each.path for each in whole[len(shown) :])
+        notes.append(f"For another, give `artifact`{others and ': '}{shortened(others, 250)}.")
+    cuts = {
+        name: sum(len(getattr(each, name)) for each in whole[: len(shown)])
+        - sum(len(getattr(each, name)) for each in shown)
+        for name in _SHARES
+    }
+    if counts := ", ".join(f"{cut} of `{name}`" for name, cut in cuts.items() if cut):
+        notes.append(f"Left out of this reply: {counts}. The report resource has them.")
+    return SizeReport(build.build_id, count, shown, tuple(notes))
+
+
+def _brief(report: ArtifactReport) -> ArtifactReport:
+    libraries = report.dependencies
+    report = report._replace(dependencies=tuple(sorted(libraries, key=_urgency)))
+    lists: dict[str, Any] = {
+        name: _first(getattr(report, name), share) for name, share in _SHARES.items()
+    }
+    kept = set(lists["dependencies"])
+    lists["dependencies"] = tuple(each for each in libraries if each in kept)
+    lists["advice"] = lists["advice"] or report.advice[:1]
+    rows = tuple(row._replace(name=shortened(row.name, _LONGEST_NAME)) for row in report.rows)
+    return report._replace(rows=rows, **lists)
+
+
+def _urgency(library: ReportDependency) -> tuple[bool, ...]:
+    return library.status != "missing", not library.unused, library.needed_by is not None
+
+
+def _first(items: Sequence[T], room: int) -> tuple[T, ...]:
+    for count, item in enumerate(items):
+        room -= _size(item) + 2
+        if room < 0:
+            return tuple(items[:count])
+    return tuple(items)
+
+
+def _size(value: object) -> int:
+    return json_size(as_json(value))
