@@ -12,18 +12,15 @@ from cachesvc import command as commands
 from cachesvc.errors import CachesvcError
 from cachesvc.mcp import logpage
 from cachesvc.mcp.builds import INTERNAL_ERROR, Builds, Progress
-from cachesvc.mcp.reply import json_size, reply, shortened
+from cachesvc.mcp.reply import reply
 from cachesvc.mcp.schema import Argument, checked, input_schema, output_schema
 from cachesvc.mcp.sizes import SizeReport, size_report
 from cachesvc.request import VIEWS, ReportRequest, Request
 from cachesvc.result import (
-    ArtifactReport,
     Candidate,
     Description,
-    ReportRow,
     Result,
     Stats,
-    as_json,
     refusal,
 )
 from cachesvc.units import parse_duration
