@@ -51,9 +51,15 @@ def units(binary: Binary, ledger: Ledger) -> Iterator[Unit]:
     if "info" not in found:
         return
     data = {name: _contents(binary, ledger, found[name]) for name in _NEEDED if name in found}
+    room = sum(map(len, data.values()))
     # pyelftools trusts its input, so garbled bytes raise every kind of exception there.
     try:
-        yield from _units(data, ledger.order, ledger.word)
+        for unit in _units(data, ledger.order, ledger.word):
+            if (room := room - len(unit.code) - len(unit.variables)) < 0:
+                raise Damage("its units overlap")
+            yield unit
+    except MemoryError:
+        raise
     except Exception as error:
         raise Damage(f"its debug information cannot be read: {error}") from error
 
@@ -97,7 +103,7 @@ def _units(data: Mapping[str, bytes], order: str, word: str) -> Iterator[Unit]:
             _text(values, "DW_AT_name", "DW_AT_dwo_name", "DW_AT_GNU_dwo_name"),
             _text(values, "DW_AT_comp_dir"),
             list(_code(info, unit, entry.attributes)),
-            [*_located(own, pointer), *_indexed(data, values, order, pointer)],
+            [*_located(own, pointer), *_indexed(data, values, pointer, unit.structs.dwarf_format)],
             starts,
         )
 
@@ -127,12 +133,13 @@ def _located(entries: bytes, pointer: struct.Struct) -> Iterator[int]:
 
 
 def _indexed(
-    data: Mapping[str, bytes], values: Mapping[str, Any], order: str, pointer: struct.Struct
+    data: Mapping[str, bytes], values: Mapping[str, Any], pointer: struct.Struct, bits: int
 ) -> list[int]:
     """Read the unit's share of .debug_addr, where clang keeps the addresses in DWARF 5."""
     start = values.get("DW_AT_addr_base", 0)
-    if start < 8 or "addr" not in data:
+    if start < 4 + bits // 8 or "addr" not in data:
         return []
-    (length,) = struct.unpack_from(f"{order}I", data["addr"], start - 8)
+    layout = pointer.format[0] + ("Q" if bits == 64 else "I")
+    (length,) = struct.unpack_from(layout, data["addr"], start - 4 - bits // 8)
     table = data["addr"][start : start - 4 + length]
     return [at for (at,) in pointer.iter_unpack(table[: len(table) - len(table) % pointer.size])]

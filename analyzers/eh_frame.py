@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from analyzers.binary import Binary, Damage
 from analyzers.cursor import Cursor
-from analyzers.ledger import NOBODY, Area, Ledger
+from analyzers.ledger import NOBODY, Area, Column, Ledger
 
 _WHAT = "an unwind record"
 _CODES = {2: "H", 3: "I", 4: "Q", 10: "h", 11: "i", 12: "q"}  # by the low bits of an encoding
@@ -41,6 +41,9 @@ def charge(
             return relocated.get(area.address + place, 0) + value
         return value + area.address + place if is_relative else value
 
+    offsets: list[int] = []
+    sizes: list[int] = []
+    owners: list[int] = []
     end = 0
     while (at := end) + head.size <= len(data):
         length, back = head.unpack_from(data, at)
@@ -56,13 +59,17 @@ def charge(
             if size <= 0 or (relocated is not None and start not in ledger.starts):
                 continue
             owner = ledger.function(start, size)
-            ledger.ranges.append((area.offset + at, area.offset + end, owner))
-            if relocated is not None:  # so that the record's relocations find their owner
+            if relocated is None:
+                offsets.append(area.offset + at)
+                sizes.append(end - at)
+                owners.append(owner)
+            else:  # as a body, so that the record's relocations find their owner
                 ledger.starts[area.address + at] = owner
                 ledger.ends[area.address + at] = area.address + end
             if table and (table[0] or relocated):
                 place = address(table[0], at + 8 + common.table_at, common.table_is_relative)
                 ledger.attach(owner, place)
+    ledger.charge_column(Column(offsets, sizes, owners))
 
 
 def _common(data: bytes, order: str, word: str) -> _Common | None:
@@ -101,10 +108,7 @@ def charge_index(binary: Binary, ledger: Ledger, area: Area) -> None:
         return
     first, owners, base = area.offset + 12, ledger.starts, area.address
     entries = binary.table(f"{ledger.order}i4x", first, (area.size - 12) // 8, _WHAT)
-    ledger.ranges += [
-        (first + 8 * index, first + 8 * index + 8, owners.get(base + start, NOBODY))
-        for index, (start,) in enumerate(entries)
-    ]
+    ledger.charge_entries([owners.get(base + start, NOBODY) for (start,) in entries], first, 8)
 
 
 def charge_arm_index(binary: Binary, ledger: Ledger, area: Area) -> None:

@@ -1,13 +1,14 @@
 """Charge the symbols of an ELF file their bodies, table entries, names and relocations."""
 
 import struct
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from itertools import compress
 from typing import NamedTuple
 
 from analyzers import eh_frame, elf, go_symbols
 from analyzers.binary import Binary, Damage, name_at
 from analyzers.elf import Image, Placed
-from analyzers.ledger import NOBODY, Area, Ledger, apart
+from analyzers.ledger import NOBODY, Area, Column, Ledger, apart
 
 _SHT_SYMTAB, _SHT_RELA, _SHT_REL, _SHT_DYNSYM, _SHT_SYMTAB_SHNDX = 2, 4, 9, 11, 18
 _SHT_GNU_HASH, _SHT_VERSYM, _SHT_ARM_EXIDX = 0x6FFFFFF6, 0x6FFFFFFF, 0x70000001
@@ -16,6 +17,8 @@ _NOTYPE, _OBJECT, _FUNC, _SECTION, _FILE, _TLS = 0, 1, 2, 3, 4, 6
 _SHN_RESERVED, _SHN_XINDEX = 0xFF00, 0xFFFF
 _BINDING_RANKS = {1: 0, 2: 1}  # global, then weak, then local
 _LABELS = ("$", ".L")  # the assembler's own
+
+_Entry = tuple[int, int, int, int, int]  # its name's place, its kind, section, value and size
 
 
 class _Table(NamedTuple):
@@ -40,12 +43,12 @@ def read(binary: Binary) -> Ledger:
     ledger = Ledger(areas, image.order, image.word)
     ledger.compressed = {s.claim.name for s in image.sections.values() if s.flags & _SHF_COMPRESSED}
     ledger.has_addresses = not image.is_object
-    imported: dict[str, int] = {}
+    bodiless: dict[str, int] = {}  # imports and marks
     tables: dict[int, _Table] = {}
     for kind in (_SHT_SYMTAB, _SHT_DYNSYM):
         if table := image.first(kind):
             with binary.noting_damage():
-                tables[table.number] = _read_table(binary, image, table, bases, ledger, imported)
+                tables[table.number] = _read_table(binary, image, table, bases, ledger, bodiless)
                 _charge_companions(binary, image, table, tables[table.number].owners, ledger)
     if image.named(".go.buildinfo") or image.named(".gopclntab"):
         go_symbols.read(binary, ledger)
@@ -54,10 +57,9 @@ def read(binary: Binary) -> Ledger:
         relocations.extend(_relocations(binary, image, bases, tables))
     with binary.noting_damage():
         _charge_unwinding(binary, image, bases, relocations, ledger)
-    if relocations:
-        owner_at = ledger.finder()
-        for offset, size, place, symbol, _ in relocations:
-            ledger.charge(owner_at(place) or (NOBODY if image.is_object else symbol), offset, size)
+    owner_at = ledger.charge_bodies()
+    for offset, size, place, symbol, _ in relocations:
+        ledger.charge(owner_at(place) or (NOBODY if image.is_object else symbol), offset, size)
     return ledger
 
 
@@ -73,8 +75,7 @@ def _addresses(image: Image) -> dict[int, int]:
     return bases
 
 
-def _entries(binary: Binary, image: Image, table: Placed) -> list[tuple[int, int, int, int, int]]:
-    """List each symbol's place in the string table, kind, section, value and size."""
+def _entries(binary: Binary, image: Image, table: Placed) -> list[_Entry]:
     what, step = "a symbol table", 24 if image.word == "Q" else 16
     layout = image.order + ("IBxHQQ" if image.word == "Q" else "IIIBxH")
     records = binary.table(layout, table.claim.offset, table.claim.size // step, what)
@@ -89,40 +90,35 @@ def _read_table(
     table: Placed,
     bases: dict[int, int],
     ledger: Ledger,
-    imported: dict[str, int],
+    bodiless: dict[str, int],
 ) -> _Table:
     if table.link not in image.sections:
         raise Damage("a symbol table has no table of names")
     _, strings_at, strings_size, _ = image.sections[table.link].claim
     strings = binary.read(strings_at, strings_size, "a table of names")
     entries = _entries(binary, image, table)
-    locate = _locator(binary, image, bases)
-    step, first = 24 if image.word == "Q" else 16, table.claim.offset
-    owners, addresses = [NOBODY] * len(entries), [0] * len(entries)
-    starts, add = ledger.starts, ledger.ranges.append
+    addresses, sections = _locate(binary, image, bases, entries)
+    owners, starts = [NOBODY] * len(entries), ledger.starts
     # Of several names for one place, one with a size comes first, then the most widely visible.
     ranks = [_BINDING_RANKS.get(info >> 4, 2) + 3 * (not size) for _, info, _, _, size in entries]
     for number in sorted(range(1, len(entries)), key=ranks.__getitem__):
-        at, info, index, value, size = entries[number]
-        kind = info & 15
-        section, address = locate(number, index, kind, value)
-        addresses[number] = address
-        if not at or kind in (_SECTION, _FILE):
+        at, info, _, _, size = entries[number]
+        section, address = sections[number], addresses[number]
+        if not at or (kind := info & 15) in (_SECTION, _FILE):
             continue
-        name, length = name_at(strings, at)
-        if "@" in name and not name.startswith("?"):
-            name = name.partition("@")[0] or name  # less its version
-        if section and (size or _runs_on(name, kind, section)):
-            owner = ledger.symbol(name, address, size)
-        elif name.startswith(_LABELS):
-            continue
-        elif not (owner := starts.get(address, NOBODY) if section else NOBODY):
-            owner = imported[name] = imported.get(name) or ledger.owner(name)
-            if section:
-                ledger.stop(address)
+        if not (owner := starts.get(address, NOBODY) if section else NOBODY):
+            name = name_at(strings, at)[0]
+            if "@" in name and not name.startswith("?"):
+                name = name.partition("@")[0] or name  # less its version
+            if section and (size or _runs_on(name, kind, section)):
+                owner = ledger.symbol(name, address, size)
+            elif not name.startswith(_LABELS):
+                owner = bodiless[name] = bodiless.get(name) or ledger.owner(name)
+                if section:
+                    ledger.stop(address)
         owners[number] = owner
-        add((first + number * step, first + number * step + step, owner))
-        add((strings_at + at, strings_at + at + length, owner))
+    ledger.charge_entries(owners, table.claim.offset, 24 if image.word == "Q" else 16)
+    ledger.charge_column(_names(strings, strings_at, [entry[0] for entry in entries], owners))
     sources = (
         [at for at, info, _, _, _ in entries if info == _FILE and at] if image.is_object else []
     )
@@ -131,30 +127,50 @@ def _read_table(
     return _Table(owners, addresses)
 
 
-def _locator(
-    binary: Binary, image: Image, bases: dict[int, int]
-) -> Callable[[int, int, int, int], tuple[Placed | None, int]]:
-    """Return a function that gives a symbol's section, if it lies in one, and its address."""
-    sections, is_object, is_arm = image.sections, image.is_object, image.arch == "arm"
-    tls = min((one.address for one in sections.values() if one.flags & _SHF_TLS), default=0)
+def _names(strings: bytes, offset: int, places: list[int], owners: list[int]) -> Column:
+    """A name that is stored as the end of a longer one is charged nothing."""
+    owner_at = dict(compress(zip(places, owners, strict=True), owners))
+    offsets, sizes, kept, end = [], [], [], 0
+    for at in sorted(owner_at):
+        if at >= end:
+            if not (end := strings.find(0, at) + 1):
+                break
+            offsets.append(offset + at)
+            sizes.append(end - at)
+            kept.append(owner_at[at])
+    return Column(offsets, sizes, kept)
+
+
+def _locate(
+    binary: Binary, image: Image, bases: dict[int, int], entries: list[_Entry]
+) -> tuple[list[int], list[Placed | None]]:
+    """List each symbol's address, and its section if it lies within one."""
+    listed, is_arm = image.sections, image.arch == "arm"
+    tls = min((one.address for one in listed.values() if one.flags & _SHF_TLS), default=0)
+    places = {
+        number: (one, one.address, one.claim.size or one.claim.memory_size, bases[number])
+        for number, one in listed.items()
+        if number
+    }
     wide: list[int] = []
     if more := image.first(_SHT_SYMTAB_SHNDX):
         _, offset, size, _ = more.claim
         wide = [n for (n,) in binary.table(f"{image.order}I", offset, size // 4, "a symbol table")]
-
-    def locate(number: int, index: int, kind: int, value: int) -> tuple[Placed | None, int]:
+    addresses, is_linked = [0] * len(entries), not image.is_object
+    sections: list[Placed | None] = [None] * len(entries)
+    for number, (_, info, index, value, _) in enumerate(entries):
         if index >= _SHN_RESERVED:
             index = wide[number] if index == _SHN_XINDEX and number < len(wide) else 0
-        if not index or not (section := sections.get(index)):
-            return None, 0
-        if is_arm and kind == _FUNC:
-            value &= ~1  # the bit means Thumb
-        if not is_object:
-            value += (tls if kind == _TLS else 0) - section.address
-        is_inside = 0 <= value < (section.claim.size or section.claim.memory_size)
-        return section if is_inside else None, bases[index] + value
-
-    return locate
+        if index in places:
+            section, start, size, base = places[index]
+            if is_arm and info & 15 == _FUNC:
+                value &= ~1  # the bit means Thumb
+            if is_linked:
+                value -= start - tls if info & 15 == _TLS else start
+            addresses[number] = base + value
+            if 0 <= value < size:
+                sections[number] = section
+    return addresses, sections
 
 
 def _runs_on(name: str, kind: int, section: Placed) -> bool:
@@ -180,8 +196,7 @@ def _charge_companions(
                 buckets, skipped, words = binary.record(f"{image.order}3I", offset, "a hash table")
                 head = 16 + words * struct.calcsize(image.word) + 4 * buckets
                 own, offset, size = owners[skipped:], offset + head, size - head
-            places = range(offset, offset + size - step + 1, step)
-            ledger.ranges += [(at, at + step, o) for at, o in zip(places, own, strict=False)]
+            ledger.charge_entries(own[: max(size, 0) // step], offset, step)
 
 
 def _relocations(

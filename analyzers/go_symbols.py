@@ -10,10 +10,11 @@ from analyzers.binary import Binary, Damage, name_at
 from analyzers.ledger import Area, Ledger
 
 # The linker's marks at the edges of sections, which would otherwise name what follows them.
+_SECTIONS = "text rodata types data noptrdata bss noptrbss pclntab symtab typelink itablink"
 MARKS = frozenset(
-    f"runtime.{edge}{section}"
-    for section in ("text", "rodata", "types", "data", "noptrdata", "bss", "noptrbss", "pclntab")
-    for edge in ("", "e")
+    f"runtime.{name}"
+    for section in _SECTIONS.split()
+    for name in (section, f"e{section}", "egcdata", "egcbss", "end")
 )
 
 _WHAT = "Go's table of functions"

@@ -1,9 +1,9 @@
 """Record which symbol owns which bytes, and turn that into rows that add up to the Report's."""
 
 from bisect import bisect_left, bisect_right
-from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from operator import itemgetter
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
+from itertools import chain, compress, pairwise
+from operator import add, itemgetter
 from typing import NamedTuple
 
 from analyzers.ranges import Claim, largest_first
@@ -33,6 +33,18 @@ class Area(NamedTuple):
         return self.address + max(self.size, self.memory_size)
 
 
+class Column(NamedTuple):
+    """The entries of one table, in rising order and apart from each other."""
+
+    offsets: Sequence[int]
+    sizes: Sequence[int]
+    owners: Sequence[int]
+
+    @property
+    def extent(self) -> tuple[int, int]:
+        return self.offsets[0], self.offsets[-1] + self.sizes[-1]
+
+
 def apart(index: int) -> int:
     """An address for a section that has none of its own, beyond all real ones and the others."""
     return index + 1 << 65
@@ -55,6 +67,7 @@ class Ledger:
         self.starts: dict[int, int] = {}  # the owner of what starts at an address
         self.ends: dict[int, int] = {}  # by its start; without one, it runs to the next start
         self.ranges: list[Range] = []  # of the file
+        self.columns: dict[int, Column] = {}  # by the owner that stands in for the whole
         self.zeroed: list[tuple[str, int, int]] = []  # a section, a size and an owner
         self.sources: dict[int, str] = {}  # an owner's source file, as far as known without DWARF
         self.compressed: set[str] = set()  # the names of sections
@@ -78,8 +91,9 @@ class Ledger:
 
     def function(self, address: int, size: int = 0) -> int:
         """Return the owner of a function of which a table tells only the place."""
-        known = self.starts.get(address)
-        return self.symbol("" if known else f"[function at {address:#x}]", address, size)
+        if (known := self.starts.get(address)) and address in self.ends:
+            return known
+        return self.symbol(f"[function at {address:#x}]", address, size)
 
     def attach(self, owner: int, address: int) -> None:
         """Give an owner what lies from this address to the next symbol, unless it is taken."""
@@ -93,39 +107,58 @@ class Ledger:
         if owner:
             self.ranges.append((offset, offset + size, owner))
 
+    def charge_column(self, column: Column) -> None:
+        """Charge a table as one range, which spares a large file most of the sorting."""
+        if column.owners:
+            whole = self.owner("")
+            self.columns[whole] = column
+            self.ranges.append((*column.extent, whole))
+
+    def charge_entries(self, owners: Sequence[int], offset: int, step: int) -> None:
+        offsets = range(offset, offset + step * len(owners), step)
+        self.charge_column(Column(offsets, [step] * len(owners), owners))
+
+    def split_columns(self, kept: Container[int] = ()) -> None:
+        split = {whole: self.columns.pop(whole) for whole in [*self.columns] if whole not in kept}
+        self.ranges = [one for one in self.ranges if one[2] not in split]
+        for column in split.values():
+            for offset, size, owner in zip(*column, strict=True):
+                self.charge(owner, offset, size)
+
     def area_at(self, address: int) -> Area | None:
         index = bisect_right(self._area_starts, address) - 1
         return self.areas[index] if index >= 0 and address < self.areas[index].end else None
 
-    def bodies(self) -> Iterator[tuple[Area, int, int, int]]:
-        """Yield the area, first and last address, and owner of each symbol, none within another."""
+    def charge_bodies(self) -> Callable[[int], int]:
+        """Charge the symbols so far their bodies. Return a function that finds an address's owner.
+
+        A symbol that lies within another gets nothing.
+        """
         places, starts, ends = sorted(self.starts), self.starts, self.ends
+        bodies: list[Range] = []
         done = reached = 0
         for area in self.areas:
-            limit = area.end
+            limit, shift, stored = area.end, area.offset - area.address, area.address + area.size
             first = bisect_left(places, area.address, done)
             done = bisect_left(places, limit, first)
-            own = places[first:done]
-            for start, following in zip(own, [*own[1:], limit], strict=False):
-                end = min(ends.get(start, following), limit)
-                if end > reached and (owner := starts[start]):
-                    yield area, max(start, reached), end, owner
-                    reached = end
-
-    def finder(self) -> Callable[[int], int]:
-        """Return a function that gives the owner of any address, among the symbols so far."""
-        return finder([body[1:] for body in self.bodies()])
-
-    def charge_bodies(self) -> None:
-        for area, start, end, owner in self.bodies():
-            shift, stored = area.offset - area.address, area.address + area.size
-            if start < stored:
-                self.ranges.append((start + shift, min(end, stored) + shift, owner))
-            if end > stored:
-                self.zeroed.append((area.name, end - max(start, stored), owner))
+            for start, following in pairwise([*places[first:done], limit]):
+                end = ends.get(start, following)
+                end = end if end < limit else limit
+                if end <= reached or not (owner := starts[start]):
+                    continue
+                start, reached = start if start > reached else reached, end
+                bodies.append((start, end, owner))
+                if end > stored:
+                    self.zeroed.append((area.name, end - max(start, stored), owner))
+                    end = stored
+                if start < end:
+                    self.ranges.append((start + shift, end + shift, owner))
+        self.starts, self.ends = {}, {}
+        return finder(bodies)
 
     def absorb(self, inner: "Ledger", offset: int, size: int, prefix: str = "") -> None:
         """Take in the ledger of a range of the file, whose sections' rows have a prefix here."""
+        inner.split_columns()
         first = len(self.names)
         self.names += inner.names
         self.addresses += inner.addresses
@@ -141,47 +174,63 @@ class Ledger:
         """Cut each tile into owned ranges. Of two that overlap, the one that starts first wins."""
         self.ranges.sort(key=itemgetter(0))
         waiting = iter(self.ranges)
-        start = end = owner = 0
+        one = start, end, owner = 0, 0, NOBODY
         for name, at, stop in tiles:
             found = []
             while start < stop:
-                if end > at and end > start:
-                    found.append((start if start > at else at, end if end < stop else stop, owner))
+                if at <= start < end < stop:
+                    found.append(one)
+                    at = end
+                elif end > at and end > start:
+                    found.append((max(start, at), min(end, stop), owner))
                     if end >= stop:
                         break
                     at = end
-                start, end, owner = next(waiting, _PAST_ALL)
+                one = start, end, owner = next(waiting, _PAST_ALL)
             yield name, found
 
     def rows(
-        self, labels: Sequence[str], sections: Sequence[Row], tiles: Iterable[Tile]
+        self, labels: Sequence[str], sections: Sequence[Row], tiles: Sequence[Tile]
     ) -> tuple[Row, ...]:
         """Move bytes from the Report's rows to the owners' labels, so that the sums cannot change.
 
         What an owner with an empty label has stays with its section.
         """
-        sizes, memory = [0] * len(labels), [0] * len(labels)
+        unloaded, loaded, memory = [0] * len(labels), [0] * len(labels), [0] * len(labels)
         size_left = {row.name: row.size for row in sections}
         memory_left = {row.name: row.memory_size for row in sections}
-        for name, ranges in self.pieces(tiles):
-            taken, loaded = 0, memory_left[name]
-            for start, end, owner in ranges:
-                if labels[owner]:
-                    size = end - start
-                    sizes[owner] += size
-                    taken += size
-                    if loaded:
-                        size = size if size < loaded else loaded
-                        memory[owner] += size
-                        loaded -= size
+        is_labelled = bytes(map(bool, labels))
+        for name, owners, sizes in self._shares(tiles):
+            taken = sum(compress(sizes, map(is_labelled.__getitem__, owners)))
             size_left[name] -= taken
-            memory_left[name] = loaded
+            totals = unloaded
+            if taken <= memory_left[name]:
+                totals = loaded
+                memory_left[name] -= taken
+            for owner, size in zip(owners, sizes, strict=True):
+                totals[owner] += size
         for name, size, owner in self.zeroed:
             if labels[owner] and (size := min(size, memory_left.get(name, 0))):
                 memory[owner] += size
                 memory_left[name] -= size
         rest = ((bracketed(name), size, memory_left[name]) for name, size in size_left.items())
-        return merged([*zip(labels, sizes, memory, strict=True), *rest])
+        owned = zip(labels, map(add, unloaded, loaded), map(add, memory, loaded), strict=True)
+        return merged(chain(compress(owned, is_labelled), rest))
+
+    def _shares(self, tiles: Sequence[Tile]) -> Iterator[tuple[str, Sequence[int], Sequence[int]]]:
+        """Yield each tile's name, and the owners and sizes of its pieces."""
+        pieces = list(self.pieces(tiles))
+        alone = (ranges[0] for _, ranges in pieces if len(ranges) == 1)
+        intact = {o for *at, o in alone if o in self.columns and (*at,) == self.columns[o].extent}
+        if len(intact) < len(self.columns):
+            self.split_columns(intact)
+            pieces = list(self.pieces(tiles))
+        for name, ranges in pieces:
+            if len(ranges) == 1 and (column := self.columns.get(ranges[0][2])):
+                if ranges[0][:2] == column.extent:
+                    yield name, column.owners, column.sizes
+            else:
+                yield name, [one[2] for one in ranges], [end - start for start, end, _ in ranges]
 
 
 _PAST_ALL = (1 << 200, 0, NOBODY)
@@ -200,12 +249,12 @@ def finder(ranges: Sequence[Range]) -> Callable[[int], int]:
 
 def merged(rows: Iterable[tuple[str, int, int]]) -> tuple[Row, ...]:
     """Return one row for each name that has any bytes, largest first."""
-    sizes, memory = Counter[str](), Counter[str]()
-    for name, size, memory_size in rows:
-        if size or memory_size:
-            sizes[name] = sizes.get(name, 0) + size
-            memory[name] = memory.get(name, 0) + memory_size
-    return largest_first(Row(name, size, memory[name]) for name, size in sizes.items())
+    found: dict[str, tuple[str, int, int]] = {}
+    for row in rows:
+        name, size, memory_size = row
+        if (size or memory_size) and (old := found.setdefault(name, row)) is not row:
+            found[name] = name, old[1] + size, old[2] + memory_size
+    return largest_first(map(Row._make, found.values()))
 
 
 def bracketed(name: str) -> str:

@@ -26,7 +26,7 @@ _ABOUT = re.compile(r"(?:[\w-]+ ){1,4}?(?:for|to) |const ")  # as in "typeinfo n
 _SCOPE = re.compile(r"(\w+|\(anonymous namespace\)|`anonymous namespace')(?:<>)?::")
 _CLASS = re.compile(r"(\w+)(?:<>)?$")
 _CRATE = re.compile(r"\b(\w+)::")
-_GO_GENERATED = re.compile(r"(?:type|go)\.(?![\w.-]+/)")  # but go.uber.org/zap is a package
+_GO_GENERATED = re.compile(r"type\.|go\.(?:itab\.|info\.|(?![\w.-]+/))")  # go.dev/x is a package
 _GO_PACKAGE = re.compile(r"((?:[\w.~%+-]+/)*[\w~%+-]+)\.(?!\d|(?:cold|isra|part|constprop)\b)")
 
 
@@ -52,7 +52,7 @@ def packages(names: Sequence[str], has_go: bool) -> list[str]:
 def _demangled(names: Sequence[str], options: DemangleOptions) -> list[str]:
     mangled = [name for name in names if name.startswith(_MANGLED)]
     plain = dict(zip(mangled, demangle_symbols(mangled, options), strict=True))
-    return [_as_nm(n) if (n := plain.get(name) or name).startswith("{") else n for name in names]
+    return [_as_nm(n) if (n := plain.get(name) or name)[:1] == "{" else n for name in names]
 
 
 def _as_nm(name: str) -> str:

@@ -59,7 +59,7 @@ def of_object(binary: Binary) -> Ledger:
         symbols, source = _symbols(binary, header)
         _read_table(symbols, areas, ledger)
         ledger.sources = dict.fromkeys(range(1, len(ledger.names)), source)
-        owner_at, room, step = ledger.finder(), binary.size, pe.RELOCATION_SIZE
+        owner_at, room, step = ledger.charge_bodies(), binary.size, pe.RELOCATION_SIZE
         for section, area in zip(sections, areas, strict=True):
             first, count = section.relocations_at, section.relocation_count
             if (room := room - count * step) < 0:

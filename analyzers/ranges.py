@@ -4,6 +4,7 @@ import heapq
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from itertools import pairwise
+from operator import itemgetter
 from typing import NamedTuple
 
 from analyzers.report import Row
@@ -38,7 +39,10 @@ def charge(size: int, claims: Sequence[Claim], visit: Visit | None = None) -> tu
 
 
 def largest_first(rows: Iterable[Row]) -> tuple[Row, ...]:
-    return tuple(sorted(rows, key=lambda row: (-row.size, -row.memory_size, row.name)))
+    ordered = sorted(rows, key=itemgetter(0))  # three plain sorts beat one by a tuple
+    ordered.sort(key=itemgetter(2), reverse=True)
+    ordered.sort(key=itemgetter(1), reverse=True)
+    return tuple(ordered)
 
 
 def _sweep(size: int, claims: Sequence[Claim], visit: Visit | None) -> Counter[str]:

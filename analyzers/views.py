@@ -1,5 +1,6 @@
 """Break a file down by symbol, template, compile unit or package."""
 
+import gc
 import posixpath
 from collections.abc import Callable, Sequence
 
@@ -34,6 +35,14 @@ def view(path: str, by: str) -> tuple[Row, ...]:
     """Return rows that add up to both sizes of the file's Report, largest first."""
     if by not in VIEWS:
         raise ValueError(f"there is no view by {by}")
+    gc.disable()  # a million tuples and no cycles: looking for some takes an eighth of the time
+    try:
+        return _view(path, by)
+    finally:
+        gc.enable()
+
+
+def _view(path: str, by: str) -> tuple[Row, ...]:
     tiles: list[Tile] = []
     with formats.opened(path, lambda *tile: tiles.append(tile)) as binary:
         report = formats.read(binary)
@@ -97,6 +106,7 @@ def _of_member(part: Part, by: str) -> Ledger:
     if not tiles or format not in _READERS:
         return Ledger()
     ledger = _of_one(part, format, by)
+    ledger.split_columns()
     ledger.zeroed.clear()  # an archive is not loaded
     ranges = []
     for (name, at, stop), (_, owned) in zip(tiles, ledger.pieces(tiles), strict=True):

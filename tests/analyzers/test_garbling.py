@@ -1,0 +1,22 @@
+import pytest
+
+from analyzers.client import Analyzer
+from tests.analyzers import garbling
+
+
+@pytest.fixture(scope="module")
+def analyzer():
+    analyzer = Analyzer(memory_limit=garbling.MEMORY_LIMIT)
+    yield analyzer
+    analyzer.close()
+
+
+@pytest.mark.parametrize("sample", garbling.BUILDERS)
+def test_a_garbled_file_gets_rows_that_add_up_in_every_view(tmp_path, analyzer, sample):
+    assert list(garbling.faults(analyzer, garbling.BUILDERS[sample](tmp_path), range(30))) == []
+
+
+def test_a_failing_worker_counts_as_a_fault(tmp_path):
+    starved = Analyzer(memory_limit=1)
+    assert list(garbling.faults(starved, garbling.BUILDERS["elf"](tmp_path), range(1)))
+    starved.close()
