@@ -1,12 +1,16 @@
 """Advise on an ELF file. A saving counts only as far as the padding between segments lets it."""
 
 import re
+from bisect import bisect_left
 from collections.abc import Iterator
-from itertools import pairwise
+from functools import partial
+from itertools import pairwise, takewhile
+from operator import itemgetter
 
-from analyzers.advice import strip
+from analyzers.advice import contents, strip
+from analyzers.advice.contents import Body
 from analyzers.advice.subject import Subject, ranked, some
-from analyzers.binary import Binary, text
+from analyzers.binary import Binary, name_at, text
 from analyzers.inspection import Advice
 from analyzers.needs import elf_image as elf
 from analyzers.needs.elf_image import Image
@@ -16,6 +20,9 @@ _RELATIVE = {3: 8, 20: 22, 21: 22, 22: 12, 40: 23, 62: 8, 183: 1027, 243: 3, 258
 _PACKED_BY_GNU_LD = (3, 21, 62)  # since 2.38; for other machines, older versions ignore the flag
 _FIRST_LLD_THAT_PACKS = 15  # before it, glibc refuses the result
 _LLD = re.compile(rb"LLD ([0-9]{1,4})\.")
+_VARIABLE, _FUNCTION = 1, 2
+_SMALLEST = 32  # of the symbols worth a look
+_LOWEST_FIXED_ADDRESS = 1 << 16
 _RELR_VERSION = 16 + len("GLIBC_ABI_DT_RELR\0")
 
 
@@ -32,18 +39,15 @@ def advise(
             *_packed_relocations(binary, image, subject, tools),
             *_unused_libraries(image, subject, unused),
             *_needless_exports(image, subject, needless),
+            *_contents(binary, image, subject),
         )
     )
 
 
-def file_saving(image: Image, offset: int, removed: int) -> int:
+def _file_saving(image: Image, offset: int, removed: int) -> int:
     """How much the file shrinks when the segment around `offset` loses some bytes."""
-    loads = sorted(
-        (each for each in image.segments if each.type == elf.LOAD and each.size),
-        key=lambda each: each.offset,
-    )
     relro = image.segment(elf.RELRO)
-    for own, following in pairwise(loads):
+    for own, following in pairwise(image.loads):
         if own.offset <= offset < own.end:
             # GNU linkers put the next segment's start, or the end of RELRO, on a page of the file.
             anchor = relro.end if relro and relro.offset == following.offset else following.offset
@@ -76,7 +80,7 @@ def _packed_relocations(
     tag, entry = (elf.DT_RELA, 3 * word) if image.tag(elf.DT_RELA) else (elf.DT_REL, 2 * word)
     removed = len(places) * entry - _packed_words(places, word) * word - _RELR_VERSION
     new_section = 16 + 6 * word + len(".relr.dyn\0")
-    saves = file_saving(image, image.offset_of(tag), removed) - new_section
+    saves = _file_saving(image, image.offset_of(tag), removed) - new_section
     if saves > 0:
         how = (
             f"{subject.link_with('-Wl,-z,pack-relative-relocs')} to pack {len(places):,} "
@@ -103,7 +107,7 @@ def _unused_libraries(image: Image, subject: Subject, unused: list[str]) -> Iter
             f"{subject.link_with('-Wl,--as-needed')}, ahead of the libraries, so as not to load "
             f"{some(unused)}. Keep any that is there for its constructors."
         )
-        saves = file_saving(image, image.offset_of(elf.DT_STRTAB), removed)
+        saves = _file_saving(image, image.offset_of(elf.DT_STRTAB), removed)
         yield Advice("drop_unused_libraries", saves, "estimated", how)
 
 
@@ -113,7 +117,7 @@ def _needless_exports(image: Image, subject: Subject, needless: set[bytes]) -> I
     tables = {elf.DT_VERSYM: 2, elf.DT_GNU_HASH: 5, elf.DT_HASH: 5}  # bytes for each symbol
     each = elf.symbol_size(image.target) + sum(n for tag, n in tables.items() if image.tag(tag))
     removed = sum(map(len, needless)) + len(needless) * (each + 1)
-    saves = file_saving(image, image.offset_of(elf.DT_SYMTAB), removed)
+    saves = _file_saving(image, image.offset_of(elf.DT_SYMTAB), removed)
     found = f"{len(needless):,} exports, such as {text(min(needless))[:100]}"
     if subject.report.kind == "shared_library":
         how = (
@@ -127,3 +131,41 @@ def _needless_exports(image: Image, subject: Subject, needless: set[bytes]) -> I
         )
     if saves >= _PAGE:  # linkers export a few symbols unasked
         yield Advice("hide_exports", saves, "estimated", how)
+
+
+def _contents(binary: Binary, image: Image, subject: Subject) -> Iterator[Advice]:
+    tables = {each.type: each for each in image.sections}
+    table = tables.get(elf.SYMTAB) or tables.get(elf.DYNSYM)
+    if not table or table.link >= len(image.sections):
+        return
+    names = image.sections[table.link]
+    strings = binary.read(names.offset, names.size, "the symbols' names")
+    count = table.size // elf.symbol_size(image.target)
+    symbols = elf.symbols(binary, image.target, table.offset, count)
+    largest = sorted((s for s in symbols if s[4] >= _SMALLEST), key=itemgetter(4), reverse=True)
+    stored = {n: each for n, each in enumerate(image.sections) if each.type == elf.PROGBITS}
+
+    def bodies(type: int, smallest: int) -> Iterator[tuple[int, Body]]:
+        for at, info, number, address, size in takewhile(lambda s: s[4] >= smallest, largest):
+            section = stored.get(number) if info & 15 == type else None
+            if section and 0 <= (place := address - section.address) <= section.size - size:
+                yield address, Body(size, section.offset + place, name_at(strings, at)[0])
+
+    saving = partial(_file_saving, image)
+    yield from contents.templates((body for _, body in bodies(_FUNCTION, 0)), subject, saving)
+    if variables := list(bodies(_VARIABLE, contents.LARGE_DATA)):
+        plain = _never_relocated(binary, image, variables)
+        yield from contents.large_data(binary, plain, subject, saving, _fixed_addresses(image))
+
+
+def _never_relocated(binary: Binary, image: Image, variables: list[tuple[int, Body]]) -> list[Body]:
+    moved = [address for address, _, _ in elf.relocations(binary, image)]
+    moved = sorted([*moved, *elf.packed_relocations(binary, image)])
+    return [b for at, b in variables if bisect_left(moved, at) == bisect_left(moved, at + b.size)]
+
+
+def _fixed_addresses(image: Image) -> range:
+    loads = [each for each in image.segments if each.type == elf.LOAD]
+    if not loads or loads[0].address < _LOWEST_FIXED_ADDRESS:
+        return range(0)
+    return range(loads[0].address, loads[-1].address + loads[-1].memory_size)

@@ -1,5 +1,6 @@
 """Predict what stripping saves, by laying the file out again without its symbols."""
 
+import re
 import struct
 from collections.abc import Iterator
 
@@ -19,6 +20,7 @@ _DEBUG = (
     ".gnu.linkonce.wi.",
 )
 _PE_HEADER_AT = 0x80  # binutils writes its own DOS stub
+_GO_THAT_KEEPS_SYMBOLS = re.compile(r"1\.(18|19|20|21)\b")  # in Mach-O, even with -s
 _SIGNED_PAGE, _PAGE_HASH = 4096, 32
 
 
@@ -37,23 +39,28 @@ def of_elf(binary: Binary, image: elf.Image, subject: Subject) -> Iterator[Advic
     if subject.language == "go":  # its linker keeps the layout, and leaves out the file's tail
         yield from _advice(subject, sum(each.size for each in dropped), is_exact=False)
         return
-    end = max(each.end for each in image.segments if each.type == elf.LOAD and each.size)
+    end = 0
+    for load in image.loads:  # each moves up to the first offset that can be mapped to its address
+        start = end + (load.address - end) % max(load.alignment, 1) if end else load.offset
+        end = start + load.size
     for each in kept:
         if each.type and not each.flags & elf.ALLOCATED and each.name != ".shstrtab":
             end = aligned(end, each.alignment) + (each.size if each.type != elf.NOBITS else 0)
     word = image.target.word_size
     end = aligned(end + _names_size([each.name for each in kept]), word)
     end += len(kept) * (16 + 6 * word)
-    yield from _advice(subject, binary.size - _appended(subject) - end, is_exact=True)
+    is_exact = not image.section(".gnu.build.attributes")  # strip merges those notes
+    yield from _advice(subject, binary.size - _appended(subject) - end, is_exact)
 
 
-def of_pe(binary: Binary, image: pe_tables.Image, subject: Subject) -> Iterator[Advice]:
+def of_pe(
+    binary: Binary, image: pe_tables.Image, subject: Subject, signature_at: int, step: int
+) -> Iterator[Advice]:
+    """`step` is the alignment of sections in the file."""
     header = image.header
     kept = [each for each in image.sections if not each.name.startswith((*_DEBUG, ".symtab"))]
-    if not header.symbol_count and len(kept) == len(image.sections):
+    if not header.symbol_count and not any(each.name.startswith(_DEBUG) for each in image.sections):
         return
-    (signature_at,) = binary.record("<I", 60, "the DOS header")
-    (step,) = binary.record("<I", signature_at + 24 + 36, "the optional header")
     headers = _PE_HEADER_AT + header.sections_at - signature_at
     end = aligned(headers + len(kept) * pe_tables.SECTION_HEADER_SIZE, step)
     end += sum(aligned(each.size, step) for each in kept if each.offset)
@@ -65,21 +72,19 @@ def of_pe(binary: Binary, image: pe_tables.Image, subject: Subject) -> Iterator[
 
 
 def of_macho(slices: list[tuple[Binary, macho_tables.Image]], subject: Subject) -> Iterator[Advice]:
-    saves = sum(_macho_saving(binary, image) for binary, image in slices)
-    if len(slices) > 1:  # all but the last are padded to a page, which may swallow their share
-        saves = _macho_saving(*slices[-1]) + sum(
-            _macho_saving(binary, image) >> 14 << 14 for binary, image in slices[:-1]
-        )
+    *padded, last = (_macho_saving(binary, image, subject) for binary, image in slices)
+    saves = last + sum(each >> 14 << 14 for each in padded)  # a slice starts on a page
     how = f"Run `strip -x {subject.name}` (llvm-strip away from a Mac), or link with `-Wl,-x,-S`."
     for advice in _advice(subject, saves, is_exact=False):
         yield advice._replace(how=how) if subject.language == "c" else advice
 
 
-def _macho_saving(binary: Binary, image: macho_tables.Image) -> int:
+def _macho_saving(binary: Binary, image: macho_tables.Image, subject: Subject) -> int:
     """The local symbols, their names and Go's DWARF, and what signs them."""
     table, groups = image.command(macho_tables.SYMTAB), image.command(macho_tables.DYSYMTAB)
-    saves = sum(each.size for each in image.segments if each.name == "__DWARF")
-    if table and groups:
+    starts = {each.name: each.offset for each in image.segments if each.size}
+    saves = max(starts.get("__LINKEDIT", 0) - starts.get("__DWARF", binary.size), 0)
+    if table and groups and not _GO_THAT_KEEPS_SYMBOLS.match(subject.go_version):
         symbols_at, total, names_at, names_size = table.fields("4I")
         first, count = groups.fields("II")
         size = 8 + struct.calcsize(f"<{image.word}")

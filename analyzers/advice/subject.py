@@ -18,6 +18,7 @@ class Subject(NamedTuple):
     compiler: str | None
     language: str = "c"  # or go, or rust: it decides how flags are given
     triple: str | None = None  # of the binutils for a target that is not this machine
+    go_version: str = ""
 
     @property
     def name(self) -> str:

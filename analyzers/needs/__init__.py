@@ -13,8 +13,8 @@ _LOADED = ("executable", "pie", "static", "static_pie", "shared_library")
 
 
 def inspect(path: str, surroundings: Surroundings) -> Inspection:
-    """Inspect the file at `path`. Raises OSError if it cannot be read, or exceeds a limit."""
-    report = analyze(path)
+    """Inspect the file at `path`. Raises OSError if it is unreadable, garbled or past a limit."""
+    report = analyze(path, lambda *_: None)  # with a visitor, lief is not loaded
     if report.format not in _FORMATS or report.kind not in _LOADED or report.damaged:
         return Inspection()
     reader = import_module(f"{__name__}.{report.format}")
@@ -22,6 +22,6 @@ def inspect(path: str, surroundings: Surroundings) -> Inspection:
     with open(path, "rb") as file:
         try:
             found: Inspection = reader.inspect(Binary(file), Files(path, surroundings), subject)
-        except Damage:
-            return Inspection()
+        except Damage as damage:  # in a table that the Report had no need to read
+            raise OSError(str(damage)) from damage
     return found

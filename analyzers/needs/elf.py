@@ -1,5 +1,6 @@
 """Inspect an ELF file: its libraries, the versions that it needs, and its protections."""
 
+import platform
 import re
 from collections.abc import Iterator
 
@@ -31,7 +32,9 @@ def inspect(binary: Binary, files: Files, subject: Subject) -> Inspection:
     info = image.section(".go.buildinfo")
     modules = go.modules(binary, info.offset, info.size) if info else ()
     needless = elf_usage.needless_exports(process, files, own, is_library) if own.exports else set()
-    triple = None if system.is_native else elf_system.triple(arch)
+    # The binutils of x86-64 take its files of 32 bits too.
+    is_own = system.is_native or (arch in ("x86", "x32") and platform.machine() == "x86_64")
+    triple = None if is_own else elf_system.triple(arch)
     subject = subject._replace(language="go" if modules else "c", triple=triple)
     return Inspection(
         libraries=tuple(_libraries(process, system, files, unused)),

@@ -10,9 +10,9 @@ from analyzers.binary import Binary, Damage, text
 LOAD, DYNAMIC, INTERP = 1, 2, 3  # segment types
 STACK, RELRO, PROPERTY = 0x6474E551, 0x6474E552, 0x6474E553
 PROGBITS, SYMTAB, RELA, NOBITS, REL, DYNSYM = 1, 2, 4, 8, 9, 11  # section types
-WRITABLE, ALLOCATED = 1, 2  # section flags
+ALLOCATED = 2  # a section flag
 DT_NEEDED, DT_HASH, DT_STRTAB, DT_SYMTAB, DT_RELA, DT_STRSZ = 1, 4, 5, 6, 7, 10
-DT_SONAME, DT_RPATH, DT_REL, DT_RUNPATH, DT_RELR = 14, 15, 17, 29, 36
+DT_SONAME, DT_RPATH, DT_REL, DT_RUNPATH, DT_RELRSZ, DT_RELR = 14, 15, 17, 29, 35, 36
 DT_GNU_HASH, DT_VERSYM, DT_FLAGS_1, DT_VERNEED = 0x6FFFFEF5, 0x6FFFFFF0, 0x6FFFFFFB, 0x6FFFFFFE
 _LONGEST_NAME = 1 << 16
 
@@ -34,6 +34,7 @@ class Segment(NamedTuple):
     offset: int
     address: int
     size: int
+    memory_size: int
     alignment: int
 
     @property
@@ -58,6 +59,12 @@ class Image(NamedTuple):
     segments: list[Segment]
     sections: list[Section]
     dynamic: list[tuple[int, int]]
+
+    @property
+    def loads(self) -> list[Segment]:
+        """The segments that are loaded from the file, in its order."""
+        found = (each for each in self.segments if each.type == LOAD and each.size)
+        return sorted(found, key=lambda each: each.offset)
 
     def segment(self, type: int) -> Segment | None:
         return next((each for each in self.segments if each.type == type), None)
@@ -138,12 +145,28 @@ def relocations(binary: Binary, image: Image) -> Iterator[tuple[int, int, int]]:
                 yield address, info >> shift, info & mask
 
 
+def packed_relocations(binary: Binary, image: Image) -> Iterator[int]:
+    """Yield the first address that each word of the RELR table relocates."""
+    (order, word, _), size = image.target, image.target.word_size
+    count, following = image.tag(DT_RELRSZ) // size, 0
+    if not count:
+        return
+    for (entry,) in binary.table(order + word, image.offset_of(DT_RELR), count, "a relocation"):
+        if not entry & 1:
+            yield entry
+            following = entry + size
+            continue
+        if bits := entry >> 1:
+            yield following + ((bits & -bits).bit_length() - 1) * size
+        following += (8 * size - 1) * size
+
+
 def _segments(binary: Binary, target: Target, offset: int, count: int) -> Iterator[Segment]:
     what = "the segment table"
     if target.word == "Q":
-        return map(Segment._make, binary.table(f"{target.order}IIQQ8xQ8xQ", offset, count, what))
-    table = binary.table(f"{target.order}III4xI4xII", offset, count, what)
-    return (Segment(kind, flags, at, to, size, step) for kind, at, to, size, flags, step in table)
+        return map(Segment._make, binary.table(f"{target.order}IIQQ8xQQQ", offset, count, what))
+    table = binary.table(f"{target.order}III4x4I", offset, count, what)
+    return (Segment._make((type, flags, *rest, step)) for type, *rest, flags, step in table)
 
 
 def _sections(binary: Binary, target: Target, at: int, count: int, names_in: int) -> list[Section]:

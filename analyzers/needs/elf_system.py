@@ -54,7 +54,9 @@ def of(links: Links, arch: str, files: Files) -> System:
     host = python and python.parsed(_target)
     is_native, known = host == links.target, files.toolchain_folders
     needs_musl = any(name == "libc.so" or name.startswith("libc.musl-") for name in links.needed)
-    if loader.startswith("ld-musl-") or (not loader and needs_musl):
+    if loader.startswith("ld-musl-") or (
+        needs_musl and not loader and "libc.so.6" not in links.needed
+    ):
         path = links.loader or f"/lib/ld-musl-{'i386' if arch == 'x86' else arch}.so.1"
         return System("musl", arch, is_native, path, _musl_folders(path, files), known)
     if loader and not loader.startswith(_GLIBC_LOADERS):  # Android, a BSD

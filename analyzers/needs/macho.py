@@ -42,12 +42,14 @@ def inspect(binary: Binary, files: Files, subject: Subject) -> Inspection:
     protections = [_hardening(i, taken) for (_, i), taken in zip(slices, imports, strict=True)]
     systems = dict.fromkeys(macho_tables.lowest_system(image) for _, image in slices)
     unused = [library.name for library in libraries.values() if library.unused]
+    if modules:
+        subject = subject._replace(language="go", go_version=modules[0].version)
     return Inspection(
         libraries=tuple(libraries.values()),
         requires=tuple(Version(*system) for system in systems if system),
         modules=modules,
         hardening=tuple(name for name in protections[0] if all(name in p for p in protections)),
-        advice=advice.advise(slices, subject._replace(language="go" if modules else "c"), unused),
+        advice=advice.advise(slices, subject, unused),
     )
 
 

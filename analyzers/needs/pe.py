@@ -30,8 +30,35 @@ def inspect(binary: Binary, files: Files, subject: Subject) -> Inspection:
         libraries=_libraries(files, *_imports(binary), subject.triple),
         modules=modules,
         hardening=_hardening(image),
-        advice=advice.advise(binary, image, subject),
+        advice=advice.advise(binary, image, subject, _needless_exports(binary, image, files)),
     )
+
+
+def _needless_exports(binary: Binary, image: Image, files: Files) -> set[str]:
+    """The exports that the build's other outputs do not import, if any of them imports one."""
+    own = os.path.basename(files.artifact.path).lower()
+    taken = [
+        names
+        for file in files.other_outputs()
+        for library, names in file.parsed(_imported_names) or ()
+        if library == own
+    ]
+    if not taken or None in taken:
+        return set()
+    exported = {name for name, _ in pe_tables.exports(binary, image)}
+    return exported.difference(*filter(None, taken))
+
+
+def _imported_names(binary: Binary) -> list[tuple[str, list[str] | None]]:
+    """None for a library that is used by ordinals, which a change to its exports would shift."""
+    image, what = pe_tables.image(binary), "an import table"
+    return [
+        (
+            library.lower(),
+            None if ordinals else [pe_tables.string_at(binary, image, at, what) for at in names_at],
+        )
+        for library, _, ordinals, names_at in pe_tables.imports(binary, image)
+    ]
 
 
 def _imports(binary: Binary) -> tuple[int, list[tuple[str, str]]]:

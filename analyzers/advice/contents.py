@@ -1,0 +1,123 @@
+"""Find the templates and the data that are worth a change to the source, in any format."""
+
+import heapq
+import struct
+import zlib
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from itertools import islice, pairwise
+from typing import NamedTuple
+
+from analyzers.advice.subject import Subject
+from analyzers.binary import Binary
+from analyzers.inspection import Advice
+from analyzers.ledger import Ledger
+
+LARGE_DATA = 64 << 10
+_WORTH_SAYING = 8 << 10
+_MOST_OF_A_KIND = 3
+_FEWEST_INSTANCES = 4
+_MOST_DEMANGLED = 5000  # the largest; it bounds the time that every report pays
+_MOST_EXAMINED = 8
+_SAMPLES, _SAMPLE = 8, 32 << 10  # zlib looks back no further than one sample
+_UNPACKER = 1 << 10  # a call to zlib, and a buffer
+_LONGEST_NAME = 200
+
+Saving = Callable[[int, int], int]  # of the file, when at an offset some bytes are removed
+
+
+class Body(NamedTuple):
+    """The bytes of a function or of a variable."""
+
+    size: int
+    offset: int
+    name: str
+
+
+def bodies(ledger: Ledger) -> Iterator[Body]:
+    """The symbols that take room in the file."""
+    for start, following in pairwise([*sorted(ledger.starts), 1 << 64]):
+        owner, area = ledger.starts[start], ledger.area_at(start)
+        if area and ledger.addresses[owner] == start:
+            end = min(ledger.ends.get(start, following), area.address + area.size)
+            if end > start:
+                yield Body(end - start, area.offset + start - area.address, ledger.names[owner])
+
+
+def templates(functions: Iterable[Body], subject: Subject, saving: Saving) -> Iterator[Advice]:
+    """`functions` come largest first."""
+    mangled = (body for body in functions if body.name.startswith(("_Z", "_R", "?")))
+    found = list({body.offset: body for body in islice(mangled, _MOST_DEMANGLED)}.values())
+    if subject.language == "go" or len(found) < _FEWEST_INSTANCES:
+        return
+    from analyzers import names
+
+    families: defaultdict[str, list[Body]] = defaultdict(list)
+    for body, name in zip(found, names.templates([b.name for b in found], False), strict=True):
+        # Rust's older mangling leaves the arguments out, so its instances share one name.
+        if "<>" in name or subject.language == "rust":
+            families[name].append(body)
+    repeated = [
+        (saving(largest.offset, sum(body.size for body in others)), name, len(others) + 1)
+        for name, (largest, *others) in families.items()
+        if len(others) + 1 >= _FEWEST_INSTANCES
+    ]
+    for saves, name, count in heapq.nlargest(_MOST_OF_A_KIND, repeated):
+        if saves >= _WORTH_SAYING:
+            how = (
+                f"{name[:_LONGEST_NAME]} is compiled {count:,} times. Move the code that does not "
+                "depend on its parameters into one plain function; the saving is for all of it. "
+                "`cachesvc report --by templates` lists the others."
+            )
+            yield Advice("share_template_code", saves, "estimated", how)
+
+
+def large_data(
+    binary: Binary, variables: Iterable[Body], subject: Subject, saving: Saving, addresses: range
+) -> Iterator[Advice]:
+    """`addresses` are the program's own, by which a table of pointers is told from other data."""
+    if subject.language == "go":  # its large symbols are the runtime's own tables
+        return
+    large = {body.offset: body for body in variables if body.size >= LARGE_DATA}
+    found = []
+    for body in heapq.nlargest(_MOST_EXAMINED, large.values()):
+        samples = _samples(binary, body)
+        if not _holds_pointers(samples, addresses):
+            found.append(_advice(body, samples, saving))
+    worthwhile = [each for each in found if each.saves >= _WORTH_SAYING]
+    yield from heapq.nlargest(_MOST_OF_A_KIND, worthwhile, key=lambda each: each.saves)
+
+
+def _advice(body: Body, samples: list[bytes], saving: Saving) -> Advice:
+    from analyzers import names
+
+    name, sampled = names.symbols([body.name])[0][:_LONGEST_NAME], sum(map(len, samples))
+    filled = 1 - sum(sample.count(0) for sample in samples) / sampled
+    if filled < 0.01:
+        how = (
+            f"{name} is nearly all zeros. Make it a variable that starts as zeros, which takes no "
+            "room in the file, and set the rest at run time."
+        )
+        saves = saving(body.offset, int(body.size * (1 - 8 * filled)))
+        return Advice("zero_large_data", saves, "estimated", how)
+    packed = body.size * sum(len(zlib.compress(sample)) for sample in samples) // sampled
+    how = (
+        f"{name} has {body.size:,} bytes, and about {packed:,} after `gzip`. Embed it compressed "
+        "and unpack it at run time with the system's zlib."
+    )
+    saves = saving(body.offset, max(body.size - packed - _UNPACKER, 0))
+    return Advice("compress_large_data", saves, "estimated", how)
+
+
+def _samples(binary: Binary, body: Body) -> list[bytes]:
+    if body.size <= _SAMPLES * _SAMPLE:
+        return [binary.read(body.offset, body.size, body.name)]
+    step = (body.size - _SAMPLE) // (_SAMPLES - 1) // 8 * 8
+    return [binary.read(body.offset + n * step, _SAMPLE, body.name) for n in range(_SAMPLES)]
+
+
+def _holds_pointers(samples: list[bytes], addresses: range) -> bool:
+    """Only the linker knows their values, so they cannot be compressed ahead of it."""
+    code = "<Q" if addresses.stop >> 32 else "<I"
+    words = [word for sample in samples for (word,) in struct.iter_unpack(code, sample[:2048])]
+    return sum(word in addresses for word in words) * 16 > len(words)
