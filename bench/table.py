@@ -25,6 +25,10 @@ def memory(what: str, size: int, target_mb: int | None = None) -> None:
     row(what, f"{size / 1e6:.0f} MB", "", "", verdict)
 
 
+def share(what: str, value: float, target: float) -> None:
+    row(what, f"{value:.1%}", "", "", _verdict(f"{target:.0%}", value >= target))
+
+
 def row(*cells: str) -> None:
     print(f"| {' | '.join(cells)} |", flush=True)
 

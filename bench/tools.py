@@ -87,10 +87,10 @@ class Agent:
         """In bytes: the server's, and that of the helper processes that it keeps."""
         (server,) = (
             pid
-            for pid in _children(os.getpid())
+            for pid in children(os.getpid())
             if os.fsencode(self._root) in Path(f"/proc/{pid}/cmdline").read_bytes().split(b"\0")
         )
-        return _peak(server), sum(map(_peak, _children(server)))
+        return peak(server), sum(map(peak, children(server)))
 
 
 @contextlib.contextmanager
@@ -136,11 +136,11 @@ class Turbo:
         return seconds
 
 
-def _children(pid: int) -> list[int]:
+def children(pid: int) -> list[int]:
     lists = Path(f"/proc/{pid}/task").glob("*/children")
     return [int(child) for each in lists for child in each.read_text().split()]
 
 
-def _peak(pid: int) -> int:
+def peak(pid: int) -> int:
     status = Path(f"/proc/{pid}/status").read_text()
     return int(status.partition("VmHWM:")[2].split()[0]) * 1024 if "VmHWM" in status else 0

@@ -7,7 +7,7 @@ TEST_PACKAGES=(
     gcc-mingw-w64-x86-64 g++-mingw-w64-x86-64 nodejs:node npm:npm strace
     linux-libc-dev-arm64-cross linux-libc-dev-amd64-cross llvm musl-tools gcc-aarch64-linux-gnu
 )
-HEAVY_PACKAGES=(chromium:chromium golang-go:go)
+HEAVY_PACKAGES=(chromium:chromium golang-go:go rustc:rustc)
 
 VENV=$PWD/.venv
 

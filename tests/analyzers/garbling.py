@@ -35,13 +35,15 @@ def _fat_archive(folder):
     return folder / "fat"
 
 
-def faults(analyzer, path, seeds):
+def faults(analyzer, path, seeds, within=None):
     """Yield what went wrong, if anything, for the variant that each seed gives."""
     original, pieces = path.read_bytes(), []
     analyze(str(path), lambda name, start, end: pieces.append((name, start, end)))
     # Aim at each piece alike, however small, and most of all at the headers.
     targets = [piece[1:] for piece in pieces if piece[0] != "[padding]"]
     targets += [piece[1:] for piece in pieces if "headers]" in piece[0]] * 3
+    if within:
+        targets = [piece[1:] for piece in pieces if piece[0] == within]
     variant = path.with_name("garbled")
     for seed in seeds:
         variant.write_bytes(garbled(original, targets, random.Random(seed)))

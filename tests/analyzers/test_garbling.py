@@ -1,7 +1,7 @@
 import pytest
 
 from analyzers.client import Analyzer
-from tests.analyzers import garbling
+from tests.analyzers import garbling, programs
 
 
 @pytest.fixture(scope="module")
@@ -20,3 +20,9 @@ def test_a_failing_worker_counts_as_a_fault(tmp_path):
     starved = Analyzer(memory_limit=1)
     assert list(garbling.faults(starved, garbling.BUILDERS["elf"](tmp_path), range(1)))
     starved.close()
+
+
+@pytest.mark.heavy
+def test_a_garbled_table_of_go_functions_gets_rows_that_add_up(tmp_path, analyzer):
+    path = programs.go(tmp_path, tmp_path / "cache")
+    assert list(garbling.faults(analyzer, path, range(12), within=".gopclntab")) == []
