@@ -1,7 +1,7 @@
 """Knows build tools: how to detect, find and identify them, and how to read what they leave."""
 
 from toolchains.c.compilers import SHRINKING_FLAGS, is_compiler
-from toolchains.c.makefiles import globs_in, rules_among
+from toolchains.c.makefiles import asks_sizes, globs_in, rules_among
 from toolchains.identity import identify, library_folders
 from toolchains.location import locate
 from toolchains.records import (
@@ -54,6 +54,7 @@ __all__ = [
     "ToolchainError",
     "Use",
     "apply_preset",
+    "asks_sizes",
     "detect",
     "flag_variables",
     "globs_in",

@@ -1,7 +1,6 @@
 """Run a build in a workspace: warm where that is safe, and otherwise from empty."""
 
 import contextlib
-import os
 from typing import NamedTuple
 
 import toolchains
@@ -9,7 +8,6 @@ from cachesvc import command
 from cachesvc.pipeline import compiler_cache, observe
 from cachesvc.pipeline.collect import selected
 from cachesvc.pipeline.compiler_cache import CompilerCache
-from cachesvc.pipeline.logs import read_clean
 from cachesvc.pipeline.pool import Site
 from cachesvc.pipeline.run import Ran, run
 from cachesvc.pipeline.seen import Seen, disturbed, relative, seen_in, workspace_flags
@@ -19,9 +17,10 @@ from cachesvc.pipeline.warm import StartEmpty
 from cachesvc.pipeline.warm.audit import audit, audit_success
 from cachesvc.pipeline.warm.commands import Command, commands_in, mark_plain
 from cachesvc.pipeline.warm.decide import decide, require_no_globbing
+from cachesvc.pipeline.warm.files import Files
 from cachesvc.pipeline.warm.memory import Memory, learn
-from cachesvc.pipeline.warm.warnings import still_standing
-from cachesvc.sandbox.spec import HOME, WORKSPACE
+from cachesvc.pipeline.warm.warnings import still_standing, warned_units
+from cachesvc.sandbox.spec import WORKSPACE
 from cachesvc.sandbox.tracing.flags import CHANGES
 
 
@@ -53,9 +52,11 @@ def attempt(site: Site, log_path: str) -> Attempt:
 def _warm(site: Site, before: State, memory: Memory, log_path: str) -> Attempt:
     if changed := observe.Witness(site.context, site.plan).changed_outside(before.seen.outside):
         raise StartEmpty(f"{changed[0][1:]} changed")
-    undo = decide(memory, before.seen.inside, site.edits)
+    undo = decide(memory, before.seen.inside, site.edits, warned_units(before.warnings))
     if not memory.complete:
-        require_no_globbing(memory, before.survey.made, lambda path: _read(site, before, path))
+        require_no_globbing(
+            memory, before.survey.made, Files(site.workspace, site.plan.tree, before.survey).text
+        )
     unmade = {
         inner for path in undo.files if (inner := relative(path)) in before.survey.made and inner
     }
@@ -71,12 +72,14 @@ def _warm(site: Site, before: State, memory: Memory, log_path: str) -> Attempt:
     done = _run(site, None, log_path, undo.first_step, inherited)._replace(warm=True)
     if done.ran.outcome.ending != "exited":
         return done
-    if done.seen is None or done.disturbed or done.survey.rewritten or site.state is None:
+    if changed := [*done.disturbed, *done.survey.rewritten]:
+        raise StartEmpty(f"{changed[0]} changed during the warm build")
+    if done.seen is None or site.state is None:
         raise StartEmpty("the warm build could not be checked")
-    files = _Files(site, done.survey)
+    files = Files(site.workspace, site.plan.tree, done.survey)
     commands = _commands(done, files, undo.first_step)
-    audit(memory, commands, files.is_folder)
-    memory = learn(memory, commands, done.ran.passed, files.exists)
+    audit(memory, commands, files)
+    memory = learn(memory, commands, done.ran.passed, files)
     if done.ran.passed:
         audit_success(memory, before.expected, done.survey.made)
         if compiler_cache.installed(site.workspace) and _shows_ccache(site, done):
@@ -86,14 +89,20 @@ def _warm(site: Site, before: State, memory: Memory, log_path: str) -> Attempt:
 
 
 def _assisted(site: Site, cache: CompilerCache, log_path: str) -> Attempt | None:
-    """None if ccache proves to leave a mark on this project's outputs."""
+    """None if ccache proves to leave a mark on this project's builds."""
     done = _from_empty(site, cache, log_path)
-    trace = done.ran.outcome.trace
-    marked = done.ran.passed and _shows_ccache(site, done)
-    if marked or (done.seen and trace and not done.disturbed):
-        unfit = marked or (trace is not None and compiler_cache.hides_an_input(trace))
-        cache.keep(done.seen.outside if done.seen else {}, unfit=unfit)
-    return None if marked else done
+    trace, finished = done.ran.outcome.trace, done.ran.outcome.ending == "exited"
+    if finished and (
+        compiler_cache.misleads(site.workspace, trace, done.ran.log)
+        or (done.ran.passed and _shows_ccache(site, done))
+    ):
+        cache.keep({}, unfit=True)
+        return None
+    if done.seen and trace and not done.disturbed:
+        unfit = compiler_cache.overlooks_a_file(trace, finished=finished)
+        if finished or not unfit:  # half a compile is a reason to drop the cache, and no more
+            cache.keep(done.seen.outside, unfit=unfit)
+    return done
 
 
 def _from_empty(site: Site, cache: CompilerCache | None, log_path: str) -> Attempt:
@@ -104,9 +113,9 @@ def _from_empty(site: Site, cache: CompilerCache | None, log_path: str) -> Attem
     done = _run(site, cache, log_path, 0, State(Survey.blank(), seen, None, [], {}, None, 0))
     is_orderly = done.ran.outcome.ending == "exited" and not done.disturbed
     if site.state and is_orderly and not done.survey.rewritten:
-        files = _Files(site, done.survey)
+        files = Files(site.workspace, site.plan.tree, done.survey)
         with contextlib.suppress(StartEmpty):
-            memory = learn(Memory.blank(), _commands(done, files, 0), done.ran.passed, files.exists)
+            memory = learn(Memory.blank(), _commands(done, files, 0), done.ran.passed, files)
             site.state = site.state._replace(memory=memory)
     return done
 
@@ -144,36 +153,10 @@ def _run(
     return Attempt(ran, found, seen, diagnostics, moved, stored)
 
 
-class _Files:
-    """What is where after a build, asked by the container's paths."""
-
-    def __init__(self, site: Site, found: Survey) -> None:
-        self._tree, self._found, self._scratch = site.plan.tree, found, site.workspace.scratch
-
-    def is_made(self, path: str) -> bool:
-        return relative(path) in self._found.made
-
-    def is_folder(self, path: str) -> bool:
-        inner = relative(path)
-        return (
-            os.path.isdir(self._in_scratch(path)) if inner is None else inner in self._found.extras
-        )
-
-    def exists(self, path: str) -> bool:
-        inner = relative(path)
-        if inner is None:
-            return os.path.lexists(self._in_scratch(path))
-        found = self._found
-        return inner in found.made or inner in found.extras or self._tree.find(inner) is not None
-
-    def _in_scratch(self, path: str) -> str:
-        return self._scratch + (f"/home{path[len(HOME) :]}" if path.startswith(HOME) else path)
-
-
-def _commands(done: Attempt, files: _Files, first_step: int) -> list[Command]:
+def _commands(done: Attempt, files: Files, first_step: int) -> list[Command]:
     assert done.ran.outcome.trace
     commands = commands_in(done.ran.outcome.trace, first_step)
-    mark_plain(commands, done.ran.passed, files.is_made, files.exists)
+    mark_plain(commands, done.ran.passed, files)
     return commands
 
 
@@ -181,15 +164,4 @@ def _shows_ccache(site: Site, done: Attempt) -> bool:
     paths = selected(site.plan, done.survey.made)
     return compiler_cache.shows_in(
         f"{site.workspace.sources}/{path}" for path in paths if path not in done.stored
-    )
-
-
-def _read(site: Site, before: State, path: str) -> str:
-    inner = relative(path) or ""
-    place = f"{site.workspace.sources}/{inner}"
-    is_there = inner in before.survey.made or site.plan.tree.find(inner)
-    return (
-        read_clean(place)
-        if is_there and os.path.isfile(place) and not os.path.islink(place)
-        else ""
     )

@@ -9,6 +9,7 @@ import contextlib
 import json
 import mmap
 import os
+import re
 import shlex
 from collections.abc import Iterable, Iterator
 
@@ -18,9 +19,9 @@ from cachesvc.pipeline.context import Context, Plan
 from cachesvc.pipeline.scan import looks_compiled
 from cachesvc.pipeline.warm.commands import MACHINERY
 from cachesvc.sandbox.layout import make_folder
-from cachesvc.sandbox.spec import SYSTEM_PATH, WORKSPACE, Mount
+from cachesvc.sandbox.spec import SYSTEM_PATH, Mount
 from cachesvc.sandbox.trace import Trace
-from cachesvc.sandbox.tracing.flags import CHANGES, READ
+from cachesvc.sandbox.tracing.flags import CHANGES, MODIFY, READ, REMOVE, WRITE
 from cachesvc.sandbox.view import build_owner
 from cachesvc.source.digest import digest_of, encode
 from cachesvc.store import disk, workspaces
@@ -29,12 +30,26 @@ from cachesvc.store.workspaces import Workspace
 POOL = "ccache:"
 _WINDOW = 16 << 20
 _BIN, _CACHE = MACHINERY + "bin", MACHINERY + "ccache"
+_PREPROCESS = ".preprocess"
 
-# ccache hashes the preprocessor's output and messages, and that output drops comments and spacing,
-# which warnings and debug information depend on. These flags keep the text as it was written.
-_PREPROCESS = """#!/bin/sh
-case ${{1##*/}} in {clangs}) "$@" -dD && exec "$@" -frewrite-includes -o - >&2; exit 1;; esac
-exec "$@" -fdirectives-only -Wno-unused-macros
+# ccache hashes the preprocessor's output and messages. That output drops comments and spacing,
+# which warnings and debug information depend on, so the bytes of each included file are added to
+# the messages. gcc is quicker if it leaves macros unexpanded, __DATE__ among them. If this script
+# fails, ccache runs the compiler and stores nothing.
+_SCRIPT = r"""#!/bin/sh
+out= last=
+for word; do [ "$last" = -o ] && out=$word; last=$word; done
+case ${1##*/} in
+CLANGS) case $* in *record-*) exit 1;; esac; set -- "$@" -dD;;
+*) set -- "$@" -fdirectives-only -Wno-unused-macros;;
+esac
+echo "${SOURCE_DATE_EPOCH:-$(date +%s)}" >&2
+if [ "$out" ]; then "$@" || exit; else out=/tmp/.preprocessed$$; "$@" >$out && tee <$out || exit; fi
+set -f
+IFS='
+'
+exec cat -- /dev/null $(LC_ALL=C sed -n '1s/^# [01] "\(.*\)"$/\1/p
+/^# 1 "/!d; /^# 1 "\/usr\//d; s/^# 1 "\([^<].*\)" 1[ 34]*$/\1/p' "$out") >&2
 """
 
 
@@ -61,8 +76,8 @@ class CompilerCache:
             "CCACHE_CONFIGPATH": "/dev/null",
             "CCACHE_TEMPDIR": "/tmp",
             "CCACHE_NODIRECT": "1",
-            "CCACHE_COMPILERCHECK": "none",
-            "CCACHE_PREFIX_CPP": f"{_BIN}/.preprocess",
+            "CCACHE_COMPILERCHECK": "content",
+            "CCACHE_PREFIX_CPP": f"{_BIN}/{_PREPROCESS}",
             "CCACHE_MAXSIZE": f"{max(1, self._context.store.max_size // 4096)}Ki",
         }
 
@@ -110,8 +125,8 @@ def install(plan: Plan, workspace: Workspace) -> None:
     for name in compilers:
         os.symlink(_ccache() or "", f"{folder}/{name}")
     clangs = [shlex.quote(name) for name in compilers if "clang" in plan.action.tools[name][0]]
-    with open(f"{folder}/.preprocess", "w") as script:
-        script.write(_PREPROCESS.format(clangs="|".join([*clangs, "clang*"])))
+    with open(f"{folder}/{_PREPROCESS}", "w") as script:
+        script.write(_SCRIPT.replace("CLANGS", "|".join([*clangs, "clang*"])))
         os.fchmod(script.fileno(), 0o755)
 
 
@@ -123,28 +138,44 @@ def installed(workspace: Workspace) -> tuple[Mount, ...]:
     return (Mount(_bin(workspace), _BIN),) if os.path.isdir(_bin(workspace)) else ()
 
 
-def hides_an_input(trace: Trace) -> bool:
-    """Whether a compile read a project file that ccache did not hash, as asm(".include") does."""
-    callers: list[tuple[int, bool]] = []  # the ccache above each process, and whether it is hashed
-    preprocessed = set()
+def overlooks_a_file(trace: Trace, *, finished: bool) -> bool:
+    """Whether a stored compile read a file that was not hashed, or wrote one that was not kept.
+
+    asm(".include") does the first, and -fdump-tree-all the second.
+    """
+    callers: list[int] = []  # the ccache above each process
+    hashers, storing = set(), set()
     for index, process in enumerate(trace.processes):
-        caller, hashed = callers[process.parent] if process.parent >= 0 else (-1, False)
+        caller = callers[process.parent] if process.parent >= 0 else -1
         if os.path.basename(process.program) == "ccache":
-            caller, hashed = index, True
-        elif caller == process.parent:
-            hashed = "-E" in process.argv
-            if hashed:
-                preprocessed.add(caller)
-        callers.append((caller, hashed))
-    known, needed = set(), set()
-    for access in trace.accesses:
-        caller, hashed = callers[access.process]
-        if caller in preprocessed and access.path.startswith(WORKSPACE + "/"):
-            if access.flags & CHANGES or (hashed and access.flags & READ):
-                known.add((caller, access.path))
-            elif access.flags & READ:
-                needed.add((caller, access.path))
-    return not needed <= known
+            caller = index
+            hashers.add(index)
+        elif caller >= 0 and process.argv[:3] == ("cat", "--", "/dev/null"):
+            hashers.add(index)
+            # ccache has no exit code if it gave way to the compiler, or if it was killed.
+            if trace.processes[caller].exit_code == 0 or not finished:
+                storing.add(caller)
+        callers.append(caller)
+    known, read, written = set(), set(), set()
+    for index, path, flags, *_ in trace.accesses:
+        if callers[index] in storing and not path.startswith(MACHINERY):
+            use = callers[index], path
+            if flags & REMOVE or (index in hashers and flags & (READ | CHANGES)):
+                known.add(use)
+            elif flags & (WRITE | MODIFY):
+                written.add(use)
+            elif flags & READ:
+                read.add(use)
+    left = {use for use in written if not use[1].startswith("/tmp/.preprocessed")}
+    return not (read - written) | left <= known
+
+
+def misleads(workspace: Workspace, trace: Trace | None, log: str) -> bool:
+    """Whether the build took ccache's folder for the compiler's, and sought other files there."""
+    names = "|".join(map(re.escape, os.listdir(_bin(workspace))))
+    stray = re.compile(rf"{_BIN}/(?!(?:{names})(?![\w+-]))")
+    lines = ("\0".join(each.argv) for each in (trace.processes if trace else ()))
+    return any(map(stray.search, (log, *lines)))
 
 
 def shows_in(files: Iterable[str]) -> bool:

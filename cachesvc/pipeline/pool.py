@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 
 from cachesvc.pipeline import compiler_cache, state
 from cachesvc.pipeline.context import Call, Context, Plan
-from cachesvc.pipeline.stage import stage
+from cachesvc.pipeline.stage import stage, staged_time_ns
 from cachesvc.pipeline.state import State
 from cachesvc.source.tree import FOLDER, Change, Node, changes, parents
 from cachesvc.store import disk, entries, workspaces
@@ -36,8 +36,8 @@ class Site:
         previous = self.workspace.previous
         return previous is not None and previous.action == self.plan.action_digest
 
-    def update(self, unmade: Iterable[str]) -> None:
-        """Apply the edits, and undo what builds did to these paths."""
+    def update(self, unmade: Iterable[str], stirred: Iterable[str] = ()) -> None:
+        """Apply the edits, and undo what builds did to these paths and to these folders' times."""
         assert self.state
         before, self.state = self.state, None
         tree, edited = self.plan.tree, {change.path for change in self.edits}
@@ -55,6 +55,11 @@ class Site:
             self.source_bytes = -1  # measured when it is put back
         edits, self.edits = self.edits, []
         stage(self.call, self.plan, self.workspace.sources, [*edits, *restaged])
+        # A folder's time gets into archives, and into make's decisions.
+        around = {change.path.rpartition("/")[0] for change in (*edits, *restaged)}
+        for path in (around - before.survey.stirred).union(stirred):
+            if (node := tree.find(path)) and node.kind == FOLDER:
+                os.utime(f"{self.workspace.sources}/{path}", ns=(staged_time_ns(node),) * 2)
 
     def make_empty(self) -> None:
         """Leave the sources alone in it, copying only those that it lacks."""
@@ -64,7 +69,7 @@ class Site:
         compiler_cache.uninstall(workspace)
         if self.state:
             found = self.state.survey
-            self.update({*found.made, *found.extras, *found.touched})
+            self.update({*found.made, *found.extras, *found.touched}, found.stirred)
             return
         self.call.observer.progress("stage", f"Copying {tree.file_count:,} files")
         disk.remove(workspace.sources)

@@ -18,10 +18,11 @@ class Survey(NamedTuple):
     extras: set[str]  # new folders, and whatever is neither a file nor a link
     touched: set[str]  # paths of the Tree that may no longer be as they were staged
     rewritten: set[str]  # those of them that are sources, and changed or gone
+    stirred: set[str]  # folders of the Tree whose time has moved, as names came or went
 
     @staticmethod
     def blank() -> "Survey":
-        return Survey({}, set(), set(), set())
+        return Survey({}, set(), set(), set(), set())
 
 
 def survey(sources: str, tree: Folder, flags: Mapping[str, int] | None, before: Survey) -> Survey:
@@ -38,6 +39,8 @@ def survey(sources: str, tree: Folder, flags: Mapping[str, int] | None, before: 
             if tree.find(path):
                 surveyor.found.touched.add(path)
             surveyor.examine(path, deep)
+        folders = {path.rpartition("/")[0] for path in changed}
+        surveyor.found.stirred.update(filter(tree.folder, folders))
     return surveyor.found
 
 

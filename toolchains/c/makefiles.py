@@ -1,8 +1,8 @@
-"""The little that has to be read from a Makefile's text, because no trace shows it."""
+"""The little that has to be read from a build script's text, because no trace shows it."""
 
 import os
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 
 _RULE = r"(?m)^([^\s#:=][^\n#:=]*)::?(?!=)([^\n#;=]*)(?:;|\n\t)"
 
@@ -21,6 +21,12 @@ def globs_in(makefile: str) -> set[str]:
                 if word and (asks or "*" in word.replace("$*", ""))
             }
     return globs
+
+
+def asks_sizes(path: str, read: Callable[[str], str]) -> bool:
+    """Whether a CMake or Meson script asks for a size, which a trace shows as a mere look."""
+    is_script = path.endswith(("/CMakeLists.txt", ".cmake", "/meson.build"))
+    return is_script and bool(re.search(r"(?i)\bfile\s*\(\s*size\b|\.size\s*\(", read(path)))
 
 
 def rules_among(makefile: str, folder: str, paths: Collection[str]) -> Iterator[tuple[str, str]]:

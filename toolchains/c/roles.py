@@ -5,11 +5,21 @@ import re
 from toolchains.c.compilers import is_compiler
 from toolchains.records import Role
 
-_DERIVERS = r"(?:.+-)?(?:ar|ranlib|as|ld(?:\.\w+)?|strip|objcopy|windres)(?:-\d+)?|cp|ccache"
+_DERIVERS = r"(?:.+-)?(?:ar|ranlib|as|ld(?:\.\w+)?|strip|objcopy|windres)(?:-\d+)?"
+_COPIERS = frozenset({"cp", "install", "chmod", "ccache"})
 _SHELLS = frozenset({"sh", "dash", "bash", "test", "[", "configure"})
 _CHORES = frozenset({"rm", "ln", "mkdir", "touch"})
+# With no other options these tell names, as a shell's wildcard does, and neither sizes nor times.
+_LISTERS = {
+    "ls": frozenset({"-1", "-d"}),
+    "find": frozenset(
+        {"-name", "-iname", "-path", "-type", "-maxdepth", "-mindepth", "-prune", "-print"}
+        | {"-o", "-or", "-a", "-and", "-not", "-L"}
+    ),
+}
 _MESON_ROLES: dict[str, Role] = {"compile": "driver", "setup": "configure"}
 _CMAKE_DRIVING = frozenset({"cmake_link_script", "cmake_depends", "cmake_echo_color"})
+_CMAKE_CHORES = frozenset({"rm", "remove", "make_directory", "create_symlink", "touch"})
 _BOOKKEEPING_ENDINGS = (
     *(".d", ".Po", ".Plo", ".Tpo", ".rsp", "/.ninja_deps", "/.ninja_log", "/.ninja_lock"),
     *("/compiler_depend.make", "/compiler_depend.internal", "/depend.make", "/depend.internal"),
@@ -29,10 +39,12 @@ def role_of(argv: tuple[str, ...]) -> Role | None:
         if argv[1:3] == ("--internal", "symbolextractor"):
             return "compiler"
         return _MESON_ROLES.get("".join(argv[1:2]))
-    if is_compiler(name) or re.fullmatch(_DERIVERS, name):
+    if is_compiler(name) or name in _COPIERS or re.fullmatch(_DERIVERS, name):
         return "compiler"
     if name == "mv":
         return "mover"
+    if name in _LISTERS and all(w in _LISTERS[name] for w in argv[1:] if w.startswith("-")):
+        return "shell"
     return "shell" if name in _SHELLS else "chore" if name in _CHORES else None
 
 
@@ -41,7 +53,9 @@ def _cmake_role(words: tuple[str, ...]) -> Role | None:
         command = "".join(words[1:2])
         if command in _CMAKE_DRIVING or command.startswith("cmake_progress"):
             return "driver"
-        return "chore" if command.startswith("cmake_symlink_") else None
+        if command in ("copy", "copy_if_different"):
+            return "compiler"
+        return "chore" if command in _CMAKE_CHORES or command.startswith("cmake_symlink_") else None
     if "-P" in words:
         return "driver" if words[-1].endswith("/cmake_clean_target.cmake") else None
     return "driver" if "--build" in words or "--check-build-system" in words else "configure"

@@ -5,12 +5,13 @@ from collections.abc import Callable, Collection
 import toolchains
 from cachesvc.pipeline.warm import StartEmpty
 from cachesvc.pipeline.warm.commands import BUILD_TOOLS, Command
+from cachesvc.pipeline.warm.files import Files
 from cachesvc.pipeline.warm.memory import Memory
 from cachesvc.sandbox.spec import WORKSPACE
 from cachesvc.sandbox.tracing.flags import CHANGES, LIST, MISSING, MODIFY, READ, REMOVE, WRITE
 
 
-def audit(memory: Memory, commands: list[Command], is_folder: Callable[[str], bool]) -> None:
+def audit(memory: Memory, commands: list[Command], files: Files) -> None:
     """`memory` is from before the build, with what was undone for it in `owed` and `deleted`."""
     renewed: dict[str, int] = {}  # when this build first replaced each path
     last_writers: dict[str, tuple[int, str]] = {}
@@ -19,6 +20,10 @@ def audit(memory: Memory, commands: list[Command], is_folder: Callable[[str], bo
             last_writers[path] = max((time, command.name), last_writers.get(path, (0, "")))
             if command.flags[path] & (WRITE | REMOVE):
                 renewed[path] = min(command.first[path], renewed.get(path, time))
+    youngest: dict[str, tuple[int, str]] = {}  # the last path to be made in each folder
+    for path, (time, _) in memory.births.items():
+        folder = path.rpartition("/")[0]
+        youngest[folder] = max((time, path), youngest.get(folder, (0, "")))
     for command in commands:
         start = memory.starts.get(command.name)
         if start is None:
@@ -28,11 +33,15 @@ def audit(memory: Memory, commands: list[Command], is_folder: Callable[[str], bo
         if command.name in memory.plain and not command.plain:
             raise StartEmpty(f"{command.title} no longer leaves its output")
         if command.role != "chore":
-            _audit_view(memory, command, start, renewed, is_folder)
+            _audit_listings(memory, command, start, youngest)
+            _audit_view(memory, command, start, renewed, files.is_folder)
     for path, (_, writer) in last_writers.items():
         birth = memory.births.get(path)
-        if birth is None or toolchains.is_bookkeeping(path) or is_folder(path):
+        if birth is None or toolchains.is_bookkeeping(path) or files.is_folder(path):
             continue
+        # Nothing that its writer reads has changed, so a difference comes from the workspace.
+        if path in memory.contents and memory.contents[path] != files.content(path):
+            raise StartEmpty(f"{_shown(path)} came out unlike in the clean build")
         if writer in memory.starts and birth.writer != writer and birth.writer not in memory.owed:
             raise StartEmpty(f"{_shown(path)} has more than one writer")
 
@@ -59,8 +68,6 @@ def _audit_view(
     plain = memory.plain.get(command.name)
     usual = set(plain.reads) if plain else set()
     for path, flags in command.flags.items():
-        if flags & LIST:
-            _audit_listing(memory, command, start, path)
         birth = memory.births.get(path)
         if birth is None or toolchains.is_bookkeeping(path):
             continue
@@ -82,13 +89,17 @@ def _audit_view(
             raise StartEmpty(f"{command.title} saw {_shown(path)} unlike in a clean build")
 
 
-def _audit_listing(memory: Memory, command: Command, start: int, folder: str) -> None:
-    """What a shell finds by a wildcard shows in the commands that it runs, unless it writes."""
-    if command.role in BUILD_TOOLS or (command.role == "shell" and not command.written):
+def _audit_listings(
+    memory: Memory, command: Command, start: int, youngest: dict[str, tuple[int, str]]
+) -> None:
+    """What a shell finds shows in the commands and files that follow, once those are known."""
+    if command.role in BUILD_TOOLS or (
+        command.role == "shell" and memory.complete and not command.written
+    ):
         return
-    for path, birth in memory.births.items():
-        if birth.time >= start and path.rpartition("/")[0] == folder:
-            raise StartEmpty(f"{command.title} listed {_shown(path)} before its time")
+    for folder, flags in command.flags.items():
+        if flags & LIST and folder in youngest and youngest[folder][0] >= start:
+            raise StartEmpty(f"{command.title} listed {_shown(youngest[folder][1])} too early")
 
 
 def _shown(path: str) -> str:

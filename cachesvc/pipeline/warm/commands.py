@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 import toolchains
+from cachesvc.pipeline.warm.files import Files
 from cachesvc.sandbox.trace import LOG, Process, Trace
 from cachesvc.sandbox.tracing.flags import CHANGES, MODIFY, READ, REMOVE, WRITE
 from cachesvc.source.digest import name_for
@@ -93,13 +94,9 @@ def commands_in(trace: Trace, first_step: int) -> list[Command]:
     return list(leaders)
 
 
-def mark_plain(
-    commands: list[Command],
-    passed: bool,
-    is_made: Callable[[str], bool],
-    exists: Callable[[str], bool],
-) -> None:
+def mark_plain(commands: list[Command], passed: bool, files: Files) -> None:
     """A plain Command turns files into files, so deleting those undoes all that it did."""
+    is_made, exists = files.is_made, files.exists
     changed = {path for each in commands for path, flags in each.flags.items() if flags & CHANGES}
     for command in commands:
         if not (command.role == "compiler" and command.in_recipe and command.is_quiet):

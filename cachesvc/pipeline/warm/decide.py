@@ -19,8 +19,14 @@ class Undo(NamedTuple):
     first_step: int  # the steps of the chain before this one saw nothing that has changed
 
 
-def decide(memory: Memory, observed: Collection[str], changes: Sequence[Change]) -> Undo:
-    """`observed` holds the questions that the workspace's builds have put to the Tree."""
+def decide(
+    memory: Memory, observed: Collection[str], changes: Sequence[Change], warned: set[str]
+) -> Undo:
+    """`observed` holds the questions that the workspace's builds have put to the Tree.
+
+    A warning does not say which compile of a source gave it, so all the compiles of a source in
+    `warned` are undone together.
+    """
     readers, writers = defaultdict(list), defaultdict(list)
     for name, plain in memory.plain.items():
         for path in plain.reads:
@@ -33,21 +39,33 @@ def decide(memory: Memory, observed: Collection[str], changes: Sequence[Change])
         if _was_observed(change, observed):
             path = f"{WORKSPACE}/{change.path}"
             _require_edit(change)
-            if path not in memory.opaque and (path in writers or path not in readers):
+            is_unexplained = path not in readers and CONTENT + change.path in observed
+            if path not in memory.opaque and (
+                path in writers or is_unexplained or toolchains.is_bookkeeping(path)
+            ):
                 raise StartEmpty(f"{change.path} is not just a compiler's input")
             pending.append(path)
 
-    commands, files, reached = set(memory.owed), set[str](), set(pending)
-    while pending:
-        path = pending.pop()
-        if path in memory.opaque:
-            raise StartEmpty(f"{memory.opaque[path]} uses {path.removeprefix(WORKSPACE + '/')}")
-        for name in {*readers[path], *writers[path]}:
-            commands.add(name)
-            fresh = set(memory.plain[name].writes) - reached
+    visited, files, reached = set[str](), set[str](), set(pending)
+    names: list[str] = []
+    while pending or names:
+        if pending:
+            path = pending.pop()
+            if path in memory.opaque:
+                shown = path.removeprefix(WORKSPACE + "/")
+                raise StartEmpty(f"{memory.opaque[path]} uses {shown}")
+            names += (*readers.pop(path, ()), *writers.pop(path, ()))
+            continue
+        plain = memory.plain[name := names.pop()]
+        if name not in visited:
+            visited.add(name)
+            fresh = set(plain.writes) - reached
             files |= fresh
             reached |= fresh
             pending += fresh
+            for source in warned.intersection(plain.reads):
+                names += readers.pop(source, ())
+    commands = memory.owed | visited
     if not commands:
         raise StartEmpty("no compile is out of date")
     files = {path for path in files if not toolchains.is_bookkeeping(path)}

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import toolchains
 from cachesvc.pipeline.warm import StartEmpty
 from cachesvc.pipeline.warm.commands import BUILD_TOOLS, Command
+from cachesvc.pipeline.warm.files import Files
 from cachesvc.sandbox.tracing.flags import LIST, MISSING, MODIFY, READ, WRITE
 
 # These look at a file for its existence or its time. Any other program may want its size.
@@ -32,6 +33,7 @@ class Memory(NamedTuple):
     starts: dict[str, int]  # of every Command known
     births: dict[str, Birth]
     opaque: dict[str, str]  # paths that matter to something that is not plain, and its title
+    contents: dict[str, str]  # of the files that recipes made by other means than plain Commands
     tolerated: set[str]  # Commands that fail in a build that passes
     makefiles: set[str]
     owed: set[str]  # plain Commands that were undone or failed, and must run again
@@ -41,7 +43,7 @@ class Memory(NamedTuple):
 
     @staticmethod
     def blank() -> "Memory":
-        return Memory({}, {}, {}, {}, set(), set(), set(), set())
+        return Memory({}, {}, {}, {}, {}, set(), set(), set(), set())
 
     def to_json(self) -> list[Any]:
         return [list(field) if isinstance(field, set) else field for field in self]
@@ -55,11 +57,9 @@ class Memory(NamedTuple):
         )
 
 
-def learn(
-    memory: Memory, commands: list[Command], passed: bool, exists: Callable[[str], bool]
-) -> Memory:
+def learn(memory: Memory, commands: list[Command], passed: bool, files: Files) -> Memory:
     """Add a build to the Memory, in place. Raises StartEmpty if its failure is not understood."""
-    known, ran = set(memory.starts), set[str]()
+    known, ran, exists = set(memory.starts), set[str](), files.exists
     births: dict[str, Birth] = {}
     for command in commands:
         if command.name not in known:
@@ -74,13 +74,22 @@ def learn(
             _learn_plain(memory, command, exists, replace=command.name not in ran)
             ran.add(command.name)
         else:
-            _learn_opaque(memory, command)
+            _learn_opaque(memory, command, files)
     memory.births.update(births)
+    scripted = {
+        path
+        for command in commands
+        if not command.plain and (command.in_recipe or command.role == "make")
+        for path, flags in command.flags.items()
+        if flags & (WRITE | MODIFY) and files.is_made(path) and not toolchains.is_bookkeeping(path)
+    }
+    memory.contents.update((path, files.content(path)) for path in scripted - {*memory.contents})
     failed = {command.name for command in commands if command.plain and command.failed}
     if passed:
         memory.tolerated.update(command.name for command in commands if command.failed)
     else:
         _require_compile_errors(memory, commands)
+        _require_no_aftermath(commands)
     latest = max((max(each.written.values(), default=each.start) for each in commands), default=0)
     return memory._replace(
         owed=(memory.owed - ran) | failed,
@@ -106,9 +115,16 @@ def _learn_plain(
     memory.plain[command.name] = Plain(step, list(reads), list(writes))
 
 
-def _learn_opaque(memory: Memory, command: Command) -> None:
+def _learn_opaque(memory: Memory, command: Command, files: Files) -> None:
     keeps_books = command.role in (*BUILD_TOOLS, "mover", "configure")
-    telling = READ | WRITE | MODIFY if command.role in _BLIND_TO_SIZE else ~(MISSING | LIST)
+    is_blind = command.role in _BLIND_TO_SIZE and not (
+        command.role == "configure"
+        and any(
+            flags & READ and files.is_source(path) and toolchains.asks_sizes(path, files.text)
+            for path, flags in command.flags.items()
+        )
+    )
+    telling = READ | WRITE | MODIFY if is_blind else ~(MISSING | LIST)
     for path, flags in command.flags.items():
         if flags & telling and not (keeps_books and toolchains.is_bookkeeping(path)):
             memory.opaque.setdefault(path, command.title)
@@ -131,3 +147,21 @@ def _require_compile_errors(memory: Memory, commands: list[Command]) -> None:
             raise StartEmpty(f"{command.title} failed, and not by a compile error")
     if not explained:
         raise StartEmpty("the build failed, and not by a compile error")
+
+
+def _require_no_aftermath(commands: list[Command]) -> None:
+    """What a recipe does because a compile failed would outlast the fix."""
+    failures: dict[Command, int] = {}  # for each Command around a failed compile, when that began
+    for command in commands:
+        above = command.parent if command.plain and command.failed else None
+        while above:
+            failures.setdefault(above, command.start)
+            above = above.parent
+    for command in commands:
+        changes = [t for p, t in command.written.items() if not toolchains.is_bookkeeping(p)]
+        above = command if changes and not (command.plain and command.failed) else None
+        while above and above not in failures:
+            above = above.parent
+        # A build tool goes on only with the recipes that it would have run anyway.
+        if above and above.role not in BUILD_TOOLS and max(changes) > failures[above]:
+            raise StartEmpty(f"{command.title} went on after a compile error")

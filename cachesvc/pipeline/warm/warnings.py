@@ -8,6 +8,10 @@ from cachesvc.sandbox.spec import WORKSPACE
 from toolchains import Diagnostic
 
 
+def warned_units(warnings: Sequence[Diagnostic]) -> set[str]:
+    return {f"{WORKSPACE}/{warning.unit}" for warning in warnings if warning.unit}
+
+
 def still_standing(
     warnings: Sequence[Diagnostic], memory: Memory, undone: Collection[str]
 ) -> list[Diagnostic]:
