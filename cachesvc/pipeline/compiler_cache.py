@@ -31,6 +31,8 @@ POOL = "ccache:"
 _WINDOW = 16 << 20
 _BIN, _CACHE = MACHINERY + "bin", MACHINERY + "ccache"
 _PREPROCESS = ".preprocess"
+# `CC = clang` in a Makefile does not show in the Action. The cache's Observations cover it.
+_NAMED_BY_MAKEFILES = ("gcc", "g++", "clang", "clang++")
 
 # ccache hashes the preprocessor's output and messages. That output drops comments and spacing,
 # which warnings and debug information depend on, so the bytes of each included file are added to
@@ -124,7 +126,7 @@ def install(plan: Plan, workspace: Workspace) -> None:
     make_folder(folder, None)
     for name in compilers:
         os.symlink(_ccache() or "", f"{folder}/{name}")
-    clangs = [shlex.quote(name) for name in compilers if "clang" in plan.action.tools[name][0]]
+    clangs = [shlex.quote(name) for name, tool in plan.action.tools.items() if "clang" in tool[0]]
     with open(f"{folder}/{_PREPROCESS}", "w") as script:
         script.write(_SCRIPT.replace("CLANGS", "|".join([*clangs, "clang*"])))
         os.fchmod(script.fileno(), 0o755)
@@ -203,7 +205,7 @@ def _compilers(plan: Plan) -> list[str]:
     """A script in a compiler's place may do anything, so it always runs."""
     folders = plan.action.environment["PATH"].split(":")
     names = []
-    for name in plan.action.tools:
+    for name in dict.fromkeys((*plan.action.tools, *_NAMED_BY_MAKEFILES)):
         found = next((p for f in folders if os.path.isfile(p := f"{f}/{name}")), None)
         if toolchains.is_compiler(name) and found and looks_compiled(os.path.realpath(found)):
             names.append(name)

@@ -1,6 +1,8 @@
 """A warm build gives what a clean one gives, and ordinary projects get warm builds."""
 
+import contextlib
 import json
+import os
 import signal
 
 import pytest
@@ -100,6 +102,7 @@ def test_edit_error_fix_stays_warm(bench, files, args):
     assert compiled(project) == {"two.c"}
 
 
+@heavy
 def test_ninja_compiles_one_source_of_41(bench):
     others = {f"f{n}.c": f"int f{n};\n" for n in range(38)}
     script = CMAKE + f"add_executable(app main.c one.c two.c {' '.join(others)})\n"
@@ -215,26 +218,28 @@ def test_half_a_file_from_a_failed_recipe_is_not_taken_as_done(bench):
 
 @pytest.mark.parametrize("ending", [signal.SIGTERM, signal.SIGKILL], ids=["cancelled", "killed"])
 def test_the_build_after_an_interrupted_one_is_right(bench, ending):
-    gate = bench.project({"fifo": ""}, "gate")
-    # The object is spoilt while the gate is shut. Its look at the gate stays out of the trace.
-    recipe = (
-        "two.o: two.c\n\techo junk > $@; touch waiting; "
-        f"while [ -s {gate.path}/fifo ]; do sleep 0.05; done; rm waiting $@\n\t$(CC) -c two.c\n"
-    )
-    args = ("--mount", gate.path)
-    project = built(bench, made_with(LINK + recipe), *args)
-    project.write(HEADER | {"two.c": "int two(void) { return 25; }\n"})
-    gate.write({"fifo": "shut"})
+    fifo = bench.project({}, "gate") / "fifo"
+    os.mkfifo(fifo)
+    args = ("--mount", fifo.parent)
+    project = built(bench, made_with(LINK), *args)
+    project.write(HEADER | {"two.c": f'#include "{fifo}"\n'})
     process = project.start("build", "--json", *args)
     try:
-        wait_until(lambda: list(bench.store.glob("**/work/waiting")))
+        # The compiler now waits for the text of its header, in the middle of a warm build.
+        writer = wait_until(lambda: opened_once_read(fifo))
     finally:
         process.send_signal(ending)
-        out, _ = process.communicate()
+        out, err = process.communicate()
+    os.close(writer)
+    assert "main.c" not in err
     assert ending == signal.SIGKILL or json.loads(out)["status"] == "cancelled"
-    gate.write({"fifo": ""})
     rebuild(project, TWO, *args, workspace="empty")
     assert project.run("./app") == "32"
+
+
+def opened_once_read(fifo):
+    with contextlib.suppress(OSError):
+        return os.open(fifo, os.O_WRONLY | os.O_NONBLOCK)
 
 
 def test_a_new_worktree_starts_warm_and_both_stay_warm(bench):

@@ -53,7 +53,7 @@ def _cmake_role(words: tuple[str, ...]) -> Role | None:
         command = "".join(words[1:2])
         if command in _CMAKE_DRIVING or command.startswith("cmake_progress"):
             return "driver"
-        if command in ("copy", "copy_if_different"):
+        if command in ("copy", "copy_if_different", "touch_nocreate"):
             return "compiler"
         return "chore" if command in _CMAKE_CHORES or command.startswith("cmake_symlink_") else None
     if "-P" in words:
