@@ -1,18 +1,51 @@
 """Advise on a Mach-O file, over all of its slices."""
 
-from analyzers.advice import strip
+from collections.abc import Iterator
+from functools import partial
+
+from analyzers import macho_symbols
+from analyzers.advice import contents, strip
 from analyzers.advice.subject import Subject, ranked, some
 from analyzers.binary import Binary
 from analyzers.inspection import Advice
-from analyzers.macho_tables import Image
+from analyzers.macho_tables import SYMTAB, Image
+
+_MOST_SYMBOLS = 100_000  # more would take over a second
 
 
 def advise(
     slices: list[tuple[Binary, Image]], subject: Subject, unused: list[str]
 ) -> tuple[Advice, ...]:
-    advice = list(strip.of_macho(slices, subject))
+    advice = [*strip.of_macho(slices, subject), *_contents(*slices[-1], subject)]
     if unused and subject.language != "go":
         how = f"{subject.link_with('-Wl,-dead_strip_dylibs')} so as not to load {some(unused)}."
         # Load commands lie in the padding before the code.
         advice.append(Advice("drop_unused_libraries", 0, "estimated", how))
     return ranked(advice)
+
+
+def _contents(binary: Binary, image: Image, subject: Subject) -> Iterator[Advice]:
+    """Data counts only in __TEXT, where nothing is relocated."""
+    table = image.command(SYMTAB)
+    if not table or table.fields("2I")[1] > _MOST_SYMBOLS or subject.language == "go":
+        return
+    bodies = sorted(contents.bodies(macho_symbols.read(binary)), reverse=True)
+
+    def within(name: str) -> list[contents.Body]:
+        sections = [each for each in image.sections if each.name == name]
+        return [b for each in sections for b in bodies if 0 <= b.offset - each.offset < each.size]
+
+    saving = partial(_file_saving, image)
+    yield from contents.templates(within("__TEXT,__text"), subject, saving)
+    yield from contents.large_data(binary, within("__TEXT,__const"), subject, saving, range(0))
+
+
+def _file_saving(image: Image, offset: int, removed: int) -> int:
+    """A segment takes whole pages."""
+    page = 1 << 14 if image.arch.startswith("arm") else 1 << 12
+    for segment in image.segments:
+        if 0 <= offset - segment.offset < segment.size:
+            end = max((each.offset + each.size for each in segment.sections), default=0)
+            spare = (segment.offset + segment.size - end) % page
+            return (removed + spare) // page * page
+    return 0

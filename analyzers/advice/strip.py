@@ -4,8 +4,8 @@ import re
 import struct
 from collections.abc import Iterator
 
-from analyzers import macho_tables, pe_tables
-from analyzers.advice.subject import Subject, aligned
+from analyzers import macho_tables, pe_tables, wasm_tables
+from analyzers.advice.subject import FILE, Subject, aligned
 from analyzers.binary import Binary
 from analyzers.inspection import Advice
 from analyzers.needs import elf_image as elf
@@ -74,9 +74,19 @@ def of_pe(
 def of_macho(slices: list[tuple[Binary, macho_tables.Image]], subject: Subject) -> Iterator[Advice]:
     *padded, last = (_macho_saving(binary, image, subject) for binary, image in slices)
     saves = last + sum(each >> 14 << 14 for each in padded)  # a slice starts on a page
-    how = f"Run `strip -x {subject.name}` (llvm-strip away from a Mac), or link with `-Wl,-x,-S`."
+    how = f"Run `strip -x {FILE}` (llvm-strip away from a Mac), or link with `-Wl,-x,-S`."
     for advice in _advice(subject, saves, is_exact=False):
         yield advice._replace(how=how) if subject.language == "c" else advice
+
+
+def of_wasm(binary: Binary) -> Iterator[Advice]:
+    custom = [each for each in wasm_tables.sections(binary) if each.is_custom]
+    dropped = [each for each in custom if each.name == "name" or each.name.startswith(".debug")]
+    if dropped:  # a list of producers alone is not worth a word
+        dropped += [each for each in custom if each.name == "producers"]
+        saves = sum(each.end - each.header_at for each in dropped)
+        how = f"Run `llvm-strip {FILE}`, or link with `-Wl,--strip-all`."
+        yield Advice("strip", saves, "estimated", how)
 
 
 def _macho_saving(binary: Binary, image: macho_tables.Image, subject: Subject) -> int:
@@ -119,6 +129,6 @@ def _advice(subject: Subject, saves: int, is_exact: bool) -> Iterator[Advice]:
     elif _appended(subject):
         how, is_exact = "Link with `-s`. Running strip would drop the appended data too.", False
     else:
-        how = f"Run `{subject.strip_tool} {subject.name}`, or link with `-s`."
+        how = f"Run `{subject.strip_tool} {FILE}`, or link with `-s`."
     if saves > 0:
         yield Advice("strip", saves, "exact" if is_exact else "estimated", how)

@@ -1,6 +1,5 @@
 """The file that advice is about, and the words for its toolchain."""
 
-import os
 import re
 import shlex
 from collections.abc import Iterable
@@ -9,22 +8,16 @@ from typing import NamedTuple
 from analyzers.inspection import Advice
 from analyzers.report import Report
 
+FILE = "{file}"  # in a command: only the caller knows the path by which the user sees it
 _CROSS_COMPILER = re.compile(r"(.+-.+)-(?:gcc|g\+\+|cc|c\+\+|clang|clang\+\+)(?:-[\w.]+)?")
 
 
 class Subject(NamedTuple):
-    place: str
     report: Report
     compiler: str | None
     language: str = "c"  # or go, or rust: it decides how flags are given
     triple: str | None = None  # of the binutils for a target that is not this machine
     go_version: str = ""
-
-    @property
-    def name(self) -> str:
-        """As a word of a shell command."""
-        name = os.path.basename(self.place)
-        return shlex.quote(f"./{name}" if name.startswith("-") else name)
 
     @property
     def strip_tool(self) -> str:
@@ -39,6 +32,12 @@ class Subject(NamedTuple):
         if self.language == "go":
             return f"Build with `-ldflags=-extldflags={flag}`"
         return f"Link with `{flag}`"
+
+
+def naming(advice: Advice, path: str) -> Advice:
+    """With the file's path in its command, as one word that is no option."""
+    word = shlex.quote(f"./{path}" if path.startswith("-") else path)
+    return advice._replace(how=advice.how.replace(f" {FILE}`", f" {word}`"))
 
 
 def ranked(advice: Iterable[Advice]) -> tuple[Advice, ...]:

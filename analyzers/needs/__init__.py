@@ -8,7 +8,7 @@ from analyzers.formats import analyze
 from analyzers.inspection import Inspection, Surroundings
 from analyzers.needs.files import Files
 
-_FORMATS = ("elf", "pe", "macho")  # each has a module here
+_FORMATS = ("elf", "pe", "macho", "wasm")  # each has a module here
 _LOADED = ("executable", "pie", "static", "static_pie", "shared_library")
 
 
@@ -18,7 +18,7 @@ def inspect(path: str, surroundings: Surroundings) -> Inspection:
     if report.format not in _FORMATS or report.kind not in _LOADED or report.damaged:
         return Inspection()
     reader = import_module(f"{__name__}.{report.format}")
-    subject = Subject(surroundings.place, report, surroundings.compiler)
+    subject = Subject(report, surroundings.compiler)
     with open(path, "rb") as file:
         try:
             found: Inspection = reader.inspect(Binary(file), Files(path, surroundings), subject)

@@ -5,6 +5,7 @@ import heapq
 import os
 from collections.abc import Collection, Iterator, Sequence
 
+from analyzers.advice.subject import naming
 from analyzers.client import AnalysisFailed
 from analyzers.inspection import Inspection
 from analyzers.report import Report, Row, plain
@@ -29,7 +30,7 @@ def report(context: Context, request: ReportRequest, build: Builder) -> list[Art
         current = subjects.of_build(context, find(context, request.build_id, request.directory))
     paths = list(current.by_path)
     if request.artifact is not None:
-        paths = [_named(request.artifact, paths)]
+        paths = [_named(_from_root(request, current), paths)]
     if request.against:
         base = subjects.to_compare(
             context, request.against, request.directory, current.record, build
@@ -50,6 +51,16 @@ def report(context: Context, request: ReportRequest, build: Builder) -> list[Art
         else:
             found += (_gone(view, old) for view in views)
     return found
+
+
+def _from_root(request: ReportRequest, current: Subjects) -> str:
+    """The artifact's path in its build, also when it is absolute or starts from a subfolder."""
+    assert request.artifact is not None
+    if os.path.normpath(request.artifact) in current.by_path or not request.artifact:
+        return request.artifact
+    whole = os.path.join(request.directory, request.artifact)
+    path = os.path.relpath(whole, current.surroundings.place)
+    return path if path in current.by_path else request.artifact
 
 
 def _named(artifact: str, paths: Collection[str]) -> str:
@@ -111,7 +122,7 @@ def _described(
             inspection = current.inspect(new)
     except AnalysisFailed as error:
         uninspected = _cause(error)
-    advice = [*measured, *(ReportAdvice(*each) for each in inspection.advice)]
+    advice = [*measured, *(ReportAdvice(*naming(each, new.path)) for each in inspection.advice)]
     needs = {each.name for each in report.dependencies}
     for request in views:
         rows, damaged = report.rows, report.damaged

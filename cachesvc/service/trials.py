@@ -39,9 +39,9 @@ def try_flags(
         for action, flags in (*candidates.items(), ("all_flags", together)):
             result = _finished(build(request._replace(extra_flags=flags), aside))
             tried = {artifact.path: artifact for artifact in result.artifacts}
-            how = f"Add {' '.join(flags)} to the flags of the compiler and the linker."
+            how = f"Add `{' '.join(flags)}` to the flags of the compiler and the linker."
             if not result.has_outputs:
-                how = f"It does not build with {' '.join(flags)}: see build {result.build_id}."
+                how = f"It does not build with `{' '.join(flags)}`: see build {result.build_id}."
             for old in artifacts:
                 new = tried.get(old.path, old)
                 if old.format != "other" and (new.digest != old.digest or not result.has_outputs):

@@ -8,10 +8,11 @@ import zlib
 
 import pytest
 
+from analyzers.advice.subject import naming
 from analyzers.inspection import Surroundings
 from analyzers.needs import inspect
 from tests.analyzers.binaries import FREESTANDING, MINGW, PROGRAM, build, run
-from tests.analyzers.samples import macho, msvc
+from tests.analyzers.samples import compiled, macho, msvc, wasm
 
 PAGE = 4096
 MANY = "".join(f"int a_rather_long_name_{n}(void) {{ return {n}; }}\n" for n in range(1000))
@@ -22,7 +23,7 @@ POINTERS = f"int x[9000]; int *table[] = {{{','.join(f'x + {n}' for n in range(9
 def advice(path, **surroundings):
     found = inspect(str(path), Surroundings(str(path), **surroundings)).advice
     assert [each.saves for each in found] == sorted((each.saves for each in found), reverse=True)
-    return {each.action: each for each in reversed(found)}
+    return {each.action: naming(each, path.name) for each in reversed(found)}
 
 
 def quoted(piece):
@@ -100,6 +101,16 @@ def test_stripping_a_mach_o_file_saves_its_local_symbols(tmp_path):
     assert piece.saves == pytest.approx(before - size(path), rel=0.01)
 
 
+def test_stripping_a_wasm_module_saves_its_names_and_dwarf(tmp_path):
+    source = MANY + "int a_function_with_a_long_name(void) { return 0; }"
+    compiled(tmp_path, "wasm32", "-g", source=source, name="debug.o")
+    path = wasm(tmp_path, "debug.o", "--export-all", source=MAIN)
+    piece, before = advice(path)["strip"], size(path)
+    run(*quoted(piece), cwd=tmp_path)
+    assert piece.saves == pytest.approx(before - size(path), rel=0.01)
+    assert advice(path) == {}
+
+
 @pytest.mark.parametrize(
     "flags",
     ["-pie", "-shared -fPIC", "-static-pie", "-Wl,-z,noseparate-code", "-m32 -shared -nostdlib"],
@@ -156,27 +167,37 @@ def test_a_librarys_exports_are_needless_only_beside_its_users(
     assert_saves(piece, path, lean)
 
 
-@pytest.mark.parametrize("compiler", ["g++", "x86_64-w64-mingw32-g++"])
+def linked(folder, compiler, source, name):
+    """With "macho" for a compiler, clang and lld."""
+    if compiler != "macho":
+        return build(folder, compiler, source=source, name=name)
+    main = "main.cpp" if "template" in source else "main.c"
+    (folder / main).write_text(source)
+    run("clang", "--target=x86_64-apple-macos11", "-c", main, "-o", "own.o", cwd=folder)
+    return macho(folder, "own.o", arch="x86_64", source="", name=name)
+
+
+@pytest.mark.parametrize("compiler", ["g++", "x86_64-w64-mingw32-g++", "macho"])
 def test_one_plain_function_in_place_of_a_template_saves_what_was_said(tmp_path, compiler):
     body = "{ " + "".join(f"v = v * {n} + N;" for n in range(200)) + " }"
     calls = "".join(f"work<{n}>();" for n in range(1, 31))
     rest = f"int main() {{ {calls} }}"
     start = "volatile int v; template <int N> void work()"
-    path = build(tmp_path, compiler, source=start + body + rest, name="a.exe")
+    path = linked(tmp_path, compiler, start + body + rest, "a.exe")
     piece = advice(path)["share_template_code"]
     assert piece.how.startswith("work<> is compiled 30 times")
     source = f"extern volatile int v; void plain(int N) {body} {start} {{ plain(N); }} {rest}"
-    lean = build(tmp_path, compiler, source=source, name="lean.exe")
+    lean = linked(tmp_path, compiler, source, "lean.exe")
     assert_saves(piece, path, lean)
     assert "share_template_code" not in advice(lean)
 
 
 def embedding(folder, compiler, data, name):
     source = f'const char text[] = "{"".join(f"{chr(92)}{byte:o}" for byte in data)}";' + MAIN
-    return build(folder, compiler, source=source, name=name)
+    return linked(folder, compiler, source, name)
 
 
-@pytest.mark.parametrize("compiler", ["gcc", MINGW])
+@pytest.mark.parametrize("compiler", ["gcc", MINGW, "macho"])
 @pytest.mark.parametrize("words", [20_000, 90_000])
 def test_data_embedded_compressed_saves_what_was_said(tmp_path, compiler, words):
     data = " ".join(random.Random(1).choices(re.findall(r"\w+", os.__doc__), k=words)).encode()

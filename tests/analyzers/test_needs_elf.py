@@ -244,6 +244,18 @@ def test_hardening_follows_the_flags(tmp_path, flags, expected):
     source = '#include <stdio.h>\nint main(int n, char **v) { return printf("%d", n); }'
     path = build(tmp_path, "gcc", *flags.split(), source=source)
     assert inspected(path).hardening == tuple(expected.split())
+    told = run("readelf", "-Wldn", "--dyn-syms", path)
+    signs = {
+        "pie": r"Flags:.* PIE",
+        "nx": r"GNU_STACK.* RW ",
+        "full_relro": "BIND_NOW",
+        "stack_protector": "__stack_chk_fail",
+        "fortify": "__printf_chk",
+        "ibt": "IBT",
+        "shadow_stack": "SHSTK",
+    }
+    shown = {name for name, sign in signs.items() if re.search(sign, told)}
+    assert shown == set(expected.split()) - {"partial_relro"}
 
 
 def test_what_cannot_be_loaded_has_no_needs_and_no_advice(tmp_path):

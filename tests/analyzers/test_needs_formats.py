@@ -35,6 +35,8 @@ def test_imports_are_listed_by_kind_and_windows_own_are_not_missing(tmp_path):
         "numbered.dll": ("ordinal_import", "missing"),
         "late.dll": ("delay_import", "missing"),
     }
+    listed = re.findall(r"DLL Name: (.*)", run("x86_64-w64-mingw32-objdump", "-p", path))
+    assert [e.name for e in inspected(path).libraries if e.kind != "delay_import"] == listed
 
 
 def test_a_dll_is_found_beside_the_program_in_any_case_with_its_own_needs(tmp_path):
@@ -63,7 +65,11 @@ def test_mingws_runtime_is_found_in_its_toolchain(tmp_path):
     [((), ("aslr", "high_entropy_aslr", "nx")), (("/dynamicbase:no", "/nxcompat:no"), ())],
 )
 def test_the_hardening_of_a_pe_file_follows_the_flags(tmp_path, flags, expected):
-    assert inspected(msvc(tmp_path, *flags)).hardening == expected
+    path = msvc(tmp_path, *flags)
+    assert inspected(path).hardening == expected
+    told = run("x86_64-w64-mingw32-objdump", "-p", path)
+    words = {"aslr": "DYNAMIC_BASE", "nx": "NX_COMPAT"}
+    assert all((word in told) == (name in expected) for name, word in words.items())
 
 
 def dylib(folder, name, install_name, *flags, source="", arch="arm64"):
@@ -110,7 +116,7 @@ def test_a_dylib_is_missing_if_one_slice_of_a_fat_program_lacks_it(tmp_path):
     assert libraries(fat(tmp_path, *slices))[name].status == "missing"
 
 
-@pytest.mark.parametrize("kind", ["elf", "mingw", "macho", "fat"])
+@pytest.mark.parametrize("kind", ["elf", "mingw", "macho", "fat", "wasm"])
 def test_a_garbled_file_is_inspected_or_refused_with_a_reason(tmp_path, kind):
     flags = ("-lm", "-rdynamic", "-Wl,-rpath,$ORIGIN,-z,noseparate-code,-z,norelro")
     path = build(tmp_path, "gcc", *flags) if kind == "elf" else BUILDERS[kind](tmp_path)
@@ -154,8 +160,11 @@ def test_gos_modules_are_those_that_go_lists_even_when_stripped(tmp_path, system
     (tmp_path / "main.go").write_text(source)
     environment = {**os.environ, "GOOS": system, "GOCACHE": str(tmp_path / "c"), "GOPROXY": "off"}
     run("go", "build", "-ldflags=-s -w", "-o", "app", cwd=tmp_path, env=environment)
-    assert inspected(tmp_path / "app").modules == (
-        ("go", run("go", "version", "app", cwd=tmp_path).split(": go")[1].strip()),
+    told = run("go", "version", "-m", "app", cwd=tmp_path)
+    modules = inspected(tmp_path / "app").modules
+    assert [name for name, _ in modules[1:]] == re.findall(r"\t(?:mod|dep)\t(\S+)", told)
+    assert modules == (
+        ("go", re.search(r": go(\S+)", told)[1]),
         ("example.org/app", "(devel)"),
         ("example.org/dep", "v1.2.3 => ./dep (devel)"),
     )

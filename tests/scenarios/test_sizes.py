@@ -105,6 +105,18 @@ def test_a_library_is_found_among_the_outputs_of_its_build(bench):
     assert (library["status"], library["path"]) == ("found", str(project / "lib/libf.so.1"))
 
 
+def test_strip_is_advised_as_a_command_that_runs_in_the_project(bench):
+    makefile = "all:\n\tmkdir 'my bin'\n\tcc -o 'my bin/app' main.c\n"
+    project = bench.project({"Makefile": makefile, "main.c": SMALL})
+    project.commit()
+    project.build(expect="miss")
+    artifact = only(project, "--artifact", project / "my bin/app")
+    assert only(project, "-C", "my bin", "--artifact", "../my bin/app") == artifact
+    (advice,) = artifact["advice"]
+    project.run("sh", "-c", advice["how"].split("`")[1])
+    assert artifact["size"] - (project / "my bin/app").stat().st_size == advice["saves"]
+
+
 def test_over_budget_is_its_own_status_on_misses_and_hits(project):
     budget(project, 'app = "30 kB"')
     project.build(expect="miss")
