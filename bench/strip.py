@@ -3,7 +3,6 @@
 import os
 import shutil
 import subprocess
-import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -57,9 +56,3 @@ def _pairs(work: Path) -> Iterator[tuple[str, Path, Path]]:
     if node := shutil.which("node"):
         subprocess.run(["strip", "-o", lean, node], check=True)
         yield "node", Path(os.path.realpath(node)), lean
-
-
-if __name__ == "__main__":
-    print(table.HEADING)
-    with tempfile.TemporaryDirectory() as folder:
-        savings(Path(folder))

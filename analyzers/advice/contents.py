@@ -34,6 +34,13 @@ class Body(NamedTuple):
     name: str
 
 
+class Pointers(NamedTuple):
+    """How a table of pointers that has no relocations is told from other data."""
+
+    layout: str = "<Q"
+    addresses: range = range(0)  # the program's own
+
+
 def bodies(ledger: Ledger) -> Iterator[Body]:
     """The symbols that take room in the file."""
     for start, following in pairwise([*sorted(ledger.starts), 1 << 64]):
@@ -73,16 +80,15 @@ def templates(functions: Iterable[Body], subject: Subject, saving: Saving) -> It
 
 
 def large_data(
-    binary: Binary, variables: Iterable[Body], subject: Subject, saving: Saving, addresses: range
+    binary: Binary, variables: Iterable[Body], subject: Subject, saving: Saving, pointers: Pointers
 ) -> Iterator[Advice]:
-    """`addresses` are the program's own, by which a table of pointers is told from other data."""
     if subject.language == "go":  # its large symbols are the runtime's own tables
         return
     large = {body.offset: body for body in variables if body.size >= LARGE_DATA}
     found = []
     for body in heapq.nlargest(_MOST_EXAMINED, large.values()):
         samples = _samples(binary, body)
-        if not _holds_pointers(samples, addresses):
+        if not _holds_pointers(samples, pointers):
             found.append(_advice(body, samples, saving))
     worthwhile = [each for each in found if each.saves >= _WORTH_SAYING]
     yield from heapq.nlargest(_MOST_OF_A_KIND, worthwhile, key=lambda each: each.saves)
@@ -116,8 +122,8 @@ def _samples(binary: Binary, body: Body) -> list[bytes]:
     return [binary.read(body.offset + n * step, _SAMPLE, body.name) for n in range(_SAMPLES)]
 
 
-def _holds_pointers(samples: list[bytes], addresses: range) -> bool:
+def _holds_pointers(samples: list[bytes], pointers: Pointers) -> bool:
     """Only the linker knows their values, so they cannot be compressed ahead of it."""
-    code = "<Q" if addresses.stop >> 32 else "<I"
+    code, addresses = pointers
     words = [word for sample in samples for (word,) in struct.iter_unpack(code, sample[:2048])]
     return sum(word in addresses for word in words) * 16 > len(words)

@@ -1,14 +1,14 @@
 """Advise on an ELF file. A saving counts only as far as the padding between segments lets it."""
 
 import re
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from functools import partial
 from itertools import pairwise, takewhile
 from operator import itemgetter
 
 from analyzers.advice import contents, strip
-from analyzers.advice.contents import Body
+from analyzers.advice.contents import Body, Pointers
 from analyzers.advice.subject import Subject, ranked, some
 from analyzers.binary import Binary, name_at, text
 from analyzers.inspection import Advice
@@ -21,9 +21,14 @@ _PACKED_BY_GNU_LD = (3, 21, 62)  # since 2.38; for other machines, older version
 _FIRST_LLD_THAT_PACKS = 15  # before it, glibc refuses the result
 _LLD = re.compile(rb"LLD ([0-9]{1,4})\.")
 _VARIABLE, _FUNCTION = 1, 2
+_GLOBAL_LABELS = (0x10, 0x10 | _VARIABLE)
+_MARK = re.compile(r"^__|(end|stop)$", re.IGNORECASE)  # a linker's label, or one after some data
+_CODE = 4  # a section flag
 _SMALLEST = 32  # of the symbols worth a look
 _LOWEST_FIXED_ADDRESS = 1 << 16
 _RELR_VERSION = 16 + len("GLIBC_ABI_DT_RELR\0")
+
+_Symbol = tuple[int, int, int, int, int]  # as `elf.symbols` yields it
 
 
 def advise(
@@ -141,7 +146,9 @@ def _contents(binary: Binary, image: Image, subject: Subject) -> Iterator[Advice
     names = image.sections[table.link]
     strings = binary.read(names.offset, names.size, "the symbols' names")
     count = table.size // elf.symbol_size(image.target)
-    symbols = elf.symbols(binary, image.target, table.offset, count)
+    symbols = list(elf.symbols(binary, image.target, table.offset, count))
+    if table.type == elf.SYMTAB:  # among dynamic symbols alone, the next one may be far off
+        symbols += _embedded_files(image, symbols, strings)
     largest = sorted((s for s in symbols if s[4] >= _SMALLEST), key=itemgetter(4), reverse=True)
     stored = {n: each for n, each in enumerate(image.sections) if each.type == elf.PROGBITS}
 
@@ -155,7 +162,28 @@ def _contents(binary: Binary, image: Image, subject: Subject) -> Iterator[Advice
     yield from contents.templates((body for _, body in bodies(_FUNCTION, 0)), subject, saving)
     if variables := list(bodies(_VARIABLE, contents.LARGE_DATA)):
         plain = _never_relocated(binary, image, variables)
-        yield from contents.large_data(binary, plain, subject, saving, _fixed_addresses(image))
+        pointers = Pointers(image.target.order + image.target.word, _fixed_addresses(image))
+        yield from contents.large_data(binary, plain, subject, saving, pointers)
+
+
+def _embedded_files(image: Image, symbols: list[_Symbol], strings: bytes) -> list[_Symbol]:
+    """`.incbin` and `ld -b binary` give a label no size. It is a variable up to the next symbol."""
+    ends = {
+        number: each.address + each.size
+        for number, each in enumerate(image.sections)
+        if each.size >= contents.LARGE_DATA
+        and each.flags & (elf.ALLOCATED | _CODE) == elf.ALLOCATED
+    }
+    data = [symbol for symbol in symbols if symbol[2] in ends]
+    starts = sorted({symbol[3] for symbol in data} | set(ends.values()))
+    sized = {symbol[3] for symbol in data if symbol[4]}
+    found = []
+    for at, info, number, address, _ in data:
+        if info in _GLOBAL_LABELS and address not in sized and address < ends[number]:
+            size = starts[bisect_right(starts, address)] - address
+            if size >= contents.LARGE_DATA and not _MARK.search(name_at(strings, at)[0]):
+                found.append((at, _VARIABLE, number, address, size))
+    return found
 
 
 def _never_relocated(binary: Binary, image: Image, variables: list[tuple[int, Body]]) -> list[Body]:

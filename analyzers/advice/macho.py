@@ -37,7 +37,8 @@ def _contents(binary: Binary, image: Image, subject: Subject) -> Iterator[Advice
 
     saving = partial(_file_saving, image)
     yield from contents.templates(within("__TEXT,__text"), subject, saving)
-    yield from contents.large_data(binary, within("__TEXT,__const"), subject, saving, range(0))
+    constants = within("__TEXT,__const")
+    yield from contents.large_data(binary, constants, subject, saving, contents.Pointers())
 
 
 def _file_saving(image: Image, offset: int, removed: int) -> int:

@@ -5,7 +5,7 @@ from functools import partial
 
 from analyzers import pe_symbols
 from analyzers.advice import contents, strip
-from analyzers.advice.contents import Body, Saving
+from analyzers.advice.contents import Body, Pointers, Saving
 from analyzers.advice.subject import Subject, aligned, ranked
 from analyzers.binary import Binary
 from analyzers.inspection import Advice
@@ -67,5 +67,5 @@ def _contents(binary: Binary, image: Image, subject: Subject, saving: Saving) ->
             (functions if section.flags & _CODE else variables).append(body)
     end = max((each.address + each.memory_size for each in image.sections), default=0)
     yield from contents.templates(sorted(functions, reverse=True), subject, saving)
-    addresses = range(image.base, image.base + end)
-    yield from contents.large_data(binary, variables, subject, saving, addresses)
+    pointers = Pointers(f"<{image.word}", range(image.base, image.base + end))
+    yield from contents.large_data(binary, variables, subject, saving, pointers)

@@ -65,6 +65,8 @@ def _overview(reports: Sequence[ArtifactReport]) -> str:
 def _concerns(report: ArtifactReport) -> Iterable[str]:
     if report.damaged:
         yield "**damaged**"
+    if findings.uncompared(report):
+        yield "**not compared: the base is damaged**"
     if missing := sum(each.status == "missing" for each in report.dependencies):
         yield f"**{counted(missing, 'missing library', 'missing libraries')}**"
     if report.dependencies_gained:

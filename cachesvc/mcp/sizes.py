@@ -47,6 +47,8 @@ def size_report(
     notes = []
     if request.limit < limit:
         notes.append(f"Only {request.limit} rows fit in a reply.")
+    if any(each.against and each.size_delta is None and not each.damaged for each in shown):
+        notes.append("Where `size_delta` is null, the base is damaged.")
     if len(shown) < count:
         others = ", ".join(each.path for each in whole[len(shown) :])
         notes.append(f"For another, give `artifact`{others and ': '}{shortened(others, 250)}.")

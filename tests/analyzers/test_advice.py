@@ -209,6 +209,24 @@ def test_data_embedded_compressed_saves_what_was_said(tmp_path, compiler, words)
     assert "compress_large_data" not in advice(lean)
 
 
+def test_wide_text_is_not_taken_for_pointers(tmp_path):
+    """Two of its letters, read as one number, are an address in this program."""
+    source = f'char heap[1 << 24]; unsigned short text[] = u"{"wide text " * 9000}";' + MAIN
+    assert "compress_large_data" in advice(build(tmp_path, "gcc", "-no-pie", source=source))
+
+
+def test_a_file_that_the_linker_embeds_is_large_data_too(tmp_path):
+    data = " ".join(random.Random(1).choices(re.findall(r"\w+", os.__doc__), k=30_000)).encode()
+    built = []
+    for name, content in (("full", data), ("lean", zlib.compress(data))):
+        (tmp_path / "words").write_bytes(content)
+        flag = "-Wl,-z,noexecstack,-b,binary,words,-b,default"
+        built.append(build(tmp_path, "gcc", flag, source=MAIN, name=name))
+    piece = advice(built[0])["compress_large_data"]
+    assert piece.how.startswith(f"_binary_words_start has {len(data):,} bytes")
+    assert_saves(piece, *built)
+
+
 @pytest.mark.parametrize("compiler", ["gcc", MINGW])
 def test_an_array_that_starts_as_zeros_saves_what_was_said(tmp_path, compiler):
     path = build(tmp_path, compiler, source="int table[99000] = {1};" + MAIN, name="a.exe")

@@ -81,6 +81,8 @@ def test_half_of_a_binary_is_never_a_saving(project):
     project.write({"half": (project / "app").read_bytes()[:7000]})
     artifact = only(project, "half", "--against", "app")
     assert artifact["damaged"] and artifact["size_delta"] is None
+    for form in ((), ("--markdown",)):
+        assert "not compared" in project.cachesvc("report", "--against", "half", *form).stdout
 
 
 def test_a_base_that_is_unknown_or_broken_is_an_error(project):

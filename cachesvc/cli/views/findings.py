@@ -7,6 +7,7 @@ from cachesvc.result import ArtifactReport, ReportAdvice, ReportDependency
 from cachesvc.units import format_size
 
 _USUAL_KINDS = ("needed", "import", "load")
+_PARTS = {"ar": "Member", "zip": "Entry"}
 
 
 def kind(report: ArtifactReport) -> str:
@@ -15,7 +16,15 @@ def kind(report: ArtifactReport) -> str:
 
 
 def row_heading(report: ArtifactReport) -> str:
+    if report.by == "sections" and report.format in _PARTS:
+        return _PARTS[report.format]
     return report.by.removesuffix("s").capitalize()
+
+
+def uncompared(report: ArtifactReport) -> list[str]:
+    """Why a sound file has no change against the base that was asked for, if it has none."""
+    has_bad_base = report.against and report.size_delta is None and not report.damaged
+    return [f"the base, {report.against}, is damaged"] if has_bad_base else []
 
 
 def tree(libraries: Sequence[ReportDependency]) -> Iterator[tuple[int, ReportDependency]]:

@@ -45,6 +45,7 @@ def _title(report: ArtifactReport) -> Line:
 def _facts(report: ArtifactReport) -> list[Line]:
     facts = {
         Span("damaged", "red"): [report.damaged] if report.damaged else [],
+        Span("not compared", "red"): findings.uncompared(report),
         Span("now needs", "yellow"): report.dependencies_gained,
         Span("no longer needs", "green"): report.dependencies_lost,
         Span("requires", "dim"): [f"{name} {version}" for name, version in report.requires],
