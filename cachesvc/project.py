@@ -12,7 +12,7 @@ from cachesvc.units import parse_duration, parse_size
 
 CONFIG_NAME = "cachesvc.toml"
 _KEYS = ("include", "exclude", "targets")
-_TARGET_KEYS = ("command", "env", "outputs", "toolchain", "timeout", "budget")
+_TARGET_KEYS = ("command", "env", "outputs", "toolchain", "timeout", "smoke", "budget")
 _ENDINGS = ("exe", "dll", "so", "a", "dylib", "wasm", "js", "jar", "bin", "elf")
 _MISPLACED = (
     dict.fromkeys(settings.KEYS, "Put it in the user's config, ~/.config/cachesvc/config.toml.")
@@ -39,6 +39,7 @@ class Target(NamedTuple):
     toolchain: str | None = None
     timeout: float | None = None
     budgets: tuple[Budget, ...] = ()
+    smoke: Steps = ()
 
 
 class Project(NamedTuple):
@@ -145,16 +146,21 @@ def _budget(budgets: tomlfile.Table, glob: str) -> Budget:
     return Budget(path, None if size is None else int(size), amount, is_share, against)
 
 
-def _target(name: str, table: tomlfile.Table) -> Target:
-    text = table.only(_TARGET_KEYS, _MISPLACED).text("command")
+def _steps(table: tomlfile.Table, key: str) -> Steps:
+    text = table.text(key)
     try:
-        steps = command.parse(text) if text is not None else ()
+        return command.parse(text) if text is not None else ()
     except CachesvcError as error:
         complaint = f"cannot be run. {error.problem.message.removesuffix('.')}"
-        raise table.error("command", complaint, error.problem.hint) from error
+        raise table.error(key, complaint, error.problem.hint) from error
+
+
+def _target(name: str, table: tomlfile.Table) -> Target:
+    table.only(_TARGET_KEYS, _MISPLACED)
     return Target(
         name=name,
-        steps=steps,
+        steps=_steps(table, "command"),
+        smoke=_steps(table, "smoke"),
         environment=_variables(table.table("env")),
         outputs=_outputs(table),
         toolchain=table.text("toolchain"),

@@ -22,6 +22,7 @@ class Request(NamedTuple):
     clean: bool = False
     restore: bool = True
     dry_run: bool = False
+    smoke: Steps = ()  # run against the outputs
     extra_flags: tuple[str, ...] = ()  # added to every run of a C or C++ compiler
 
 

@@ -52,6 +52,18 @@ class Candidate(NamedTuple):
     command: str | None
 
 
+class Smoke(NamedTuple):
+    """The outcome of a command that was run against a build's outputs."""
+
+    status: str  # passed, failed, timeout, not_run (see `reason`) or running
+    command: str
+    runner: str | None = None  # native, wine, qemu-aarch64, ...
+    exit_code: int | None = None
+    duration_ms: int = 0
+    tail_log: str = ""
+    reason: str | None = None
+
+
 class Result(NamedTuple):
     """The outcome of a Build, in one shape whatever the status."""
 
@@ -73,6 +85,7 @@ class Result(NamedTuple):
     error: Problem | None = None
     links: dict[str, str | None] = {"log": None, "report": None}  # noqa: RUF012
     limits: tuple[str, ...] = ()  # those that were really enforced, when a build ran
+    smoke: Smoke | None = None
 
     @property
     def has_outputs(self) -> bool:
@@ -271,6 +284,7 @@ def result_from_json(data: dict[str, Any]) -> Result:
         candidates=tuple(Candidate(**item) for item in data["candidates"]),
         error=data["error"] and Problem(**data["error"]),
         limits=tuple(data["limits"]),
+        smoke=data["smoke"] and Smoke(**data["smoke"]),
     )
 
 

@@ -2,9 +2,11 @@
 
 from toolchains.c.compilers import SHRINKING_FLAGS, is_compiler
 from toolchains.c.makefiles import asks_sizes, globs_in, rules_among
+from toolchains.c.presets import USUAL_MATRIX
 from toolchains.identity import identify, library_folders
 from toolchains.location import locate
 from toolchains.records import (
+    PRESET_FILES,
     TOOL_CACHE,
     TRACKERS,
     Diagnostic,
@@ -32,6 +34,7 @@ from toolchains.registry import (
     outputs_among,
     parallel_environment,
     parse_log,
+    preset_named,
     role_of,
 )
 from toolchains.uses import uses
@@ -40,9 +43,11 @@ __all__ = [
     "BUILD_COMMANDS",
     "FLAG_VARIABLES",
     "PRESETS",
+    "PRESET_FILES",
     "SHRINKING_FLAGS",
     "TOOL_CACHE",
     "TRACKERS",
+    "USUAL_MATRIX",
     "Diagnostic",
     "Fetch",
     "Identity",
@@ -69,6 +74,7 @@ __all__ = [
     "outputs_among",
     "parallel_environment",
     "parse_log",
+    "preset_named",
     "role_of",
     "rules_among",
     "uses",

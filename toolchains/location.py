@@ -31,8 +31,8 @@ def locate(
 ) -> Toolchain:
     """`trusted` names the variables that the user set. Any other path may be a checkout's."""
     search = Search(search_path, root, behind_shim)
-    added, files = _preset_additions(steps, preset, search)
-    needs = [Need(step[0]) for step in steps if step]
+    added, programs = _preset_additions(steps, preset, search)
+    needs = [*(Need(step[0]) for step in steps if step), *map(Need, programs)]
     required = {need.program for need in needs}
     needs += wanted
     apart = [each for each in ECOSYSTEMS if not each.links_c]
@@ -63,12 +63,12 @@ def locate(
     tools = [*(Tool(found.name, found.path) for found in chosen), *spelled.values()]
     for tool in tools:
         for each in ECOSYSTEMS:
-            if each.use and each.is_command(tool.name):
+            if each.is_command(tool.name):
                 exposure.include(each.expose(tool, search.real(tool.path)))
     return Toolchain(
         tuple(dict.fromkeys(tools)),
         _folders(chosen, search),
-        (*exposure.mounts(), *files),
+        exposure.mounts(),
         {**exposure.environment, **added},
     )
 
@@ -76,17 +76,15 @@ def locate(
 def _preset_additions(
     steps: Steps, name: str | None, search: Search
 ) -> tuple[dict[str, str], tuple[str, ...]]:
-    """The variables that a preset sets, and the files of ours that it makes the steps read."""
+    """The variables that a preset sets, and the programs that it needs."""
     if name is None:
         return {}, ()
     ecosystem, preset = preset_named(name)
     for program in preset.required:
         if not search.find(program):
             message = f"The toolchain {name!r} needs {program!r}, which is not on PATH."
-            raise ToolchainError("tool_missing", message, install_hint(program))
-    file = preset.meson_cross_file
-    is_read = any(file in step for step in ecosystem.preset_steps(steps, preset))
-    return ecosystem.preset_environment(steps, preset), (file,) if file and is_read else ()
+            raise ToolchainError("toolchain_missing", message, install_hint(program))
+    return ecosystem.preset_environment(steps, preset), preset.required
 
 
 def _find(name: str, search: Search) -> _Found | None:

@@ -23,6 +23,7 @@ Role = Literal[
 ]
 TRACKERS: frozenset[Role] = frozenset({"relinker", "hasher", "emitter"})
 DEPENDENCIES = "/cachesvc/dependencies"  # a container shows what was fetched in or below it
+PRESET_FILES = "/cachesvc/preset"
 TOOL_CACHE = "/home/build/.tool-cache"  # a warm workspace keeps what a tool puts here
 Severity = Literal["error", "warning"]
 
@@ -85,7 +86,9 @@ class Preset(NamedTuple):
     environment: Mapping[str, str]
     required: tuple[str, ...]
     cmake_arguments: tuple[str, ...] = ()
-    meson_cross_file: str | None = None
+    files: Mapping[str, str] = {}  # by name, the texts to show in PRESET_FILES, which is on PATH
+    platform: tuple[str, str] | None = None  # the format and architecture that it makes
+    fetches: "tuple[Fetch, ...]" = ()
 
 
 class Need(NamedTuple):

@@ -86,6 +86,8 @@ def apply_preset(steps: Steps, preset: str | None) -> Steps:
 
 
 def install_hint(program: str) -> str:
+    if program == "zig":
+        return "Install it from conda-forge or ziglang.org, and add its folder to PATH."
     for each in ECOSYSTEMS:
         if package := each.packages.get(program):
             return f"Install it (Debian and Ubuntu: sudo apt install {package}), or add it to PATH."

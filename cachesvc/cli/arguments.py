@@ -72,14 +72,16 @@ def _variable(text: str) -> tuple[str, str | None]:
 _JSON = _switch("--json", "print one JSON document on stdout")
 _DIRECTORY = _flag("-C --directory", "act as if started in DIR", metavar="DIR", default=".")
 _BUILD = _flag("build", "an id or its start (default: the latest here)", metavar="BUILD", nargs="?")
-_ACTION = (
+_SETTINGS = (
     _repeated("-e --env", "NAME[=VALUE]", "set a variable, or pass on yours", type=_variable),
     _repeated("-o --output", "GLOB", "keep these outputs instead of detecting them"),
     _repeated("--mount", "DIR", "show a folder to the build, read-only, at its own path"),
-    _flag("--toolchain", "gcc, clang, mingw-x86_64, ...", metavar="NAME"),
     _flag("--sandbox", "bubblewrap, or none to build without a container", metavar="KIND"),
     _flag("--timeout", "stop a build after this long", metavar="SECONDS", type=_duration),
 )
+_TOOLCHAINS = "gcc, clang, mingw-x86_64, gcc-aarch64, zig-macos-aarch64, ..."
+_ACTION = (*_SETTINGS, _flag("--toolchain", _TOOLCHAINS, metavar="NAME"))
+_SMOKE = _flag("--smoke", "run this against the outputs, in the container", metavar="COMMAND")
 _CLEAN = _switch("--clean", "skip the look-up, warm workspaces and compiler caches")
 _TARGET = _flag("-t --target", "a target of cachesvc.toml")
 
@@ -92,6 +94,7 @@ COMMANDS = {
             _TARGET,
             *_ACTION,
             _CLEAN,
+            _SMOKE,
             _switch("--dry-run", "say whether it would be a hit, and why not"),
             _switch("--no-restore", "leave the checkout as it is"),
             _JSON,
@@ -146,6 +149,19 @@ COMMANDS = {
             _repeated("-t --target", "TARGET", "a target of cachesvc.toml"),
             *_ACTION,
             _CLEAN,
+            _JSON,
+        ),
+        takes_steps=True,
+    ),
+    "matrix": Command(
+        commands.matrix,
+        "build with several toolchains, and compare the results",
+        (
+            _DIRECTORY,
+            _repeated("--toolchain", "NAME", _TOOLCHAINS, dest="toolchains"),
+            _repeated("-t --target", "TARGET", "a target of cachesvc.toml"),
+            *_SETTINGS,
+            _SMOKE,
             _JSON,
         ),
         takes_steps=True,

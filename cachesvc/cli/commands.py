@@ -9,11 +9,12 @@ from collections.abc import Callable
 from contextlib import closing
 from typing import TYPE_CHECKING
 
+from cachesvc import command
 from cachesvc.cli.page import Answer, Log
 from cachesvc.cli.progress import Progress
 from cachesvc.cli.views import builds
 from cachesvc.request import Request
-from cachesvc.result import Freed, as_json
+from cachesvc.result import CANCELLED_EXIT, USAGE_EXIT, Freed, as_json
 
 if TYPE_CHECKING:
     from cachesvc.service import Service
@@ -87,6 +88,16 @@ def prewarm(options: Namespace) -> Answer:
     return Answer({"builds": as_json(done)}, builds.prewarmed(done), (failures or [0])[-1])
 
 
+def matrix(options: Namespace) -> Answer:
+    from cachesvc.cli.views import platforms
+
+    with _service() as service, closing(Progress(with_log=False)) as progress:
+        found = service.matrix(_request(options), options.toolchains, options.target, progress)
+    statuses = {"success": 0, "failed": 1, "cancelled": CANCELLED_EXIT}
+    status = statuses.get(found.status, USAGE_EXIT)
+    return Answer(as_json(found), platforms.page(found), status, complaint=status == USAGE_EXIT)
+
+
 def gc(options: Namespace) -> Answer:
     return _freeing(lambda service: service.gc(options.max_size))
 
@@ -140,7 +151,8 @@ def _request(options: Namespace) -> Request:
         environment={name: value for name, value in options.env if value is not None},
         outputs=tuple(options.output),
         mounts=tuple(_path(options, mount) for mount in options.mount),
-        toolchain=options.toolchain,
+        toolchain=vars(options).get("toolchain"),
+        smoke=command.parse(options.smoke) if vars(options).get("smoke") else (),
         sandbox=options.sandbox,
         timeout=options.timeout,
     )

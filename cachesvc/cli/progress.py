@@ -13,7 +13,15 @@ if TYPE_CHECKING:
 
 _LONGEST_LINE = 65536  # a longer one is shown in pieces
 # The stages that keep a line of their own, with its opening. The others pass quickly.
-_OPENINGS = {"ref": "Pre-warming ", "aside": "Building ", "wait": "", "run": "Running "}
+_OPENINGS = {
+    "ref": "Pre-warming ",
+    "aside": "Building ",
+    "cell": "Toolchain ",
+    "wait": "",
+    "fetch": "",
+    "smoke": "",
+    "run": "Running ",
+}
 
 
 class Progress(Observer):

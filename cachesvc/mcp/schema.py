@@ -11,11 +11,18 @@ Json = dict[str, Any]
 
 MAX_TEXT = 100_000
 MAX_VARIABLES = 1_000
-_TYPES = {str: "string", int: "integer", float: "number", bool: "boolean", dict: "object"}
+_TYPES = {
+    str: "string",
+    int: "integer",
+    float: "number",
+    bool: "boolean",
+    dict: "object",
+    list: "array",
+}
 
 
 class Argument(NamedTuple):
-    """One argument of a tool. A dict maps names to strings; a number needs `bounds`."""
+    """One argument of a tool. A list or dict holds strings; a number needs `bounds`."""
 
     name: str
     kind: type
@@ -76,6 +83,7 @@ def _property(argument: Argument) -> Json:
         "maximum": maximum,
         "enum": list(argument.choices) or None,
         "additionalProperties": {"type": "string"} if argument.kind is dict else None,
+        "items": {"type": "string"} if argument.kind is list else None,
     }
     return {keyword: value for keyword, value in keywords.items() if value is not None}
 
@@ -97,12 +105,12 @@ def _value(argument: Argument, value: Any) -> Any:
         raise _refuse(argument, f"cannot be {value!r}")
     if isinstance(value, str):
         _check_text(argument, value)
-    if isinstance(value, dict):
+    if isinstance(value, dict | list):
         if len(value) > MAX_VARIABLES:
             raise _refuse(argument, f"has more than {MAX_VARIABLES:,} names")
-        for text in (*value, *value.values()):
+        for text in (*value, *(value.values() if isinstance(value, dict) else ())):
             _check_text(argument, text)
-    return value
+    return tuple(value) if isinstance(value, list) else value
 
 
 def _check_text(argument: Argument, text: Any) -> None:
@@ -128,4 +136,6 @@ def _expected(argument: Argument) -> str:
         return f"one of: {', '.join(argument.choices)}"
     if argument.kind is dict:
         return 'an object of strings, such as {"CFLAGS": "-O2"}'
+    if argument.kind is list:
+        return "a list of strings"
     return "true or false" if argument.kind is bool else "a string"

@@ -27,7 +27,8 @@ compile instead of running the build tool in a shell; it usually needs no argume
 the outputs in the checkout.
 - cwd is relative to the server's root and cannot leave it. Paths in results are relative to the \
 project's root. Sizes are bytes. build_id defaults to the latest build.
-- Status running: call get_build with the build_id; do not compile again.
+- Status running: call get_build with the build_id; do not compile again. With no build_id, \
+repeat the call.
 - Status need_input: call again with the cwd and target of one of the candidates. Ask the \
 user if the task does not say which.
 - Status failed: fix the errors first; the same sources fail the same way.

@@ -9,23 +9,33 @@ from typing import Any, NamedTuple
 from mcp import types
 
 from cachesvc import command as commands
-from cachesvc.errors import CachesvcError
+from cachesvc.errors import CachesvcError, Problem
 from cachesvc.mcp import logpage
-from cachesvc.mcp.builds import INTERNAL_ERROR, Builds, Progress
+from cachesvc.mcp.builds import Builds
+from cachesvc.mcp.jobs import Job, Progress
 from cachesvc.mcp.reply import reply
 from cachesvc.mcp.schema import Argument, checked, input_schema, output_schema
 from cachesvc.mcp.sizes import SizeReport, size_report
+from cachesvc.platforms import Matrix
 from cachesvc.request import VIEWS, ReportRequest, Request
 from cachesvc.result import (
     Candidate,
     Description,
     Result,
+    Smoke,
     Stats,
     refusal,
 )
 from cachesvc.units import parse_duration
+from toolchains import USUAL_MATRIX
 
 WAIT_SECONDS = 45  # some clients give up on a call after 60
+_INTERNAL_ERROR = Problem(
+    "internal_error",
+    "cachesvc failed through a fault of its own.",
+    hint="The server's stderr has the traceback. Please report it.",
+    fixable=False,
+)
 
 
 class Call(NamedTuple):
@@ -63,7 +73,7 @@ class Tool(NamedTuple):
             problem = error.problem
         except Exception:
             logging.getLogger(__name__).exception("%s raised", self.name)
-            problem = INTERNAL_ERROR
+            problem = _INTERNAL_ERROR
         return reply(refusal(problem) if self.record is Result else {"error": problem})
 
 
@@ -92,10 +102,7 @@ async def _compile(
         clean=bool(clean),
     )
     result = await call.builds.run(request, call.progress)
-    if not result.candidates:
-        return result
-    project = await asyncio.to_thread(call.builds.service.describe, request.directory)
-    return result._replace(candidates=_callable(call, result.candidates, project.root, cwd))
+    return result._replace(candidates=await _choices(call, result.candidates, cwd))
 
 
 async def _get_build(call: Call, build_id: str | None, wait_seconds: float) -> Result:
@@ -129,6 +136,44 @@ async def _size_report(
     return await asyncio.to_thread(size_report, call.builds.service.report, build, request)
 
 
+async def _smoke_test(call: Call, command: str | None, build_id: str | None) -> Smoke:
+    service, steps = call.builds.service, commands.parse(command) if command else ()
+    build = await call.builds.find(build_id)
+
+    def work(job: Job[Smoke]) -> Smoke:
+        return service.smoke(build.build_id, build.root, steps, job, job.cancel)
+
+    sources = await asyncio.to_thread(service.fingerprint, build.root)
+    smoke = await call.builds.resume((build.build_id, steps), sources, work, call.progress)
+    return Smoke("running", command or "", reason=smoke) if isinstance(smoke, str) else smoke
+
+
+async def _build_matrix(
+    call: Call,
+    toolchains: tuple[str, ...] | None,
+    targets: tuple[str, ...] | None,
+    command: str | None,
+    cwd: str | None,
+    smoke: str | None,
+) -> Matrix:
+    service = call.builds.service
+    request = Request(
+        _directory(call, cwd),
+        steps=commands.parse(command) if command else (),
+        smoke=commands.parse(smoke) if smoke else (),
+    )
+
+    def work(job: Job[Matrix]) -> Matrix:
+        return service.matrix(request, toolchains or (), targets or (), job, job.cancel)
+
+    sources = await asyncio.to_thread(service.fingerprint, request.directory)
+    arguments = toolchains, targets, command, cwd, smoke
+    matrix = await call.builds.resume(arguments, sources, work, call.progress)
+    if isinstance(matrix, str):
+        return Matrix("running", matrix)
+    return matrix._replace(candidates=await _choices(call, matrix.candidates, cwd))
+
+
 async def _cache_stats(call: Call, since: str | None) -> Stats:
     try:
         seconds = parse_duration(since) if since else None
@@ -141,6 +186,15 @@ async def _cache_stats(call: Call, since: str | None) -> Stats:
 
 def _directory(call: Call, cwd: str | None) -> str:
     return os.path.join(call.builds.root, cwd) if cwd else call.builds.root
+
+
+async def _choices(
+    call: Call, candidates: tuple[Candidate, ...], cwd: str | None
+) -> tuple[Candidate, ...]:
+    if not candidates:
+        return ()
+    project = await asyncio.to_thread(call.builds.service.describe, _directory(call, cwd))
+    return _callable(call, candidates, project.root, cwd)
 
 
 def _callable(
@@ -225,6 +279,30 @@ TOOLS = (
             Argument("limit", int, "Rows", default=10, bounds=(1, 100)),
         ),
         SizeReport,
+    ),
+    Tool(
+        "smoke_test",
+        "Run a command against a build's outputs in the container, natively or emulated. "
+        "Does not build, and keeps no file.",
+        _smoke_test,
+        (Argument("command", str, "Such as app --version; default: the target's"), _BUILD_ID),
+        Smoke,
+        read_only=False,
+    ),
+    Tool(
+        "build_matrix",
+        "Build with several toolchains and compare status, errors and sizes. Puts no outputs in "
+        "the checkout; use compile for that.",
+        _build_matrix,
+        (
+            Argument("toolchains", list, f"Default: {', '.join(USUAL_MATRIX)}"),
+            Argument("targets", list),
+            Argument("command", str),
+            _CWD,
+            Argument("smoke", str, "Command to run on each platform"),
+        ),
+        Matrix,
+        read_only=False,
     ),
     Tool(
         "cache_stats",

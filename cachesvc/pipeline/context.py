@@ -64,6 +64,7 @@ class Action(NamedTuple):
     tools: dict[str, tuple[str, str]]  # by name: the version, and a Digest of its files
     sandbox: str
     platform: str
+    files: dict[str, str]  # a preset's scripts and settings, by name
     dependencies: dict[str, str]  # by package manager and folder, the key of what is fetched
 
 
@@ -92,6 +93,7 @@ class Plan(NamedTuple):
     wanted: tuple[Wanted, ...] = ()
     fetched: tuple[Mount, ...] = ()  # once they are there
     tool_environment: Mapping[str, str] = {}  # the part that no project has a say in
+    smoke: Steps = ()
     doubts: tuple[str, ...] = ()  # notes for a failure
 
     @property

@@ -57,7 +57,7 @@ def translated() -> Iterator[None]:
     try:
         yield
     except toolchains.ToolchainError as error:
-        fixable = error.code not in ("tool_missing", "unknown_toolchain")
+        fixable = error.code not in ("tool_missing", "toolchain_missing", "unknown_toolchain")
         raise CachesvcError(error.code, str(error), hint=error.hint, fixable=fixable) from error
 
 

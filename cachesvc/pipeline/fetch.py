@@ -57,7 +57,7 @@ def dependencies(context: Context, call: Call, plan: Plan) -> Iterator[tuple[Mou
         mounts: list[Mount] = []
         for key, fetch, optional_for in plan.wanted:
             # Only `keyed` files are in the key, so one project must not fetch for another.
-            name = name_for(key, plan.project.identity)
+            name = name_for(key, plan.project.identity if fetch.files else "")
             fill = partial(_fill, context, call, plan, fetch)
             try:
                 place = stack.enter_context(
@@ -102,7 +102,9 @@ def _fill(
             f"{context.settings.config}.",
             fixable=False,
         )
-    call.observer.progress("fetch", f"Fetching dependencies with {fetch.name}")
+    call.observer.progress(
+        "fetch", f"{'Fetching with' if fetch.steps else 'Preparing'} {fetch.name}"
+    )
     with translated():
         made_up = fetch.made_up(sources_of(plan.project.root, plan.tree))
     _stage(call, plan, place, fetch.files, fetch.directory)

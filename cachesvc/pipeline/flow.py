@@ -157,6 +157,11 @@ def _deliver(context: Context, call: Call, plan: Plan, product: Product, result:
         *analyze.notes(reports),
         *plan.notes,
     )
+    if plan.smoke and not call.origin:
+        from cachesvc.pipeline import smoke
+
+        outcome = smoke.run(context, call, plan, product.details.outputs, plan.smoke)
+        result = result._replace(smoke=outcome)
     return record.success(context, call, plan, product, reports, result._replace(notes=notes))
 
 

@@ -8,7 +8,9 @@ from collections.abc import Callable, Iterator
 
 from cachesvc.pipeline.context import Action, Context
 from cachesvc.sandbox import runner
+from cachesvc.sandbox.layout import make_folder
 from cachesvc.sandbox.spec import HOME, WORKSPACE, Job, Limits, Mount, Outcome
+from cachesvc.sandbox.view import build_owner
 from cachesvc.store import disk
 from cachesvc.store.workspaces import Workspace
 
@@ -29,6 +31,18 @@ def job_for(
         limits=limits,
         log_path=log_path,
     )
+
+
+def with_blanks(fetched: tuple[Mount, ...], job: Job) -> Iterator[Mount]:
+    """The dependencies, with a new empty folder wherever the job may write among them."""
+    blanks = f"{job.scratch}/blanks"
+    if fetched:
+        disk.remove(blanks)
+    for number, mount in enumerate(fetched):
+        if mount.writable:
+            mount = mount._replace(source=f"{blanks}/{number}")
+            make_folder(mount.source, build_owner(job.kind))
+        yield mount
 
 
 def carry_out(job: Job, cancel: threading.Event, on_output: Callable[[bytes], None]) -> Outcome:

@@ -56,7 +56,7 @@ def success(
         entry.build_ms,
         growth.cause(context, artifacts, reports, before),
     )
-    result = budgets.judge(plan, reports, result)
+    result = _with_smoke(budgets.judge(plan, reports, result))
     sizes = {a.path: (a.size, a.digest) for a in artifacts if not reports[a.path].damaged}
     previous = {a.path: before[a.path][1] for a in artifacts if a.size_delta is not None}
 
@@ -117,6 +117,22 @@ def verified(
         context,
         call,
         Record(_build(call, plan, result, rebuilt.entry.log), about.name, about.details),
+    )
+
+
+def _with_smoke(result: Result) -> Result:
+    smoke = result.smoke
+    if smoke is None or result.error:
+        return result
+    if smoke.status in ("passed", "not_run"):
+        verdict = f"was not run. {smoke.reason}" if smoke.reason else "passed."
+        return result._replace(summary=f"{result.summary} The smoke test {verdict}")
+    verdict = "timed out" if smoke.status == "timeout" else f"failed with code {smoke.exit_code}"
+    return result._replace(
+        status=smoke.status,
+        summary=f"It built, but the smoke test {verdict}. {result.summary}",
+        exit_code=smoke.exit_code,
+        tail_log=smoke.tail_log,
     )
 
 

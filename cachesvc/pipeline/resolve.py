@@ -107,6 +107,10 @@ def make_plan(
             trusted=(inherited.keys() - named.keys()) | by_user,
             wanted=[need for use in uses.values() for need in use.needs],
         )
+    chosen = toolchains.preset_named(preset)[1] if preset else None
+    if preset and chosen:
+        uses[preset] = toolchains.Use(fetches=chosen.fetches)
+    files = dict(chosen.files) if chosen else {}
     identities = {tool.name: tools.identity(context.stamps, tool) for tool in toolchain.tools}
     sandbox = _sandbox(request.sandbox or context.settings.sandbox)
     wanted = tuple(
@@ -121,6 +125,8 @@ def make_plan(
         variables |= use.environment
 
     path = {"PATH": ":".join((*toolchain.folders, *SYSTEM_PATH))}
+    if files:
+        variables["PATH"] = f"{toolchains.PRESET_FILES}:{path['PATH']}"
     if request.extra_flags:
         variables[EXTRA_FLAGS] = " ".join(request.extra_flags)
     action = Action(
@@ -133,6 +139,7 @@ def make_plan(
         tools=identities,
         sandbox=sandbox,
         platform=os.uname().machine,
+        files=files,
         dependencies={_title(each.fetch): each.key for each in wanted},
     )
     digest = digest_of(encode([KEY_VERSION, action._asdict()]))
@@ -150,6 +157,7 @@ def make_plan(
         budgets=target.budgets,
         wanted=wanted,
         tool_environment=_BASE_ENVIRONMENT | path | toolchain.environment,
+        smoke=request.smoke or target.smoke,
         doubts=tuple(use.doubt for use in uses.values() if use.doubt),
     )
 

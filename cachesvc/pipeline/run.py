@@ -4,18 +4,17 @@ import os
 import shlex
 import shutil
 import time
-from collections.abc import Iterator
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import toolchains
 from cachesvc.pipeline.compiler_cache import CompilerCache, installed
 from cachesvc.pipeline.context import Call, Context, Plan
-from cachesvc.pipeline.jobs import carry_out, job_for
+from cachesvc.pipeline.jobs import carry_out, job_for, with_blanks
 from cachesvc.pipeline.logs import read_clean
 from cachesvc.pipeline.resolve import EXTRA_FLAGS
 from cachesvc.sandbox.layout import make_folder
 from cachesvc.sandbox.spec import WORKSPACE, Mount, Outcome
-from cachesvc.sandbox.view import build_owner
 from cachesvc.store import disk
 from cachesvc.store.workspaces import Workspace
 
@@ -49,12 +48,15 @@ def run(
         environment = environment | toolchains.parallel_environment(plan.limits.cpus, environment)
     mounts = (
         *job.mounts,
-        *_with_blanks(plan, workspace),
+        *with_blanks(plan.fetched, job),
         *installed(workspace),
         *([cache.mount] if cache else []),
     )
+    if action.files:
+        preset = _written(f"{workspace.folder}/preset", action.files)
+        mounts += (Mount(preset, toolchains.PRESET_FILES),)
     if EXTRA_FLAGS in environment:
-        mounts += (Mount(_wrap_compilers(plan, workspace), _WRAPPERS),)
+        mounts += (Mount(_written(f"{workspace.folder}/flags", _wrappers(plan)), _WRAPPERS),)
         environment = environment | {"PATH": f"{_WRAPPERS}:{environment['PATH']}"}
     job = job._replace(
         steps=action.steps[first_step:],
@@ -68,28 +70,22 @@ def run(
     return Ran(outcome, read_clean(log_path), seen_at, started_ns)
 
 
-def _with_blanks(plan: Plan, workspace: Workspace) -> Iterator[Mount]:
-    """The dependencies, with a new empty folder wherever the build may write among them."""
-    blanks = f"{workspace.scratch}/blanks"
-    if plan.fetched:
-        disk.remove(blanks)
-    for number, mount in enumerate(plan.fetched):
-        if mount.writable:
-            mount = mount._replace(source=f"{blanks}/{number}")
-            make_folder(mount.source, build_owner(plan.action.sandbox))
-        yield mount
-
-
-def _wrap_compilers(plan: Plan, workspace: Workspace) -> str:
-    """Scripts in the compilers' names that add flags last, where no Makefile can override them."""
-    folder = f"{workspace.folder}/flags"
+def _written(folder: str, files: Mapping[str, str]) -> str:
     disk.remove(folder)
     make_folder(folder, None)
+    for name, text in files.items():
+        with open(f"{folder}/{name}", "w") as file:
+            file.write(text)
+            os.fchmod(file.fileno(), 0o755)
+    return folder
+
+
+def _wrappers(plan: Plan) -> dict[str, str]:
+    """Scripts in the compilers' names that add flags last, where no Makefile can override them."""
+    scripts = {}
     for name, (version, _) in plan.action.tools.items():
         real = shutil.which(name, path=plan.action.environment["PATH"])
         if real and toolchains.is_compiler(name):
             quiet = "-Qunused-arguments" if "clang" in version else ""
-            with open(f"{folder}/{name}", "w") as script:
-                script.write(f'#!/bin/sh\nexec {shlex.quote(real)} "$@" {quiet} ${EXTRA_FLAGS}\n')
-                os.fchmod(script.fileno(), 0o755)
-    return folder
+            scripts[name] = f'#!/bin/sh\nexec {shlex.quote(real)} "$@" {quiet} ${EXTRA_FLAGS}\n'
+    return scripts

@@ -7,15 +7,16 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from typing import TypeVar
+from functools import partial
+from typing import TYPE_CHECKING, TypeVar
 
-from cachesvc import settings
+from cachesvc import command, settings
 from cachesvc.errors import CachesvcError, Check
 from cachesvc.pipeline import flow, gate
 from cachesvc.pipeline.choose import NeedInput
 from cachesvc.pipeline.context import Call, Cancelled, Context
 from cachesvc.project import Project
-from cachesvc.request import Observer, ReportRequest, Request, new_build_id
+from cachesvc.request import Observer, ReportRequest, Request, Steps, new_build_id
 from cachesvc.result import (
     CANCELLED_EXIT,
     ArtifactReport,
@@ -25,12 +26,16 @@ from cachesvc.result import (
     Listed,
     Prewarmed,
     Result,
+    Smoke,
     Stats,
     Verification,
     refusal,
 )
 from cachesvc.store import garbage
 from cachesvc.store.blobs import Damaged
+
+if TYPE_CHECKING:
+    from cachesvc.platforms import Matrix
 
 # The modules beside this one are imported where they are used: a hit needs none of them.
 
@@ -82,6 +87,58 @@ class Service:
             yield from prewarm(
                 context, request, refs, targets, observer or Observer(), self._builder(observer)
             )
+
+    def matrix(
+        self,
+        request: Request,
+        toolchains: Sequence[str],
+        targets: Sequence[str],
+        observer: Observer | None = None,
+        cancel: threading.Event | None = None,
+    ) -> "Matrix":
+        from cachesvc.service.matrix import matrix
+
+        with self._operation() as context:
+            request = request._replace(directory=gate.confine(context, request.directory))
+            return matrix(
+                context,
+                request,
+                toolchains,
+                targets,
+                observer or Observer(),
+                self._builder(observer, cancel),
+                lambda build, steps: self.smoke(build, request.directory, steps, observer, cancel),
+            )
+
+    def smoke(
+        self,
+        build_id: str | None,
+        directory: str,
+        steps: Steps,
+        observer: Observer | None = None,
+        cancel: threading.Event | None = None,
+    ) -> Smoke:
+        """With no steps, those of the Build's target."""
+        from cachesvc.service import builds, smoke, subjects
+
+        with self._operation() as context:
+            record = builds.find(context, build_id, directory)
+        request = subjects.request_of(record)._replace(smoke=steps)
+        outcome = self._serve(partial(smoke.test, record=record), request, observer, cancel)
+        if isinstance(outcome, Smoke):
+            return outcome
+        if outcome.error:
+            raise CachesvcError(
+                *outcome.error[:2], field=outcome.error.field, hint=outcome.error.hint
+            )
+        return Smoke("not_run", command.show(steps), reason=outcome.summary)
+
+    def fingerprint(self, directory: str) -> str:
+        """Equal for as long as the sources of the project there are."""
+        from cachesvc.service.sources import tree_of
+
+        with self._operation() as context:
+            return tree_of(context, gate.confine(context, directory)).digest
 
     def describe(self, directory: str) -> Description:
         from cachesvc.service.sources import describe
@@ -158,9 +215,13 @@ class Service:
 
         return checks(self._context)
 
-    def _builder(self, observer: Observer | None) -> Callable[[Request, Project], Result]:
+    def _builder(
+        self, observer: Observer | None, cancel: threading.Event | None = None
+    ) -> Callable[[Request, Project], Result]:
         """For builds beside the user's own work, of the given project."""
-        return lambda request, origin: self._serve(flow.answer, request, observer, origin=origin)
+        return lambda request, origin: self._serve(
+            flow.answer, request, observer, cancel, origin=origin
+        )
 
     def _serve(
         self,

@@ -27,7 +27,7 @@ def prewarm(
             commit = ref and git_refs.commit_of(context, request.directory, ref)
             with git_refs.checked_out(context, request.directory, commit) as directory:
                 each = request._replace(directory=directory, restore=False)
-                for target in targets or _all_targets(context, each):
+                for target in targets or all_targets(context, each):
                     result = build(each._replace(target=target), origin)
                     yield Prewarmed(ref, commit, target, result)
                     if result.status == "cancelled":
@@ -36,7 +36,7 @@ def prewarm(
             yield Prewarmed(ref, None, None, refusal(error.problem))
 
 
-def _all_targets(context: Context, request: Request) -> list[str | None]:
+def all_targets(context: Context, request: Request) -> list[str | None]:
     project = resolve.find_project(context, request.directory)
     if request.steps or project.default_target or not project.targets:
         return [None]

@@ -75,10 +75,14 @@ def read_source(context: Context, path: str) -> bytes:
         return file.read(MAX_SOURCE_BYTES)
 
 
+def tree_of(context: Context, directory: str) -> Folder:
+    project = resolve.find_project(context, directory)
+    return scan(context, project, resolve.mounts_of(context, Request(directory), project.root))
+
+
 def _locate(context: Context, real: str) -> tuple[Folder, str]:
-    project = resolve.find_project(context, context.boundary or os.getcwd())
-    mounts = resolve.mounts_of(context, Request(project.root), project.root)
-    return scan(context, project, mounts), real[len(project.root) + 1 :]
+    root = resolve.find_project(context, context.boundary or os.getcwd()).root
+    return tree_of(context, root), real[len(root) + 1 :]
 
 
 def _not_a_source(path: str, kind: str) -> CachesvcError:

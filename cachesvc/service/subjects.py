@@ -73,8 +73,8 @@ def of_file(context: Context, directory: str, path: str, field: str) -> Subjects
     return Subjects({path: Subject(context, path, real)}, Surroundings(directory))
 
 
-def of_build(context: Context, record: Record) -> Subjects:
-    build, blobs = record.build, context.store.blobs
+def outputs_of(context: Context, record: Record) -> dict[str, Node]:
+    build = record.build
     if record.details is None:
         raise CachesvcError(
             "no_artifacts",
@@ -82,7 +82,11 @@ def of_build(context: Context, record: Record) -> Subjects:
             field="build_id",
             hint="Name a build that succeeded.",
         )
-    outputs = entries.get_details(context.store, record.details).outputs
+    return entries.get_details(context.store, record.details).outputs
+
+
+def of_build(context: Context, record: Record) -> Subjects:
+    build, blobs, outputs = record.build, context.store.blobs, outputs_of(context, record)
     paths = dict.fromkeys([*(artifact.path for artifact in build.result.artifacts), *outputs])
     files = {
         f"{build.root}/{path}": blobs.path(node.content)

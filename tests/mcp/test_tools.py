@@ -20,7 +20,7 @@ def test_tool_names_schemas_and_annotations_are_pinned(either):
 
 
 def test_definitions_are_small_strict_and_fully_annotated(agent):
-    assert len(json.dumps(definitions(agent), separators=(",", ":"))) <= 8400
+    assert len(json.dumps(definitions(agent), separators=(",", ":"))) <= 12_000
     for tool in definitions(agent):
         assert len(tool["annotations"]) == 4
         assert tool["inputSchema"]["additionalProperties"] is False

@@ -20,8 +20,9 @@ def test_the_typescript_sdk_accepts_every_tool_and_error(bench, driver):
     project = bench.project()
     argv = ["node", driver, CACHESVC, project.path, json.dumps(bench.env)]
     seen = json.loads(subprocess.run(argv, check=True, stdout=subprocess.PIPE, timeout=120).stdout)
-    assert list(seen["refused"].values()) == ["unheard_of"] * 7
+    assert list(seen["refused"].values()) == ["unheard_of"] * 9
     assert seen["described"]["file_count"] == 3
+    assert (seen["smoke"]["status"], seen["matrix"]["status"]) == ("passed", "success")
     assert seen["failed"]["status"] == "failed"
     assert [seen[name]["cache"]["outcome"] for name in ("miss", "hit")] == ["miss", "hit"]
     assert seen["progress"]

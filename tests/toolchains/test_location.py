@@ -121,7 +121,7 @@ def test_an_absolute_path_counts_only_from_the_user_or_on_path(tmp_path, locate)
     ("command", "preset", "code", "hint"),
     [
         ("ninja", None, "tool_missing", "apt install ninja-build"),
-        ("make", "mingw-x86_64", "tool_missing", "apt install gcc-mingw-w64-x86-64"),
+        ("make", "mingw-x86_64", "toolchain_missing", "apt install gcc-mingw-w64-x86-64"),
         ("make", "msvc", "unknown_toolchain", "clang"),
     ],
 )

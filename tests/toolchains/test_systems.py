@@ -105,6 +105,8 @@ def test_a_preset_decides_the_compiler(tmp_path, system, preset, mark):
     toolchain = toolchains.locate(
         steps, {}, preset=preset, search_path=SYSTEM_PATH, root=str(tmp_path), home="/h", trusted=()
     )
+    write(tmp_path, toolchains.preset_named(preset)[1].files)
+    steps = [[word.replace(toolchains.PRESET_FILES, ".") for word in step] for step in steps]
     outputs = build(tmp_path, files, steps, toolchain.environment)
     [program] = [path for path in outputs if path.endswith(("app", "app.exe"))]
     assert mark in (tmp_path / program).read_bytes()

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection
 
-from toolchains.c import compilers, roles, systems
+from toolchains.c import compilers, presets, roles, systems
 from toolchains.records import Diagnostic, Ecosystem, Origin
 
 
@@ -23,15 +23,16 @@ ECOSYSTEM = Ecosystem(
     name="c",
     commands=compilers.COMMANDS,
     flag_variables=compilers.FLAG_VARIABLES,
-    presets=compilers.PRESETS,
+    presets=presets.PRESETS,
     packages=compilers.PACKAGES,
     is_command=compilers.is_command,
     recipes=systems.recipes,
     is_fragment=systems.is_fragment,
     parallel_environment=systems.parallel_environment,
     needs=compilers.needs,
-    preset_environment=compilers.preset_environment,
-    preset_steps=compilers.preset_steps,
+    preset_environment=presets.preset_environment,
+    preset_steps=presets.preset_steps,
+    expose=compilers.expose,
     identify=compilers.identify,
     intermediates=_intermediates,
     diagnostics=_diagnostics,

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Mapping
 
-from toolchains.records import Ask, Identity, Need, Preset, Steps, Tool
+from toolchains.records import Ask, Exposed, Identity, Need, Steps, Tool
 from toolchains.search import LAUNCHERS
 
 _COMPILERS = frozenset({"cc", "c++", "gcc", "g++", "clang", "clang++"})
@@ -11,7 +11,7 @@ _MAKES = frozenset({"make", "gmake"})
 _AUTOTOOLS = ("autoconf", "autoheader", "automake", "aclocal", "libtoolize")
 _BINUTILS = ("as", "ld", "ar", "ranlib")
 
-COMMANDS = _COMPILERS | _MAKES | {"cmake", "ninja", "meson", "autoreconf", *_AUTOTOOLS}
+COMMANDS = _COMPILERS | _MAKES | {"cmake", "ninja", "meson", "autoreconf", "zig", *_AUTOTOOLS}
 
 _TOOL_VARIABLES = (
     *("CC", "CXX", "CPP", "AS", "LD", "AR", "RANLIB", "NM", "STRIP", "OBJCOPY"),
@@ -43,28 +43,9 @@ _HELPERS = {
     "configure": ("make",),
 }
 # These fix the compiler from the environment, which a handwritten Makefile may ignore.
-_CONFIGURERS = frozenset({"cmake", "meson", "configure"})
+CONFIGURERS = frozenset({"cmake", "meson", "configure"})
 
 _MINGW = "x86_64-w64-mingw32"
-PRESETS = {
-    "gcc": Preset({"CC": "gcc", "CXX": "g++"}, ("gcc",)),
-    "clang": Preset({"CC": "clang", "CXX": "clang++"}, ("clang",)),
-    "mingw-x86_64": Preset(
-        {
-            "CC": f"{_MINGW}-gcc",
-            "CXX": f"{_MINGW}-g++",
-            "AR": f"{_MINGW}-ar",
-            "RANLIB": f"{_MINGW}-ranlib",
-            "STRIP": f"{_MINGW}-strip",
-            "RC": f"{_MINGW}-windres",
-            "WINDRES": f"{_MINGW}-windres",
-            "host_alias": _MINGW,  # configure reads this as --host
-        },
-        (f"{_MINGW}-gcc",),
-        ("-DCMAKE_SYSTEM_NAME=Windows", "-DCMAKE_SYSTEM_PROCESSOR=AMD64"),
-        os.path.join(os.path.dirname(__file__), "mingw-x86_64.ini"),
-    ),
-}
 # What these save cannot be read from a binary, so `report --try` builds with each.
 SHRINKING_FLAGS = {
     "optimize_size": ("-Os",),
@@ -81,6 +62,7 @@ PACKAGES = {
     "ninja": "ninja-build",
     "aclocal": "automake",
     "libtoolize": "libtool",
+    "aarch64-linux-gnu-gcc": "gcc-aarch64-linux-gnu libc6-dev-arm64-cross",
     f"{_MINGW}-gcc": "gcc-mingw-w64-x86-64",
     f"{_MINGW}-g++": "g++-mingw-w64-x86-64",
 }
@@ -115,14 +97,14 @@ def needs(steps: Steps, environment: Mapping[str, str]) -> list[Need]:
     for variable in _TOOL_VARIABLES:
         if value := environment.get(variable):
             found += [Need(program, variable) for program in _programs_in(value)]
-            if _CONFIGURERS.intersection(programs):
+            if CONFIGURERS.intersection(programs):
                 chosen.add(variable)
     for role, defaults in _DEFAULT_COMPILERS.items():
         if role not in chosen:
             found += map(Need, defaults)
     for program in programs:
         found += map(Need, _HELPERS.get(program, ()))
-    if any("/" in step[0] for step in steps if step) and not _CONFIGURERS.intersection(programs):
+    if any("/" in step[0] for step in steps if step) and not CONFIGURERS.intersection(programs):
         found += map(Need, ("make", "cmake", "ninja", "meson"))  # a script may run any of them
     return [*found, *map(Need, (*_BINUTILS, "pkg-config"))]
 
@@ -146,31 +128,9 @@ def _programs_in(value: str) -> list[str]:
     return words[:2] if words and os.path.basename(words[0]) in LAUNCHERS else words[:1]
 
 
-def preset_environment(steps: Steps, preset: Preset) -> dict[str, str]:
-    added = dict(preset.environment)
-    if not _CONFIGURERS.intersection(_programs(steps)):
-        # "CC = gcc" in a Makefile beats the environment, but not make's own arguments.
-        # AR stays out of this, because Makefiles often keep its flags in it.
-        added["GNUMAKEFLAGS"] = f"CC={added['CC']} CXX={added['CXX']}"
-    return added
-
-
-def preset_steps(steps: Steps, preset: Preset) -> Steps:
-    return tuple(step + _cross_arguments(step, preset) for step in steps)
-
-
-def _cross_arguments(step: tuple[str, ...], preset: Preset) -> tuple[str, ...]:
-    program = os.path.basename(step[0]) if step else ""
-    if program == "cmake" and not {"--build", "--install", "-E", "-P"}.intersection(step):
-        has_own = any("CMAKE_SYSTEM_NAME" in word or "toolchain" in word.lower() for word in step)
-        return () if has_own else preset.cmake_arguments
-    if program == "meson" and step[1:2] == ("setup",) and preset.meson_cross_file:
-        has_own = any(word.startswith("--cross-file") for word in step)
-        return () if has_own else ("--cross-file", preset.meson_cross_file)
-    return ()
-
-
 def identify(tool: Tool, ask: Ask) -> Identity | None:
+    if tool.name == "zig":
+        return Identity(f"zig {ask(tool.path, 'version')}", ())
     if not is_command(tool.name):
         return None
     text = ask(tool.path, "--version")
@@ -181,3 +141,8 @@ def identify(tool: Tool, ask: Ask) -> Identity | None:
     parts = ("ld",) if "clang" in text else ("cc1", "cc1plus", "collect2", "lto1", "as", "ld")
     files = (ask(tool.path, f"-print-prog-name={part}") for part in parts)
     return Identity(version, tuple(file for file in files if file))
+
+
+def expose(tool: Tool, real_path: str) -> Exposed:
+    """zig's own archives and its wheel keep its library beside it."""
+    return Exposed((f"{os.path.dirname(real_path)}/lib",) if tool.name == "zig" else ())

@@ -32,7 +32,7 @@ def brief(result: Result) -> Page:
 
 def outcome(result: Result, with_log: bool = True, rows: int | None = _BUILD_ROWS) -> Page:
     """The verdict comes after the log and the messages, where the eye lands."""
-    if with_log and not result.errors:
+    if (with_log or result.smoke) and not result.errors:
         yield Log(result.tail_log)
     for label, messages, count in (
         (Span("warning", "yellow"), result.warnings[:rows], result.warning_count),

@@ -25,6 +25,8 @@ seen.cancelled = await call("cancel_build", { build_id: seen.hit.build_id });
 seen.log = await call("read_log");
 seen.report = await call("size_report");
 seen.stats = await call("cache_stats");
+seen.smoke = await call("smoke_test", { command: "app" });
+seen.matrix = await call("build_matrix", { toolchains: ["gcc"] });
 seen.source = (await client.readResource({ uri: "workspace://file/value.h" })).contents[0].text;
 seen.instructions = client.getInstructions();
 await client.close();

@@ -1,0 +1,25 @@
+"""Smoke-test a Build that has ended."""
+
+from cachesvc.errors import CachesvcError
+from cachesvc.pipeline import flow, smoke
+from cachesvc.pipeline.context import Call, Context, Plan
+from cachesvc.result import Smoke
+from cachesvc.service.subjects import outputs_of
+from cachesvc.store.history import Record
+
+
+def test(context: Context, call: Call, record: Record) -> Smoke:
+    """`call` repeats the Build's request, with the command to run if that is not the target's."""
+    outputs = outputs_of(context, record)
+
+    def run(context: Context, call: Call, plan: Plan) -> Smoke:
+        if not plan.smoke:
+            raise CachesvcError(
+                "no_smoke",
+                "No command was given, and the build's target has no `smoke`.",
+                field="command",
+                hint="Name an output and its arguments, such as `build/app --version`.",
+            )
+        return smoke.run(context, call, plan, outputs, plan.smoke)
+
+    return flow.with_steady_sources(context, call, run)
