@@ -1,7 +1,7 @@
 """Knows build tools: how to detect, find and identify them, and how to read what they leave."""
 
 from toolchains.c.compilers import SHRINKING_FLAGS, is_compiler
-from toolchains.c.makefiles import asks_sizes, globs_in, rules_among
+from toolchains.c.makefiles import asks_sizes, globs_in, hidden_globs_in, rules_among
 from toolchains.c.presets import USUAL_MATRIX
 from toolchains.identity import identify, library_folders
 from toolchains.location import locate
@@ -63,6 +63,7 @@ __all__ = [
     "detect",
     "flag_variables",
     "globs_in",
+    "hidden_globs_in",
     "identify",
     "is_bookkeeping",
     "is_build_command",

@@ -53,10 +53,8 @@ def _warm(site: Site, before: State, memory: Memory, log_path: str) -> Attempt:
     if changed := observe.Witness(site.context, site.plan).changed_outside(before.seen.outside):
         raise StartEmpty(f"{changed[0][1:]} changed")
     undo = decide(memory, before.seen.inside, site.edits, warned_units(before.warnings))
-    if not memory.complete:
-        require_no_globbing(
-            memory, before.survey.made, Files(site.workspace, site.plan.tree, before.survey).text
-        )
+    read = Files(site.workspace, site.plan.tree, before.survey).text
+    require_no_globbing(memory, before.survey.made, read)
     unmade = {
         inner for path in undo.files if (inner := relative(path)) in before.survey.made and inner
     }

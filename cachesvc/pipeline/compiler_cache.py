@@ -19,9 +19,9 @@ from cachesvc.pipeline.context import Context, Plan
 from cachesvc.pipeline.scan import looks_compiled
 from cachesvc.pipeline.warm.commands import MACHINERY
 from cachesvc.sandbox.layout import make_folder
-from cachesvc.sandbox.spec import SYSTEM_PATH, Mount
+from cachesvc.sandbox.spec import SYSTEM_PATH, WORKSPACE, Mount
 from cachesvc.sandbox.trace import Trace
-from cachesvc.sandbox.tracing.flags import CHANGES, MODIFY, READ, REMOVE, WRITE
+from cachesvc.sandbox.tracing.flags import CHANGES, MISSING, MODIFY, READ, REMOVE, WRITE
 from cachesvc.sandbox.view import build_owner
 from cachesvc.source.digest import digest_of, encode
 from cachesvc.store import disk, workspaces
@@ -36,16 +36,19 @@ _NAMED_BY_MAKEFILES = ("gcc", "g++", "clang", "clang++")
 
 # ccache hashes the preprocessor's output and messages. That output drops comments and spacing,
 # which warnings and debug information depend on, so the bytes of each included file are added to
-# the messages. gcc is quicker if it leaves macros unexpanded, __DATE__ among them. If this script
-# fails, ccache runs the compiler and stores nothing.
+# the messages. gcc is quicker if it leaves macros unexpanded, __DATE__ among them. The variables
+# that choose an assembler are added too. If this script fails, as it does where the build has
+# settings of its own for ccache, ccache runs the compiler and stores nothing.
 _SCRIPT = r"""#!/bin/sh
+case $(unset CCACHE_DIR CCACHE_CONFIGPATH CCACHE_TEMPDIR CCACHE_NODIRECT CCACHE_COMPILERCHECK \
+CCACHE_PREFIX_CPP CCACHE_MAXSIZE CCACHE_DISABLE; export -p) in *" CCACHE_"*) exit 1;; esac
 out= last=
 for word; do [ "$last" = -o ] && out=$word; last=$word; done
 case ${1##*/} in
 CLANGS) case $* in *record-*) exit 1;; esac; set -- "$@" -dD;;
-*) set -- "$@" -fdirectives-only -Wno-unused-macros;;
+*) set -- "$@" -fdirectives-only -fpch-preprocess -Wno-unused-macros;;
 esac
-echo "${SOURCE_DATE_EPOCH:-$(date +%s)}" >&2
+echo "${SOURCE_DATE_EPOCH:-$(date +%s)} $PATH $COMPILER_PATH $GCC_EXEC_PREFIX" >&2
 if [ "$out" ]; then "$@" || exit; else out=/tmp/.preprocessed$$; "$@" >$out && tee <$out || exit; fi
 set -f
 IFS='
@@ -63,8 +66,12 @@ class CompilerCache:
         state = json.loads(place.load() or b"{}")
         self.unfit: bool = state.get("unfit", False)
         self.outside: observe.Observations = state.get("outside", {})
-        if not state or observe.Witness(context, plan).changed_outside(self.outside):
+        witness = observe.Witness(context, plan)
+        if not state or witness.changed_outside(self.outside):
             self._empty()
+        # A build that only asks whether there is a compiler finds ccache, and looks no further.
+        for path in _compilers(plan).values():
+            self.outside[observe.SHAPE + path] = witness.outside(observe.SHAPE + path)
         make_folder(place.sources, build_owner(plan.action.sandbox))
 
     @property
@@ -143,10 +150,11 @@ def installed(workspace: Workspace) -> tuple[Mount, ...]:
 def overlooks_a_file(trace: Trace, *, finished: bool) -> bool:
     """Whether a stored compile read a file that was not hashed, or wrote one that was not kept.
 
-    asm(".include") does the first, and -fdump-tree-all the second.
+    asm(".include") does the first, and -fdump-tree-all the second. It is as bad to miss a file
+    that the preprocessor did not seek, such as `as` in a folder of -B: a hit would not notice it.
     """
     callers: list[int] = []  # the ccache above each process
-    hashers, storing = set(), set()
+    hashers, storing, preprocessors = set(), set(), set[int]()
     for index, process in enumerate(trace.processes):
         caller = callers[process.parent] if process.parent >= 0 else -1
         if os.path.basename(process.program) == "ccache":
@@ -157,11 +165,17 @@ def overlooks_a_file(trace: Trace, *, finished: bool) -> bool:
             # ccache has no exit code if it gave way to the compiler, or if it was killed.
             if trace.processes[caller].exit_code == 0 or not finished:
                 storing.add(caller)
+        if process.parent in preprocessors or f"{_BIN}/{_PREPROCESS}" in process.argv[:2]:
+            preprocessors.add(index)
         callers.append(caller)
-    known, read, written = set(), set(), set()
+    known, read, written, missed, sought = set(), set(), set(), set(), set()
     for index, path, flags, *_ in trace.accesses:
         if callers[index] in storing and not path.startswith(MACHINERY):
             use = callers[index], path
+            if index in preprocessors or index in hashers:
+                sought.add(use)
+            elif flags & MISSING and path.startswith(WORKSPACE + "/") and path[-4:] != ".gch":
+                missed.add(use)
             if flags & REMOVE or (index in hashers and flags & (READ | CHANGES)):
                 known.add(use)
             elif flags & (WRITE | MODIFY):
@@ -169,11 +183,19 @@ def overlooks_a_file(trace: Trace, *, finished: bool) -> bool:
             elif flags & READ:
                 read.add(use)
     left = {use for use in written if not use[1].startswith("/tmp/.preprocessed")}
-    return not (read - written) | left <= known
+    return not ((read | missed - sought) - written) | left <= known
 
 
 def misleads(workspace: Workspace, trace: Trace | None, log: str) -> bool:
-    """Whether the build took ccache's folder for the compiler's, and sought other files there."""
+    """Whether the build sought other tools beside ccache, or gave ccache a folder of its own."""
+    if trace and any(
+        flags & CHANGES
+        and path.endswith("/stats")
+        and not path.startswith(MACHINERY)
+        and os.path.basename(trace.processes[index].program) == "ccache"
+        for index, path, flags, *_ in trace.accesses
+    ):
+        return True
     names = "|".join(map(re.escape, os.listdir(_bin(workspace))))
     stray = re.compile(rf"{_BIN}/(?!(?:{names})(?![\w+-]))")
     lines = ("\0".join(each.argv) for each in (trace.processes if trace else ()))
@@ -201,12 +223,12 @@ def _ccache() -> str | None:
     return next((path for path in paths if os.access(path, os.X_OK)), None)
 
 
-def _compilers(plan: Plan) -> list[str]:
-    """A script in a compiler's place may do anything, so it always runs."""
+def _compilers(plan: Plan) -> dict[str, str]:
+    """Real paths by name. A script in a compiler's place may do anything, so it always runs."""
     folders = plan.action.environment["PATH"].split(":")
-    names = []
+    paths = {}
     for name in dict.fromkeys((*plan.action.tools, *_NAMED_BY_MAKEFILES)):
         found = next((p for f in folders if os.path.isfile(p := f"{f}/{name}")), None)
         if toolchains.is_compiler(name) and found and looks_compiled(os.path.realpath(found)):
-            names.append(name)
-    return names
+            paths[name] = os.path.realpath(found)
+    return paths

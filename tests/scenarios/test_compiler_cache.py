@@ -1,6 +1,7 @@
 """ccache makes a start from empty cheap, and changes nothing in the result."""
 
 import json
+import shutil
 import sys
 
 import pytest
@@ -64,6 +65,7 @@ def test_spacing_and_comments_count(bench, compiler):
 DATED = {"a.c": 'const char *a = __DATE__ " " __FILE__;\n'}
 ASSEMBLED = 'asm(".data; .inc" "%s \\"data\\"");\n'
 WRAPPER = '#!/bin/sh\n. ./options\nexec gcc $O "$@"\n'
+ASSEMBLER = '#!/bin/sh\nexec /usr/bin/as --defsym mark=1 "$@"\n'
 FUNCTION = {"a.c": "int f(int n) { return n * 8 + 1; }\n"}
 CHANGES = {
     "a new header shadows another": (
@@ -89,6 +91,22 @@ CHANGES = {
         | makefile(rule=RULE.replace("\t", "\tcp data /tmp\n\t")),
         {"data": ".byte 2\n"},
     ),
+    "a new assembler in a folder of -B": (
+        FUNCTION | {"tools/notes": ""} | makefile("CFLAGS = -Btools/"),
+        {"tools/as": ASSEMBLER},
+    ),
+    "another assembler on PATH": (
+        FUNCTION | {"tools/as": ASSEMBLER} | makefile(rule=RULE.replace("\t", "\tPATH=$$PATH ")),
+        makefile(rule=RULE.replace("\t", "\tPATH=tools:$$PATH ")),
+    ),
+    "a new precompiled header": (
+        VALUE | {"w.h": "#define V 2\n"} | makefile(),
+        makefile(rule=RULE.replace("\t", "\t$(CC) w.h -o v.h.gch\n\t")),
+    ),
+    "settings for ccache": (
+        DATED | makefile("export CCACHE_BASEDIR = $(CURDIR)"),
+        makefile("export CCACHE_BASEDIR = $(CURDIR)", rule=RULE.replace("-c ", "-c $(CURDIR)/")),
+    ),
     "wrapper in the project": (
         FUNCTION | {"w": '#!/bin/sh\nexec gcc "$@"\n'} | makefile("CC = ccache ./w"),
         {"w": '#!/bin/sh\nexec gcc -fno-ident "$@"\n'},
@@ -110,6 +128,11 @@ def test_a_change_is_never_hidden_by_ccache(bench, name):
     before = (project / "a.o").read_bytes()
     again(project, edits)
     assert (project / "a.o").read_bytes() != before
+
+
+def test_a_ccache_folder_that_the_makefile_names_stays_as_in_a_clean_build(bench):
+    project = built(bench, VALUE | makefile("export CCACHE_DIR = $(CURDIR)/own"), "-o", "**")
+    assert again(project, {}, "-o", "**")["artifact_count"] == 1
 
 
 def test_a_side_output_of_the_compiler_is_made_again(bench):
@@ -151,6 +174,19 @@ def test_a_changed_compiler_wrapper_counts(bench):
     tools.write({"bin/cc": wrapper % "-fno-ident"})
     again(project, {}, env=env)
     assert (project / "a.o").read_bytes() != before
+
+
+@heavy
+def test_a_compiler_that_was_only_asked_for_counts(bench):
+    # A folder stays on the build's PATH only if it holds one of the Action's tools.
+    tools = bench.project({"bin/cc": '#!/bin/sh\nexec /usr/bin/gcc "$@"\n'}, "tools")
+    shutil.copy("/bin/true", tools / "bin/clang")
+    env = {"PATH": f"{tools / 'bin'}:{bench.env['PATH']}"}
+    rule = RULE + "\tcommand -v clang >/dev/null\n"
+    project = built(bench, VALUE | makefile(rule=rule), *OBJECT, env=env)
+    project.build(*OBJECT, env=env, expect="hit")
+    (tools / "bin/clang").unlink()
+    project.build(*OBJECT, env=env, expect="miss")
 
 
 def test_clean_skips_the_cache_and_evict_drops_it(bench):

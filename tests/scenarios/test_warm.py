@@ -44,6 +44,8 @@ MAKEFILES = {
     "libx.a: one.o two.o\n\trm -f $@\n\tar rc $@ $?\n\tranlib $@\n",
     "sources by find": "app: $(patsubst %.c,obj/%.o,$(sort $(shell find . -name '*.c')))\n"
     "\t$(CC) -o $@ $^\nobj/%.o: %.c\n\t@mkdir -p $(@D)\n\t$(CC) -c $< -o $@\n",
+    "exports and wildcards": "export CFLAGS = -MMD\n-include $(wildcard *.d) $(wildcard $(MORE))\n"
+    "app: $(patsubst %.c,%.o,$(wildcard *.c))\n\t$(CC) -o $@ $^\n.DEFAULT_GOAL = app\n",
     "sources by ls": "app: $(patsubst %.c,%.o,$(shell ls *.c))\n\t$(CC) -o $@ $^\n",
     "installed copy": "bin/app: app\n\tmkdir -p bin\n\tinstall app $@\n\tstrip $@\n\tchmod 755 $@\n"
     + LINK,
@@ -146,6 +148,11 @@ TRAPS = {
     "wildcard in the environment": "export OLD := $(wildcard *.o)\n"
     + LINK
     + "\techo $$OLD > out\n",
+    "wildcard in the linker's environment": "export LD_RUN_PATH := $(wildcard *.o)\n" + LINK,
+    "find in the linker's environment": "export LD_RUN_PATH := $(shell find . -name 'tw*.o')\n"
+    + LINK,
+    "wildcard in a file of options": "S := $(if $(wildcard two.o),-s)\n"
+    + LINK.replace("$^", "$^ @app.rsp $(file >app.rsp,$(S))"),
     "listing": "all:\n\tls > list\n\t$(MAKE) app\n" + LINK,
 }
 
@@ -184,6 +191,13 @@ def test_other_changes_start_from_empty(bench, edit):
 def test_an_edit_to_a_file_that_make_only_dates_stays_warm(bench):
     project = built(bench, made_with(LINK + "main.o: win.h\n") | {"win.h": "int a;\n"})
     rebuild(project, TWO | {"win.h": "int bc;\n"}, workspace="warm")
+
+
+def test_a_link_error_leaves_a_warm_workspace(bench):
+    project = built(bench, made_with(LINK))
+    rebuild(project, {"two.c": "int other;\n"}, status="failed", workspace="warm")
+    rebuild(project, TWO, workspace="warm")
+    assert compiled(project) == {"two.c"}
 
 
 def test_a_first_build_that_fails_leaves_a_warm_workspace(bench):

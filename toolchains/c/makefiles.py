@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Collection, Iterator
 
 _RULE = r"(?m)^([^\s#:=][^\n#:=]*)::?(?!=)([^\n#;=]*)(?:;|\n\t)"
+_HIDDEN_CHANNEL = r"(?m)^ *(?:override +)?export\b|^\.EXPORT_ALL_VARIABLES|\$[({]file\s+>"
 
 
 def globs_in(makefile: str) -> set[str]:
@@ -14,13 +15,27 @@ def globs_in(makefile: str) -> set[str]:
         asks = "wildcard" in line or "realpath" in line
         if asks or not line.startswith("\t"):
             text = line[line.find("wildcard") + 8 :] if "wildcard" in line else line.split("#")[0]
-            words = re.split(r"[\s(),:=]+", re.sub(r"\$\([\w.-]+\)|\$\{[\w.-]+\}|\$\w", "\0", text))
+            words = re.split(
+                r"[\s(),:='\"]+", re.sub(r"\$\([\w.-]+\)|\$\{[\w.-]+\}|\$\w", "\0", text)
+            )
             globs |= {
                 word.rpartition("/")[2].replace("\0", "*")
                 for word in words
                 if word and (asks or "*" in word.replace("$*", ""))
             }
     return globs
+
+
+def hidden_globs_in(makefiles: Collection[str]) -> set[str]:
+    """Those whose matches may reach a command by its environment or by a file of options.
+
+    A pattern that is all variables is left out: nearly always it names sources or depfiles.
+    """
+    if not any(re.search(_HIDDEN_CHANNEL, text) for text in makefiles):
+        return set()
+    lines = (line for text in makefiles for line in text.replace("\\\n", " ").splitlines())
+    asking = "\n".join(line for line in lines if re.search(r"\$[({](?:wildcard|shell)\s", line))
+    return {glob for glob in globs_in(asking) if glob.strip("*.$")}
 
 
 def asks_sizes(path: str, read: Callable[[str], str]) -> bool:

@@ -73,16 +73,19 @@ def decide(
 
 
 def require_no_globbing(memory: Memory, made: Collection[str], read: Callable[[str], str]) -> None:
-    """For a workspace where no build has passed yet, so no later command can be compared.
+    """Make matches wildcards against listings that it reads anyway, so no trace shows them.
 
-    Make matches wildcards against listings that it reads anyway, so the trace cannot show whether
-    the files of the failed build would change its mind.
+    Once a build has passed, a match shows in the command lines unless it takes a hidden way.
     """
+    texts = [read(makefile) for makefile in memory.makefiles]
+    if memory.complete:
+        globs = toolchains.hidden_globs_in(texts)
+    else:
+        globs = {glob for text in texts for glob in toolchains.globs_in(text)}
     names = {p.rpartition("/")[2] for p in made if not toolchains.is_bookkeeping(p)}
-    for makefile in memory.makefiles:
-        for glob in toolchains.globs_in(read(makefile)):
-            if found := matching(names, glob):
-                raise StartEmpty(f"a wildcard of make's may match {found[0]}")
+    for glob in globs:
+        if found := matching(names, glob):
+            raise StartEmpty(f"a wildcard of make's may match {found[0]}")
 
 
 def _was_observed(change: Change, observed: Collection[str]) -> bool:
