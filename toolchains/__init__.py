@@ -35,6 +35,7 @@ from toolchains.registry import (
     parallel_environment,
     parse_log,
     preset_named,
+    program_of,
     role_of,
 )
 from toolchains.uses import uses
@@ -76,6 +77,7 @@ __all__ = [
     "parallel_environment",
     "parse_log",
     "preset_named",
+    "program_of",
     "role_of",
     "rules_among",
     "uses",

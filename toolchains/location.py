@@ -63,7 +63,7 @@ def locate(
     tools = [*(Tool(found.name, found.path) for found in chosen), *spelled.values()]
     for tool in tools:
         for each in ECOSYSTEMS:
-            if each.is_command(tool.name):
+            if each.is_command(tool.name) or (each.use and tool.name in each.packages):
                 exposure.include(each.expose(tool, search.real(tool.path)))
     return Toolchain(
         tuple(dict.fromkeys(tools)),

@@ -158,6 +158,8 @@ class Fetch(NamedTuple):
     leftovers: tuple[str, ...] = ()  # removed at the end
     cure: str = ""  # for a failure of `steps`
     runs_project_code: bool = False  # `steps` do after all, so the user must allow them
+    # If `files` leave versions open: the folder whose content says which were chosen. It is keyed.
+    chosen: str = ""
 
 
 class Use(NamedTuple):
@@ -197,6 +199,8 @@ class Ecosystem(NamedTuple):
     manifests: tuple[str, ...] = ()
     mention: bytes = b""  # a pattern for a script that calls its tools
     use: Callable[[Task], Use] | None = None
+    # The command that a step amounts to, if not its first word: pip, for `python3 -m pip`.
+    stands_for: Callable[[tuple[str, ...]], str | None] = lambda _step: None
     links_c: bool = True  # its tools may call a C compiler or a linker
     # From a program's path and the project's root: what a version manager's stand-in would run
     # (None if nothing), or else that same path.

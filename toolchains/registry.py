@@ -48,6 +48,11 @@ def behind_shim(path: str, root: str) -> str | None:
     return owner.behind_shim(path, root) if owner else path
 
 
+def program_of(step: tuple[str, ...]) -> str:
+    """What a step runs, looking through an interpreter that only starts a build tool."""
+    return next(filter(None, (each.stands_for(step) for each in ECOSYSTEMS)), step[0])
+
+
 def is_fragment(folder: str, recipe: Recipe) -> bool:
     """Whether the folder's build file works only as a part of some parent folder's."""
     return any(each.is_fragment(folder, recipe) for each in ECOSYSTEMS)

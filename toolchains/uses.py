@@ -5,7 +5,7 @@ import re
 from collections.abc import Collection, Iterator, Mapping
 
 from toolchains.records import Ecosystem, Sources, Steps, Task, ToolchainError, Use
-from toolchains.registry import ECOSYSTEMS
+from toolchains.registry import ECOSYSTEMS, program_of
 
 _SCRIPTS = (
     *("GNUmakefile", "makefile", "Makefile", "Makefile.am", "CMakeLists.txt", "meson.build"),
@@ -30,7 +30,7 @@ def uses(
     for each in ECOSYSTEMS:
         if each.use is None:
             continue
-        if any(each.is_command(posixpath.basename(step[0])) for step in steps):
+        if any(each.is_command(posixpath.basename(program_of(step))) for step in steps):
             found[each.name] = each.use(Task(steps, (directory,), True, environment, sources))
         elif each.name not in skipped and (
             folders := _called_in(each, manifests, steps, directory, sources)

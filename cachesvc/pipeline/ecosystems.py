@@ -6,9 +6,11 @@ from collections.abc import Collection, Iterator, Mapping
 
 import toolchains
 from cachesvc.errors import CachesvcError
-from cachesvc.pipeline.context import SourceChanged
-from cachesvc.source.digest import digest_of, encode, read_file
+from cachesvc.pipeline.context import Context, SourceChanged, Wanted
+from cachesvc.project import Project
+from cachesvc.source.digest import digest_of, encode, name_for, read_file
 from cachesvc.source.tree import Folder, join
+from cachesvc.store.workspaces import Workspace
 
 _MOST_BYTES = 64 << 20
 
@@ -50,6 +52,29 @@ def fetch_key(
     named = {name: tools.get(name) for name in fetch.tools}
     parts = [fetch.name, fetch.directory, fetch.steps, fetch.install, dict(fetch.environment)]
     return digest_of(encode([*parts, fetch.salt, files, named, sandbox, os.uname().machine]))[:32]
+
+
+def keyed_as(context: Context, project: Project, wanted: Wanted) -> str:
+    """What stands for the dependencies in an Action.
+
+    Where the registry chooses versions, that includes what it chose. Until they are fetched it is
+    a value that no Entry has, and the request starts over after the fetch.
+    """
+    if not wanted.fetch.chosen:
+        return wanted.key
+    place = Workspace(context.store, name_for(wanted.key, project.identity), None)
+    return f"{wanted.key} {(place.load() or b'unfetched').decode()}"
+
+
+def record_chosen(place: Workspace, folder: str) -> None:
+    """Saves one Digest for the names and bytes of what was fetched into a folder."""
+    top = f"{place.sources}/{folder}"
+    paths = (f"{above}/{name}" for above, _, names in os.walk(top) for name in names)
+    files = {
+        path[len(top) :]: os.readlink(path) if os.path.islink(path) else read_file(path).digest
+        for path in paths
+    }
+    place.save(digest_of(encode(sorted(files.items())))[:32].encode())
 
 
 @contextlib.contextmanager

@@ -16,8 +16,8 @@ import toolchains
 from cachesvc import command
 from cachesvc.errors import CachesvcError
 from cachesvc.pipeline import logs
-from cachesvc.pipeline.context import Call, Cancelled, Context, Plan, Unfetched
-from cachesvc.pipeline.ecosystems import sources_of, translated
+from cachesvc.pipeline.context import Call, Cancelled, Context, Plan, SourceChanged, Unfetched
+from cachesvc.pipeline.ecosystems import keyed_as, record_chosen, sources_of, translated
 from cachesvc.pipeline.jobs import carry_out, job_for
 from cachesvc.pipeline.secrets import redacted
 from cachesvc.pipeline.stage import stage
@@ -68,11 +68,17 @@ def dependencies(context: Context, call: Call, plan: Plan) -> Iterator[tuple[Mou
                     raise
                 note = f"The build ran without its dependencies. {error} {error.problem.hint or ''}"
                 raise Unfetched(optional_for, note.strip()) from error
+            if fetch.chosen and place.load() is None:
+                record_chosen(place, fetch.chosen)
             for target, source in fetch.shown(place.sources).items():
                 real = os.path.realpath(f"{place.sources}/{source}")
                 if real.startswith(place.sources + "/") and os.path.exists(real):
                     mounts.append(Mount(real, target))
                     mounts += _writable(real, target, fetch.writable)
+        for wanted in plan.wanted:
+            now = keyed_as(context, plan.project, wanted)
+            if wanted.fetch.chosen and now not in plan.action.dependencies.values():
+                raise SourceChanged(f"What {wanted.fetch.name} fetched")
         yield tuple(mounts)
 
 
@@ -120,6 +126,8 @@ def _fill(
             raise CachesvcError("install_failed", message, hint=hint)
     for path in fetch.leftovers:
         disk.remove(f"{place.sources}/{path}")
+    if fetch.chosen:
+        record_chosen(place, fetch.chosen)
     project = plan.project.identity + workspaces.FETCHED
     place.keep(project, fetch.name, "", disk.usage(place.folder), ())
 

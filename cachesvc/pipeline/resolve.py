@@ -10,7 +10,7 @@ from cachesvc.errors import CachesvcError
 from cachesvc.pipeline import gate, tools
 from cachesvc.pipeline.choose import choose
 from cachesvc.pipeline.context import Action, Context, Plan, Wanted
-from cachesvc.pipeline.ecosystems import fetch_key, sources_of, translated
+from cachesvc.pipeline.ecosystems import fetch_key, keyed_as, sources_of, translated
 from cachesvc.project import Project
 from cachesvc.request import Request
 from cachesvc.sandbox.spec import HOME, KINDS, SYSTEM_PATH, WORKSPACE
@@ -83,7 +83,8 @@ def make_plan(
         choice = choose(project, tree, request, sources)
     target, checkout = choice.target, (origin or project).root
     steps = tuple(tuple(_portable(word, checkout) for word in step) for step in choice.steps)
-    gate.check_commands(context, steps, choice.directory)
+    programs = tuple((toolchains.program_of(step),) for step in steps)
+    gate.check_commands(context, programs, choice.directory)
 
     inherited = {name: os.environ[name] for name in toolchains.FLAG_VARIABLES & os.environ.keys()}
     named = _checked(dict(target.environment) | dict(request.environment))
@@ -140,7 +141,7 @@ def make_plan(
         sandbox=sandbox,
         platform=os.uname().machine,
         files=files,
-        dependencies={_title(each.fetch): each.key for each in wanted},
+        dependencies={_title(each.fetch): keyed_as(context, project, each) for each in wanted},
     )
     digest = digest_of(encode([KEY_VERSION, action._asdict()]))
     limits = context.settings.limits
