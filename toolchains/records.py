@@ -171,6 +171,7 @@ class Use(NamedTuple):
     steps: Steps = ()  # to run instead, such as without an `npm ci` that the fetch has done
     is_optional: bool = False
     doubt: str = ""  # why an optional one cannot work, to be said if the build fails
+    wrappers: tuple[str, ...] = ()  # folders of the container, to stand first on its PATH
     path_first: tuple[str, ...] = ()  # the folders of a version that the project has chosen
 
 

@@ -126,8 +126,9 @@ def make_plan(
         variables |= use.environment
 
     path = {"PATH": ":".join((*toolchain.folders, *SYSTEM_PATH))}
-    if files:
-        variables["PATH"] = f"{toolchains.PRESET_FILES}:{path['PATH']}"
+    wrappers = [folder for use in uses.values() for folder in use.wrappers]
+    if first := [*wrappers, *([toolchains.PRESET_FILES] if files else [])]:
+        variables["PATH"] = ":".join((*first, path["PATH"]))
     if request.extra_flags:
         variables[EXTRA_FLAGS] = " ".join(request.extra_flags)
     action = Action(

@@ -1,0 +1,76 @@
+"""Reads a package.json, and tells from it how a folder is built."""
+
+import posixpath
+from collections.abc import Callable, Collection
+from typing import Any
+
+from toolchains.records import (
+    Recipe,
+)
+
+MANAGERS = ("npm", "pnpm", "yarn")
+Manifest = dict[str, Any]
+LOCKFILES = {
+    "npm-shrinkwrap.json": "npm",
+    "package-lock.json": "npm",
+    "pnpm-lock.yaml": "pnpm",
+    "yarn.lock": "yarn",
+}
+KINDS = ("dependencies", "devDependencies", "optionalDependencies", "peerDependencies")
+HOOKS = ("postinstall", "prepare")
+
+
+def at(folder: str, path: str) -> str:
+    whole = posixpath.normpath(posixpath.join(folder, path))
+    return "" if whole == "." else whole
+
+
+def parsed(data: bytes | str) -> Manifest | None:
+    import json
+
+    try:
+        value = json.loads(data)
+    except (ValueError, RecursionError):
+        return None
+    return value if isinstance(value, dict) else None
+
+
+def table(manifest: Manifest | None, name: str) -> dict[str, Any]:
+    value = manifest.get(name) if manifest else None
+    return value if isinstance(value, dict) else {}
+
+
+def declared_in(*manifests: Manifest) -> dict[str, Any]:
+    return {k: v for each in manifests for kind in KINDS[:3] for k, v in table(each, kind).items()}
+
+
+def manager_of(
+    names: Collection[str], manifest: Manifest, typed: str = ""
+) -> tuple[str, str | None]:
+    """With its lockfile. Among several, package.json chooses, and then the command."""
+    chosen = (str(manifest.get("packageManager")).partition("@")[0], typed, *MANAGERS)
+    locked = {manager: name for name, manager in reversed(LOCKFILES.items()) if name in names}
+    manager = next(each for each in chosen if each in (locked or MANAGERS))
+    return manager, locked.get(manager)
+
+
+def recipes(
+    names: Collection[str], _finds: Callable[[str], bool], read: Callable[[str], bytes]
+) -> list[Recipe]:
+    if "package.json" not in names:
+        return [Recipe("tsc", (("tsc",),))] if "tsconfig.json" in names else []
+    manifest = parsed(read("package.json"))
+    manager = manager_of(names, manifest or {})[0]
+    if manifest is None or "build" in table(manifest, "scripts"):
+        command = f"{manager} run build"
+    elif manifest.get("workspaces") or b"packages:" in read("pnpm-workspace.yaml"):
+        command = {
+            "npm": "npm run build --workspaces --if-present",
+            "pnpm": "pnpm --recursive run build",
+            "yarn": "yarn workspaces run build",
+        }[manager]
+    elif "tsconfig.json" in names:
+        command = "npx tsc" if "typescript" in declared_in(manifest) else "tsc"
+    else:
+        return []
+    return [Recipe(manager if "run" in command else "tsc", (tuple(command.split()),))]
