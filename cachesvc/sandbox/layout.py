@@ -25,7 +25,8 @@ def options(job: Job) -> list[str]:
     mounts = _needed(job.mounts, hidden)
     masks = _masks((*system, *mounts), hidden)
     pins = _pins(own, mounts, build_owner(job.kind))
-    layers = [*links, *map(_bind, (*system, *own, *pins, *mounts)), *masks]
+    shown = (_link(mount, mounts, hidden) or _bind(mount) for mount in mounts)
+    layers = [*links, *map(_bind, (*system, *own, *pins)), *shown, *masks]
     layers += _parents(layers)
     # Parents come first. The sort is stable, so a mask covers a mount at the same path.
     layers.sort(key=lambda layer: layer.target.count("/"))
@@ -39,6 +40,15 @@ def options(job: Job) -> list[str]:
 
 def _bind(mount: Mount) -> _Layer:
     return _Layer(mount.target, ("--bind" if mount.writable else "--ro-bind", mount.source))
+
+
+def _link(mount: Mount, mounts: tuple[Mount, ...], hidden: tuple[str, ...]) -> _Layer | None:
+    """A link into a package stays one, as Node finds a program's files by its real path."""
+    if mount.source != mount.target or not os.path.islink(mount.source):
+        return None
+    real = os.path.realpath(mount.source)
+    stays = "/node_modules/" in real and os.path.isfile(real) and shows(real, mounts, hidden)
+    return _Layer(mount.target, ("--symlink", real)) if stays else None
 
 
 def _parents(layers: list[_Layer]) -> list[_Layer]:

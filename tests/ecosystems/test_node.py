@@ -110,7 +110,7 @@ def test_only_a_new_lockfile_fetches_again(bench, registry):
     stale = project.build()["error"]
     assert (stale["code"], "npm install" in stale["hint"]) == ("fetch_failed", True)
     lock(project)
-    assert project.build(expect="miss")["cache"]["reason"]["code"] == "dependencies_changed"
+    assert project.build(expect="miss")["cache"]["reason"] == "dependencies_changed"
     assert (project / "out.txt").read_text() == "2"
 
 
