@@ -12,7 +12,7 @@ from cachesvc.units import parse_duration, parse_size
 
 CONFIG_NAME = "cachesvc.toml"
 _KEYS = ("include", "exclude", "targets")
-_TARGET_KEYS = ("command", "env", "outputs", "toolchain", "timeout", "smoke", "budget")
+_TARGET_KEYS = ("command", "env", "outputs", "toolchain", "image", "timeout", "smoke", "budget")
 _ENDINGS = ("exe", "dll", "so", "a", "dylib", "wasm", "js", "jar", "bin", "elf")
 _MISPLACED = (
     dict.fromkeys(settings.KEYS, "Put it in the user's config, ~/.config/cachesvc/config.toml.")
@@ -40,6 +40,7 @@ class Target(NamedTuple):
     timeout: float | None = None
     budgets: tuple[Budget, ...] = ()
     smoke: Steps = ()
+    image: str | None = None
 
 
 class Project(NamedTuple):
@@ -164,6 +165,7 @@ def _target(name: str, table: tomlfile.Table) -> Target:
         environment=_variables(table.table("env")),
         outputs=_outputs(table),
         toolchain=table.text("toolchain"),
+        image=table.text("image"),
         timeout=table.amount("timeout", parse_duration),
         budgets=tuple(
             _budget(table.table("budget"), glob) for glob in table.table("budget").values

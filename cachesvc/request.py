@@ -17,6 +17,7 @@ class Request(NamedTuple):
     outputs: tuple[str, ...] = ()
     mounts: tuple[str, ...] = ()
     toolchain: str | None = None
+    image: str | None = None
     sandbox: str | None = None
     timeout: float | None = None
     clean: bool = False

@@ -5,12 +5,14 @@ from typing import NamedTuple
 
 from cachesvc import tomlfile
 from cachesvc.errors import CachesvcError
-from cachesvc.sandbox.spec import KINDS, Limits
+from cachesvc.sandbox.spec import ENGINES, KINDS, Limits
 from cachesvc.units import parse_duration, parse_size
 
 KEYS = (
     "max_size",
     "sandbox",
+    "engine",
+    "allowed_images",
     "trace",
     "mounts",
     "allowed_commands",
@@ -30,6 +32,8 @@ class Settings(NamedTuple):
     home: str
     max_size: int
     sandbox: str
+    engine: str | None
+    images: tuple[str, ...]  # patterns for those that a project may name
     trace: bool
     mounts: tuple[str, ...]
     allowed_commands: tuple[str, ...] | None  # None: the usual build tools
@@ -55,6 +59,9 @@ def _settings(table: tomlfile.Table, store: str, config: str, home: str) -> Sett
     sandbox = (table.text("sandbox") or KINDS[0]).lower()
     if sandbox not in KINDS:
         raise table.error("sandbox", f"must be one of {', '.join(KINDS)}")
+    engine = (table.text("engine") or "").lower() or None
+    if engine not in (None, *ENGINES):
+        raise table.error("engine", f"must be one of {', '.join(ENGINES)}")
     mounts = tuple(os.path.expanduser(mount) for mount in table.texts("mounts"))
     if not all(map(os.path.isabs, mounts)):
         raise table.error("mounts", "must hold absolute paths")
@@ -64,6 +71,8 @@ def _settings(table: tomlfile.Table, store: str, config: str, home: str) -> Sett
         home=home,
         max_size=_size(table, "max_size", 10 << 30),
         sandbox=sandbox,
+        engine=engine,
+        images=table.texts("allowed_images"),
         trace=table.flag("trace", True),
         mounts=mounts,
         allowed_commands=(

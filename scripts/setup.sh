@@ -8,7 +8,8 @@ TEST_PACKAGES=(
     linux-libc-dev-arm64-cross linux-libc-dev-amd64-cross llvm musl-tools gcc-aarch64-linux-gnu
     libc6-dev-arm64-cross
 )
-HEAVY_PACKAGES=(chromium:chromium golang-go:go rustc:rustc qemu-user wine wine64)
+ENGINE_PACKAGES=(podman runc docker.io:dockerd)
+HEAVY_PACKAGES=("${ENGINE_PACKAGES[@]}" chromium:chromium golang-go:go rustc:rustc qemu-user wine wine64)
 
 VENV=$PWD/.venv
 

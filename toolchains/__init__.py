@@ -4,7 +4,7 @@ from toolchains.c.compilers import SHRINKING_FLAGS, is_compiler
 from toolchains.c.makefiles import asks_sizes, globs_in, hidden_globs_in, rules_among
 from toolchains.c.presets import USUAL_MATRIX
 from toolchains.identity import identify, library_folders
-from toolchains.location import locate
+from toolchains.location import in_image, locate
 from toolchains.records import (
     PRESET_FILES,
     TOOL_CACHE,
@@ -66,6 +66,7 @@ __all__ = [
     "globs_in",
     "hidden_globs_in",
     "identify",
+    "in_image",
     "is_bookkeeping",
     "is_build_command",
     "is_compiler",

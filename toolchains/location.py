@@ -73,6 +73,14 @@ def locate(
     )
 
 
+def in_image(steps: Steps, name: str | None) -> Toolchain:
+    """An image brings its own tools, so only a preset's variables are left to add."""
+    if name is None:
+        return Toolchain((), (), (), {})
+    ecosystem, preset = preset_named(name)
+    return Toolchain((), (), (), ecosystem.preset_environment(steps, preset))
+
+
 def _preset_additions(
     steps: Steps, name: str | None, search: Search
 ) -> tuple[dict[str, str], tuple[str, ...]]:

@@ -76,7 +76,8 @@ _SETTINGS = (
     _repeated("-e --env", "NAME[=VALUE]", "set a variable, or pass on yours", type=_variable),
     _repeated("-o --output", "GLOB", "keep these outputs instead of detecting them"),
     _repeated("--mount", "DIR", "show a folder to the build, read-only, at its own path"),
-    _flag("--sandbox", "bubblewrap, or none to build without a container", metavar="KIND"),
+    _flag("--image", "build in this image, with Podman or Docker", metavar="REF"),
+    _flag("--sandbox", "bubblewrap, podman, docker, or none for no container", metavar="KIND"),
     _flag("--timeout", "stop a build after this long", metavar="SECONDS", type=_duration),
 )
 _TOOLCHAINS = "gcc, clang, mingw-x86_64, gcc-aarch64, zig-macos-aarch64, ..."

@@ -153,6 +153,7 @@ def _request(options: Namespace) -> Request:
         mounts=tuple(_path(options, mount) for mount in options.mount),
         toolchain=vars(options).get("toolchain"),
         smoke=command.parse(options.smoke) if vars(options).get("smoke") else (),
+        image=options.image,
         sandbox=options.sandbox,
         timeout=options.timeout,
     )

@@ -1,7 +1,8 @@
 """Choose the command of a request: the one given, a target's, or one that is detected."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import NamedTuple
 
 import toolchains
@@ -14,6 +15,8 @@ from cachesvc.source.tree import Folder, join
 
 _SEARCH_DEPTH = 4
 _MOST_CANDIDATES = 50
+
+_Recipes = Callable[[Folder | None, str], toolchains.Recipe | None]  # of a folder, at a path
 
 
 class NeedInput(Exception):
@@ -46,7 +49,9 @@ def choose(project: Project, tree: Folder, request: Request, sources: toolchains
         return Choice(target, request.steps, here)
     if target.steps:
         return Choice(target, target.steps, "")
-    return _detect(project, tree, "" if target.name else here, target, sources)
+    finds = _may_be_in_image if request.image or target.image else _is_on_path
+    recipes = partial(_recipe, sources, finds)
+    return _detect(project, tree, "" if target.name else here, target, recipes)
 
 
 def _target(project: Project, request: Request) -> Target:
@@ -73,12 +78,10 @@ def _target(project: Project, request: Request) -> Target:
     )
 
 
-def _detect(
-    project: Project, tree: Folder, here: str, target: Target, sources: toolchains.Sources
-) -> Choice:
+def _detect(project: Project, tree: Folder, here: str, target: Target, recipes: _Recipes) -> Choice:
     directory, fragment = here, None
     while True:
-        if recipe := _recipe(tree.folder(directory), directory, sources):
+        if recipe := recipes(tree.folder(directory), directory):
             choice = Choice(target, recipe.steps, directory, True, _notes(recipe))
             if not directory or not toolchains.is_fragment(f"{project.root}/{directory}", recipe):
                 return choice
@@ -88,7 +91,7 @@ def _detect(
         directory = os.path.dirname(directory)
     if fragment:
         return fragment
-    if below := tuple(_projects_below(tree.folder(here), here, _SEARCH_DEPTH, sources)):
+    if below := tuple(_projects_below(tree.folder(here), here, _SEARCH_DEPTH, recipes)):
         raise NeedInput(
             "This folder has no build of its own. Choose a project below it.",
             below[:_MOST_CANDIDATES],
@@ -112,12 +115,12 @@ def _no_build(folder: str) -> CachesvcError:
 
 
 def _recipe(
-    folder: Folder | None, path: str, sources: toolchains.Sources
+    sources: toolchains.Sources, finds: Callable[[str], bool], folder: Folder | None, path: str
 ) -> toolchains.Recipe | None:
     if folder is None:
         return None
     files = folder.nodes.keys() - folder.folders.keys()
-    return toolchains.detect(files, _is_on_path, lambda name: sources.read(join(path, name)))
+    return toolchains.detect(files, finds, lambda name: sources.read(join(path, name)))
 
 
 def _notes(recipe: toolchains.Recipe) -> tuple[str, ...]:
@@ -130,17 +133,22 @@ def _notes(recipe: toolchains.Recipe) -> tuple[str, ...]:
 
 
 def _projects_below(
-    folder: Folder | None, path: str, depth: int, sources: toolchains.Sources
+    folder: Folder | None, path: str, depth: int, recipes: _Recipes
 ) -> Iterator[Candidate]:
     for name, inner in sorted(folder.folders.items()) if folder and depth else ():
-        recipe = _recipe(inner, join(path, name), sources)
+        recipe = recipes(inner, join(path, name))
         if recipe or CONFIG_NAME in inner.nodes:
             yield Candidate(None, join(path, name), command.show(recipe.steps) if recipe else None)
         else:
-            yield from _projects_below(inner, join(path, name), depth - 1, sources)
+            yield from _projects_below(inner, join(path, name), depth - 1, recipes)
 
 
 def _is_on_path(tool: str) -> bool:
     return any(
         os.access(f"{each}/{tool}", os.X_OK) for each in os.get_exec_path() if each[:1] == "/"
     )
+
+
+def _may_be_in_image(tool: str) -> bool:
+    """The host has no say in an image's command, which assumes no optional tool."""
+    return tool != "ninja"

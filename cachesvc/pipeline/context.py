@@ -63,6 +63,7 @@ class Action(NamedTuple):
     mounts: tuple[str, ...]
     tools: dict[str, tuple[str, str]]  # by name: the version, and a Digest of its files
     sandbox: str
+    image: str  # its digest, if the sandbox runs one
     platform: str
     files: dict[str, str]  # a preset's scripts and settings, by name
     dependencies: dict[str, str]  # by package manager and folder, the key of what is fetched

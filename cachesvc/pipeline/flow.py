@@ -63,9 +63,7 @@ def _plan(context: Context, call: Call) -> Plan:
     project = resolve.find_project(context, call.request.directory, call.origin)
     mounts = resolve.mounts_of(context, call.request, project.root)
     tree = scan(context, project, mounts, remember=not call.origin)
-    return resolve.make_plan(
-        context, call.request, project, tree, mounts, call.origin, call.unfetched
-    )
+    return resolve.make_plan(context, call, project, tree, mounts)
 
 
 def _predict(context: Context, call: Call, plan: Plan) -> Result:

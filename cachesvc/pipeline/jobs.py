@@ -30,6 +30,7 @@ def job_for(
         hidden=context.hidden,
         limits=limits,
         log_path=log_path,
+        image=action.image,
     )
 
 

@@ -136,6 +136,8 @@ def _other_action(context: Context, plan: Plan) -> Miss:
             w for w in old_words if w not in after
         ]
         return Miss("command_changed", tuple(words or new_words))
+    if old["image"] != new.image:
+        return Miss("toolchain_changed", ("the image",))
     variables = _differing(old["environment"], new.environment)
     if named := tuple(name for name in variables if name != "PATH"):
         return Miss("environment_changed", named)

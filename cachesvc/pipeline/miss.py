@@ -63,7 +63,7 @@ def _details(site: pool.Site, done: Attempt) -> Details:
     outputs, notes = collect(
         site.context, site.plan, sources, done.ran.seen_at, done.survey, done.stored
     )
-    if done.seen is None:
+    if done.seen is None and not site.plan.action.image:
         notes.append(
             f"This build was not traced ({done.ran.outcome.untraced or 'tracing is turned off'}). "
             "Its Entry rests on every source, the tools, the mounts and the system's packages."

@@ -112,7 +112,8 @@ class Witness:
 
     def untraced(self) -> Observations:
         """What stands for the host when nobody knows which of its files the build read."""
-        paths = (*self._plan.action.mounts, "/usr/local", *_PACKAGE_DATABASES)
+        action = self._plan.action
+        paths = (*action.mounts, *(() if action.image else ("/usr/local", *_PACKAGE_DATABASES)))
         questions = (CPU, *(STAMPS + path for path in paths))
         return {question: self.outside(question) for question in questions}
 

@@ -175,7 +175,7 @@ def _build(call: Call, plan: Plan, result: Result, log: str | None) -> Build:
 
 def _repeatable(call: Call, plan: Plan) -> dict[str, object]:
     request = call.request
-    kept = ("steps", "target", "outputs", "mounts", "toolchain", "sandbox", "timeout")
+    kept = ("steps", "target", "outputs", "mounts", "toolchain", "image", "sandbox", "timeout")
     return {name: getattr(request, name) for name in kept} | {
         "directory": request.directory[len(plan.project.root) + 1 :],
         "environment": dict(request.environment),

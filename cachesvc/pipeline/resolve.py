@@ -9,11 +9,12 @@ from cachesvc import project as projects
 from cachesvc.errors import CachesvcError
 from cachesvc.pipeline import gate, tools
 from cachesvc.pipeline.choose import choose
-from cachesvc.pipeline.context import Action, Context, Plan, Wanted
+from cachesvc.pipeline.context import Action, Call, Context, Plan, Wanted
 from cachesvc.pipeline.ecosystems import fetch_key, keyed_as, sources_of, translated
+from cachesvc.pipeline.images import sandbox_for
 from cachesvc.project import Project
 from cachesvc.request import Request
-from cachesvc.sandbox.spec import HOME, KINDS, SYSTEM_PATH, WORKSPACE
+from cachesvc.sandbox.spec import HOME, SYSTEM_PATH, WORKSPACE
 from cachesvc.sandbox.view import within
 from cachesvc.source import git
 from cachesvc.source.digest import digest_of, encode
@@ -70,14 +71,9 @@ def mounts_of(context: Context, request: Request, root: str) -> tuple[str, ...]:
 
 
 def make_plan(
-    context: Context,
-    request: Request,
-    project: Project,
-    tree: Folder,
-    mounts: tuple[str, ...],
-    origin: Project | None = None,
-    unfetched: Mapping[str, str] = {},
+    context: Context, call: Call, project: Project, tree: Folder, mounts: tuple[str, ...]
 ) -> Plan:
+    request, origin, unfetched = call.request, call.origin, call.unfetched
     sources = sources_of(project.root, tree)
     with translated():
         choice = choose(project, tree, request, sources)
@@ -86,8 +82,11 @@ def make_plan(
     programs = tuple((toolchains.program_of(step),) for step in steps)
     gate.check_commands(context, programs, choice.directory)
 
+    sandbox = sandbox_for(context, call, target)
     inherited = {name: os.environ[name] for name in toolchains.FLAG_VARIABLES & os.environ.keys()}
     named = _checked(dict(target.environment) | dict(request.environment))
+    if sandbox.image:  # the caller's CC and flags are about the host's tools
+        inherited = {}
     by_user = request.environment.keys() if context.boundary is None else set()
     preset = request.toolchain or target.toolchain
     with translated():
@@ -98,48 +97,54 @@ def make_plan(
         steps = next((use.steps for use in uses.values() if use.steps), steps)
         steps = toolchains.apply_preset(steps, preset)
         pinned = [folder for use in uses.values() for folder in use.path_first]
-        toolchain = toolchains.locate(
-            steps,
-            variables,
-            preset=preset,
-            search_path=os.pathsep.join((*pinned, *os.get_exec_path())),
-            root=checkout,
-            home=context.settings.home,
-            trusted=(inherited.keys() - named.keys()) | by_user,
-            wanted=[need for use in uses.values() for need in use.needs],
-        )
+        if sandbox.image:
+            toolchain = toolchains.in_image(steps, preset)
+        else:
+            toolchain = toolchains.locate(
+                steps,
+                variables,
+                preset=preset,
+                search_path=os.pathsep.join((*pinned, *os.get_exec_path())),
+                root=checkout,
+                home=context.settings.home,
+                trusted=(inherited.keys() - named.keys()) | by_user,
+                wanted=[need for use in uses.values() for need in use.needs],
+            )
     chosen = toolchains.preset_named(preset)[1] if preset else None
     if preset and chosen:
         uses[preset] = toolchains.Use(fetches=chosen.fetches)
     files = dict(chosen.files) if chosen else {}
     identities = {tool.name: tools.identity(context.stamps, tool) for tool in toolchain.tools}
-    sandbox = _sandbox(request.sandbox or context.settings.sandbox)
     wanted = tuple(
         Wanted(
-            fetch_key(fetch, tree, identities, sandbox), fetch, name if use.is_optional else None
+            fetch_key(fetch, tree, identities, sandbox.kind + sandbox.image),
+            fetch,
+            name if use.is_optional else None,
         )
         for name, use in uses.items()
         for fetch in use.fetches
-        if not use.is_optional or identities.keys() >= {*fetch.tools}
+        if sandbox.image or not use.is_optional or identities.keys() >= {*fetch.tools}
     )
     for use in uses.values():
         variables |= use.environment
 
-    path = {"PATH": ":".join((*toolchain.folders, *SYSTEM_PATH))}
+    base = {"PATH": ":".join((*toolchain.folders, *SYSTEM_PATH)), **sandbox.environment}
+    base |= _BASE_ENVIRONMENT
     wrappers = [folder for use in uses.values() for folder in use.wrappers]
     if first := [*wrappers, *([toolchains.PRESET_FILES] if files else [])]:
-        variables["PATH"] = ":".join((*first, path["PATH"]))
+        variables["PATH"] = ":".join((*first, base["PATH"]))
     if request.extra_flags:
         variables[EXTRA_FLAGS] = " ".join(request.extra_flags)
     action = Action(
         steps=steps,
         detected=choice.detected,
         directory=choice.directory,
-        environment=_BASE_ENVIRONMENT | path | variables | toolchain.environment,
+        environment=base | variables | toolchain.environment,
         outputs=_outputs(request.outputs, choice.directory) or _outputs(target.outputs, ""),
         mounts=tuple(sorted({*mounts, *toolchain.mounts})),
         tools=identities,
-        sandbox=sandbox,
+        sandbox=sandbox.kind,
+        image=sandbox.image,
         platform=os.uname().machine,
         files=files,
         dependencies={_title(each.fetch): keyed_as(context, project, each) for each in wanted},
@@ -158,7 +163,7 @@ def make_plan(
         notes=(*choice.notes, *unfetched.values()),
         budgets=target.budgets,
         wanted=wanted,
-        tool_environment=_BASE_ENVIRONMENT | path | toolchain.environment,
+        tool_environment=base | toolchain.environment,
         smoke=request.smoke or target.smoke,
         doubts=tuple(use.doubt for use in uses.values() if use.doubt),
     )
@@ -205,12 +210,3 @@ def _outputs(globs: tuple[str, ...], directory: str) -> tuple[str, ...]:
             )
         patterns.append(("!/" if glob.startswith("!") else "/") + ("*" if path == "." else path))
     return tuple(patterns)
-
-
-def _sandbox(kind: str) -> str:
-    if kind not in KINDS:
-        hint = f"Choose {' or '.join(KINDS)}."
-        raise CachesvcError(
-            "bad_sandbox", f"No sandbox is called {kind}.", field="sandbox", hint=hint
-        )
-    return kind

@@ -62,7 +62,7 @@ def run(
         steps=action.steps[first_step:],
         environment=cache.environment(environment) if cache else environment,
         mounts=mounts,
-        trace=context.settings.trace,
+        trace=context.settings.trace and not action.image,
     )
     started_ns = time.time_ns()
     outcome = carry_out(job, call.cancel, call.observer.output)

@@ -93,6 +93,8 @@ def _emulator(context: Context, plan: Plan, outputs: Outputs, program: str) -> E
     report = report_of(context, path, outputs[path])
     if (report.format, report.arch) == ("elf", os.uname().machine):
         return Emulator()
+    if plan.action.image and report.format in ("elf", "pe"):
+        raise CannotRun("It was built for another platform, and an image gets no emulator.")
     environment = plan.action.environment
     # Only a compiler that the build has already run on the host is asked.
     named = [w for w in environment.get("CC", "").split() if w in plan.action.tools]

@@ -12,13 +12,6 @@ from cachesvc.sandbox.view import BUILD_ID, build_owner
 
 HOST_NAME = "cachesvc"
 
-# The supervisor offers these texts on descriptors 3, 4, ... in this order.
-MADE_UP_FILES = {
-    "/etc/passwd": f"root:x:0:0::/root:/bin/sh\nbuild:x:{BUILD_ID}:{BUILD_ID}::{HOME}:/bin/sh\n",
-    "/etc/group": f"root:x:0:\nbuild:x:{BUILD_ID}:\n",
-    "/etc/hosts": f"127.0.0.1 localhost {HOST_NAME}\n::1 localhost\n",
-}
-
 _NETWORK_FILES = (
     *("/etc/resolv.conf", "/etc/hosts", "/etc/nsswitch.conf", "/etc/ssl/certs"),
     *("/etc/ssl/openssl.cnf", "/etc/pki/tls/certs", "/etc/pki/ca-trust", "/etc/ca-certificates"),
@@ -43,13 +36,22 @@ _CURES = (
 )
 
 
+def made_up_files(uid: int = BUILD_ID, gid: int = BUILD_ID) -> dict[str, str]:
+    """The supervisor offers these texts on descriptors 3, 4, ... in this order."""
+    return {
+        "/etc/passwd": f"root:x:0:0::/root:/bin/sh\nbuild:x:{uid}:{gid}::{HOME}:/bin/sh\n",
+        "/etc/group": f"root:x:0:\nbuild:x:{gid}:\n",
+        "/etc/hosts": f"127.0.0.1 localhost {HOST_NAME}\n::1 localhost\n",
+    }
+
+
 def command(job: Job) -> list[str]:
     """The words that, put before a program, run it unprivileged in the job's container."""
     words = [find_bwrap(), "--die-with-parent", "--cap-drop", "ALL", "--chdir", "/"]
     words += [f"--unshare-{name}" for name in ("ipc", "pid", "uts", "cgroup-try")]
     words += [] if job.network else ["--unshare-net"]
     words += ["--hostname", HOST_NAME, "--perms", "0755", "--dir", "/etc"]
-    for descriptor, path in enumerate(MADE_UP_FILES, 3):
+    for descriptor, path in enumerate(made_up_files(), 3):
         words += ["--perms", "0644", "--file", str(descriptor), path]
     if job.network:
         shown = [Mount(path, path) for path in _NETWORK_FILES if os.path.exists(path)]

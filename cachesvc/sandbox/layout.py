@@ -15,7 +15,7 @@ class _Layer(NamedTuple):
 
 def options(job: Job) -> list[str]:
     """The options that show the system, the job's folders and its mounts, less what is hidden."""
-    hidden = tuple(sorted({os.path.realpath(path) for path in job.hidden} - set(SYSTEM_PATHS)))
+    hidden = _hidden(job)
     own = (
         Mount(os.path.abspath(job.workspace), WORKSPACE, True),
         Mount(os.path.abspath(f"{job.scratch}/tmp"), "/tmp", True),
@@ -36,6 +36,18 @@ def options(job: Job) -> list[str]:
         *(word for layer in layers for word in (*layer.options, layer.target)),
         *(word for path in (*sealed, "/proc", "/dev", "/") for word in ("--remount-ro", path)),
     ]
+
+
+def covered(job: Job) -> dict[str, bool]:
+    """For an image: the places in the job's mounts that must be hidden, True for a folder."""
+    for mount in job.mounts:
+        _check(mount)
+    masks = _masks(job.mounts, _hidden(job))
+    return {mask.target: mask.options[0] == "--tmpfs" for mask in masks}
+
+
+def _hidden(job: Job) -> tuple[str, ...]:
+    return tuple(sorted({os.path.realpath(path) for path in job.hidden} - set(SYSTEM_PATHS)))
 
 
 def _bind(mount: Mount) -> _Layer:

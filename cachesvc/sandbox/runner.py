@@ -10,9 +10,9 @@ import threading
 from collections.abc import Callable
 
 from cachesvc.errors import CachesvcError
-from cachesvc.sandbox import bubblewrap, launch, layout
+from cachesvc.sandbox import bubblewrap, engines, launch, layout
 from cachesvc.sandbox.log import Log
-from cachesvc.sandbox.spec import HOME, KINDS, WORKSPACE, Job, Outcome
+from cachesvc.sandbox.spec import ENGINES, HOME, KINDS, WORKSPACE, Job, Outcome
 from cachesvc.sandbox.trace import Access, Process, Trace
 from cachesvc.sandbox.tracing import record
 from cachesvc.sandbox.view import build_owner
@@ -20,6 +20,7 @@ from cachesvc.sandbox.view import build_owner
 _SUPERVISOR = os.path.join(os.path.dirname(os.path.abspath(__file__)), "supervisor.py")
 _CANCEL_POLL_MS = 15
 _CHUNK = 1 << 16
+_CLIENT_BYTES, _CLIENT_THREADS = 512 << 20, 256
 _STOPPED = "the build was stopped"
 
 _spares: dict[int, subprocess.Popen[bytes]] = {}  # by the caller's pid, so a fork takes none
@@ -70,9 +71,13 @@ def run(job: Job, cancel: threading.Event, on_output: Callable[[bytes], None]) -
         return Outcome("cancelled", 137, 0, (), False, None, _STOPPED if job.trace else None)
     ending, exit_code, steps_passed, complaint, traced = marshal.loads(report)
     if ending == "unstarted":
+        if job.image:
+            raise engines.unavailable(job.kind, complaint)
         raise bubblewrap.unavailable(complaint or f"bwrap ended with code {exit_code}")
     # The supervisor's watchdog stands in for any limit that the kernel does not keep.
-    enforced = ("time", "memory", "cpu", "processes", "log")
+    enforced: tuple[str, ...] = ("time", "memory", "cpu", "processes", "log")
+    if job.image and not engines.keeps_limits(complaint):
+        enforced = ("time", "log")
     outcome = Outcome(ending, exit_code, steps_passed, enforced, log.cut)
     if not job.trace:
         return outcome
@@ -101,7 +106,7 @@ def _unpack(packed: record.Packed) -> Trace:
 
 def _plan(job: Job) -> bytes:
     """The arguments of a Supervision, serialised."""
-    if job.kind not in KINDS:
+    if job.kind not in (ENGINES if job.image else KINDS):
         raise CachesvcError(
             "bad_sandbox", f"There is no sandbox {job.kind!r}.", hint=f"Use {' or '.join(KINDS)}."
         )
@@ -115,16 +120,28 @@ def _plan(job: Job) -> bytes:
     except OSError as error:
         cure = "Put the cache on a writable file system that supports file owners."
         raise bubblewrap.unavailable(str(error), cure) from error
+    limits, removal = job.limits, []
+    if job.image:
+        name = f"cachesvc-{os.urandom(8).hex()}"
+        container = engines.command(job, name, list(environment))
+        removal = engines.removal(job, name)
+        environment = {**os.environ, **environment}  # the client's own settings
+        # The engine keeps the limits. Ours must leave room for its client.
+        limits = limits._replace(
+            memory_bytes=limits.memory_bytes + _CLIENT_BYTES,
+            processes=limits.processes + _CLIENT_THREADS,
+        )
     return marshal.dumps(
         {
             "commands": [[os.fsencode(word) for word in container + words] for words in commands],
+            "removal": [os.fsencode(word) for word in removal],
             "environment": {os.fsencode(k): os.fsencode(v) for k, v in environment.items()},
-            "files": [text.encode() for text in bubblewrap.MADE_UP_FILES.values() if contained],
+            "files": [text.encode() for text in bubblewrap.made_up_files().values() if contained],
             "owner": owner,
-            "seconds": job.limits.seconds,
-            "memory_bytes": job.limits.memory_bytes,
-            "cpus": job.limits.cpus,
-            "processes": job.limits.processes,
+            "seconds": limits.seconds,
+            "memory_bytes": limits.memory_bytes,
+            "cpus": limits.cpus,
+            "processes": limits.processes,
             "has_rlimit": bubblewrap.limits_processes(job.kind),
             "tracing": _tracing(job, commands) if job.trace and contained else None,
         }

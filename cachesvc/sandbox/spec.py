@@ -9,6 +9,7 @@ WORKSPACE = "/workspace"
 HOME = "/home/build"
 SYSTEM_PATH = ("/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin", "/bin")
 KINDS = ("bubblewrap", "none")
+ENGINES = ("podman", "docker")  # the kinds of sandbox that run an image
 
 
 class Limits(NamedTuple):
@@ -44,6 +45,7 @@ class Job(NamedTuple):
     log_path: str  # standard output and error are appended here as they arrive
     trace: bool = False
     network: bool = False  # the host's; only a fetch has it
+    image: str = ""  # its digest
 
 
 class Outcome(NamedTuple):

@@ -35,6 +35,7 @@ class Supervision:
     def __init__(
         self,
         commands: list[list[bytes]],
+        removal: list[bytes],
         environment: dict[bytes, bytes],
         files: list[bytes],
         owner: tuple[int, int] | None,
@@ -48,7 +49,7 @@ class Supervision:
         self._commands, self._environment, self._files = commands, environment, files
         self._owner, self._has_rlimit = owner, has_rlimit
         self._memory_bytes, self._processes = memory_bytes, processes
-        self._tracer = tracer
+        self._tracer, self._removal = tracer, removal
         self._deadline = time.monotonic() + seconds
         self._caller = os.getppid()
         self._signals = _catch_signals()
@@ -59,18 +60,20 @@ class Supervision:
         self._groups = Groups(memory_bytes, processes, cpus if self._cpus else None)
 
     def run(self) -> tuple[str, int, int, str]:
-        """The ending, the exit code, the steps passed, and why a container did not start."""
+        """The ending, the exit code, the steps passed, and what starting a container printed."""
+        complaint = ""
         try:
             for passed, command in enumerate(self._commands):
                 ending, exit_code, said = self._step(passed, command)
                 if said == _NOT_JOINED:
                     self._groups.remove()
                     ending, exit_code, said = self._step(passed, command)
+                complaint = said.decode(errors="replace").strip()
                 if ending == "exited" and _STARTED not in said:
-                    return "unstarted", exit_code, passed, said.decode(errors="replace").strip()
+                    return "unstarted", exit_code, passed, complaint
                 if ending != "exited" or exit_code:
-                    return ending, exit_code, passed, ""
-            return "exited", 0, len(self._commands), ""
+                    return ending, exit_code, passed, complaint
+            return "exited", 0, len(self._commands), complaint
         finally:
             self._groups.remove()
 
@@ -86,6 +89,8 @@ class Supervision:
             if self._tracer:
                 self._tracer.attach(self._poll)
             ending, exit_code = self._wait(pid)
+            if self._removal and self._remove(pid, ending) and ending == "exited":
+                ending, exit_code = "out_of_memory", _KILLED
         finally:
             family.end_all()
         if ending == "exited" and self._groups.ran_out_of_memory():
@@ -94,6 +99,20 @@ class Supervision:
         if self._tracer:
             self._tracer.detach(self._poll, _STARTED in words)
         return ending, exit_code, words
+
+    def _remove(self, client: int, ending: str) -> bool:
+        """Has an engine remove the step's container. Says whether that ran out of memory."""
+        import subprocess
+
+        if ending != "exited":
+            os.kill(client, signal.SIGKILL)  # or it might yet start the container
+        try:
+            done = subprocess.run(
+                self._removal, env=self._environment, input=b"", capture_output=True, timeout=60
+            )
+        except subprocess.TimeoutExpired:
+            return False
+        return done.stdout.strip() == b"true"
 
     def _become(self, command: list[bytes], say: int) -> None:
         """Turns the forked child into the step. Never returns."""

@@ -32,7 +32,7 @@ PRIVATE_PATHS = (WORKSPACE, HOME, "/tmp", "/proc", "/dev")
 
 def build_owner(kind: str) -> tuple[int, int] | None:
     """The uid and gid to give to staged files, or None if the build runs as the caller."""
-    return (BUILD_ID, BUILD_ID) if kind == "bubblewrap" and os.geteuid() == 0 else None
+    return (BUILD_ID, BUILD_ID) if kind != "none" and os.geteuid() == 0 else None
 
 
 def within(path: str, folder: str) -> bool:

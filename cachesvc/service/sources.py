@@ -1,14 +1,15 @@
 """Describe a project, and show the files of its Tree."""
 
 import os
+import threading
 
 from cachesvc import command
 from cachesvc.errors import CachesvcError
 from cachesvc.pipeline import gate, resolve
 from cachesvc.pipeline.choose import NeedInput
-from cachesvc.pipeline.context import Context
+from cachesvc.pipeline.context import Call, Context
 from cachesvc.pipeline.scan import scan
-from cachesvc.request import Request
+from cachesvc.request import Observer, Request
 from cachesvc.result import Description, Listed, TargetInfo, ToolInfo
 from cachesvc.source.tree import EXECUTABLE, FILE, FOLDER, LINK, Folder
 from cachesvc.store import history
@@ -40,13 +41,15 @@ def describe(context: Context, directory: str) -> Description:
         problem=None,
     )
     try:
-        action = resolve.make_plan(context, request, project, tree, mounts).action
+        call = Call("", request, Observer(), threading.Event(), 0, 0)
+        action = resolve.make_plan(context, call, project, tree, mounts).action
     except NeedInput as question:
         return description._replace(candidates=question.candidates)
     except CachesvcError as error:
         return description._replace(problem=error.problem)
     return description._replace(
         cwd=action.directory or ".",
+        sandbox=action.sandbox,
         command=command.show(action.steps),
         tools=tuple(ToolInfo(name, version) for name, (version, _) in action.tools.items()),
     )
