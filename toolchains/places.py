@@ -12,6 +12,14 @@ from toolchains.records import Origin
 _MAX_OPEN_FOLDERS = 128
 
 
+def upwards(folder: str) -> Iterator[str]:
+    """A folder of the project, and each above it up to the root."""
+    yield folder
+    while folder:
+        folder = folder.rpartition("/")[0]
+        yield folder
+
+
 class Places:
     """The folders that a build is in, at one point of its log."""
 

@@ -7,7 +7,7 @@ Steps = tuple[tuple[str, ...], ...]
 # compiler: turns files into files, as linkers and archivers also do. make, driver: runs the
 # recipes that are out of date. configure: probes. chore: changes files without reading them.
 # The last three track their own dependencies. relinker (cargo): goes by times, and links its
-# outputs again if they are gone. hasher (go): goes by content, and keeps its state in TOOL_CACHE.
+# outputs again if they are gone. hasher (go): goes by content, with its state in a HashedCache.
 # emitter (tsc): compiles in its own process, and writes only the outputs that it thinks outdated.
 Role = Literal[
     "compiler",
@@ -21,7 +21,6 @@ Role = Literal[
     "hasher",
     "emitter",
 ]
-TRACKERS: frozenset[Role] = frozenset({"relinker", "hasher", "emitter"})
 DEPENDENCIES = "/cachesvc/dependencies"  # a container shows what was fetched in or below it
 PRESET_FILES = "/cachesvc/preset"
 TOOL_CACHE = "/home/build/.tool-cache"  # a warm workspace keeps what a tool puts here
@@ -162,6 +161,17 @@ class Fetch(NamedTuple):
     chosen: str = ""
 
 
+class HashedCache(NamedTuple):
+    """The cache of a hasher. It outlasts workspaces."""
+
+    folder: str  # in the container
+    seeds: Mapping[str, str]  # by name, the files that a new one starts with
+    # Whether a program that the tool runs has its result cached, and may read what is not hashed.
+    reads_more: Callable[[tuple[str, ...]], bool]
+    # From its name and text: whether a file that the tool opened in a package's folder is hashed.
+    hashes: Callable[[str, Callable[[], str]], bool]
+
+
 class Use(NamedTuple):
     """What an ecosystem adds to a build."""
 
@@ -173,6 +183,7 @@ class Use(NamedTuple):
     doubt: str = ""  # why an optional one cannot work, to be said if the build fails
     wrappers: tuple[str, ...] = ()  # folders of the container, to stand first on its PATH
     path_first: tuple[str, ...] = ()  # the folders of a version that the project has chosen
+    cache: HashedCache | None = None
 
 
 class Exposed(NamedTuple):

@@ -141,6 +141,10 @@ def role_of(argv: tuple[str, ...]) -> Role | None:
     return next(filter(None, (each.role_of(argv) for each in ECOSYSTEMS)), None)
 
 
+def is_manifest(path: str) -> bool:
+    return any(path.rpartition("/")[2] in each.manifests for each in ECOSYSTEMS)
+
+
 def is_bookkeeping(path: str) -> bool:
     """Whether a file is only a build tool's record of dependencies or progress."""
     return any(each.is_bookkeeping(path) for each in ECOSYSTEMS)

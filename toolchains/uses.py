@@ -2,8 +2,9 @@
 
 import posixpath
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Mapping
 
+from toolchains.places import upwards
 from toolchains.records import Ecosystem, Sources, Steps, Task, ToolchainError, Use
 from toolchains.registry import ECOSYSTEMS, program_of
 
@@ -51,12 +52,12 @@ def _called_in(
     folders: list[str] = []
     for path in manifests:
         folder, name = posixpath.split(path)
-        if name not in ecosystem.manifests or any(f in _upwards(folder) for f in folders):
+        if name not in ecosystem.manifests or any(f in upwards(folder) for f in folders):
             continue
         scripts = [posixpath.join(directory, word) for step in steps for word in step[:2]]
         scripts += (
             posixpath.join(above, script)
-            for above in {*_upwards(folder), directory}
+            for above in {*upwards(folder), directory}
             for script in _SCRIPTS
             if script not in ecosystem.manifests
         )
@@ -65,10 +66,3 @@ def _called_in(
         if any(re.search(ecosystem.mention, text) for text in texts if text):
             folders.append(folder)
     return tuple(folders[:_MOST_FOLDERS])
-
-
-def _upwards(folder: str) -> Iterator[str]:
-    yield folder
-    while folder:
-        folder = posixpath.dirname(folder)
-        yield folder

@@ -68,17 +68,17 @@ def collect(
 
 def selected(plan: Plan, made: Collection[str]) -> list[str]:
     globs = plan.action.outputs
-    return list(filter(rules(parse(globs)).covers, made)) if globs else _detected(plan, made)
+    return list(filter(rules(parse(globs)).covers, made)) if globs else detected(plan, made)
 
 
-def _detected(plan: Plan, made: Collection[str]) -> list[str]:
+def detected(plan: Plan, made: Collection[str]) -> list[str]:
     return toolchains.outputs_among(made, lambda path: plan.tree.find(path) is not None)
 
 
 def _require_declared(plan: Plan, made: Collection[str]) -> None:
     for glob in plan.action.outputs:
         if not glob.startswith("!") and not any(map(rules(parse([glob])).covers, made)):
-            likely = _detected(plan, made)
+            likely = detected(plan, made)
             raise CachesvcError(
                 "output_missing",
                 f"The build made nothing that matches the output {glob[1:]}.",

@@ -15,7 +15,7 @@ from cachesvc.source.tree import Folder
 from cachesvc.store.entries import Key, Product
 from cachesvc.store.stamps import Stamps
 from cachesvc.store.store import Store
-from toolchains import Diagnostic, Fetch
+from toolchains import Diagnostic, Fetch, HashedCache
 
 if TYPE_CHECKING:
     from cachesvc.source.watch import Watcher
@@ -96,6 +96,7 @@ class Plan(NamedTuple):
     tool_environment: Mapping[str, str] = {}  # the part that no project has a say in
     smoke: Steps = ()
     doubts: tuple[str, ...] = ()  # notes for a failure
+    hashed_cache: HashedCache | None = None
 
     @property
     def mounts(self) -> tuple[Mount, ...]:

@@ -9,10 +9,12 @@ from cachesvc.pipeline import compiler_cache, state
 from cachesvc.pipeline.context import Call, Context, Plan
 from cachesvc.pipeline.stage import stage, staged_time_ns
 from cachesvc.pipeline.state import State
+from cachesvc.sandbox.spec import HOME
 from cachesvc.source.tree import FOLDER, Change, Node, changes, parents
 from cachesvc.store import disk, entries, workspaces
 from cachesvc.store.blobs import Damaged
 from cachesvc.store.workspaces import Idle, Workspace
+from toolchains import TOOL_CACHE
 
 PER_PROJECT = 4
 
@@ -60,6 +62,18 @@ class Site:
         for path in (around - before.survey.stirred).union(stirred):
             if (node := tree.find(path)) and node.kind == FOLDER:
                 os.utime(f"{self.workspace.sources}/{path}", ns=(staged_time_ns(node),) * 2)
+
+    def redate(self, paths: Iterable[str], time_ns: int) -> None:
+        for path in paths:
+            os.utime(f"{self.workspace.sources}/{path}", ns=(time_ns,) * 2, follow_symlinks=False)
+
+    def clear_scratch(self) -> None:
+        """Leave nothing in /tmp or the home folder but what tools keep there on purpose."""
+        scratch = self.workspace.scratch
+        for folder in (f"{scratch}/tmp", f"{scratch}/home"):
+            for entry in list(os.scandir(folder)) if os.path.isdir(folder) else ():
+                if entry.path != scratch + "/home" + TOOL_CACHE.removeprefix(HOME):
+                    disk.remove(entry.path)
 
     def make_empty(self) -> None:
         """Leave the sources alone in it, copying only those that it lacks."""

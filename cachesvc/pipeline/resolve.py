@@ -166,6 +166,7 @@ def make_plan(
         tool_environment=base | toolchain.environment,
         smoke=request.smoke or target.smoke,
         doubts=tuple(use.doubt for use in uses.values() if use.doubt),
+        hashed_cache=next((use.cache for use in uses.values() if use.cache), None),
     )
 
 

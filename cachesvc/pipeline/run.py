@@ -40,6 +40,7 @@ def run(
     cache: CompilerCache | None,
     first_step: int,
     log_path: str,
+    lent: tuple[Mount, ...],
 ) -> Ran:
     action = plan.action
     job = job_for(context, action, plan.limits, workspace, log_path)
@@ -50,6 +51,7 @@ def run(
         *job.mounts,
         *with_blanks(plan.fetched, job),
         *installed(workspace),
+        *lent,
         *([cache.mount] if cache else []),
     )
     if action.files:

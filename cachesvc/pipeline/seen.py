@@ -59,7 +59,7 @@ def seen_in(context: Context, plan: Plan, trace: Trace, flags: dict[str, int]) -
     witness = Witness(context, plan)
     questions = set(_outside_questions(context, plan, trace, witness))
     return Seen(
-        inside=frozenset(_inside_question(plan.tree, path, how) for path, how in flags.items()),
+        inside=frozenset(inside_question(plan.tree, path, how) for path, how in flags.items()),
         outside={question: witness.outside(question) for question in questions},
         sought=_sought(plan.tree, flags),
     )
@@ -95,7 +95,7 @@ def disturbed(context: Context, plan: Plan, outside: Observations, since_ns: int
     return sorted(changed, reverse=True)
 
 
-def _inside_question(tree: Folder, path: str, flags: int) -> str:
+def inside_question(tree: Folder, path: str, flags: int) -> str:
     if tree.find(path) is not None:
         return (WHOLE if flags & TREE else CONTENT if flags & (READ | LIST) else SHAPE) + path
     # One absent folder answers for everything below it.

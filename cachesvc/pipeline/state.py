@@ -6,13 +6,14 @@ from typing import NamedTuple
 from cachesvc.pipeline.seen import Seen
 from cachesvc.pipeline.survey import Survey
 from cachesvc.pipeline.warm.memory import Memory
+from cachesvc.pipeline.warm.tracking import Tracking
 from cachesvc.source.digest import encode
 from cachesvc.source.tree import Node
 from cachesvc.store.workspaces import Workspace
 from toolchains import Diagnostic
 
 # A workspace of another version is removed, not migrated: it is only a head start.
-_VERSION = 2
+_VERSION = 3
 
 Stored = dict[str, tuple[str, Node]]  # outputs that are Blobs already, with their Stamps
 
@@ -25,6 +26,7 @@ class State(NamedTuple):
     stored: Stored
     expected: list[str] | None  # what the last build that passed had made
     source_bytes: int
+    tracking: Tracking | None = None  # stands in for the Memory under cargo and tsc
 
 
 def save(workspace: Workspace, state: State) -> None:
@@ -41,7 +43,7 @@ def load(workspace: Workspace) -> State | None:
     version, *fields = json.loads(workspace.load() or b"[0]")
     if version != _VERSION:
         return None
-    survey, seen, memory, warnings, stored, expected, source_bytes = fields
+    survey, seen, memory, warnings, stored, expected, source_bytes, tracking = fields
     return State(
         Survey(survey[0], *map(set, survey[1:])),
         Seen(frozenset(seen[0]), seen[1], frozenset(seen[2])),
@@ -50,4 +52,5 @@ def load(workspace: Workspace) -> State | None:
         {path: (stamp, Node(*node)) for path, (stamp, node) in stored.items()},
         expected,
         source_bytes,
+        tracking and Tracking.from_json(tracking),
     )

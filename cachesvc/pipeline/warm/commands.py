@@ -18,6 +18,7 @@ class Command:
     def __init__(self, process: Process, parent: "Command | None", first_step: int) -> None:
         self.name = name_for(process.cwd, *process.argv)
         self.title = process.argv[0].rpartition("/")[2] if process.argv else "?"
+        self.program, self.argv, self.cwd = process.program, process.argv, process.cwd
         self.role = toolchains.role_of(process.argv)
         self.step = first_step + process.step
         self.parent = parent

@@ -22,6 +22,13 @@ class Files:
         inner = relative(path)
         return inner is not None and self._tree.find(inner) is not None
 
+    def is_own(self, inner: str) -> bool:
+        """For a path from the workspace's top: whether it is a source or made, and not mounted."""
+        return inner in self._found.made or self._tree.find(inner) is not None
+
+    def inode(self, inner: str) -> int:
+        return os.lstat(f"{self._workspace.sources}/{inner}").st_ino
+
     def is_folder(self, path: str) -> bool:
         inner = relative(path)
         return os.path.isdir(self._place(path)) if inner is None else inner in self._found.extras

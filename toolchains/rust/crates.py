@@ -1,0 +1,161 @@
+"""Says which crates a build needs, and how to fetch them."""
+
+import os
+import posixpath
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from toolchains.places import upwards
+from toolchains.records import (
+    DEPENDENCIES,
+    Fetch,
+    Sources,
+    Task,
+    ToolchainError,
+)
+from toolchains.search import head
+
+_CONFIGS = ("config", "config.toml")
+HOME, _FETCHED = f"{DEPENDENCIES}/cargo", ".fetched/cargo"
+_REGISTRY_TABLES = ("source", "registries", "registry", "net", "http", "credential-alias")
+_DEPENDENCY_TABLES = r"(?:(?:dev|build)[-_])?dependencies"
+
+
+def _table(data: bytes) -> dict[str, Any]:
+    """Nothing for a damaged file: cargo will say what is wrong with it."""
+    import tomllib
+
+    try:
+        return tomllib.loads(data.decode("utf-8-sig"))
+    except (ValueError, RecursionError):
+        return {}
+
+
+def _inner(table: Mapping[str, Any], name: str) -> dict[str, Any]:
+    return found if isinstance(found := table.get(name), dict) else {}
+
+
+def package_folders(task: Task) -> list[str]:
+    words = " ".join(word for step in task.steps for word in step) if task.is_direct else ""
+    named = re.findall(r"--manifest-path[= ](.*?)Cargo\.toml", words)
+    paths = (posixpath.normpath(posixpath.join("/", task.folders[0], each)) for each in named)
+    return [path.lstrip("/") for path in paths] or list(task.folders)
+
+
+def locked_folder(sources: Sources, folder: str) -> str | None:
+    """The folder whose lockfile names crates to fetch for a build in this one, if any does."""
+    for above in upwards(folder):
+        configs = (posixpath.join(above, ".cargo", name) for name in _CONFIGS)
+        if re.search(
+            rb"(?m)^\s*(directory|local-registry)\s*=", b"".join(map(sources.read, configs))
+        ):
+            return None  # the project holds its crates itself
+    packages = [above for above in upwards(folder) if "Cargo.toml" in sources.names(above)]
+    manifests = {each: sources.read(posixpath.join(each, "Cargo.toml")) for each in packages}
+    tops = [each for each in packages if re.search(rb"(?m)^\W*\[workspace\b", manifests[each])]
+    # A package that its workspace excludes has a lockfile of its own.
+    is_member = tops and b"exclude" not in manifests[tops[0]]
+    for top in tops[:1] if is_member else (*packages[:1], *tops[:1]):
+        if lockfile := sources.read(posixpath.join(top, "Cargo.lock")):
+            return top if b'\nsource = "' in lockfile else None
+    texts = [*manifests.values()][:1]
+    texts += map(sources.read, sources.named("Cargo.toml", tops[0]) if tops else ())
+    for name, wanted in _dependencies(texts):
+        if "path" not in wanted and "workspace" not in wanted:
+            raise ToolchainError(
+                "no_lockfile",
+                f"The project depends on the crate {name[:80]}, but the build sees no Cargo.lock.",
+                "Run `cargo generate-lockfile`. If git ignores Cargo.lock, track it, or put "
+                'include = ["Cargo.lock"] in cachesvc.toml.',
+            )
+    return None
+
+
+def _dependencies(manifests: list[bytes]) -> Iterator[tuple[str, Mapping[str, Any]]]:
+    for top in (_table(text) for text in manifests if b"dependencies" in text):
+        targets = _inner(top, "target")
+        for table in (top, _inner(top, "workspace"), *(_inner(targets, t) for t in targets)):
+            for listed in (_inner(table, k) for k in table if re.fullmatch(_DEPENDENCY_TABLES, k)):
+                yield from ((name, _inner(listed, name)) for name in listed)
+
+
+def fetch_for(sources: Sources, folders: list[str]) -> Fetch:
+    """`cargo vendor`, since the folders of `cargo fetch` are named after the registry's host."""
+    lockfiles = tuple(posixpath.join(folder, "Cargo.lock") for folder in folders)
+    manifests = sources.named("Cargo.toml", "")
+    first, *others = (posixpath.join(folder, "Cargo.toml") for folder in folders)
+    options = (f"--manifest-path={first}", *(f"--sync={each}" for each in others))
+    vendor = ("cargo", "vendor", "--locked", "--respect-source-config", "--versioned-dirs")
+    return Fetch(
+        name="cargo",
+        directory="",
+        files=(*manifests, *lockfiles),
+        steps=((*vendor, *options, f"{_FETCHED}/crates"),),
+        shown=lambda _: {HOME: _FETCHED},
+        tools=("cargo",),
+        keyed=lockfiles,
+        made_up=lambda sources: _made_up(sources, manifests, lockfiles),
+        variables=tuple(f"CARGO_{table.upper()}_" for table in _REGISTRY_TABLES),
+        user_files=_user_files,
+        cure="If Cargo.lock is out of date, run `cargo fetch` to update it.",
+    )
+
+
+def _made_up(sources: Sources, manifests: list[str], locks: tuple[str, ...]) -> dict[str, bytes]:
+    """The settings that lead a build to the crates, and empty sources: cargo wants a target."""
+    from urllib.parse import parse_qsl
+
+    locked = [
+        (str(package.get("name")), package["source"].partition("#")[0])
+        for path in locks
+        if isinstance(packages := _table(sources.read(path)).get("package"), list)
+        for package in packages
+        if isinstance(package, dict) and isinstance(package.get("source"), str)
+    ]
+    # Cargo knows its default registry by name, and refuses a second name for it.
+    origins = {name: source for name, source in locked if not source.endswith("/crates.io-index")}
+    replaced: dict[str, dict[str, str]] = {"crates-io": {}}
+    for source in {source for _, source in locked if not source.endswith("/crates.io-index")}:
+        url, _, query = source.removeprefix("git+").partition("?")
+        is_git = source.startswith("git+")
+        registry = {"registry": source.removeprefix("registry+")}
+        replaced[source] = {"git": url, **dict(parse_qsl(query))} if is_git else registry
+    replaced = {name: each | {"replace-with": "fetched"} for name, each in sorted(replaced.items())}
+    registries = {
+        str(wanted["registry"]): {"index": origin.removeprefix("registry+")}
+        for name, wanted in _dependencies([*map(sources.read, manifests)])
+        if "registry" in wanted and (origin := origins.get(str(wanted.get("package", name))))
+    }
+    replaced["fetched"] = {"directory": "cargo/crates"}
+    config = _toml({"source": replaced, "registries": registries})
+    stubs = {path: b"" for path in sources.files("") if path.endswith(".rs")}
+    return stubs | {f"{_FETCHED}/config.toml": config}
+
+
+def _user_files(home: str) -> dict[str, bytes]:
+    """Only what is about registries: a [patch] or a compiler wrapper would not work in there."""
+    folder = os.environ.get("CARGO_HOME") or f"{home}/.cargo"
+    files = {}
+    for name in (*_CONFIGS, "credentials", "credentials.toml"):
+        if settings := _table(os.fsencode(head(f"{folder}/{name}", 1 << 20))):
+            for source in _inner(settings, "source").values():
+                for key in {"directory", "local-registry"}.intersection(source):
+                    source[key] = os.path.join(os.path.dirname(folder), str(source[key]))
+            files[f".cargo/{name}"] = _toml(
+                {key: _inner(settings, key) for key in _REGISTRY_TABLES}
+            )
+    return files
+
+
+def _toml(table: Mapping[str, Any], above: str = "") -> bytes:
+    import json
+
+    lines = []
+    for name, value in table.items():
+        key = above + json.dumps(name, ensure_ascii=False)
+        text = json.dumps(value, ensure_ascii=False, default=str)
+        lines.append(
+            _toml(value, f"{key}.") if isinstance(value, dict) else f"{key} = {text}\n".encode()
+        )
+    return b"".join(lines)

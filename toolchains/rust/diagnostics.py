@@ -1,0 +1,58 @@
+"""Reads the errors and warnings of cargo and rustc."""
+
+import posixpath
+import re
+
+from toolchains.places import Places, upwards
+from toolchains.records import (
+    Diagnostic,
+    Origin,
+    Severity,
+)
+
+_HEADING = r"(error|warning)(?:\[(\w+)\])?: (.*)"
+_SUMMARIES = (
+    r"could not (?:compile|document) |aborting due to |build failed, waiting|\d+ warnings? emitted"
+    r"|`.*` \(.*\) generated \d+ warning|linking with |test failed, to rerun"
+)
+
+
+def _is_rust_log(text: str) -> bool:
+    signs = (".rs:", "Cargo.toml", "could not compile `", "custom build command", "   Compiling ")
+    return any(sign in text for sign in (*signs, "\nCaused by:\n", "offline mode (--offline)"))
+
+
+def without_own(text: str) -> str:
+    if not _is_rust_log(text):
+        return text
+    # What a linker said is quoted in a note, and reads as it does in a C build.
+    text = re.sub(r"(?m)^(?:  = note: | {10})(?=\S*(?:ld|lld|mold): |>>> )", "", text)
+    return re.sub(r"(?m)^(?:error|warning): .*$", "", text)
+
+
+def diagnostics_in(text: str, origin: Origin) -> list[Diagnostic]:
+    if not _is_rust_log(text):
+        return []
+    places = Places(origin)
+    # rustc runs in the root of its workspace, and cargo does not say where that is.
+    roots = [posixpath.dirname(path) for path in reversed(origin.named("Cargo.toml"))]
+    for folder in (*roots, *reversed([*upwards(origin.directory)])):
+        places.enter(f"{origin.workspace}/{folder}")
+    found: list[Diagnostic] = []
+    for block in re.split(r"\n(?=(?:error|warning)[:\[])", text):
+        if not (heading := re.match(_HEADING, block)) or re.match(_SUMMARIES, heading[3]):
+            continue
+        severity: Severity = "error" if heading[1] == "error" else "warning"
+        lint = re.search(r"(?m)^ += note: `#\[(?:warn|deny|forbid)\(([\w:]+)\)\]`", block)
+        code, message = heading[2] or (lint[1] if lint else None), heading[3]
+        if place := re.match(r".*\n(?: .*\n)*? *--> (.+):(\d{1,9}):(\d{1,9})$", block, re.M):
+            path, line = place[1], int(place[2])
+            if quote := re.search(rf"(?m)^ *{line} \|(.*)", block):
+                places.heed_quote(path, line, quote[1])
+            where = (places.file(path), line, int(place[3]))
+            found.append(Diagnostic(severity, *where, code, places.plain(message[:4000]), None))
+            continue
+        causes = re.findall(r"\nCaused by:\n +(.*)|\n +thread .* (panicked at .*\n.*)", block)
+        message = " ".join(": ".join((message, *map("".join, causes))).split())[:4000]
+        found.append(Diagnostic(severity, None, None, None, code, places.plain(message), None))
+    return found
