@@ -3,6 +3,9 @@
 import json
 import posixpath
 import re
+from collections.abc import Iterator
+from shlex import join, quote
+from typing import Any
 
 from toolchains.node.calls import STAND_IN
 from toolchains.node.manifests import KINDS, at, declared_in, parsed, table
@@ -112,8 +115,6 @@ def fetch_for(project: Project, sources: Sources) -> Fetch | None:
 
 def _install_script(project: Project, sources: Sources) -> str:
     """What runs offline after the download: the install scripts of the packages."""
-    from shlex import join, quote
-
     top, manager, lockfile = project[:3]
     data = sources.read(at(top, lockfile)) if lockfile else b""
     packages = table(parsed(data), "packages") if manager == "npm" else {}
@@ -131,6 +132,8 @@ def _install_script(project: Project, sources: Sources) -> str:
         'node=$(readlink -f "$(command -v node)")',
         'export npm_config_nodedir="${node%/*/*}"',
         'export npm_package_config_node_gyp_nodedir="$npm_config_nodedir"',
+        # The download has checked the lockfile against the registry.
+        "export pnpm_config_trust_lockfile=true",
     ]
     if manager != "npm" or not lockfile:
         # Only an install runs scripts, and the first one recorded the registry's address.
@@ -138,15 +141,25 @@ def _install_script(project: Project, sources: Sources) -> str:
         lines += [join(["rm", "-rf", *modules]), f"{again} --offline"]
     elif not packages:
         lines.append("npm rebuild --offline")
-    scripted = {
-        f"./{path}": entry.get("optional")
-        for path, entry in packages.items()
-        if "node_modules/" in path and isinstance(entry, dict) and entry.get("hasInstallScript")
-    }
-    if required := [path for path, optional in scripted.items() if not optional]:
-        lines.append(join(["npm", "rebuild", "--offline", *required]))
-    for path in (quote(path) for path, optional in scripted.items() if optional):
-        lines.append(f"[ ! -d {path} ] || npm rebuild --offline {path} || rm -rf {path}")
+    lines += _rebuilds(packages)
     if is_patched(project.manifests[top]):
         lines.append("node_modules/.bin/patch-package")
     return "\n".join([*lines, "mkdir -p node_modules\n"])
+
+
+def _rebuilds(packages: dict[str, Any]) -> Iterator[str]:
+    """npm goes on without an optional package whose script fails, and `npm rebuild` does not."""
+    optional = []
+    for name, entry in packages.items():
+        if "node_modules/" not in name or not isinstance(entry, dict) or entry.get("link"):
+            continue
+        path = quote(f"./{name}")
+        # A lockfile may not know that a package has a native module to compile.
+        sign = "package.json" if entry.get("hasInstallScript") else "binding.gyp"
+        if entry.get("optional"):
+            rebuild = f"npm rebuild --offline {path} || rm -rf {path}"
+            optional.append(f"[ ! -f {path}/{sign} ] || {rebuild}")
+        else:
+            yield f'[ ! -f {path}/{sign} ] || set -- "$@" {path}'
+    yield '[ $# = 0 ] || npm rebuild --offline "$@"'
+    yield from optional
