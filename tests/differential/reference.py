@@ -43,7 +43,8 @@ def build_natively(subject, inputs: Inputs, scratch: Path) -> Reference:
         done = subprocess.run(
             inputs.invocation.argv,
             cwd=place,
-            env={"PATH": SYSTEM_PATH, "LANG": "C.UTF-8", **dict(inputs.invocation.environment)},
+            env={"PATH": SYSTEM_PATH, "LANG": "C.UTF-8", "HOME": str(scratch / "home")}
+            | dict(inputs.invocation.environment),
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,

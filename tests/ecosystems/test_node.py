@@ -186,6 +186,21 @@ def test_an_install_in_the_command_runs_the_projects_hooks(bench, registry):
     assert (partial["status"], "Leave out --omit=dev" in partial["tail_log"]) == ("failed", True)
 
 
+def test_a_native_module_is_compiled_offline(bench):
+    files = {
+        "package.json": '{"name": "leaf", "version": "1.0.0", "main": "build/Release/leaf.node"}',
+        "binding.gyp": '{"targets": [{"target_name": "leaf", "sources": ["leaf.c"]}]}',
+        "leaf.c": "#include <node_api.h>\n"
+        "NAPI_MODULE_INIT() { napi_value v; napi_create_int32(env, 42, &v); return v; }\n",
+    }
+    addon = bench.project(files, "addon")
+    tarball = (addon / addon.run("npm", "pack")).read_bytes()
+    package = manifest(dependencies={"leaf": "file:leaf.tgz"})
+    project = locked(bench, {"package.json": package, "leaf.tgz": tarball})
+    project.build(expect="miss")
+    assert (project / "out.txt").read_text() == "42"
+
+
 def test_nvmrc_chooses_among_the_versions_of_nvm(bench):
     for version in ("v98.2.0", "v98.10.0", "v99.0.0"):
         folder = bench.path / f"home/.nvm/versions/node/{version}/bin"

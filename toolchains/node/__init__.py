@@ -20,6 +20,14 @@ def _diagnostics(text: str, origin: Origin) -> list[Diagnostic]:
     return diagnostics(text, origin)
 
 
+def _without_own(log: str) -> str:
+    if "✘" not in log and "▲" not in log and ": ERROR: " not in log:
+        return log
+    from toolchains.node.diagnostics import without_own
+
+    return without_own(log)
+
+
 ECOSYSTEM = Ecosystem(
     name="node",
     commands=COMMANDS,
@@ -35,4 +43,5 @@ ECOSYSTEM = Ecosystem(
     use=_use,
     links_c=False,
     expose=expose,
+    without_own=_without_own,
 )

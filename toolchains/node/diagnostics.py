@@ -48,6 +48,12 @@ def diagnostics(text: str, origin: Origin) -> list[Diagnostic]:
     return found
 
 
+def without_own(log: str) -> str:
+    return re.sub(
+        r"(?m)^(?:.*[✘▲] \[(?:ERROR|WARNING)\] |.*\.[cm]?[jt]sx?:\d+:\d+: ERROR: ).*", "", log
+    )
+
+
 def _message(line: str, after: Iterator[str]) -> Diagnostic | None:
     """One of tsc, esbuild or Vite that starts on this line."""
     if "error TS" in line:
