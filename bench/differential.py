@@ -5,10 +5,10 @@ import itertools
 import sys
 from collections import Counter
 
-from tests.differential import c, driver
+from tests.differential import c, driver, typescript
 from tests.differential.world import WrongAnswer
 
-SUBJECTS = {"c": c.SUBJECT}
+SUBJECTS = {"c": lambda: c.SUBJECT, "typescript": typescript.subject}
 DECKS_PER_STORE = 2
 
 
@@ -21,7 +21,7 @@ def main() -> int:
     options = parser.parse_args()
     if options.steps < 1:
         parser.error("--steps must be at least 1")
-    subject, counts = SUBJECTS[options.subject], Counter[str]()
+    subject, counts = SUBJECTS[options.subject](), Counter[str]()
     for run in itertools.count():
         decks = driver.scripts(subject, DECKS_PER_STORE, f"{options.seed}.{run}")
         try:

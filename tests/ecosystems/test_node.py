@@ -76,6 +76,25 @@ def test_a_typescript_project_builds_with_no_configuration(bench, managers, mana
     assert place == ["src/value.ts", 2, 30, "TS2304"]
 
 
+def test_edits_that_mislead_an_incremental_tsc_give_a_clean_builds_result(bench):
+    bench.env |= node_projects.machine_settings()
+    files = {
+        "src/kind.ts": "export class Kind {}\n",
+        "src/kinds.ts": 'export * from "./kind";\n',
+        "src/index.ts": 'export { Kind } from "./kinds";\n',
+        "src/global.d.ts": "declare const limit: number;\n",
+        "src/user.ts": "export const most = limit;\n",
+    }
+    project = locked(bench, node_projects.FILES | files)
+    project.build(expect="miss")
+    assert "Kind" in (project / "dist/index.js").read_text()
+    project.write({"src/kind.ts": "export interface Kind {}\n"})
+    project.build(expect="miss")
+    assert "Kind" not in (project / "dist/index.js").read_text()
+    project.write({"src/global.d.ts": "export {};\n"})
+    assert [error["file"] for error in project.build()["errors"]] == ["src/user.ts"]
+
+
 @pytest.mark.parametrize("manager", MANAGERS)
 def test_install_scripts_get_no_network_token_or_source(bench, registry, manager):
     scripts = {"build": "node build.js", "preinstall": "exit 1", "prepare": "exit 1"}

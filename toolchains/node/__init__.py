@@ -28,6 +28,8 @@ def _without_own(log: str) -> str:
     return without_own(log)
 
 
+# tsc has no role, so it never runs warm. Its incremental builds can keep outdated JavaScript and
+# overlook errors: tests/ecosystems/test_node.py has such edits.
 ECOSYSTEM = Ecosystem(
     name="node",
     commands=COMMANDS,

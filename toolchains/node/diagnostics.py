@@ -49,9 +49,9 @@ def diagnostics(text: str, origin: Origin) -> list[Diagnostic]:
 
 
 def without_own(log: str) -> str:
-    return re.sub(
-        r"(?m)^(?:.*[✘▲] \[(?:ERROR|WARNING)\] |.*\.[cm]?[jt]sx?:\d+:\d+: ERROR: ).*", "", log
-    )
+    """Also less the echo from esbuild's launcher."""
+    esbuild = r"[✘▲] \[(?:ERROR|WARNING)\] |Error: Command failed: \S+/esbuild "
+    return re.sub(rf"(?m)^.*(?:{esbuild}|\.[cm]?[jt]sx?:\d+:\d+: ERROR: ).*", "", log)
 
 
 def _message(line: str, after: Iterator[str]) -> Diagnostic | None:
