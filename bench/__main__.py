@@ -5,7 +5,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from bench import real, scale, sizes, strip, table
+from bench import real, remote, scale, sizes, strip, table
 from bench.projects import DOWNLOADS
 
 SUITES = {
@@ -15,6 +15,7 @@ SUITES = {
     "autotools": real.autotools,
     "trees": scale.trees,
     "large-output": scale.large_output,
+    "remote": remote.remote,
     "sizes": sizes.sizes,
     "strip": strip.savings,
 }

@@ -20,6 +20,8 @@ class Cache(NamedTuple):
     tier: str | None = None
     saved_ms: int = 0
     workspace: str | None = None  # warm or empty
+    producer: str | None = None  # of a shared Entry, with the commit that it built
+    commit: str | None = None
 
 
 class Message(NamedTuple):
@@ -244,6 +246,10 @@ class Stats(NamedTuple):
     days: tuple[Tally, ...]  # oldest first; days without a request are left out
     reasons: tuple[Count, ...] = ()  # commonest first
     files: tuple[Count, ...] = ()  # those whose changes caused most misses
+    local_hits: int = 0
+    remote_hits: int = 0
+    pulled_bytes: int = 0
+    pushed_bytes: int = 0
 
 
 class Prewarmed(NamedTuple):

@@ -18,12 +18,25 @@ KEYS = (
     "allowed_commands",
     "extra_commands",
     "fetch_runs_code",
+    "remote",
+    "remote_timeout",
+    "trusted_keys",
+    "signing_key",
+    "producer",
     "limits",
 )
 _LIMIT_KEYS = ("timeout", "memory", "cpus", "processes", "log")
 _MISPLACED = dict.fromkeys(KEYS, "Move it above the first [table] of the file.") | dict.fromkeys(
     _LIMIT_KEYS, "Put it under [limits]."
 )
+
+
+class Remote(NamedTuple):
+    url: str | None
+    timeout: float
+    trusted_keys: tuple[str, ...]
+    signing_key: str | None
+    producer: str | None
 
 
 class Settings(NamedTuple):
@@ -39,6 +52,7 @@ class Settings(NamedTuple):
     allowed_commands: tuple[str, ...] | None  # None: the usual build tools
     extra_commands: tuple[str, ...]
     fetch_runs_code: tuple[str, ...]  # package managers that may run project code with a network
+    remote: Remote
     limits: Limits  # `seconds` is the most that a project may ask for
 
 
@@ -80,7 +94,24 @@ def _settings(table: tomlfile.Table, store: str, config: str, home: str) -> Sett
         ),
         extra_commands=table.texts("extra_commands"),
         fetch_runs_code=tuple(name.lower() for name in table.texts("fetch_runs_code")),
+        remote=_remote(table),
         limits=_limits(table.table("limits").only(_LIMIT_KEYS, _MISPLACED)),
+    )
+
+
+def _remote(table: tomlfile.Table) -> Remote:
+    """A variable that is set and empty turns its setting off."""
+
+    def text(key: str) -> str:
+        return os.environ.get(f"CACHESVC_{key.upper()}", table.text(key) or "").strip()
+
+    trusted = os.environ.get("CACHESVC_TRUSTED_KEYS", " ".join(table.texts("trusted_keys")))
+    return Remote(
+        url=os.path.expanduser(text("remote")) or None,
+        timeout=table.amount("remote_timeout", parse_duration) or 1.5,
+        trusted_keys=tuple(trusted.lower().replace(",", " ").split()),
+        signing_key=text("signing_key").lower() or None,
+        producer=text("producer")[:200] or None,
     )
 
 

@@ -8,8 +8,10 @@ TEST_PACKAGES=(
     linux-libc-dev-arm64-cross linux-libc-dev-amd64-cross llvm musl-tools gcc-aarch64-linux-gnu
     libc6-dev-arm64-cross
 )
-ENGINE_PACKAGES=(podman runc docker.io:dockerd)
-HEAVY_PACKAGES=("${ENGINE_PACKAGES[@]}" chromium:chromium golang-go:go rustc:rustc qemu-user wine wine64)
+SERVER_PACKAGES=(podman runc docker.io:dockerd nginx-light libnginx-mod-http-dav-ext)
+HEAVY_PACKAGES=("${SERVER_PACKAGES[@]}" chromium:chromium golang-go:go rustc:rustc qemu-user wine wine64)
+# From conda-forge, as PACKAGE:COMMAND.
+CONDA_PACKAGES=(seaweedfs:weed actionlint:actionlint)
 
 VENV=$PWD/.venv
 
@@ -48,6 +50,18 @@ install_packages() {
     "${as_root[@]}" apt-get update -qq || true
     "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
         apt-get install -qq -y --no-install-recommends -o DPkg::Lock::Timeout=120 "${missing[@]}"
+}
+
+# Into .venv/conda, which the tests know.
+install_conda_packages() {
+    local package verb=create
+    for package; do
+        [[ -x $VENV/conda/bin/${package#*:} ]] && continue
+        command -v micromamba >/dev/null || fail "Installing ${package%:*} needs micromamba on PATH."
+        say "Installing ${package%:*}"
+        [[ -d $VENV/conda ]] && verb=install
+        micromamba "$verb" -q -y -p "$VENV/conda" --override-channels -c conda-forge "${package%:*}"
+    done
 }
 
 find_python() {

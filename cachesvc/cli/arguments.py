@@ -146,10 +146,13 @@ COMMANDS = {
         "fill the cache for git refs and targets, without touching the checkout",
         (
             _DIRECTORY,
-            _repeated("--ref", "GIT-REF", "build this ref instead of the checkout"),
+            _repeated("--ref", "GIT-REF", "build this ref or glob instead of the checkout"),
             _repeated("-t --target", "TARGET", "a target of cachesvc.toml"),
             *_ACTION,
             _CLEAN,
+            _switch("--push", "build what the remote lacks, clean, then sign and push it"),
+            _flag("--summary", "append a Markdown summary to this file", metavar="FILE"),
+            _flag("--base", "give size changes from this ref in the summary", metavar="GIT-REF"),
             _JSON,
         ),
         takes_steps=True,
@@ -170,13 +173,23 @@ COMMANDS = {
     "gc": Command(
         commands.gc,
         "evict what was used least recently, down to the size cap",
-        (_flag("--max-size", "such as 2GiB, for this once", metavar="SIZE", type=_size), _JSON),
+        (
+            _flag("--max-size", "such as 2GiB, for this once", metavar="SIZE", type=_size),
+            _switch("--remote", "prune the remote instead, oldest first"),
+            _flag("--max-age", "with --remote: such as 30d", metavar="DURATION", type=_duration),
+            _JSON,
+        ),
     ),
     "evict": Command(
         commands.evict,
         "remove the cache entry that a build made or used",
-        (_flag("build", "an id or its start", metavar="BUILD"), _JSON),
+        (
+            _flag("build", "an id or its start", metavar="BUILD"),
+            _switch("--remote", "withdraw it from the remote too"),
+            _JSON,
+        ),
     ),
+    "keygen": Command(commands.keygen, "make a key pair for signing shared entries", (_JSON,)),
     "clear": Command(commands.clear, "empty the cache", (_JSON,)),
     "doctor": Command(commands.doctor, "check that this machine can run builds", (_JSON,)),
     "mcp": Command(

@@ -13,6 +13,7 @@ from cachesvc import command
 from cachesvc.cli.page import Answer, Log
 from cachesvc.cli.progress import Progress
 from cachesvc.cli.views import builds
+from cachesvc.errors import CachesvcError
 from cachesvc.request import Request
 from cachesvc.result import CANCELLED_EXIT, USAGE_EXIT, Freed, as_json
 
@@ -81,11 +82,20 @@ def stats(options: Namespace) -> Answer:
 
 
 def prewarm(options: Namespace) -> Answer:
+    from cachesvc.cli import summary
+
     request = _request(options)._replace(clean=options.clean)
-    with _service() as service, closing(Progress(with_log=not options.json)) as progress:
-        done = list(service.prewarm(request, options.ref, options.target, progress))
+    with (
+        summary.opened(options.summary and _path(options, options.summary), options.base) as file,
+        _service() as service,
+        closing(Progress(with_log=not options.json)) as progress,
+    ):
+        done = list(service.prewarm(request, options.ref, options.target, progress, options.push))
+        if file:
+            file.write(summary.markdown(service, request, done, options.base, options.push))
     failures = [each.result.exit_status for each in done if each.result.status != "success"]
-    return Answer({"builds": as_json(done)}, builds.prewarmed(done), (failures or [0])[-1])
+    page = builds.prewarmed(done, options.push)
+    return Answer({"builds": as_json(done)}, page, (failures or [0])[-1])
 
 
 def matrix(options: Namespace) -> Answer:
@@ -99,23 +109,41 @@ def matrix(options: Namespace) -> Answer:
 
 
 def gc(options: Namespace) -> Answer:
+    if options.remote:
+        return _freeing(lambda s: s.gc_remote(options.max_age, options.max_size), "remote")
+    if options.max_age:
+        raise CachesvcError("usage", "--max-age is for the remote.", hint="Add --remote.")
     return _freeing(lambda service: service.gc(options.max_size))
 
 
 def evict(options: Namespace) -> Answer:
-    return _freeing(lambda service: service.evict(options.build))
+    return _freeing(lambda service: service.evict(options.build, options.remote))
+
+
+def keygen(_options: Namespace) -> Answer:
+    from cachesvc.remote.keys import generate
+
+    secret, public = generate()
+    lines = (
+        "# For the job that pushes. Keep it secret; it is not stored anywhere.",
+        f"CACHESVC_SIGNING_KEY={secret}",
+        "# For everyone who reads.",
+        f"CACHESVC_TRUSTED_KEYS={public}",
+    )
+    data = {"signing_key": secret, "public_key": public}
+    return Answer(data, [[line] for line in lines], light=True)
 
 
 def clear(_options: Namespace) -> Answer:
     return _freeing(lambda service: service.clear())
 
 
-def _freeing(operation: "Callable[[Service], Freed]") -> Answer:
+def _freeing(operation: "Callable[[Service], Freed]", place: str = "store") -> Answer:
     from cachesvc.cli.views import store
 
     with _service() as service:
         freed = operation(service)
-    return Answer(as_json(freed), store.freed(freed))
+    return Answer(as_json(freed), store.freed(freed, place))
 
 
 def doctor(_options: Namespace) -> Answer:

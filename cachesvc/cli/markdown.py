@@ -44,7 +44,7 @@ def _verdict(reports: Sequence[ArtifactReport]) -> str:
     deltas = [each.size_delta for each in reports if each.size_delta is not None]
     if not deltas:
         return f"{total}."
-    base = _code(reports[0].against) if reports[0].against else "the previous build"
+    base = code(reports[0].against) if reports[0].against else "the previous build"
     change = _change(size, sum(deltas)) if sum(deltas) else "no change in size"
     return f"{total}: **{change}** against {base}."
 
@@ -52,7 +52,7 @@ def _verdict(reports: Sequence[ArtifactReport]) -> str:
 def _overview(reports: Sequence[ArtifactReport]) -> str:
     rows = (
         (
-            _code(each.path),
+            code(each.path),
             format_size(each.size),
             "" if each.size_delta is None else _change(each.size, each.size_delta),
             ", ".join(_concerns(each)),
@@ -80,7 +80,7 @@ def _details(report: ArtifactReport) -> str:
     if not parts:
         return ""
     # Markdown is not read inside <summary> unless blank lines set it apart.
-    summary = f"<details><summary>\n\n{_code(report.path)}\n\n</summary>"
+    summary = f"<details><summary>\n\n{code(report.path)}\n\n</summary>"
     return "\n\n".join([summary, *parts, "</details>"])
 
 
@@ -101,9 +101,9 @@ def _rows(report: ArtifactReport) -> str:
     heading = findings.row_heading(report)
     if report.size_delta is None or not (report.against or any(row.size_delta for row in rows)):
         total = report.size or 1
-        shares = [(_code(r.name), format_size(r.size), f"{r.size / total:.1%}") for r in rows]
+        shares = [(code(r.name), format_size(r.size), f"{r.size / total:.1%}") for r in rows]
         return _table((heading, "Size", "Share"), "lrr", shares)
-    changes = [(_code(r.name), format_size(r.size), _change(r.size, r.size_delta)) for r in rows]
+    changes = [(code(r.name), format_size(r.size), _change(r.size, r.size_delta)) for r in rows]
     has_changes = any(row.size_delta for row in rows)
     return _table((heading, "Size", "Change"), "lrr", changes if has_changes else [])
 
@@ -113,13 +113,13 @@ def _libraries(report: ArtifactReport) -> str:
     lines = []
     for depth, library in findings.tree(report.dependencies):
         marks = ", ".join(findings.marks(library, report))
-        lines.append(f"{'  ' * depth}- {_code(library.name)}{marks and f' ({marks})'}")
+        lines.append(f"{'  ' * depth}- {code(library.name)}{marks and f' ({marks})'}")
     return f"Libraries:\n\n{_bounded(lines)}" if lines else ""
 
 
 def _advice(report: ArtifactReport) -> str:
     rows = [
-        (_code(each.action), findings.saving(each), each.basis, _code(each.how, _LONGEST_SENTENCE))
+        (code(each.action), findings.saving(each), each.basis, code(each.how, _LONGEST_SENTENCE))
         for each in report.advice
     ]
     return _table(("Advice", "Saves", "Basis", "How"), "lrll", rows)
@@ -147,10 +147,10 @@ def _bounded(lines: Sequence[str]) -> str:
 
 def _some(names: Sequence[str]) -> str:
     more = len(names) - _MOST_IN_A_LINE
-    return ", ".join(map(_code, names[:_MOST_IN_A_LINE])) + (f" and {more:,} more" * (more > 0))
+    return ", ".join(map(code, names[:_MOST_IN_A_LINE])) + (f" and {more:,} more" * (more > 0))
 
 
-def _code(text: str, longest: int = _LONGEST_NAME) -> str:
+def code(text: str, longest: int = _LONGEST_NAME) -> str:
     text = one_line(text[: longest + 1])
     text = text if len(text) <= longest else text[: longest - 3] + "..."
     fence = "`" * (max(map(len, re.findall("`+", text)), default=0) + 1)

@@ -20,6 +20,7 @@ _OPENINGS = {
     "wait": "",
     "fetch": "",
     "smoke": "",
+    "push": "",
     "run": "Running ",
 }
 

@@ -13,7 +13,7 @@ from cachesvc.pipeline.scan import confirm, scan
 from cachesvc.result import Cache, Result
 from cachesvc.store import entries, garbage, history
 from cachesvc.store.blobs import Damaged
-from cachesvc.store.entries import Product
+from cachesvc.store.entries import Entry, Product
 
 T = TypeVar("T")
 
@@ -22,13 +22,16 @@ _MOST_CHANGED = 50
 
 
 def answer(context: Context, call: Call) -> Result:
-    return with_steady_sources(context, call, _predict if call.request.dry_run else _answer)
+    return with_steady_sources(context, call, _predict if call.request.dry_run else answer_plan)
 
 
-def _answer(context: Context, call: Call, plan: Plan) -> Result:
+def answer_plan(context: Context, call: Call, plan: Plan) -> Result:
     """look up -> (miss: stage -> run -> collect -> store) -> analyze -> restore -> record"""
     plan = budgets.with_bases(context, call, plan, answer)
     found = Miss("clean") if call.request.clean else _try_cache(context, call, plan)
+    if isinstance(found, Miss) and _may_pull(context, plan, found):
+        plan, pulled = _pull(context, call, plan, found)
+        found = pulled if isinstance(pulled, Miss) else _hit(context, call, plan, pulled, "remote")
     return found if isinstance(found, Result) else _build(context, call, plan, found)
 
 
@@ -68,11 +71,36 @@ def _plan(context: Context, call: Call) -> Plan:
 
 def _predict(context: Context, call: Call, plan: Plan) -> Result:
     found = Miss("clean") if call.request.clean else look_up_whole(context, plan)
+    tier = "local"
+    if isinstance(found, Miss) and _may_pull(context, plan, found):
+        tier, (plan, found) = "remote", _pull(context, call, plan, found)
     if isinstance(found, Miss):
         cache, summary = _verdict(plan, found), f"Would build ({wording.cause(*found)})."
     else:
-        cache, summary = Cache("hit", key=plan.key, tier="local"), "Would come from the cache."
+        cache, summary = hit_on(plan, found.entry, tier), "Would come from the cache."
     return Result("success", summary, None, 0, call.elapsed_ms(), cache, notes=plan.notes)
+
+
+def _may_pull(context: Context, plan: Plan, miss: Miss) -> bool:
+    is_shareable = plan.action.sandbox != "none" and miss.reason != "clean"
+    return is_shareable and context.settings.remote.url is not None
+
+
+def _pull(context: Context, call: Call, plan: Plan, miss: Miss) -> tuple[Plan, Product | Miss]:
+    from cachesvc.pipeline import pause
+
+    if paused := pause.note(context):
+        return plan._replace(notes=(*plan.notes, paused)), miss
+    from cachesvc.pipeline.pull import pull
+
+    notes = list(plan.notes)
+    found = pull(context, call, plan, miss, notes)
+    return plan._replace(notes=tuple(notes)), found
+
+
+def hit_on(plan: Plan, entry: Entry, tier: str) -> Cache:
+    producer, commit = entry.producer[:2] if entry.producer else (None, None)
+    return Cache("hit", key=plan.key, tier=tier, producer=producer, commit=commit)
 
 
 def _verdict(plan: Plan, miss: Miss) -> Cache:
@@ -82,13 +110,15 @@ def _verdict(plan: Plan, miss: Miss) -> Cache:
 
 def _try_cache(context: Context, call: Call, plan: Plan) -> Result | Miss:
     found = look_up(context, plan)
-    if isinstance(found, Miss):
-        return found
+    return found if isinstance(found, Miss) else _hit(context, call, plan, found, "local")
+
+
+def _hit(context: Context, call: Call, plan: Plan, found: Product, tier: str) -> Result | Miss:
     try:
         context.store.blobs.require(found.blobs())
         if not confirm(context, plan, found.entry):
             raise SourceChanged("A source")
-        hit = Result("success", "", cache=Cache("hit", key=plan.key, tier="local"))
+        hit = Result("success", "", cache=hit_on(plan, found.entry, tier))
         return _deliver(context, call, plan, found, hit)
     except Damaged:
         entries.remove(context.store, [found.entry.name])

@@ -7,10 +7,10 @@ import contextlib
 import json
 import os
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from cachesvc.pipeline import observe
-from cachesvc.pipeline.context import Context, Plan
+from cachesvc.pipeline.context import Action, Context, Plan
 from cachesvc.pipeline.placement import is_safe_link, is_safe_path
 from cachesvc.source.digest import encode
 from cachesvc.source.tree import LINK, changes
@@ -24,7 +24,7 @@ class Miss(NamedTuple):
     changed: tuple[str, ...] = ()
 
 
-class _Difference(NamedTuple):
+class Difference(NamedTuple):
     entry: Entry
     inside: list[str] | None  # questions; None for an untraced Entry of another Tree
     outside: list[str]
@@ -41,8 +41,8 @@ def look_up(context: Context, plan: Plan) -> Product | Miss:
     # those of any other, which may be a clone of it.
     lists = entries.by_key(plan.key), entries.by_action(action, project), entries.by_action(action)
     tried: set[str] = set()
-    rejected: list[_Difference] = []
-    lost = None
+    rejected: list[Difference] = []
+    lost, trusted = None, context.settings.remote.trusted_keys
     for stage, list_key in enumerate(lists):
         for name, entry in entries.listed(store, list_key).items():
             if name in tried:
@@ -54,9 +54,11 @@ def look_up(context: Context, plan: Plan) -> Product | Miss:
                         raise Damaged(name)
                     lost = lost or ("evicted" if stage == 0 else None)
                     continue
+                if entry.producer and entry.producer.signer not in trusted:
+                    continue
                 difference = _compare(context, plan, witness, entry, same_tree=stage == 0)
                 if not difference.distance:
-                    return _placeable(entries.product_of(store, entry))
+                    return placeable(entries.product_of(store, entry))
                 if stage < 2:
                     rejected.append(difference)
             except Damaged:
@@ -68,11 +70,11 @@ def look_up(context: Context, plan: Plan) -> Product | Miss:
     if nearest:
         with contextlib.suppress(Damaged):
             nearest = nearest._replace(outside=witness.changed_since(nearest.entry.outside))
-        return _explained(context, plan, nearest)
+        return explained(nearest, _changed_files(context, plan, nearest))
     return Miss("damaged") if store.index.was_reset() else _other_action(context, plan)
 
 
-def _placeable(product: Product) -> Product:
+def placeable(product: Product) -> Product:
     """No build could have stored such outputs, so an Entry that holds one was tampered with."""
     for path, node in product.details.outputs.items():
         is_link = node.kind == LINK and is_safe_link(path, node.content)
@@ -83,21 +85,33 @@ def _placeable(product: Product) -> Product:
 
 def _compare(
     context: Context, plan: Plan, witness: observe.Witness, entry: Entry, *, same_tree: bool
-) -> _Difference:
-    inside: list[str] | None = []
-    if not same_tree and entry.key != plan.key:
-        inside = (
-            witness.changed_inside(observe.get(context, entry.inside)) if entry.traced else None
-        )
+) -> Difference:
+    inside = [] if same_tree else changed_inside(context, plan, witness, entry)
     # The host is examined only where it decides, and later for the nearest Entry.
-    return _Difference(entry, inside, witness.changed_since(entry.outside) if inside == [] else [])
+    return Difference(entry, inside, witness.changed_since(entry.outside) if inside == [] else [])
 
 
-def _explained(context: Context, plan: Plan, nearest: _Difference) -> Miss:
+def changed_inside(
+    context: Context, plan: Plan, witness: observe.Witness, entry: Entry
+) -> list[str] | None:
+    if entry.key == plan.key:
+        return []
+    return witness.changed_inside(observe.get(context, entry.inside)) if entry.traced else None
+
+
+def explained(nearest: Difference, paths: set[str] | None = None) -> Miss:
     outside = sorted({question[1:] for question in nearest.outside})
     if nearest.inside == []:
         return Miss("outside_changed", tuple(outside))
-    paths = {question[1:] or "." for question in nearest.inside or ()}
+    return Miss("input_changed", (*sorted(_paths(nearest) if paths is None else paths), *outside))
+
+
+def _paths(difference: Difference) -> set[str]:
+    return {question[1:] or "." for question in difference.inside or ()}
+
+
+def _changed_files(context: Context, plan: Plan, nearest: Difference) -> set[str]:
+    paths = _paths(nearest)
     folders = {path for path in paths if plan.tree.folder(path.removesuffix("."))}
     if folders or nearest.inside is None:
         # Name the files that came or went, not the folder that was listed.
@@ -110,20 +124,22 @@ def _explained(context: Context, plan: Plan, nearest: _Difference) -> Miss:
                 or (None in (old, new) and (os.path.dirname(path) or ".") in folders)
             }
             paths = (paths | named) - {os.path.dirname(path) or "." for path in named}
-    return Miss("input_changed", (*sorted(paths), *outside))
+    return paths
 
 
 def _other_action(context: Context, plan: Plan) -> Miss:
     """This Action is new to the project, so compare it with the most alike of the last few."""
     recent = entries.listed(context.store, entries.by_project(plan.project.identity))
-    index, new = context.store.index, plan.action
+    index = context.store.index
     actions = [
         action
         for entry in recent.values()
         if entry and (action := index.get_json(entries.ACTION + entry.action))
     ]
-    if not actions:
-        return Miss("evicted" if recent else "new")
+    return other_action(actions, plan.action) if actions else Miss("evicted" if recent else "new")
+
+
+def other_action(actions: list[dict[str, Any]], new: Action) -> Miss:
     fields = json.loads(encode(new._asdict()))
     old = min(
         actions, key=lambda each: (each["steps"] != fields["steps"], len(_differing(each, fields)))

@@ -30,6 +30,36 @@ def commit_of(context: Context, directory: str, ref: str) -> str:
         raise CachesvcError("unknown_ref", message, field="ref", hint=hint) from error
 
 
+def matching(context: Context, directory: str, pattern: str) -> list[str]:
+    """The branches and tags that a glob names. Anything else stands for itself."""
+    if not any(character in pattern for character in "*?["):
+        return [pattern]
+    from fnmatch import fnmatchcase
+
+    fields = "--format=%(refname) %(refname:short) %(symref)"
+    rows = _Repository(context, _top(directory)).git("for-each-ref", fields).splitlines()
+    names = (row.split(" ") for row in rows)
+    found = [
+        short
+        for full, short, alias in names
+        if not alias and (fnmatchcase(short, pattern) or fnmatchcase(full, pattern))
+    ]
+    if not found:
+        hint = "Remote branches start with origin/. A shallow clone may lack them."
+        message = f"No git ref matches {pattern[:200]}."
+        raise CachesvcError("unknown_ref", message, field="ref", hint=hint)
+    return found
+
+
+def head_of(context: Context, directory: str) -> str | None:
+    """The commit that is checked out, with -dirty after it if a tracked file differs."""
+    with contextlib.suppress(CachesvcError):
+        status = ("--no-optional-locks", "status", "--porcelain", "--untracked-files=no")
+        changes = _Repository(context, _top(directory)).git(*status)
+        return commit_of(context, directory, "HEAD") + ("-dirty" if changes else "")
+    return None
+
+
 @contextlib.contextmanager
 def checked_out(context: Context, directory: str, commit: str | None) -> Iterator[str]:
     """Yields the place of `directory` in a checkout of the commit, or with none, itself."""

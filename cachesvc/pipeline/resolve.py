@@ -149,7 +149,7 @@ def make_plan(
         files=files,
         dependencies={_title(each.fetch): keyed_as(context, project, each) for each in wanted},
     )
-    digest = digest_of(encode([KEY_VERSION, action._asdict()]))
+    digest = digest_of(encoded(action))
     limits = context.settings.limits
     seconds = request.timeout or min(target.timeout or DEFAULT_TIMEOUT, limits.seconds)
     return Plan(
@@ -168,6 +168,10 @@ def make_plan(
         doubts=tuple(use.doubt for use in uses.values() if use.doubt),
         hashed_cache=next((use.cache for use in uses.values() if use.cache), None),
     )
+
+
+def encoded(action: Action) -> bytes:
+    return encode([KEY_VERSION, action._asdict()])
 
 
 def _title(fetch: toolchains.Fetch) -> str:

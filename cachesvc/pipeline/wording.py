@@ -34,6 +34,9 @@ def summary(result: Result, growth: str = "") -> str:
     if result.status == "success":
         if result.cache.outcome == "hit":
             opening = f"Cache hit in {time}, saving {format_duration(result.cache.saved_ms)}."
+            if result.cache.tier == "remote":
+                commit = f" at {result.cache.commit[:10]}" if result.cache.commit else ""
+                opening += f" Pulled from the remote, as built by {result.cache.producer}{commit}."
         else:
             opening = f"Built in {time} ({cause(result.cache.reason, result.cache.changed)})."
         return f"{opening} {_artifacts(result, growth)}"

@@ -79,14 +79,21 @@ class Service:
         refs: Sequence[str],
         targets: Sequence[str],
         observer: Observer | None = None,
+        push: bool = False,
     ) -> Iterator[Prewarmed]:
         from cachesvc.service.prewarm import prewarm
 
+        def build(each: Request, origin: Project, commit: str | None) -> Result:
+            work = partial(pushing.answer, commit=commit) if push else flow.answer
+            return self._serve(work, each, observer, origin=origin)
+
         with self._operation() as context:
+            if push:
+                from cachesvc.pipeline import push as pushing
+
+                pushing.signing_key(context)
             request = request._replace(directory=gate.confine(context, request.directory))
-            yield from prewarm(
-                context, request, refs, targets, observer or Observer(), self._builder(observer)
-            )
+            yield from prewarm(context, request, refs, targets, observer or Observer(), build)
 
     def matrix(
         self,
@@ -199,12 +206,17 @@ class Service:
                 context.store, context.store.max_size if max_size is None else max_size
             )
 
-    def evict(self, build_id: str) -> Freed:
+    def gc_remote(self, max_age: float | None, max_size: int | None) -> Freed:
+        from cachesvc.service.remote import gc
+
+        return gc(self._context, max_age, max_size)
+
+    def evict(self, build_id: str, remote: bool = False) -> Freed:
         """Remove the Entry that a Build made or used, and no other."""
         from cachesvc.service.builds import evict
 
         with self._operation() as context:
-            return evict(context, build_id)
+            return evict(context, build_id, remote)
 
     def clear(self) -> Freed:
         with self._operation() as context:

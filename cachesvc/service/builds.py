@@ -40,7 +40,7 @@ def find(context: Context, build_id: str | None, directory: str) -> Record:
     )
 
 
-def evict(context: Context, build_id: str) -> Freed:
+def evict(context: Context, build_id: str, remote: bool) -> Freed:
     store, record = context.store, find(context, build_id or "?", ".")
     if record.entry is None:
         raise CachesvcError(
@@ -50,6 +50,12 @@ def evict(context: Context, build_id: str) -> Freed:
         )
     before, name = garbage.size(store), record.entry
     entry = store.index.read(lambda txn: entries.get(txn, name))
+    if remote:
+        from cachesvc.service.remote import withdraw
+
+        if not withdraw(context, entry.producer.shared_as if entry and entry.producer else name):
+            message = f"The remote does not have the Entry of build {record.build.build_id}."
+            raise CachesvcError("no_entry", message, hint="Leave --remote out to evict it here.")
     entries.remove(store, [name])
     # What spoiled the Entry may still lie in a workspace or a compiler cache.
     for project in {record.build.project, *([entry.project] if entry else [])}:

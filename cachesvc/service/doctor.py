@@ -17,6 +17,10 @@ def checks(context: Context) -> list[Check]:
     except OSError as error:
         cure = "Point CACHESVC_DIR at a folder that you can write, on a local disk."
         found = [Check("store", "fault", f"{error.filename}: {error.strerror}", cure)]
+    if context.settings.remote.url:
+        from cachesvc.service.remote import check
+
+        found.append(check(context))
     return [*found, *health.checks(context.settings.limits), _compiler()]
 
 

@@ -17,18 +17,27 @@ def prewarm(
     refs: Sequence[str],
     targets: Sequence[str],
     observer: Observer,
-    build: Callable[[Request, Project], Result],
+    build: Callable[[Request, Project, str | None], Result],
 ) -> Iterator[Prewarmed]:
-    """With no ref, the checkout as it is. With no target, the default one, else all."""
+    """With no ref, the checkout as it is. With no target, the default one, else all.
+
+    `build` is also told the commit.
+    """
     origin = resolve.find_project(context, request.directory)
-    for ref in dict.fromkeys(refs) or [None]:
+    named: list[str] = []
+    for pattern in refs:
+        try:
+            named += git_refs.matching(context, request.directory, pattern)
+        except CachesvcError as error:
+            yield Prewarmed(pattern, None, None, refusal(error.problem))
+    for ref in dict.fromkeys(named) if refs else [None]:
         observer.progress("ref", ref or "the checkout")
         try:
             commit = ref and git_refs.commit_of(context, request.directory, ref)
             with git_refs.checked_out(context, request.directory, commit) as directory:
                 each = request._replace(directory=directory, restore=False)
                 for target in targets or all_targets(context, each):
-                    result = build(each._replace(target=target), origin)
+                    result = build(each._replace(target=target), origin, commit)
                     yield Prewarmed(ref, commit, target, result)
                     if result.status == "cancelled":
                         return

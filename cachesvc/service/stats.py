@@ -27,9 +27,14 @@ def stats(context: Context, since: float | None) -> Stats:
     for row in rows:
         reasons.update(row["reasons"])
         files.update({_full_name(row["name"], path): n for path, n in row["files"].items()})
+    remote_hits, pulled, pushed = (sum(r[name] for r in rows) for name in counters.REMOTE_FIELDS)
     return Stats(
         hits=hits,
         misses=misses,
+        local_hits=hits - remote_hits,
+        remote_hits=remote_hits,
+        pulled_bytes=pulled,
+        pushed_bytes=pushed,
         hit_rate=hits / (hits + misses) if hits + misses else None,
         saved_ms=sum(each.saved_ms for each in projects),
         build_ms=sum(each.build_ms for each in projects),

@@ -5,6 +5,8 @@ import os
 from collections.abc import Callable, Iterable
 from typing import BinaryIO, TypeVar
 
+from blake3 import blake3
+
 from cachesvc.source.digest import Content, Digest, digest_of, read_file
 
 T = TypeVar("T")
@@ -41,6 +43,20 @@ class Blobs:
     def put_file(self, path: str) -> Content:
         """It replaces an earlier copy, which heals that one if it was damaged."""
         return self._add(lambda file: read_file(path, file.write))
+
+    def put_chunks(self, digest: str, chunks: Iterable[bytes]) -> None:
+        """Keeps nothing unless they have that Digest."""
+
+        def write(file: BinaryIO) -> Content:
+            hasher = blake3()
+            for chunk in chunks:
+                hasher.update(chunk)
+                file.write(chunk)
+            if hasher.hexdigest() != digest:
+                raise Damaged(f"Blob {digest[:12]} was altered")
+            return Content(Digest(digest), file.tell(), False)
+
+        self._add(write)
 
     def get(self, digest: str) -> bytes:
         chunks: list[bytes] = []

@@ -2,7 +2,7 @@
 
 import time
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from cachesvc.result import Build, Tally
@@ -11,6 +11,7 @@ from cachesvc.store.index import Transaction
 
 PREFIX = "count/"
 KEPT_SECONDS = 400 * 86400
+REMOTE_FIELDS = ("remote_hits", "pulled_bytes", "pushed_bytes")
 _HOUR = 3600
 _MOST_FILES = 50
 
@@ -21,16 +22,10 @@ def count(txn: Transaction, build: Build) -> None:
     cache = build.result.cache
     if cache.outcome not in ("hit", "miss"):
         return
-    hour = int(build.started // _HOUR)
-    key = f"{PREFIX}{hour:08d}/{name_for(build.project)}"
-    row = txn.get_json(key) or {
-        **Tally(build.project, 0, 0, 0, 0)._asdict(),
-        "hour": hour,
-        "reasons": {},
-        "files": {},
-    }
+    key, row = _row(txn, build.project, build.started)
     if cache.outcome == "hit":
         row["hits"] += 1
+        row["remote_hits"] += cache.tier == "remote"
         row["saved_ms"] += cache.saved_ms
     else:
         row["misses"] += 1
@@ -40,6 +35,23 @@ def count(txn: Transaction, build: Build) -> None:
             files = Counter(row["files"]) + Counter(cache.changed)
             row["files"] = dict(files.most_common(_MOST_FILES))
     txn.put_json(key, row)
+
+
+def add(txn: Transaction, project: str, amounts: Mapping[str, int]) -> None:
+    key, row = _row(txn, project, time.time())
+    txn.put_json(key, row | {name: row[name] + amount for name, amount in amounts.items()})
+
+
+def _row(txn: Transaction, project: str, moment: float) -> tuple[str, Row]:
+    hour = int(moment // _HOUR)
+    key = f"{PREFIX}{hour:08d}/{name_for(project)}"
+    return key, txn.get_json(key) or {
+        **Tally(project, 0, 0, 0, 0)._asdict(),
+        **dict.fromkeys(REMOTE_FIELDS, 0),
+        "hour": hour,
+        "reasons": {},
+        "files": {},
+    }
 
 
 def rows(txn: Transaction, since: float | None) -> list[Row]:

@@ -19,8 +19,17 @@ ENTRY, USED, LISTS, FOLDER, ACTION = "entry/", "used/", "list/", "folder/", "act
 _PER_KEY, _PER_PROJECT, _PER_ACTION = 4, 16, 4
 
 
+class Producer(NamedTuple):
+    """Where a shared Entry came from."""
+
+    name: str
+    commit: str | None
+    signer: str  # the public key
+    shared_as: str  # the Entry's name in the remote
+
+
 class Entry(NamedTuple):
-    """One successful build. The last four fields name Blobs."""
+    """One successful build. `log` and the three fields after it name Blobs."""
 
     key: Key
     action: str
@@ -32,6 +41,7 @@ class Entry(NamedTuple):
     details: str
     inside: str  # Observations of the Tree
     outside: str  # Observations of the host
+    producer: Producer | None = None
 
     @property
     def name(self) -> str:
@@ -71,7 +81,11 @@ def put_details(store: Store, details: Details) -> str:
 
 
 def get_details(store: Store, digest: str) -> Details:
-    data = json.loads(store.blobs.get(digest))
+    return details_from(store.blobs.get(digest))
+
+
+def details_from(blob: bytes) -> Details:
+    data = json.loads(blob)
     return Details(
         outputs={path: Node(*node) for path, node in data["outputs"]},
         warnings=tuple(Diagnostic(*fields) for fields in data["warnings"]),
@@ -95,7 +109,10 @@ def by_project(project: str) -> str:
 
 def get(txn: Transaction, name: str) -> Entry | None:
     fields = txn.get_json(ENTRY + name)
-    return Entry(**fields) if fields else None
+    if not fields:
+        return None
+    entry = Entry(**fields)
+    return entry._replace(producer=Producer(*entry.producer)) if entry.producer else entry
 
 
 def listed(store: Store, list_key: str) -> dict[str, Entry | None]:

@@ -24,7 +24,9 @@ def test_a_build_is_stored_as_version_1_describes(bench):
     (name,) = json.loads(raw[f"list/key/{key}".encode()][16:])
     entry = json.loads(raw[f"entry/{name}".encode()][16:])
     assert name == blake3(f"{key}\0{entry['outside']}".encode()).hexdigest(16)
-    assert " ".join(entry) == "action build_ms details inside key log outside project traced tree"
+    assert " ".join(entry) == (
+        "action build_ms details inside key log outside producer project traced tree"
+    )
 
     blobs = {path.name: path.read_bytes() for path in (store / "blobs").iterdir()}
     assert all(blake3(data).hexdigest() == digest for digest, data in blobs.items())

@@ -65,6 +65,8 @@ def details(build: Build) -> Page:
         "Cache": ", ".join(filter(None, (cache.outcome, cache.tier, cache.reason))),
         "Changed": ", ".join(cache.changed),
         "Key": cache.key,
+        "Producer": cache.producer,
+        "Commit": cache.commit,
         "Limits": ", ".join(result.limits),
     }
     yield [Span(f"Build {build.build_id}", "bold")]
@@ -93,13 +95,13 @@ def history(builds: Sequence[Build], with_root: bool) -> Page:
     yield Table("lllrww"[:end], headings[:end], [row[:end] for row in rows])
 
 
-def prewarmed(builds: Sequence[Prewarmed]) -> Page:
+def prewarmed(builds: Sequence[Prewarmed], pushed: bool) -> Page:
     rows = [
         (
             each.ref or "(checkout)",
             Span((each.commit or "")[:10], "dim"),
             each.target or "",
-            _verdict(each.result),
+            prewarm_verdict(each.result, pushed),
             format_duration(each.result.duration_ms),
             Span(each.result.build_id or "", "dim"),
         )
@@ -111,6 +113,12 @@ def prewarmed(builds: Sequence[Prewarmed]) -> Page:
             yield []
             yield [Span(" ".join(filter(None, (each.ref, each.target))) or "(checkout)", "bold")]
             yield from outcome(each.result, with_log=False)
+
+
+def prewarm_verdict(result: Result, pushed: bool) -> Span:
+    if result.status != "success" or not pushed:
+        return _verdict(result)
+    return Span("present", "green") if result.cache.outcome == "hit" else Span("pushed", "cyan")
 
 
 def _verdict(result: Result) -> Span:

@@ -22,10 +22,10 @@ def stats(figures: Stats) -> Page:
     yield from _counts("Files that cause most misses", "File", figures.files)
 
 
-def freed(figures: Freed) -> Page:
+def freed(figures: Freed, place: str) -> Page:
     yield [
         f"Removed {counted(figures.entries, 'entry', 'entries')} and freed "
-        f"{format_size(figures.freed_bytes)}. The store takes {format_size(figures.size_bytes)}."
+        f"{format_size(figures.freed_bytes)}. The {place} takes {format_size(figures.size_bytes)}."
     ]
 
 
@@ -64,6 +64,13 @@ def _overview(figures: Stats) -> Table:
             f"of {format_size(figures.max_size_bytes)}, {entries}",
         ),
     ]
+    if figures.remote_hits or figures.pulled_bytes or figures.pushed_bytes:
+        share = Bar(((figures.remote_hits / (figures.hits or 1), "green"),))
+        moved = (
+            f"{figures.local_hits:,} local; {format_size(figures.pulled_bytes)} pulled, "
+            f"{format_size(figures.pushed_bytes)} pushed"
+        )
+        rows.insert(1, ("Remote hits", Span(f"{figures.remote_hits:,}", "bold"), share, moved))
     return Table("lrbw", (), rows)
 
 

@@ -1,0 +1,1 @@
+"""The shared cache: signed Entries and compressed Blobs in an object store."""

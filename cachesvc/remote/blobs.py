@@ -1,0 +1,100 @@
+"""Blobs in a remote. Each is cut into parts that are compressed apart.
+
+So every request is small and can run beside others, on any server, in bounded memory.
+"""
+
+import itertools
+import sys
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+from blake3 import blake3
+
+from cachesvc.remote.bucket import Bucket
+from cachesvc.store.blobs import Blobs, Damaged
+
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
+
+FOLDER = "v1/blobs"
+PART_BYTES = 4 << 20
+_FRAME_BYTES = 1 << 16  # more than zstd adds to a part that does not shrink
+
+Sizes = Mapping[str, int]  # by Digest
+
+
+class _Part(NamedTuple):
+    digest: str
+    number: int
+    size: int
+
+    @property
+    def path(self) -> str:
+        return f"{FOLDER}/{self.digest}-{self.number}"
+
+
+def are_present(bucket: Bucket, sizes: Sizes) -> bool:
+    return all(bucket.each(lambda part: bucket.has(part.path), _parts(sizes)))
+
+
+def download(bucket: Bucket, local: Blobs, sizes: Sizes) -> None:
+    """Those that the store lacks. One that does not match its Digest never gets there."""
+    missing = {digest: size for digest, size in sizes.items() if not local.is_sound(digest)}
+    chunks = _chunks(bucket, missing)
+    for digest, size in missing.items():
+        local.put_chunks(digest, itertools.islice(chunks, _count(size)))
+
+
+def read(bucket: Bucket, digest: str, size: int) -> bytes:
+    data = b"".join(_chunks(bucket, {digest: size}))
+    if blake3(data).hexdigest() != digest:
+        raise Damaged(f"Blob {digest[:12]} was altered")
+    return data
+
+
+def upload(bucket: Bucket, local: Blobs, sizes: Sizes, *, overwrite: bool) -> None:
+    def send(part: _Part) -> None:
+        if overwrite or not bucket.has(part.path):
+            with open(local.path(part.digest), "rb") as file:
+                file.seek(part.number * PART_BYTES)
+                packed = zstd.compress(file.read(part.size))
+            bucket.put(part.path, packed)
+
+    for digest in sizes:
+        local.stream(digest, None)  # what is damaged here must not be spread
+    for _ in bucket.each(send, _parts(sizes), _cost):
+        pass
+
+
+def _chunks(bucket: Bucket, sizes: Sizes) -> Iterator[bytes]:
+    def fetch(part: _Part) -> bytes:
+        packed = bucket.get(part.path, part.size + _FRAME_BYTES)
+        if packed is None:
+            raise Damaged(f"Blob {part.digest[:12]} is missing")
+        # The size is signed, so nothing can make this inflate further, or take a large window.
+        window: dict[int, int] = {
+            zstd.DecompressionParameter.window_log_max: PART_BYTES.bit_length()
+        }
+        try:
+            return zstd.ZstdDecompressor(options=window).decompress(packed, part.size)
+        except zstd.ZstdError:
+            raise Damaged(f"Blob {part.digest[:12]} was altered") from None
+
+    return bucket.each(fetch, _parts(sizes), _cost)
+
+
+def _cost(part: _Part) -> int:
+    """In bytes. Even a tiny part takes a round trip."""
+    return part.size + (64 << 10)
+
+
+def _parts(sizes: Sizes) -> Iterator[_Part]:
+    for digest, size in sizes.items():
+        for number in range(_count(size)):
+            yield _Part(digest, number, min(PART_BYTES, size - number * PART_BYTES))
+
+
+def _count(size: int) -> int:
+    return -(-size // PART_BYTES)

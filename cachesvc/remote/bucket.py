@@ -1,0 +1,179 @@
+"""Objects in S3, GCS, Azure, WebDAV or a folder, moved in parallel and never awaited for long."""
+
+import base64
+import os
+import queue
+import re
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from datetime import timedelta
+from functools import cached_property
+from typing import NamedTuple, TypeVar
+from urllib.parse import unquote, urlsplit
+
+import obstore
+from obstore.exceptions import BaseError
+from obstore.store import LocalStore, ObjectStore, from_url
+
+from cachesvc.store.blobs import Damaged
+
+A = TypeVar("A")
+T = TypeVar("T")
+
+_AT_ONCE = 8
+_SLOWEST_BYTES_PER_SECOND = 1 << 20
+_POLL_SECONDS = 0.05
+_SCHEMES = ("s3", "gs", "az", "abfs", "abfss", "http", "https", "file")
+
+
+class Unreachable(Exception):
+    """The remote is down, slow or refuses. The message holds no credentials."""
+
+
+class Abandoned(Exception):
+    """The caller gave up."""
+
+
+class Listed(NamedTuple):
+    name: str
+    size: int
+    modified: float
+
+
+class Bucket:
+    """`seconds` is for all requests together. Each earns more for its size, as if at 1 MiB/s.
+
+    A writer retries, and has `seconds` for each request instead.
+    """
+
+    def __init__(self, url: str, seconds: float, cancel: threading.Event, *, writes: bool) -> None:
+        self.received = self.sent = 0
+        self._url, self._seconds, self._cancel, self._writes = url, seconds, cancel, writes
+        self._left = seconds
+        self._counting = threading.Lock()
+
+    def get(self, path: str, most: int) -> bytes | None:
+        data = bytearray()
+        try:
+            for chunk in obstore.get(self._store, path).stream(1 << 16):
+                data += chunk
+                if len(data) > most:
+                    raise Damaged(f"{path[:40]} is larger than it can be")
+        except FileNotFoundError:
+            return None
+        with self._counting:
+            self.received += len(data)
+        return bytes(data)
+
+    def has(self, path: str) -> bool:
+        try:
+            obstore.head(self._store, path)
+        except FileNotFoundError:
+            return False
+        return True
+
+    def put(self, path: str, data: bytes) -> None:
+        obstore.put(self._store, path, data, use_multipart=False)  # WebDAV has none
+        with self._counting:
+            self.sent += len(data)
+
+    def delete(self, path: str) -> bool:
+        if present := self.has(path):
+            obstore.delete(self._store, path)
+        return present
+
+    def list(self, folder: str) -> Iterable[Listed]:
+        # With a delimiter, since WebDAV servers refuse to list at any depth.
+        found = obstore.list_with_delimiter(self._store, folder)["objects"]
+        return [
+            Listed(each["path"].rpartition("/")[2], each["size"], each["last_modified"].timestamp())
+            for each in found
+        ]
+
+    def once(self, request: Callable[[A], T], item: A) -> T:
+        return next(self.each(request, [item]))
+
+    def each(
+        self, request: Callable[[A], T], items: Iterable[A], size: Callable[[A], int] = lambda _: 0
+    ) -> Iterator[T]:
+        """The answers in order. The methods above are called only through this.
+
+        The threads are daemons, so a request that is given up does not hold the process.
+        """
+        pending: deque[tuple[queue.SimpleQueue[T | Exception], float]] = deque()
+
+        def answer(item: A, box: queue.SimpleQueue[T | Exception]) -> None:
+            try:
+                box.put(request(item))
+            except Exception as error:
+                box.put(error)
+
+        def oldest() -> T:
+            owed = sum(seconds for _, seconds in pending)
+            return self._awaited(pending.popleft()[0], owed)
+
+        for item in items:
+            pending.append((queue.SimpleQueue(), size(item) / _SLOWEST_BYTES_PER_SECOND))
+            self._left += pending[-1][1]
+            threading.Thread(target=answer, args=(item, pending[-1][0]), daemon=True).start()
+            if len(pending) == _AT_ONCE:
+                yield oldest()
+        while pending:
+            yield oldest()
+
+    def _awaited(self, box: queue.SimpleQueue[T | Exception], owed: float) -> T:
+        # Time that was saved earlier does not buy a longer silence.
+        most = self._seconds + owed
+        allowed = most if self._writes else min(self._left, most)
+        deadline = time.monotonic() + allowed
+        while True:
+            if self._cancel.is_set():
+                raise Abandoned
+            try:
+                outcome = box.get(timeout=_POLL_SECONDS)
+                break
+            except queue.Empty:
+                if time.monotonic() > deadline:
+                    raise Unreachable("it did not answer in time") from None
+        self._left = deadline - time.monotonic()
+        if isinstance(outcome, BaseError | OSError | ValueError):
+            raise Unreachable(_reason(outcome)) from outcome
+        if isinstance(outcome, Exception):
+            raise outcome
+        return outcome
+
+    @cached_property
+    def _store(self) -> ObjectStore:
+        url = urlsplit(self._url)
+        if self._url.startswith("/") or url.scheme == "file":
+            folder = unquote(url.netloc + url.path) if url.scheme else self._url
+            if not os.path.isabs(folder):
+                raise ValueError("a folder needs an absolute path, as in file:///srv/cache")
+            return LocalStore(folder, mkdir=self._writes)
+        if url.scheme not in _SCHEMES:
+            raise ValueError(f"its URL must start with one of {'://, '.join(_SCHEMES)}://")
+        headers = {}
+        if url.scheme in ("http", "https") and url.username:
+            secret = unquote(f"{url.username}:{url.password or ''}").encode()
+            headers["Authorization"] = f"Basic {base64.b64encode(secret).decode()}"
+            url = url._replace(netloc=url.netloc.rpartition("@")[2])
+        return from_url(
+            url.geturl(),
+            # Signatures, not TLS, make an Entry trustworthy, so the user may choose plain HTTP.
+            client_options={"allow_http": True, "timeout": "300s", "default_headers": headers},
+            retry_config={
+                "max_retries": 3 if self._writes else 1,
+                "retry_timeout": timedelta(seconds=self._seconds),
+            },
+        )
+
+
+def _reason(error: Exception) -> str:
+    """obstore's messages go on for pages, and quote URLs and the server's own words."""
+    text = str(error)
+    found = re.search(r"status code: (\d{3} [\w ]*)|(Connection (?:refused|reset))", text)
+    if found:
+        return f"it answered {found[1].strip()}" if found[1] else found[2].lower()
+    return re.sub(r"\w+://\S+[@?]\S*", "[hidden]", text.partition("\n")[0])[:200].rstrip(". ")

@@ -1,0 +1,84 @@
+"""Shared Entries, and the lists by which they are found.
+
+Only Entries are signed. A list is a hint: whoever rewrites one can cause a miss and no more.
+"""
+
+import re
+from collections.abc import Collection, Iterable, Sequence
+from typing import NamedTuple
+
+from cachesvc.remote import keys
+from cachesvc.remote.bucket import Bucket
+from cachesvc.store.blobs import Damaged
+from cachesvc.store.entries import Entry, Producer
+
+ENTRIES, LISTS = "v1/entries", "v1/lists"
+_PER_LIST = 16
+_MOST_BYTES = 1 << 16
+_TRIES = 3
+
+
+class Shared(NamedTuple):
+    entry: Entry  # with its producer
+    sizes: dict[str, int]  # of the Entry's own Blobs and of its Action's; Details has the rest
+
+    def sized(self, *digests: str) -> dict[str, int]:
+        return {digest: self.sizes[digest] for digest in digests}
+
+
+def get(bucket: Bucket, name: str, trusted: Collection[str] | None) -> Shared | None:
+    """Raises Damaged or Untrusted."""
+    envelope = bucket.get(f"{ENTRIES}/{name}", _MOST_BYTES)
+    if envelope is None:
+        return None
+    signer, record = keys.opened(envelope, trusted)
+    try:
+        fields = {field: record[field] for field in Entry._fields if field != "producer"}
+        producer = Producer(record["producer"], record["commit"], signer, name)
+        shared = Shared(Entry(**fields, producer=producer), record["sizes"])
+        if shared.entry.name != name:
+            raise Damaged("an Entry lies under another's name")
+        if all(int(shared.sizes[each]) >= 0 for each in (*shared.entry.blobs, shared.entry.action)):
+            return shared
+    except (LookupError, TypeError, ValueError):
+        pass
+    raise Damaged("an Entry cannot be read")
+
+
+def put(
+    bucket: Bucket, entry: Entry, sizes: dict[str, int], by: str, commit: str | None, secret: str
+) -> None:
+    """Its Blobs are in the remote by now."""
+    record = entry._asdict() | {"project": "", "producer": by, "commit": commit, "sizes": sizes}
+    envelope = keys.sign(secret, record)
+    bucket.once(lambda path: bucket.put(path, envelope), f"{ENTRIES}/{entry.name}")
+
+
+def withdraw(bucket: Bucket, name: str) -> bool:
+    return bucket.once(bucket.delete, f"{ENTRIES}/{name}")
+
+
+def listed(bucket: Bucket, lists: Iterable[str]) -> list[list[str]]:
+    """For each list, the names on it, newest first."""
+    return list(bucket.each(lambda each: _names(bucket, each), lists))
+
+
+def enlist(bucket: Bucket, name: str, lists: Sequence[str]) -> None:
+    """Not every server can write conditionally, so it reads again to see if a rival undid it."""
+
+    def add(each: str) -> None:
+        for _ in range(_TRIES):
+            names = _names(bucket, each)
+            if name in names:
+                return
+            bucket.put(f"{LISTS}/{each}", "\n".join([name, *names][:_PER_LIST]).encode())
+
+    list(bucket.each(add, lists))
+
+
+def _names(bucket: Bucket, each: str) -> list[str]:
+    try:
+        text = bucket.get(f"{LISTS}/{each}", _MOST_BYTES) or b""
+    except Damaged:
+        return []
+    return [name.decode() for name in re.findall(rb"[0-9a-f]{32}", text)[:_PER_LIST]]

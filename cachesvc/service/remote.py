@@ -1,0 +1,52 @@
+"""Look after the remote: prune it, withdraw an Entry, and check it."""
+
+import contextlib
+import threading
+from collections.abc import Iterator
+
+from cachesvc.errors import CachesvcError, Check
+from cachesvc.pipeline.context import Context
+from cachesvc.pipeline.push import WRITE_SECONDS
+from cachesvc.remote import entries, garbage, keys
+from cachesvc.remote.bucket import Bucket, Unreachable
+from cachesvc.result import Freed
+
+
+def gc(context: Context, max_age: float | None, max_size: int | None) -> Freed:
+    with _writing(context) as bucket:
+        return garbage.collect(bucket, max_age, max_size)
+
+
+def withdraw(context: Context, name: str) -> bool:
+    with _writing(context) as bucket:
+        return entries.withdraw(bucket, name)
+
+
+def check(context: Context) -> Check:
+    remote = context.settings.remote
+    try:
+        keys.check_trusted(remote.trusted_keys)
+        if remote.signing_key:
+            keys.public_key_of(remote.signing_key)
+        bucket = Bucket(remote.url or "", remote.timeout, threading.Event(), writes=False)
+        entries.listed(bucket, ["key-absent"])
+    except CachesvcError as error:
+        return Check("remote", "fault", str(error), error.problem.hint)
+    except Unreachable as error:
+        cure = "Check its URL and your credentials. `remote_timeout` allows a slow one more time."
+        return Check("remote", "warning", f"It cannot be read: {error}.", cure)
+    return Check("remote", "ok", f"It answers. Trusted keys: {len(remote.trusted_keys)}.")
+
+
+@contextlib.contextmanager
+def _writing(context: Context) -> Iterator[Bucket]:
+    remote = context.settings.remote
+    if not remote.url:
+        hint = "Set CACHESVC_REMOTE, or `remote` in the user's config."
+        raise CachesvcError("no_remote", "No remote is set.", hint=hint, fixable=False)
+    try:
+        yield Bucket(remote.url, max(WRITE_SECONDS, remote.timeout), threading.Event(), writes=True)
+    except Unreachable as error:
+        hint = "Check its URL, and that your credentials may list and delete."
+        message = f"The remote failed: {error}."
+        raise CachesvcError("remote_failed", message, hint=hint, fixable=False) from error

@@ -1,0 +1,33 @@
+# Needs a runner that may make namespaces: a Docker runner with `privileged = true`.
+# Set CACHESVC_SOURCE (what pip installs, such as git+https://.../cachesvc@COMMIT), CACHESVC_REMOTE,
+# CACHESVC_TRUSTED_KEYS and read-only credentials for all jobs. Set CACHESVC_SIGNING_KEY and the
+# credentials that write as protected, masked variables of the environment `cachesvc` alone.
+.cachesvc:
+  image: ubuntu:24.04
+  variables:
+    GIT_DEPTH: "0"
+  before_script:
+    - apt-get update -qq
+    - apt-get install -qq -y bubblewrap build-essential git python3-venv
+    - python3 -m venv /opt/cachesvc
+    - /opt/cachesvc/bin/pip install --quiet "$CACHESVC_SOURCE"
+    - git fetch --quiet origin '+refs/heads/*:refs/remotes/origin/*'
+  artifacts:
+    when: always
+    paths: [cachesvc.md]
+
+prewarm:
+  extends: .cachesvc
+  environment: cachesvc
+  rules:
+    - if: $CI_COMMIT_BRANCH == $CI_DEFAULT_BRANCH
+  script:
+    - export CACHESVC_PRODUCER="$CI_PROJECT_PATH job $CI_JOB_ID"
+    - /opt/cachesvc/bin/cachesvc prewarm --push --ref 'origin/*' --summary cachesvc.md --base "origin/$CI_DEFAULT_BRANCH"
+
+merge-request:
+  extends: .cachesvc
+  rules:
+    - if: $CI_PIPELINE_SOURCE == "merge_request_event"
+  script:
+    - /opt/cachesvc/bin/cachesvc prewarm --summary cachesvc.md --base "origin/$CI_MERGE_REQUEST_TARGET_BRANCH_NAME"
