@@ -10,8 +10,12 @@ TEST_PACKAGES=(
 )
 SERVER_PACKAGES=(podman runc docker.io:dockerd nginx-light libnginx-mod-http-dav-ext)
 HEAVY_PACKAGES=("${SERVER_PACKAGES[@]}" chromium:chromium golang-go:go rustc:rustc qemu-user wine wine64)
+HEAVY_PACKAGES+=(
+    default-jdk-headless:javac maven libmaven-{clean,compiler,install,jar,resources}-plugin-java
+    libsurefire-java libcommons-lang3-java junit4 python3-pip python3-dev python3-venv
+)
 # From conda-forge, as PACKAGE:COMMAND.
-CONDA_PACKAGES=(seaweedfs:weed actionlint:actionlint)
+CONDA_PACKAGES=(seaweedfs:weed actionlint:actionlint gradle:gradle)
 
 VENV=$PWD/.venv
 

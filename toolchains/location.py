@@ -7,7 +7,7 @@ from typing import NamedTuple
 from toolchains.exposure import Exposure
 from toolchains.records import Need, Steps, Tool, Toolchain, ToolchainError
 from toolchains.registry import ECOSYSTEMS, behind_shim, install_hint, preset_named
-from toolchains.search import SYSTEM_PATH, Search, first_in, is_program, is_system
+from toolchains.search import SYSTEM_PATH, Search, first_in, is_program, is_system, venv_of
 
 
 class _Found(NamedTuple):
@@ -101,7 +101,7 @@ def _find(name: str, search: Search) -> _Found | None:
     rank, path = found
     # However the caller reaches a tool of the system, it has one path, and so gives one Key.
     usual = first_in(SYSTEM_PATH, name)
-    return _Found(rank, name, usual if usual and search.real(usual) == search.real(path) else path)
+    return _Found(rank, name, usual if usual and search.is_same(usual, path) else path)
 
 
 def _may_use(program: str, is_trusted: bool, search: Search) -> bool:
@@ -124,7 +124,7 @@ def _through_links(tools: list[_Found], search: Search) -> list[_Found]:
     """Goes from ~/bin/cmake to the cmake it links to, which finds its data by its own path."""
     followed = []
     for tool in tools:
-        hops = () if is_system(tool.path) else search.chain(tool.path)
+        hops = () if is_system(tool.path) or venv_of(tool.path) else search.chain(tool.path)
         namesakes = [hop for hop in hops if os.path.basename(hop) == tool.name]
         followed.append(tool._replace(path=namesakes[-1]) if namesakes else tool)
     if followed == tools or _misplaced(followed, _folders(followed, search), search):
@@ -138,7 +138,7 @@ def _misplaced(tools: list[_Found], folders: tuple[str, ...], search: Search) ->
     return [
         tool
         for tool in tools
-        if not (found := first_in(path, tool.name)) or search.real(found) != search.real(tool.path)
+        if not (found := first_in(path, tool.name)) or not search.is_same(found, tool.path)
     ]
 
 

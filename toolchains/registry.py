@@ -93,6 +93,8 @@ def apply_preset(steps: Steps, preset: str | None) -> Steps:
 def install_hint(program: str) -> str:
     if program == "zig":
         return "Install it from conda-forge or ziglang.org, and add its folder to PATH."
+    if program == "gradle":  # Debian's is too old
+        return "Install 6.8 or later from conda-forge or gradle.org, or run ./gradlew once."
     for each in ECOSYSTEMS:
         if package := each.packages.get(program):
             return f"Install it (Debian and Ubuntu: sudo apt install {package}), or add it to PATH."

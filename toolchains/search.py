@@ -28,6 +28,13 @@ def first_in(folders: Iterable[str], name: str) -> str | None:
     return next((path for folder in folders if is_program(path := f"{folder}/{name}")), None)
 
 
+def venv_of(program: str) -> str | None:
+    """A virtual environment's Python is a link, but has other packages than what it links to."""
+    folder, name = os.path.split(program)
+    prefix = os.path.dirname(folder)
+    return prefix if name.startswith("python") and os.path.isfile(f"{prefix}/pyvenv.cfg") else None
+
+
 def head(path: str, size: int = 4096) -> str:
     """The start of a regular file, or "" if there is none to read."""
     if not os.path.isfile(path):
@@ -85,6 +92,9 @@ class Search:
 
     def real(self, path: str) -> str:
         return self.chain(path)[-1]
+
+    def is_same(self, one: str, other: str) -> bool:
+        return self.real(one) == self.real(other) and venv_of(one) == venv_of(other)
 
     def is_outside_root(self, path: str) -> bool:
         return not any(self.in_root(hop) for hop in self.chain(path))

@@ -57,7 +57,7 @@ def dependencies(context: Context, call: Call, plan: Plan) -> Iterator[tuple[Mou
         mounts: list[Mount] = []
         for key, fetch, optional_for in plan.wanted:
             # Only `keyed` files are in the key, so one project must not fetch for another.
-            name = name_for(key, plan.project.identity if fetch.files else "")
+            name = name_for(key, plan.project.identity if fetch.files or fetch.chosen else "")
             fill = partial(_fill, context, call, plan, fetch)
             try:
                 place = stack.enter_context(
@@ -139,7 +139,8 @@ def _download(
     variables = {
         name: text for name, text in os.environ.items() if name.lower().startswith(prefixes)
     }
-    files = fetch.user_files(context.settings.home)
+    with translated():
+        files = fetch.user_files(context.settings.home)
     _write(plan, f"{place.scratch}/home", files)
     texts = [*variables.values(), *(data.decode(errors="replace") for data in files.values())]
     online = _Online(variables, _named_paths(context, texts))
@@ -157,6 +158,8 @@ def _download(
 def _named_paths(context: Context, settings: list[str]) -> set[str]:
     """The certificates, mirrors and folders of packages that the user's own settings name."""
     named = {os.path.normpath(path) for text in settings for path in re.findall(_PATH, text)}
+    # The pages of a Python index on disk link to files beside their own folder.
+    named |= {os.path.dirname(path) for path in named if path.endswith("/simple")}
     whole = (context.settings.home, "/etc", *PRIVATE_PATHS)
     return {
         path

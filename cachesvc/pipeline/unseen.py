@@ -16,6 +16,7 @@ from cachesvc.store import ledger
 
 # Every program probes these, and no build is meant to see them.
 _NEVER_MOUNTED = ("/etc", "/proc", "/sys", "/dev", "/run", "/var/run", "/var/lib", "/var/tmp")
+_WITHHELD = ("/init.d", "/conf/settings.xml", "/conf/toolchains.xml")  # may hold passwords
 
 
 def in_checkout(context: Context, plan: Plan, sought: Iterable[str], errors: str = "") -> list[str]:
@@ -55,6 +56,8 @@ def on_host(context: Context, plan: Plan, missing: Iterable[str]) -> list[str]:
     private = (*_NEVER_MOUNTED, HOME, plan.project.root)
     for path in sorted(missing):
         if shows(path, plan.mounts, context.hidden) or any(within(path, p) for p in private):
+            continue
+        if path.endswith(_WITHHELD):
             continue
         # A compiler drops a missing -I folder at once, and never asks for the header in it.
         if os.path.isfile(path) or _is_mountable_folder(context, plan, path):

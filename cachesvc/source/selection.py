@@ -17,6 +17,16 @@ _BUILD_FOLDER_MARKS = (
     "pyvenv.cfg",
 )
 _INSTALLED = ("node_modules", "__pycache__", ".gradle")  # count as git-ignored
+# So does what these tools leave beside their build files, for they would pack it as it stands.
+_PYTHON_LEAVES = (
+    *("/build/lib/", "/build/lib.*/", "/build/temp.*/", "/build/bdist.*/", "/build/scripts-*/"),
+    *("/*.egg-info/", "/*/*.egg-info/", "/dist/*.whl", "/dist/*.tar.gz"),
+)
+_LEFT_BESIDE = {
+    **dict.fromkeys(("pyproject.toml", "setup.py"), _PYTHON_LEAVES),
+    **dict.fromkeys(("build.gradle", "build.gradle.kts"), ("/build/",)),
+    "pom.xml": ("/target/",),
+}
 _SOURCE_FOLDER_MARKS = ("CMakeLists.txt", "meson.build")
 _ANY_NAME = "\0.\0"  # fits only a pattern that fits every name
 
@@ -119,6 +129,9 @@ class Selection(NamedTuple):
             # `config.h` in `include` means the project's own, not the one that CMake made here.
             aimed = tuple(p for p in scope.include.patterns if p not in parse(self.include))
             scope = scope._replace(ignored=True, include=rules(aimed))
+        for name, left in _LEFT_BESIDE.items():
+            if name in entries:
+                scope = scope._replace(ignore=rules(scope.ignore.patterns + parse(left)))
         if ".gitignore" in entries and not scope.ignored:
             scope = scope._replace(ignore=rules(scope.ignore.patterns + _gitignore(folder)))
         return scope

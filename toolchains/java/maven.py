@@ -1,0 +1,161 @@
+"""Has Maven resolve all that a command needs, and shows that to the build as its repository."""
+
+import os
+import posixpath
+import re
+from collections.abc import Iterator, Mapping
+from functools import partial
+
+from toolchains.java.installs import QUICK_START, home_of, resource
+from toolchains.records import DEPENDENCIES, Fetch, Need, Sources, Task, ToolchainError, Use
+from toolchains.search import first_in, head
+
+_OWN = "/workspace/.cachesvc"
+_HOME = "/home/build"
+_REPOSITORY = f"{DEPENDENCIES}/maven"
+_REVISION = "1"  # of Resolve.java and the script, so that a change to them fetches again
+_OFFLINE = b"<settings><offline>true</offline><interactiveMode>false</interactiveMode></settings>"
+_PACKAGINGS = (b"jar", b"pom", b"war", b"ear", b"ejb", b"rar", b"maven-plugin")
+# All of these share one fetch.
+_UP_TO_PACKAGE = ("validate", "generate-sources", "compile", "test-compile", "test", "package")
+_WITH_A_VALUE = (
+    *("-pl", "--projects", "-rf", "--resume-from", "-T", "--threads", "-s", "--settings", "-gs"),
+    *("--global-settings", "-t", "--toolchains", "-l", "--log-file", "-b", "--builder"),
+)
+_LONG = {"--define": "-D", "--activate-profiles": "-P", "--file": "-f"}
+# Properties that would steer Maven or its connections, and not only the project.
+_RESERVED = (
+    *("maven.", "aether.", "java", "jdk.", "sun.", "com.", "org.", "http", "socks", "user."),
+    *("library.", "jansi.", "guice", "sisu.", "plexus.", "classworlds.", "cachesvc.", "skip"),
+)
+_REPOSITORIES = (
+    rb"(?s)<!--.*?(?:-->|\Z)"
+    rb"|<(pluginR|r)epositories\b(?:[^>]*/>|.*?(?:</\1epositories\s*>|\Z))"
+)
+
+
+def use(task: Task) -> Use:
+    direct = [step for step in task.steps if posixpath.basename(step[0]) == "mvn"]
+    runs = [(task.folders[0], step[1:]) for step in direct]
+    # A script's goals are not known.
+    runs = runs or [(folder, ("clean", "install")) for folder in task.folders]
+    program = direct[0][0] if direct else "mvn"
+    sources = task.sources
+    poms = tuple(sources.named("pom.xml", ""))
+    extensions = tuple(p for p in sources.named("extensions.xml", "") if ".mvn/" in p)
+    commands = [_arguments(sources, folder, words) for folder, words in runs]
+    files = tuple(sorted({*poms, *(words[1] for words in commands)}))
+    runs_code = bool(extensions) or any(_needs_extension(sources.read(path)) for path in files)
+    resolve = (
+        *(program, "--batch-mode", "--quiet", "--global-settings", f"{_HOME}/.m2/global.xml"),
+        *(f"-Dmaven.repo.local={_OWN}/repository", f"-Dmaven.ext.class.path={_OWN}/classes"),
+        f"-Dcachesvc.extensions={str(runs_code).lower()}",
+    )
+    fetch = Fetch(
+        name="maven",
+        directory="",
+        files=(*files, *extensions),
+        steps=(
+            ("sh", f"{_OWN}/prepare.sh", program),
+            *((*resolve, *words) for words in dict.fromkeys(commands)),
+        ),
+        install=(("sh", f"{_OWN}/tidy.sh"),),
+        shown=lambda _: {
+            _REPOSITORY: ".cachesvc/repository",
+            f"{_HOME}/.m2/settings.xml": ".cachesvc/settings.xml",
+        },
+        tools=("mvn", "java"),
+        salt=_REVISION,
+        made_up=partial(_made_up, files),
+        environment={"MAVEN_OPTS": f"{QUICK_START} -Duser.home={_HOME}"},
+        user_files=partial(_user_files, program),
+        cure="A POM's own repositories are not used: name them in ~/.m2/settings.xml.",
+        runs_project_code=runs_code,
+        chosen=".cachesvc/repository",
+    )
+    options = (
+        *(QUICK_START, f"-Duser.home={_HOME}", f"-Dmaven.repo.local={_REPOSITORY}"),
+        *("-Dmaven.install.skip=true", task.environment.get("MAVEN_OPTS", "")),
+    )
+    return Use((Need("mvn"),), {"MAVEN_OPTS": " ".join(options).strip()}, (fetch,))
+
+
+def _arguments(sources: Sources, folder: str, words: tuple[str, ...]) -> tuple[str, ...]:
+    """Those that decide what is resolved: the POM, profiles, properties and goals."""
+    pom, kept, goals = posixpath.join(folder, "pom.xml"), [], {"package"}
+    configured = sources.read(posixpath.join(folder, ".mvn/maven.config")).decode(errors="replace")
+    lines = (line for line in configured.splitlines() if not line.startswith("#"))
+    for flag, value in _options(iter((*" ".join(lines).split(), *words))):
+        if flag == "-f":
+            pom = posixpath.normpath(posixpath.join(folder, value))
+            if "pom.xml" in sources.names("" if pom == "." else pom):
+                pom = posixpath.normpath(f"{pom}/pom.xml")
+        elif flag == "-P" or (flag == "-D" and not value.lstrip("\"' ").startswith(_RESERVED)):
+            kept.append(flag + value)
+        elif not flag and value not in _UP_TO_PACKAGE:
+            goals.add(value)
+    if not sources.read(pom):
+        raise ToolchainError(
+            "bad_manifest",
+            f"Maven needs {pom}, which is empty or not among the sources.",
+            "Build from the folder of the pom.xml, or name it with -f.",
+        )
+    return ("--file", pom, *kept, *sorted(goals))
+
+
+def _options(words: Iterator[str]) -> Iterator[tuple[str, str]]:
+    """A goal has no flag."""
+    for word in words:
+        name, _, value = word.partition("=")
+        if word in _WITH_A_VALUE:
+            next(words, "")
+        elif name in _LONG or word in _LONG.values():
+            yield _LONG.get(name, word), value or next(words, "")
+        elif word.startswith(("-D", "-P")):
+            yield word[:2], word[2:]
+        elif not word.startswith("-"):
+            yield "", word
+
+
+def _needs_extension(pom: bytes) -> bool:
+    """Whether Maven can make sense of it only by running a plugin."""
+    packaging = re.search(rb"<packaging>\s*([\w-]+)\s*<", pom)
+    return b"${os.detected." in pom or bool(packaging and packaging[1] not in _PACKAGINGS)
+
+
+def _made_up(poms: tuple[str, ...], sources: Sources) -> Mapping[str, bytes]:
+    names = ("Resolve.java", "components.xml", "prepare.sh", "tidy.sh")
+    return {
+        **{path: _without_repositories(sources.read(path)) for path in poms},
+        **{f".cachesvc/{name}": resource(f"maven_fetch/{name}") for name in names},
+        ".cachesvc/settings.xml": _OFFLINE,
+    }
+
+
+def _without_repositories(pom: bytes) -> bytes:
+    """One that took the id of a user's server would get its password. Line numbers stay."""
+    if b"\0" in pom:
+        text = pom.decode("utf-16", errors="replace").replace("\0", "")
+        pom = re.sub(r"^<\?xml[^>]*>", "", text).encode()
+    return re.sub(_REPOSITORIES, lambda match: b" " + b"\n" * match[0].count(b"\n"), pom)
+
+
+def _user_files(program: str, home: str) -> Mapping[str, bytes]:
+    installed = program if "/" in program else first_in(os.get_exec_path(), program)
+    paths = {
+        "global.xml": f"{home_of(installed or '/')}/conf/settings.xml",
+        "settings.xml": f"{home}/.m2/settings.xml",
+        "settings-security.xml": f"{home}/.m2/settings-security.xml",
+    }
+    found = {f".m2/{name}": _settings(path) for name, path in paths.items()}
+    return {".m2/global.xml": b"<settings/>"} | {name: data for name, data in found.items() if data}
+
+
+def _settings(path: str) -> bytes:
+    """The fetch does not have the user's variables, so their values are written in."""
+    from html import escape
+
+    text = re.sub(r"(?s)<!--.*?-->", "", head(path, 1 << 20))
+    text = text.replace("${user.home}", escape(os.path.expanduser("~")))
+    variable = r"\$\{env\.(\w+)\}"
+    return os.fsencode(re.sub(variable, lambda m: escape(os.environ.get(m[1], m[0])), text))

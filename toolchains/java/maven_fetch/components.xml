@@ -1,0 +1,14 @@
+<component-set>
+  <components>
+    <component>
+      <role>org.apache.maven.AbstractMavenLifecycleParticipant</role>
+      <role-hint>cachesvc</role-hint>
+      <implementation>Resolve</implementation>
+    </component>
+    <component>
+      <role>org.apache.maven.classrealm.ClassRealmManagerDelegate</role>
+      <role-hint>cachesvc</role-hint>
+      <implementation>Resolve$LoadNothing</implementation>
+    </component>
+  </components>
+</component-set>
