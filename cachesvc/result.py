@@ -57,7 +57,7 @@ class Candidate(NamedTuple):
 class Smoke(NamedTuple):
     """The outcome of a command that was run against a build's outputs."""
 
-    status: str  # passed, failed, timeout, not_run (see `reason`) or running
+    status: str  # passed, failed, timeout, not_run (see `reason`), cancelled or running
     command: str
     runner: str | None = None  # native, wine, qemu-aarch64, ...
     exit_code: int | None = None

@@ -15,6 +15,11 @@ def begin(context: Context, why: str) -> str:
     return f"The remote failed, and is skipped for {_SECONDS} s: {why}."
 
 
+def end(context: Context) -> None:
+    if note(context):
+        context.store.index.update(lambda txn: txn.delete(_key(context)))
+
+
 def note(context: Context) -> str | None:
     """None unless the remote is paused."""
     began, why = context.store.index.get_json(_key(context), [0, ""])

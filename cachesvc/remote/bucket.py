@@ -1,6 +1,7 @@
 """Objects in S3, GCS, Azure, WebDAV or a folder, moved in parallel and never awaited for long."""
 
 import base64
+import contextlib
 import os
 import queue
 import re
@@ -11,7 +12,7 @@ from collections.abc import Callable, Iterable, Iterator
 from datetime import timedelta
 from functools import cached_property
 from typing import NamedTuple, TypeVar
-from urllib.parse import unquote, urlsplit
+from urllib.parse import SplitResult, unquote, urlsplit
 
 import obstore
 from obstore.exceptions import BaseError
@@ -26,6 +27,7 @@ _AT_ONCE = 8
 _SLOWEST_BYTES_PER_SECOND = 1 << 20
 _POLL_SECONDS = 0.05
 _SCHEMES = ("s3", "gs", "az", "abfs", "abfss", "http", "https", "file")
+_S3_TEXTS = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", "AWS_REGION")
 
 
 class Unreachable(Exception):
@@ -55,6 +57,8 @@ class Bucket:
         self._counting = threading.Lock()
 
     def get(self, path: str, most: int) -> bytes | None:
+        if self._is_link(path):
+            raise Damaged(f"{path[:40]} is a link")
         data = bytearray()
         try:
             for chunk in obstore.get(self._store, path).stream(1 << 16):
@@ -68,6 +72,7 @@ class Bucket:
         return bytes(data)
 
     def has(self, path: str) -> bool:
+        self._refuse_links(os.path.dirname(path))
         try:
             obstore.head(self._store, path)
         except FileNotFoundError:
@@ -75,6 +80,7 @@ class Bucket:
         return True
 
     def put(self, path: str, data: bytes) -> None:
+        self._refuse_links(os.path.dirname(path))
         obstore.put(self._store, path, data, use_multipart=False)  # WebDAV has none
         with self._counting:
             self.sent += len(data)
@@ -85,6 +91,7 @@ class Bucket:
         return present
 
     def list(self, folder: str) -> Iterable[Listed]:
+        self._refuse_links(folder)
         # With a delimiter, since WebDAV servers refuse to list at any depth.
         found = obstore.list_with_delimiter(self._store, folder)["objects"]
         return [
@@ -109,6 +116,8 @@ class Bucket:
                 box.put(request(item))
             except Exception as error:
                 box.put(error)
+            except BaseException:  # obstore panics on some settings, and that is no Exception
+                box.put(Unreachable("its URL or credentials are malformed"))
 
         def oldest() -> T:
             owed = sum(seconds for _, seconds in pending)
@@ -144,18 +153,39 @@ class Bucket:
             raise outcome
         return outcome
 
+    def _is_link(self, path: str) -> bool:
+        self._refuse_links(os.path.dirname(path))
+        return self._folder is not None and os.path.islink(f"{self._folder}/{path}")
+
+    def _refuse_links(self, folder: str) -> None:
+        """Whoever can write to a shared folder could point one at the user's own files."""
+        while folder and self._folder is not None:
+            if os.path.islink(f"{self._folder}/{folder}"):
+                raise Unreachable(f"its folder {folder} is a link")
+            folder = os.path.dirname(folder)
+
+    @cached_property
+    def _folder(self) -> str | None:
+        if self._url.startswith("/"):
+            return self._url
+        url = _parsed(self._url)
+        if url.scheme != "file":
+            return None
+        if not os.path.isabs(folder := unquote(url.netloc + url.path)):
+            raise ValueError("a folder needs an absolute path, as in file:///srv/cache")
+        return folder
+
     @cached_property
     def _store(self) -> ObjectStore:
-        url = urlsplit(self._url)
-        if self._url.startswith("/") or url.scheme == "file":
-            folder = unquote(url.netloc + url.path) if url.scheme else self._url
-            if not os.path.isabs(folder):
-                raise ValueError("a folder needs an absolute path, as in file:///srv/cache")
-            return LocalStore(folder, mkdir=self._writes)
+        if self._folder is not None:
+            return LocalStore(self._folder, mkdir=self._writes)
+        url = _parsed(self._url)
+        if url.scheme == "s3":
+            _check_s3_variables()
         if url.scheme not in _SCHEMES:
             raise ValueError(f"its URL must start with one of {'://, '.join(_SCHEMES)}://")
         headers = {}
-        if url.scheme in ("http", "https") and url.username:
+        if url.scheme in ("http", "https") and url.username is not None:
             secret = unquote(f"{url.username}:{url.password or ''}").encode()
             headers["Authorization"] = f"Basic {base64.b64encode(secret).decode()}"
             url = url._replace(netloc=url.netloc.rpartition("@")[2])
@@ -168,6 +198,26 @@ class Bucket:
                 "retry_timeout": timedelta(seconds=self._seconds),
             },
         )
+
+
+def _parsed(text: str) -> SplitResult:
+    """The parser's own complaints quote the password."""
+    with contextlib.suppress(ValueError):
+        url = urlsplit(text)
+        # A password with / ? or # in it would end the host early, and be sent to another.
+        is_cut = url.scheme in ("http", "https") and "@" in url.path + url.query + url.fragment
+        if url.port != 0 and not is_cut:
+            return url
+    raise ValueError("its URL is malformed (percent-encode any sign in a password, as in %2F)")
+
+
+def _check_s3_variables() -> None:
+    """obstore would panic on these, with a page of its own on standard error."""
+    for name in _S3_TEXTS:
+        if not re.fullmatch("[ -~]*", os.environ.get(name, "")):
+            raise ValueError(f"{name} holds a line end or another odd character")
+    if not re.fullmatch(r"https?://\S+", os.environ.get("AWS_ENDPOINT_URL", "https://unset"), re.I):
+        raise ValueError("AWS_ENDPOINT_URL must be a URL that starts with http:// or https://")
 
 
 def _reason(error: Exception) -> str:

@@ -3,6 +3,7 @@
 Only Entries are signed. A list is a hint: whoever rewrites one can cause a miss and no more.
 """
 
+import operator
 import re
 from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
@@ -13,6 +14,7 @@ from cachesvc.store.blobs import Damaged
 from cachesvc.store.entries import Entry, Producer
 
 ENTRIES, LISTS = "v1/entries", "v1/lists"
+NAME = "[0-9a-f]{32}"
 _PER_LIST = 16
 _MOST_BYTES = 1 << 16
 _TRIES = 3
@@ -38,7 +40,10 @@ def get(bucket: Bucket, name: str, trusted: Collection[str] | None) -> Shared | 
         shared = Shared(Entry(**fields, producer=producer), record["sizes"])
         if shared.entry.name != name:
             raise Damaged("an Entry lies under another's name")
-        if all(int(shared.sizes[each]) >= 0 for each in (*shared.entry.blobs, shared.entry.action)):
+        if all(
+            re.fullmatch("[0-9a-f]{64}", each) and operator.index(shared.sizes[each]) >= 0
+            for each in (*shared.entry.blobs, shared.entry.action)
+        ):
             return shared
     except (LookupError, TypeError, ValueError):
         pass
@@ -64,14 +69,18 @@ def listed(bucket: Bucket, lists: Iterable[str]) -> list[list[str]]:
 
 
 def enlist(bucket: Bucket, name: str, lists: Sequence[str]) -> None:
-    """Not every server can write conditionally, so it reads again to see if a rival undid it."""
+    """Not every server can write conditionally, so it reads again to see if a rival undid it.
+
+    It writes even a list that has the name, since gc drops the lists that are older than Entries.
+    """
 
     def add(each: str) -> None:
-        for _ in range(_TRIES):
+        for attempt in range(_TRIES):
             names = _names(bucket, each)
-            if name in names:
+            if attempt and name in names:
                 return
-            bucket.put(f"{LISTS}/{each}", "\n".join([name, *names][:_PER_LIST]).encode())
+            names = [*dict.fromkeys([name, *names])][:_PER_LIST]
+            bucket.put(f"{LISTS}/{each}", "\n".join(names).encode())
 
     list(bucket.each(add, lists))
 
@@ -81,4 +90,6 @@ def _names(bucket: Bucket, each: str) -> list[str]:
         text = bucket.get(f"{LISTS}/{each}", _MOST_BYTES) or b""
     except Damaged:
         return []
-    return [name.decode() for name in re.findall(rb"[0-9a-f]{32}", text)[:_PER_LIST]]
+    # A pusher writes these back, so nothing is picked out of a file that is not a list.
+    names = text.decode("latin-1").split()
+    return names[:_PER_LIST] if all(re.fullmatch(NAME, name) for name in names) else []

@@ -1,8 +1,10 @@
 """Prune a remote by age and size, oldest Entry first."""
 
 import contextlib
+import re
 import time
 from collections import Counter
+from functools import partial
 
 from cachesvc.remote import blobs, entries
 from cachesvc.remote.bucket import Bucket, Listed
@@ -12,12 +14,17 @@ from cachesvc.store.entries import details_from
 
 _GRACE_SECONDS = 3600  # a Blob that no Entry names may belong to a push that is under way
 _MOST_DETAILS_BYTES = 256 << 20
+_NAMES = {
+    entries.ENTRIES: entries.NAME,
+    entries.LISTS: "(key|action|project)-[0-9a-f]+",
+    blobs.FOLDER: "[0-9a-f]{64}-[0-9]+",
+}
+_UNREADABLE = (Damaged, ValueError, LookupError, TypeError, AttributeError, RecursionError)
 
 
 def collect(bucket: Bucket, max_age: float | None, max_size: int | None) -> Freed:
     """Entries of every signer count, so that one team's gc does not remove another's Blobs."""
-    folders = (entries.ENTRIES, entries.LISTS, blobs.FOLDER)
-    stored, lists, parts = (list(each) for each in bucket.each(bucket.list, folders))
+    stored, lists, parts = bucket.each(partial(_own_objects, bucket), _NAMES)
     sizes = Counter[str]()
     for part in parts:
         sizes[_digest(part)] += part.size
@@ -48,15 +55,20 @@ def collect(bucket: Bucket, max_age: float | None, max_size: int | None) -> Free
             and (_digest(part) in freed or now - part.modified > _GRACE_SECONDS)
         ],
     )
-    for folder, objects in zip(folders, doomed, strict=True):  # an Entry before its Blobs
+    for folder, objects in zip(_NAMES, doomed, strict=True):  # an Entry before its Blobs
         list(bucket.each(bucket.delete, [f"{folder}/{each.name}" for each in objects]))
     removed = sum(each.size for objects in doomed for each in objects)
     return Freed(len(dropped), removed, sum(e.size for e in (*stored, *lists, *parts)) - removed)
 
 
+def _own_objects(bucket: Bucket, folder: str) -> list[Listed]:
+    """What cachesvc did not write is not its to remove."""
+    return [each for each in bucket.list(folder) if re.fullmatch(_NAMES[folder], each.name)]
+
+
 def _blobs_of(bucket: Bucket, name: str) -> set[str]:
     """None for an Entry that is damaged."""
-    with contextlib.suppress(Damaged, ValueError, LookupError, TypeError, AttributeError):
+    with contextlib.suppress(*_UNREADABLE):
         shared = bucket.once(lambda each: entries.get(bucket, each, None), name)
         if shared and (size := shared.sizes[shared.entry.details]) <= _MOST_DETAILS_BYTES:
             outputs = details_from(blobs.read(bucket, shared.entry.details, size)).outputs

@@ -138,7 +138,8 @@ class Service:
             raise CachesvcError(
                 *outcome.error[:2], field=outcome.error.field, hint=outcome.error.hint
             )
-        return Smoke("not_run", command.show(steps), reason=outcome.summary)
+        status = "cancelled" if outcome.status == "cancelled" else "not_run"
+        return Smoke(status, command.show(steps), reason=outcome.summary)
 
     def fingerprint(self, directory: str) -> str:
         """Equal for as long as the sources of the project there are."""

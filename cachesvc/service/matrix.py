@@ -44,16 +44,23 @@ def matrix(
             aside = project._replace(identity=f"{project.identity} ({name})")
             result = build(request._replace(target=target, toolchain=name, restore=False), aside)
             if result.status == "cancelled":
-                return Matrix("cancelled", "Cancelled.", tuple(cell for cell, _ in built))
+                return _cancelled(built)
             cell = _cell(context, name, target, platform, result)
             is_refused = cell.status in ("error", "need_input") and not result.build_id
             if is_refused and not (result.error and result.error.code == "install_failed"):
                 return Matrix(cell.status, result.summary, (), (), result.candidates, result.error)
             steps = request.smoke or (known.smoke if known else ())
             if steps and result.build_id and cell.status in ("success", "over_budget"):
-                cell = _smoked(cell, smoke(result.build_id, steps))
+                outcome = smoke(result.build_id, steps)
+                if outcome.status == "cancelled":
+                    return _cancelled(built)
+                cell = _smoked(cell, outcome)
             built.append((cell, result))
     return _summed(built, is_chosen=bool(names))
+
+
+def _cancelled(built: list[tuple[Cell, Result]]) -> Matrix:
+    return Matrix("cancelled", "Cancelled.", tuple(cell for cell, _ in built))
 
 
 def _platform(name: str) -> tuple[str, str] | None:

@@ -5,6 +5,7 @@ import threading
 from collections.abc import Iterator
 
 from cachesvc.errors import CachesvcError, Check
+from cachesvc.pipeline import pause
 from cachesvc.pipeline.context import Context
 from cachesvc.pipeline.push import WRITE_SECONDS
 from cachesvc.remote import entries, garbage, keys
@@ -35,6 +36,8 @@ def check(context: Context) -> Check:
     except Unreachable as error:
         cure = "Check its URL and your credentials. `remote_timeout` allows a slow one more time."
         return Check("remote", "warning", f"It cannot be read: {error}.", cure)
+    with contextlib.suppress(CachesvcError, OSError):  # the store has a check of its own
+        pause.end(context)
     return Check("remote", "ok", f"It answers. Trusted keys: {len(remote.trusted_keys)}.")
 
 

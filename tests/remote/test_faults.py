@@ -89,3 +89,30 @@ def test_a_server_killed_in_an_upload_holds_no_entry_and_the_next_push_completes
         team.url = team.url.replace(server.url, again.url)
         push(team.ci(files))
         assert pulled(team.member(files))["artifact_count"] == 300
+
+
+@pytest.mark.parametrize("password", [f"{PASSWORD}\u2100", f"[{PASSWORD}]", f"{PASSWORD}/x"])
+def test_a_password_that_spoils_the_url_is_not_shown(tmp_path, password):
+    team = Team(tmp_path, Server(f"http://ci:{password}@127.0.0.1:1", {}))
+    note = said(team.member().build(expect="miss"))
+    assert "percent-encode" in note
+    assert PASSWORD not in note
+
+
+@pytest.mark.parametrize(
+    "fault", [{"AWS_ACCESS_KEY_ID": "dummy\r"}, {"AWS_ENDPOINT_URL": "127.0.0.1:1"}], ids=str
+)
+def test_malformed_s3_settings_are_named_without_a_traceback(tmp_path, fault):
+    variables = {"AWS_ACCESS_KEY_ID": "dummy", "AWS_SECRET_ACCESS_KEY": "dummy"}
+    variables |= {"AWS_ENDPOINT_URL": "http://127.0.0.1:1"} | fault
+    done = Team(tmp_path, Server("s3://cache", variables)).member().cachesvc("build", "--json")
+    assert "panicked" not in done.stderr
+    assert next(iter(fault)) in said(json.loads(done.stdout))
+
+
+def test_doctor_ends_the_pause_once_the_remote_answers(team):
+    reader = team.member()
+    assert "The remote failed" in said(reader.build("--dry-run"))
+    push(team.ci())
+    reader.json("doctor")
+    pulled(reader)

@@ -77,7 +77,7 @@ def test_gc_drops_the_oldest_and_keeps_what_others_share(team):
         push(ci)
         for path in set(team.objects.rglob("*")) - before:
             os.utime(path, (moment := path.stat().st_mtime - age * 86400, moment))
-    (team.objects / "blobs/pushing-0").write_text("of a push that is under way")
+    (team.objects / f"blobs/{0:064}-0").write_text("of a push that is under way")
     left = ci.json("gc", "--remote", "--max-age", "7d")
     assert left["entries"] == 1
     assert left["size_bytes"] == sum(p.stat().st_size for p in team.objects.glob("*/*"))
@@ -85,7 +85,7 @@ def test_gc_drops_the_oldest_and_keeps_what_others_share(team):
     assert ci.json("gc", "--remote", "--max-size", f"{left['size_bytes'] - 100}")["entries"] == 1
     pulled(team.member(FILES | {"in": "three"}))
     team.member(FILES | {"in": "two"}).build(expect="miss")
-    assert (team.objects / "blobs/pushing-0").exists()
+    assert (team.objects / f"blobs/{0:064}-0").exists()
 
 
 def test_another_user_hits_despite_a_file_that_the_build_never_read(team):
@@ -148,3 +148,13 @@ def test_prewarm_takes_globs_skips_what_is_there_and_sums_up(team):
     assert "| `topic/<b>broken` |" in summary
     assert "`table`" in summary.partition("### `topic/grown`")[2]
     assert len(list(team.objects.glob("entries/*"))) == 2
+
+
+def test_an_entry_that_was_pushed_again_is_still_found_after_gc(team):
+    ci = team.ci()
+    push(ci)
+    for path in team.objects.glob("*/*"):
+        os.utime(path, (moment := path.stat().st_mtime - 86400, moment))
+    push(ci, "--clean")
+    assert ci.json("gc", "--remote", "--max-age", "7d")["entries"] == 0
+    pulled(team.member())

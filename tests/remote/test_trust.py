@@ -1,6 +1,7 @@
 """Whoever can write to the remote can cause a miss, and nothing worse."""
 
 import json
+import os
 
 import pytest
 from blake3 import blake3
@@ -138,3 +139,48 @@ def test_only_clean_sandboxed_traced_successes_are_pushed_and_only_with_the_key(
     assert (cache["outcome"], cache["workspace"]) == ("bypass", "empty")
     ci.build(expect="hit")
     assert team.secret.encode() not in (ci / "out").read_bytes()
+
+
+def test_a_link_in_a_shared_folder_does_not_make_the_pusher_copy_its_key_there(team):
+    ci = team.ci()
+    ci.bench.config.write_text(f'signing_key = "{team.secret}"\n')
+    push(ci)
+    for each in team.objects.glob("lists/*"):
+        each.unlink()
+        each.symlink_to(ci.bench.config)
+    ci.write({"in": "two"})
+    push(ci)
+    written = "".join(p.read_text() for p in team.objects.glob("lists/*") if not p.is_symlink())
+    assert team.secret[-32:] not in written
+    pulled(team.member(FILES | {"in": "two"}))
+
+
+@pytest.mark.parametrize("folder", ["entries", "lists", "blobs", "."])
+def test_a_link_in_a_shared_folder_does_not_lead_gc_or_a_push_elsewhere(team, folder):
+    ci = team.ci()
+    push(ci)
+    private = team.path / "private"
+    (team.objects / folder).rename(private)
+    (team.objects / folder).symlink_to(private)
+    (private / "thesis").write_text("the only copy")
+    os.utime(private / "thesis", (0, 0))
+    before = set(private.rglob("*"))
+    ci.write({"in": "two"})
+    for command in (("gc", "--remote", "--max-size=1KB"), ("prewarm", "--push")):
+        done = ci.cachesvc(*command)
+        assert set(private.rglob("*")) == before
+        assert "is a link" in done.stdout + done.stderr
+
+
+@pytest.mark.parametrize("fault", ["infinite", "deep", "path"])
+def test_a_strangers_entry_does_not_stop_gc(team, fault):
+    ci = team.ci()
+    push(ci)
+    (path,) = team.objects.glob("entries/*")
+    record = json.loads(json.loads(path.read_text())["record"])
+    details = b"[" * 100_000
+    record["details"] = digest = "../x" if fault == "path" else blake3(details).hexdigest()
+    record["sizes"][digest] = float("inf") if fault == "infinite" else len(details)
+    (team.objects / f"blobs/{blake3(details).hexdigest()}-0").write_bytes(zstd.compress(details))
+    path.write_bytes(keys.sign(keys.generate()[0], record))
+    assert ci.json("gc", "--remote", "--max-age=1d")["entries"] == 1

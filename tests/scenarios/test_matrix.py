@@ -1,11 +1,13 @@
 """One tree on several toolchains, and smoke tests of what they build."""
 
+import json
 import os
+import signal
 
 import pytest
 import ziglang
 
-from tests.workbench import HELLO, SYSTEM_PATH
+from tests.workbench import HELLO, SYSTEM_PATH, wait_until
 
 WITH_ZIG = {"PATH": f"{SYSTEM_PATH}:{os.path.dirname(ziglang.__file__)}"}
 EXITS = "int main(int count, char **words) { return count - 1; }\n"
@@ -118,3 +120,12 @@ def test_five_platforms_are_built_cached_and_run_where_they_can_be(bench):
         project.write({name: text})
         matrix = project.json("matrix", *chosen, env=WITH_ZIG)
         assert matrix["status"] == "success", matrix
+
+
+def test_cancelling_a_smoke_test_cancels_the_matrix(bench):
+    project = bench.project(HELLO | {"wait.sh": "#!/bin/sh\necho begun; sleep 600\n"})
+    process = project.start("matrix", "--json", "--toolchain=gcc", "--smoke=./wait.sh")
+    logs = "v1/workspaces/*/**/log"
+    wait_until(lambda: [p for p in bench.store.glob(logs) if p.read_text() == "begun\n"])
+    process.send_signal(signal.SIGINT)
+    assert json.loads(process.communicate(timeout=60)[0])["status"] == "cancelled"
