@@ -5,10 +5,14 @@ import itertools
 import sys
 from collections import Counter
 
-from tests.differential import c, driver, typescript
+from tests.differential import c, cargo, driver, typescript
 from tests.differential.world import WrongAnswer
 
-SUBJECTS = {"c": lambda: c.SUBJECT, "typescript": typescript.subject}
+SUBJECTS = {
+    "c": lambda: c.SUBJECT,
+    "cargo": lambda: cargo.SUBJECT,
+    "typescript": typescript.subject,
+}
 DECKS_PER_STORE = 2
 
 

@@ -9,7 +9,7 @@ TEST_PACKAGES=(
     libc6-dev-arm64-cross
 )
 SERVER_PACKAGES=(podman runc docker.io:dockerd nginx-light libnginx-mod-http-dav-ext)
-HEAVY_PACKAGES=("${SERVER_PACKAGES[@]}" chromium:chromium golang-go:go rustc:rustc qemu-user wine wine64)
+HEAVY_PACKAGES=("${SERVER_PACKAGES[@]}" chromium:chromium golang-go:go rustc:rustc cargo:cargo qemu-user wine wine64)
 HEAVY_PACKAGES+=(
     default-jdk-headless:javac maven libmaven-{clean,compiler,install,jar,resources}-plugin-java
     libsurefire-java libcommons-lang3-java junit4 python3-pip python3-dev python3-venv

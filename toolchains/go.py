@@ -206,7 +206,7 @@ def _identify(tool: Tool, ask: Ask) -> Identity | None:
 
 
 def _diagnostics(text: str, origin: Origin) -> list[Diagnostic]:
-    if ".go:" not in text and "go: " not in text and "go.mod:" not in text:
+    if not any(sign in text for sign in (".go:", "go: ", "go.mod:", "\n\timports ")):
         return []
     places = Places(origin)
     # Paths start from wherever go was run, and a script does not say where that is.
@@ -230,6 +230,8 @@ def _diagnostics(text: str, origin: Origin) -> list[Diagnostic]:
             file = package and places.known(f"{package}/{posixpath.basename(place[1])}")
             where = (file or places.file(place[1]), int(place[2]), int(place[3] or 0) or None)
             found.append(Diagnostic("error", *where, None, places.plain(place[4]), None))
+        elif re.match(r"package \S+ imports ", line):  # a cycle, or a package with no files
+            found.append(Diagnostic("error", None, None, None, None, places.plain(line), None))
         elif line.startswith("go: ") and not line[4:].startswith(_PROGRESS):
             message = places.plain(line[4:].removeprefix("warning: "))
             is_warning = line.startswith("go: warning: ")

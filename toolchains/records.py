@@ -6,9 +6,8 @@ from typing import Literal, NamedTuple
 Steps = tuple[tuple[str, ...], ...]
 # compiler: turns files into files, as linkers and archivers also do. make, driver: runs the
 # recipes that are out of date. configure: probes. chore: changes files without reading them.
-# The last three track their own dependencies. relinker (cargo): goes by times, and links its
+# The last two track their own dependencies. relinker (cargo): goes by times, and links its
 # outputs again if they are gone. hasher (go): goes by content, with its state in a HashedCache.
-# emitter (tsc): compiles in its own process, and writes only the outputs that it thinks outdated.
 Role = Literal[
     "compiler",
     "make",
@@ -19,11 +18,10 @@ Role = Literal[
     "mover",
     "relinker",
     "hasher",
-    "emitter",
 ]
 DEPENDENCIES = "/cachesvc/dependencies"  # a container shows what was fetched in or below it
 PRESET_FILES = "/cachesvc/preset"
-TOOL_CACHE = "/home/build/.tool-cache"  # a warm workspace keeps what a tool puts here
+TOOL_CACHE = "/home/build/.tool-cache"  # for what a tool would otherwise put in the workspace
 Severity = Literal["error", "warning"]
 
 

@@ -1,7 +1,6 @@
 """Run a build in a workspace: warm where that is safe, and otherwise from empty."""
 
 import contextlib
-import time
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -23,13 +22,11 @@ from cachesvc.pipeline.warm.decide import decide, require_no_globbing
 from cachesvc.pipeline.warm.files import Files
 from cachesvc.pipeline.warm.invalidate import Surprise, audit_tools, audit_units, invalidate
 from cachesvc.pipeline.warm.memory import Memory, learn
-from cachesvc.pipeline.warm.tracking import ROLES, Tracking, runs_in
+from cachesvc.pipeline.warm.tracking import Tracking, runs_in
 from cachesvc.pipeline.warm.tracking import learn as learn_tracking
 from cachesvc.pipeline.warm.warnings import still_standing, warned_units
 from cachesvc.sandbox.spec import WORKSPACE, Mount
 from cachesvc.sandbox.tracing.flags import CHANGES
-
-_LONG_AGO_NS = 10**17  # before every source
 
 
 class Attempt(NamedTuple):
@@ -135,8 +132,7 @@ def _tracked(
     )
     site.update(invalid.unmade)
     site.clear_scratch()
-    site.redate(invalid.scripts, time.time_ns())
-    site.redate(invalid.records, _LONG_AGO_NS)
+    site.freshen(invalid.scripts)
     # The tools repeat their own warnings.
     seen = before.seen | Seen(frozenset(), cache.outside if cache else {}, frozenset())
     done = _run(site, cache, log_path, 0, before._replace(survey=kept, seen=seen, warnings=[]))
@@ -149,7 +145,7 @@ def _tracked(
     runs, bystanders = runs_in(_commands(done, files, 0))
     made = {*done.survey.made, *done.survey.extras}
     after = learn_tracking(invalid.tracking, runs, bystanders, made, files, passed)
-    audit_tools(invalid.tracking, after, runs, bystanders, edits, passed)
+    audit_tools(invalid.tracking, after, runs, bystanders, passed)
     try:
         after = audit_units(invalid.tracking, after, runs, bystanders, passed)
     except Surprise as reason:
@@ -205,7 +201,7 @@ def _from_empty(site: Site, cache: CompilerCache | None, log_path: str) -> Attem
 
 def _first_lesson(state: State, commands: list[Command], files: Files, passed: bool) -> State:
     roles = {command.role for command in commands}
-    if roles.intersection(ROLES):
+    if "relinker" in roles:
         made = {*state.survey.made, *state.survey.extras}
         tracking = learn_tracking(Tracking.blank(), *runs_in(commands), made, files, passed)
         return state._replace(tracking=tracking)

@@ -9,12 +9,10 @@ from cachesvc.pipeline import compiler_cache, state
 from cachesvc.pipeline.context import Call, Context, Plan
 from cachesvc.pipeline.stage import stage, staged_time_ns
 from cachesvc.pipeline.state import State
-from cachesvc.sandbox.spec import HOME
 from cachesvc.source.tree import FOLDER, Change, Node, changes, parents
 from cachesvc.store import disk, entries, workspaces
 from cachesvc.store.blobs import Damaged
 from cachesvc.store.workspaces import Idle, Workspace
-from toolchains import TOOL_CACHE
 
 PER_PROJECT = 4
 
@@ -63,23 +61,19 @@ class Site:
             if (node := tree.find(path)) and node.kind == FOLDER:
                 os.utime(f"{self.workspace.sources}/{path}", ns=(staged_time_ns(node),) * 2)
 
-    def redate(self, paths: Iterable[str], time_ns: int) -> None:
+    def freshen(self, paths: Iterable[str]) -> None:
         for path in paths:
-            os.utime(f"{self.workspace.sources}/{path}", ns=(time_ns,) * 2, follow_symlinks=False)
+            os.utime(f"{self.workspace.sources}/{path}", follow_symlinks=False)
 
     def clear_scratch(self) -> None:
-        """Leave nothing in /tmp or the home folder but what tools keep there on purpose."""
-        scratch = self.workspace.scratch
-        for folder in (f"{scratch}/tmp", f"{scratch}/home"):
-            for entry in list(os.scandir(folder)) if os.path.isdir(folder) else ():
-                if entry.path != scratch + "/home" + TOOL_CACHE.removeprefix(HOME):
-                    disk.remove(entry.path)
+        """Leave nothing in /tmp or the home folder."""
+        disk.remove(self.workspace.scratch)
+        os.mkdir(self.workspace.scratch)
 
     def make_empty(self) -> None:
         """Leave the sources alone in it, copying only those that it lacks."""
         workspace, tree = self.workspace, self.plan.tree
-        disk.remove(workspace.scratch)
-        os.mkdir(workspace.scratch)
+        self.clear_scratch()
         compiler_cache.uninstall(workspace)
         if self.state:
             found = self.state.survey

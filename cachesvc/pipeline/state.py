@@ -13,7 +13,7 @@ from cachesvc.store.workspaces import Workspace
 from toolchains import Diagnostic
 
 # A workspace of another version is removed, not migrated: it is only a head start.
-_VERSION = 3
+_VERSION = 4
 
 Stored = dict[str, tuple[str, Node]]  # outputs that are Blobs already, with their Stamps
 
@@ -26,7 +26,7 @@ class State(NamedTuple):
     stored: Stored
     expected: list[str] | None  # what the last build that passed had made
     source_bytes: int
-    tracking: Tracking | None = None  # stands in for the Memory under cargo and tsc
+    tracking: Tracking | None = None  # stands in for the Memory under cargo
 
 
 def save(workspace: Workspace, state: State) -> None:

@@ -72,7 +72,7 @@ _SHADOWS = ("first/common.h", "lib/common.h", "first/limit.h", "first/vendor.h",
 _EXTRAS = ("extra/one.c", "extra/two.c", "extra/deep/three.c")
 
 
-def _renumber(folder, names, random, *, quietly=False):
+def renumber(folder, names, random, *, quietly=False):
     """Quietly is at equal length, with the mtime put back."""
     if names := [name for name in names if name in folder.files]:
         name = random.choice(names)
@@ -85,14 +85,14 @@ def _renumber(folder, names, random, *, quietly=False):
         folder.write(name, text, keep_time=quietly, by_rename=random.random() < 0.3)
 
 
-def _toggle(folder, names, part, random):
+def toggle(folder, names, part, random):
     if names := [name for name in names if name in folder.files]:
         name = random.choice(names)
         text = folder.text(name)
         folder.write(name, text.replace(part, "") if part in text else text + part)
 
 
-def _add_or_remove(folder, name, text):
+def add_or_remove(folder, name, text):
     if name in folder.files:
         folder.remove(name)
     else:
@@ -100,15 +100,15 @@ def _add_or_remove(folder, name, text):
 
 
 def edit_source(sources, mounted, random):
-    _renumber(sources, sources.named(".c"), random)
+    renumber(sources, sources.named(".c"), random)
 
 
 def edit_header(sources, mounted, random):
-    _renumber(sources, sources.named(".h"), random)
+    renumber(sources, sources.named(".h"), random)
 
 
 def edit_quietly(sources, mounted, random):
-    _renumber(sources, sources.named(".c", ".h"), random, quietly=True)
+    renumber(sources, sources.named(".c", ".h"), random, quietly=True)
 
 
 def edit_layout(sources, mounted, random):
@@ -119,37 +119,37 @@ def edit_layout(sources, mounted, random):
 
 
 def toggle_warning(sources, mounted, random):
-    _toggle(sources, sources.named(".c", ".h"), _WARNING, random)
+    toggle(sources, sources.named(".c", ".h"), _WARNING, random)
 
 
 def add_error(sources, mounted, random):
-    _toggle(sources, sources.named(".c", ".h"), _ERROR, random)
+    toggle(sources, sources.named(".c", ".h"), _ERROR, random)
 
 
 def add_link_error(sources, mounted, random):
-    _toggle(sources, ["main.c"], _LINK_ERROR, random)
+    toggle(sources, ["main.c"], _LINK_ERROR, random)
 
 
 def edit_generator(sources, mounted, random):
     names = ["version.sh", "version.txt", "run.sh"]
-    _renumber(sources, names, random, quietly=random.random() < 0.5)
+    renumber(sources, names, random, quietly=random.random() < 0.5)
 
 
 def edit_makefile(sources, mounted, random):
-    _renumber(sources, ["Makefile"], random, quietly=random.random() < 0.5)
+    renumber(sources, ["Makefile"], random, quietly=random.random() < 0.5)
 
 
 def toggle_rule(sources, mounted, random):
-    _toggle(sources, ["Makefile"], random.choice(_RULES), random)
+    toggle(sources, ["Makefile"], random.choice(_RULES), random)
 
 
 def toggle_shadow(sources, mounted, random):
     name = random.choice(_SHADOWS)
-    _add_or_remove(sources, name, _header(name, random.randrange(100, 1000)))
+    add_or_remove(sources, name, _header(name, random.randrange(100, 1000)))
 
 
 def toggle_extra(sources, mounted, random):
-    _add_or_remove(sources, random.choice(_EXTRAS), _extra(random.randrange(100, 1000)))
+    add_or_remove(sources, random.choice(_EXTRAS), _extra(random.randrange(100, 1000)))
 
 
 def rename_file(sources, mounted, random):
@@ -176,12 +176,12 @@ def change_mode(sources, mounted, random):
 
 
 def edit_mounted(sources, mounted, random):
-    _renumber(mounted, mounted.named(".h"), random, quietly=random.random() < 0.5)
+    renumber(mounted, mounted.named(".h"), random, quietly=random.random() < 0.5)
 
 
 def toggle_mounted_shadow(sources, mounted, random):
     name = random.choice(["first/vendor.h", "include/option.h"])
-    _add_or_remove(mounted, name, _header(name, random.randrange(100, 1000)))
+    add_or_remove(mounted, name, _header(name, random.randrange(100, 1000)))
 
 
 def fix(sources, mounted, random):

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tests.differential.subject import File, Folder, Invocation, Message
-from tests.workbench import SYSTEM_PATH
 
 
 class Inputs(NamedTuple):
@@ -43,7 +42,7 @@ def build_natively(subject, inputs: Inputs, scratch: Path) -> Reference:
         done = subprocess.run(
             inputs.invocation.argv,
             cwd=place,
-            env={"PATH": SYSTEM_PATH, "LANG": "C.UTF-8", "HOME": str(scratch / "home")}
+            env={"PATH": subject.path(), "LANG": "C.UTF-8", "HOME": str(scratch / "home")}
             | dict(inputs.invocation.environment),
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,

@@ -6,6 +6,8 @@ from pathlib import Path
 from random import Random
 from typing import NamedTuple
 
+from tests.workbench import SYSTEM_PATH
+
 # Stands in a file's text for the mounted folder, whose place differs from run to run.
 MOUNT = "@MOUNT@"
 
@@ -102,3 +104,4 @@ class Subject(NamedTuple):
     fix: Mutation  # takes out the errors that mutations put in
     outputs: Callable[[Collection[str]], Collection[str]]  # among the files that a build made
     messages: Callable[[str], Collection[Message]]  # in a native build's log
+    path: Callable[[], str] = lambda: SYSTEM_PATH  # where its tools are

@@ -28,6 +28,7 @@ class Checkout(Folder):
 @contextlib.contextmanager
 def opened(subject, path, counts):
     bench = Workbench(path)
+    bench.env["PATH"] = subject.path()
     with (
         mock.patch.dict(os.environ, bench.env, clear=True),
         mock.patch.object(watch, "MIN_FILES", 0),

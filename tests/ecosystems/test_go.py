@@ -118,6 +118,19 @@ def test_a_module_is_fetched_with_a_token_that_is_kept_nowhere(bench):
     assert project.build(expect="miss")["cache"]["workspace"] == "warm"
 
 
+def test_a_workspace_of_modules_builds_for_another_platform(bench):
+    files = {f"app/{name}": text for name, text in APP.items()}
+    project = bench.project(files | {"go.work": "go 1.19\r\n\r\nuse (\r\n\t./app\r\n)\r\n"})
+    result = project.build(env={"GOOS": "windows"}, expect="miss")
+    assert [each["path"] for each in result["artifacts"]] == ["bin/app.exe"]
+
+
+def test_an_import_of_a_package_with_no_files_is_an_error_even_without_a_container(bench):
+    project = bench.project(APP | {"part/part.go": f"//go:build ignore\n\n{PART}"})
+    (error,) = project.build("--sandbox", "none")["errors"]
+    assert error["message"].endswith("exclude all Go files in part")
+
+
 def test_no_lockfile_and_no_network_each_name_their_cure(bench):
     project = with_module(bench)
     with mirrors.closed_port() as address:

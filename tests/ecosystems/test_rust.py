@@ -3,11 +3,14 @@
 import json
 import os
 import shutil
+from collections import Counter
 
 import pytest
 
+from tests.differential import cargo, driver
 from tests.ecosystems import mirrors
-from tests.workbench import SYSTEM_PATH
+from tests.rebuilds import built, rebuild
+from tests.workbench import SYSTEM_PATH, Project
 
 pytestmark = pytest.mark.heavy
 
@@ -114,7 +117,11 @@ def test_a_crate_is_fetched_with_a_token_that_is_kept_nowhere(bench):
         (registry / TOKEN).symlink_to(".")
         download = f"{address}/{TOKEN}/{{crate}}-{{version}}.crate"
         (registry / "index/config.json").write_text(json.dumps({"dl": download}))
-        configure(bench, mirrors.cargo_mirror(f'registry = "sparse+{address}/{TOKEN}/index/"'))
+        url, index = f"sparse+{address}/{TOKEN}/index/", Project(bench, registry / "index")
+        if int(index.run("cargo", "-V").split(".")[1]) < 68:  # it knows only indexes in git
+            index.commit()
+            url = f"file://{registry}/{TOKEN}/index"
+        configure(bench, mirrors.cargo_mirror(f'registry = "{url}"'))
         spy = 'assert!(fs::write("/cachesvc/dependencies/cargo/x", out).is_err());'
         project = bench.project(WITH_CRATE | {"build.rs": script(spy)})
         project.run("cargo", "generate-lockfile")
@@ -128,7 +135,7 @@ def test_a_crate_is_fetched_with_a_token_that_is_kept_nowhere(bench):
 def test_no_lockfile_and_no_network_each_name_their_cure(bench):
     project = with_crate(bench)
     with mirrors.closed_port() as address:
-        mirror = mirrors.cargo_mirror(f'registry = "sparse+{address}/{TOKEN}/"')
+        mirror = mirrors.cargo_mirror(f'registry = "{address}/{TOKEN}/"')
         configure(bench, mirror + "[net]\nretry = 0\n")
         said = project.cachesvc("build").stderr
     assert "Check the network" in said
@@ -140,7 +147,7 @@ def test_no_lockfile_and_no_network_each_name_their_cure(bench):
 def test_edits_keep_the_compiled_crates_and_leave_no_old_output(bench):
     project = with_crate(bench, WITH_CRATE | {"src/bin/old.rs": "fn main() {}\n"})
     assert paths(project.build(expect="miss")) == ["target/debug/app", "target/debug/old"]
-    (project / "src/bin/old.rs").unlink()
+    shutil.rmtree(project / "src/bin")
     result = edit(project, {"src/part.rs": "pub fn value() -> i32 { helper::VALUE / 2 }\n"}, "20")
     assert paths(result) == ["target/debug/app"]
     feature = '[features]\ndefault = ["x"]\nx = []\n'
@@ -201,3 +208,59 @@ def test_a_step_that_changes_what_cargo_made_keeps_the_workspace_from_being_reus
     edit(project, {}, "1", "empty", "--", "./build.sh")
     edit(project, {"build.sh": steps + "\n"}, "1", "empty", "--", "./build.sh")
     assert (project / "target/debug/app").read_bytes().count(b"more\nmore\n") == 0
+
+
+def test_a_file_that_a_build_script_puts_beside_the_sources_stays_an_output(bench):
+    body = 'drop(out); fs::write("api.h", fs::read("api.in").unwrap()).unwrap();'
+    project = bench.project(APP | {"build.rs": script(body), "api.in": "one"})
+    project.build(expect="miss")
+    result = edit(project, {"src/part.rs": "pub fn value() -> i32 { 2 }\n"}, "2")
+    assert paths(result) == ["api.h", "target/debug/app"]
+    edit(project, {"api.in": "two"}, "2")
+    assert (project / "api.h").read_text() == "two"
+
+
+def test_a_warm_build_with_debug_information_has_the_bytes_of_a_clean_one(bench):
+    project = built(bench, APP)
+    rebuild(project, {"src/part.rs": "\npub fn value() -> i32 { 2 }\n"}, workspace="warm")
+
+
+def test_every_answer_for_a_changing_cargo_project_equals_a_native_clean_build():
+    counts = Counter()
+    for steps in driver.scripts(cargo.SUBJECT, count=1, number=1, thinning=6):
+        driver.play(cargo.SUBJECT, steps, counts)
+    for kind in ("hit", "warm", "empty", "failed"):
+        assert counts[kind], counts
+
+
+def test_a_macro_runs_again_for_a_file_that_it_read_and_so_do_the_tests(bench):
+    macro = (
+        "use proc_macro::TokenStream;\n#[proc_macro]\npub fn number(_: TokenStream) -> TokenStream "
+        '{ std::fs::read_to_string("number").unwrap().parse().unwrap() }\n'
+    )
+    files = {
+        "Cargo.toml": MANIFEST + '[dependencies]\nreader = { path = "reader" }\n',
+        "reader/Cargo.toml": MANIFEST.replace("app", "reader") + "[lib]\nproc-macro = true\n",
+        "reader/src/lib.rs": macro,
+        "src/part.rs": "pub fn value() -> i32 { reader::number!() }\n"
+        "#[test]\nfn is_one() { assert_eq!(value(), 1); }\n",
+        "number": "1",
+    }
+    project = bench.project(APP | files)
+    project.build("--", "cargo", "test", expect="miss")
+    project.write({"number": "2"})
+    result = project.build("--", "cargo", "test")
+    assert (result["exit_code"], result["cache"]["workspace"]) == (101, "warm")
+
+
+def test_a_crate_from_git_is_fetched(bench):
+    crate = bench.project(HELPER | {"Cargo.toml": MANIFEST.replace("app", "helper")}, "helper")
+    crate.commit()
+    crate.git("update-server-info")
+    with mirrors.served(crate / ".git", lambda *_: True) as address:
+        configure(bench, "[net]\ngit-fetch-with-cli = true\n")
+        wanted = f'[dependencies]\nhelper = {{ git = "{address}", branch = "main" }}\n'
+        project = bench.project(WITH_CRATE | {"Cargo.toml": MANIFEST + wanted})
+        project.run("cargo", "generate-lockfile")
+        project.build(expect="miss")
+    assert project.run(project / "target/debug/app") == "40"

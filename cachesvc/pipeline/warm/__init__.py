@@ -1,8 +1,8 @@
 """Reuse a workspace only where the trace shows that the result is that of a clean build.
 
 `commands` reads a trace, `memory` keeps what it taught, `decide` says what an edit undoes, and
-`audit` checks the build that followed. `tracking` and `invalidate` do the same for tools that track
-their own dependencies. docs/warm-builds.md gives the rules in prose.
+`audit` checks the build that followed. `tracking` and `invalidate` do the same for cargo, which
+tracks its own dependencies. docs/warm-builds.md gives the rules in prose.
 """
 
 

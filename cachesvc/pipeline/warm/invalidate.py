@@ -1,4 +1,4 @@
-"""Say what an edit undoes under cargo or tsc, and check the build that followed.
+"""Say what an edit undoes under cargo, and check the build that followed.
 
 Sources keep their fixed time, so no tool is told of an edit by its clock. Instead, whatever looked
 at a changed file loses what it wrote, whether or not it had declared that file.
@@ -25,7 +25,6 @@ class Invalid(NamedTuple):
     tracking: Tracking  # without what is deleted, and with the undone Units owed
     unmade: set[str]
     scripts: set[str]  # to be dated now, which makes cargo run them again
-    records: set[str]  # to be dated before the sources, which makes `tsc -b` compare contents
 
 
 def invalidate(
@@ -38,12 +37,15 @@ def invalidate(
 ) -> Invalid:
     """`made` holds folders too. A `thorough` one keeps only what came of fetched packages."""
     tools, units, writers = tracking
-    changed = _changed(changes, made)
-    thorough = _affects_tools(tracking, changes, made) or thorough
+    changed = _changed(tracking, changes, made)
+    thorough = _affects_manifests(tracking, {*changed, *made}) or thorough
     unmade = {path for path in made if path not in writers}
-    unmade.update(p for p in outputs if p in writers and not tools[writers[p][0]].is_emitter)
+    # The tool links its outputs again, so none is left over. It would not miss a Unit's own.
+    unmade.update(
+        path for path in outputs if (by := writers.get(path)) and (by.is_link or by.unit in tools)
+    )
     products, readers = defaultdict(list), defaultdict(list)
-    for path, (_, name) in writers.items():
+    for path, (_, name, _) in writers.items():
         products[name].append(path)
     for name, unit in units.items():
         for path in unit.reads:
@@ -73,42 +75,38 @@ def invalidate(
         Tracking(tools, units | owed, kept),
         unmade,
         {unit.program for unit in owed.values() if unit.program and unit.program in kept},
-        {path for path in kept if path.endswith(".tsbuildinfo")},
     )
 
 
-def _changed(changes: Sequence[Change], made: Collection[str]) -> set[str]:
-    changed = set()
+def _changed(tracking: Tracking, changes: Sequence[Change], made: Collection[str]) -> set[str]:
+    changed, folders = set(), []
     for path, old, new in changes:
         if path in made or any(node and node.kind == LINK for node in (old, new)):
             raise StartEmpty(f"{path} changed in kind")
-        if old and (old.kind == FOLDER or (new and new.kind == FOLDER)):
-            raise StartEmpty(f"{path} is gone")
+        if FOLDER in (old and old.kind, new and new.kind):
+            folders.append(f"{path}/")
         changed.add(path)
-        if not (old and new):
+        if not (old and new and old.is_file and new.is_file):
             changed.add(path.rpartition("/")[0] + "/")
+    if below := tuple(folders):
+        if any(path.startswith(below) for path in made):
+            raise StartEmpty("a folder with made files is gone")
+        known = (*tracking.tools.values(), *(unit.looks for unit in tracking.units.values()))
+        changed.update(path for paths in known for path in paths if path.startswith(below))
     return changed
 
 
-def _affects_tools(tracking: Tracking, changes: Sequence[Change], made: Collection[str]) -> bool:
-    """Whether a manifest changed. Raises StartEmpty for settings, and for an emitter's set."""
-    found = False
-    for tool in tracking.tools.values():
-        reads, looks = set(tool.reads), set(tool.looks)
-        for path in reads.intersection(made):
-            if not tool.is_emitter or path.endswith(".json"):
-                raise StartEmpty(f"the build makes {path}, which holds a tool's settings")
-        for path, old, new in changes:
-            if tool.is_emitter:
-                # tsc never removes what it emitted for other settings or other sources.
-                is_setting = path in reads and path.endswith(".json")
-                if is_setting or (not (old and new) and path in looks):
-                    raise StartEmpty(f"{path} decides which files are emitted")
-            elif path in reads:
-                if not toolchains.is_manifest(path):
-                    raise StartEmpty(f"{path} holds a tool's settings")
-                found = True
-    return found
+def _affects_manifests(tracking: Tracking, changed: set[str]) -> bool:
+    """Raises StartEmpty for a tool's settings, which reach fetched packages too."""
+    reads = {path for paths in tracking.tools.values() for path in paths}
+    _require_manifests(reads & changed)
+    return bool(reads & changed)
+
+
+def _require_manifests(paths: Collection[str]) -> None:
+    for path in paths:
+        if not toolchains.is_manifest(path):
+            raise StartEmpty(f"{path} holds a tool's settings")
 
 
 def _folders_of(paths: Collection[str]) -> set[str]:
@@ -121,27 +119,16 @@ def audit_tools(
     after: Tracking,
     runs: dict[str, Run],
     bystanders: Sequence[Command],
-    changes: Sequence[Change],
     passed: bool,
 ) -> None:
     """`before` is what `invalidate` left."""
-    edited = {change.path for change in changes}
     is_explained = passed or any(run.leader.failed for run in runs.values() if run.is_tool)
     if not is_explained and any(c.role != "compiler" and _met(c, before) for c in bystanders):
         raise StartEmpty("the build failed beside what a tool had left")
-    for name, tool in before.tools.items():
-        if name not in runs:
-            # Only a relinker's Units can be left owing.
-            if passed or tool.is_emitter:
-                raise StartEmpty("a tool that had run before did not run again")
-        elif tool.is_emitter:
-            unread = edited.intersection(tool.reads) - runs[name].paths(READ)
-            if moved := unread | ({*tool.reads} ^ {*after.tools[name].reads}):
-                raise StartEmpty(f"{min(moved)} may have changed which files are emitted")
-        else:
-            for path in {*after.tools[name].reads} - {*tool.reads}:
-                if not toolchains.is_manifest(path):
-                    raise StartEmpty(f"{path} holds a tool's settings")
+    for name, reads in before.tools.items():
+        if passed and name not in runs:
+            raise StartEmpty("a tool that had run before did not run again")
+        _require_manifests({*after.tools[name]} - {*reads})
 
 
 def _met(command: Command, tracking: Tracking) -> bool:
@@ -156,7 +143,7 @@ def audit_units(
     passed: bool,
 ) -> Tracking:
     """Gives `after`, less the Units that the project no longer has. Raises Surprise."""
-    for path, (_, name) in before.writers.items():
+    for path, (_, name, _) in before.writers.items():
         run = runs.get(name)
         if run and not run.is_tool and run.leader.role != "compiler":
             flags = run.flags.get(path, 0)

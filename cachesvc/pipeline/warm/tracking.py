@@ -1,7 +1,7 @@
-"""What the builds in one workspace have shown of tools that track their own dependencies.
+"""What the builds in one workspace have shown of a tool that tracks its own dependencies.
 
-What cargo or tsc wrote stays for the next build, and all else is deleted. Paths here are relative
-to the workspace.
+What such a tool (cargo) wrote stays for the next build, less its outputs, and all else is deleted.
+Paths here are relative to the workspace.
 """
 
 from collections.abc import Collection, Iterable, Sequence
@@ -12,14 +12,13 @@ from cachesvc.pipeline.seen import relative
 from cachesvc.pipeline.warm import StartEmpty
 from cachesvc.pipeline.warm.commands import BUILD_TOOLS, Command
 from cachesvc.pipeline.warm.files import Files
-from cachesvc.sandbox.tracing.flags import CHANGES, LIST, MISSING, READ, TREE, WRITE
+from cachesvc.sandbox.spec import WORKSPACE
+from cachesvc.sandbox.tracing.flags import CHANGES, LIST, MISSING, MODIFY, READ, TREE, WRITE
 from cachesvc.source.tree import parents
-
-ROLES = ("relinker", "emitter")
 
 
 class Unit(NamedTuple):
-    """A program that a relinker ran, with all its children: a compile or a build script."""
+    """A program that the tool ran, with all its children: a compile or a build script."""
 
     title: str
     is_local: bool  # it belongs to the project, and not to a fetched package
@@ -29,18 +28,18 @@ class Unit(NamedTuple):
     is_owed: bool  # it failed or was undone, and has not run since
 
 
-class Tool(NamedTuple):
-    is_emitter: bool
-    reads: list[str]  # what it read itself, of the files that no tool made
-    looks: list[str]  # only for an emitter
+class Writer(NamedTuple):
+    tool: str
+    unit: str  # the tool again, for a file of its own
+    is_link: bool = False  # the tool made it, as another name for a file of that Unit
 
 
 class Tracking(NamedTuple):
     """Tools and Units go by the names of their Commands."""
 
-    tools: dict[str, Tool]
+    tools: dict[str, list[str]]  # the manifests and settings that each read itself
     units: dict[str, Unit]
-    writers: dict[str, tuple[str, str]]  # by made path: its Tool, and its Unit or that Tool again
+    writers: dict[str, Writer]  # by made path
 
     @staticmethod
     def blank() -> "Tracking":
@@ -50,14 +49,14 @@ class Tracking(NamedTuple):
     def from_json(data: list[Any]) -> "Tracking":
         tools, units, writers = data
         return Tracking(
-            {name: Tool(*fields) for name, fields in tools.items()},
+            tools,
             {name: Unit(*fields) for name, fields in units.items()},
-            {path: (tool, unit) for path, (tool, unit) in writers.items()},
+            {path: Writer(*fields) for path, fields in writers.items()},
         )
 
 
 class Run:
-    """What one Tool or Unit did in one build."""
+    """What one tool or Unit did in one build."""
 
     def __init__(self, leader: Command, tool: Command) -> None:
         self.leader, self.tool = leader, tool
@@ -67,8 +66,12 @@ class Run:
     def paths(self, wanted: int) -> set[str]:
         return {path for path, flags in self.flags.items() if flags & wanted}
 
-    def looks(self) -> set[str]:
-        seen = {path for path, flags in self.flags.items() if not flags & CHANGES}
+    def looks(self, files: Files) -> set[str]:
+        seen = {
+            p
+            for p, how in self.flags.items()
+            if not how & WRITE or files.is_source(f"{WORKSPACE}/{p}")
+        }
         return seen | {f"{folder}/" for folder in self.paths(LIST)}
 
 
@@ -79,12 +82,12 @@ def runs_in(commands: Sequence[Command]) -> tuple[dict[str, Run], list[Command]]
     bystanders = []
     for command in commands:
         run = owners.get(command.parent)
-        if run is None and command.role in ROLES:
+        if run is None and command.role == "relinker":
             run = runs.setdefault(command.name, Run(command, command))
         elif run is None:
             bystanders.append(command)
             continue
-        elif run.is_tool and run.tool.role == "relinker" and command.role != "relinker":
+        elif run.is_tool and command.role != "relinker":
             run = runs.setdefault(command.name, Run(command, run.tool))
         owners[command] = run
         for place, flags in command.flags.items():
@@ -109,15 +112,14 @@ def learn(
     for name, run in runs.items():
         leader, read = run.leader, run.paths(READ) - run.paths(CHANGES)
         if run.is_tool:
-            is_emitter = leader.role == "emitter"
-            reads = {p for p in read if files.is_own(p) and p not in writers}
-            looks = run.looks() if is_emitter else set()
-            if name in tools and not (is_emitter and passed):
-                reads.update(tools[name].reads)
-                looks.update(tools[name].looks)
-            tools[name] = Tool(is_emitter, list(reads), list(looks))
+            reads = {path for path in read if files.is_own(path) and path not in writers}
+            tools[name] = list(reads.union(tools.get(name, ())))
             continue
-        looks = run.looks()
+        for path in run.paths(WRITE | MODIFY).intersection(made):
+            is_its_own = path in writers and writers[path].unit == name
+            if not (is_its_own or toolchains.is_bookkeeping(f"/{path}")):
+                raise StartEmpty(f"{path} has more than one writer")
+        looks = run.looks(files)
         # cargo runs one build script once for each platform, and may repeat only one of those.
         if (old := units.get(name)) and not old.is_owed:
             looks.update(old.looks)
@@ -137,53 +139,49 @@ def learn(
 
 def _writers(
     runs: Collection[Run], made: Collection[str], known: Collection[str], files: Files
-) -> dict[str, tuple[str, str]]:
-    found: dict[str, tuple[str, str]] = {}
-    moved: dict[str, tuple[str, str]] = {}
+) -> dict[str, Writer]:
+    found: dict[str, Writer] = {}
+    moved: dict[str, Writer] = {}
     for run in sorted(runs, key=lambda run: not run.is_tool):
-        names = run.tool.name, run.leader.name
+        names = Writer(run.tool.name, run.leader.name)
         for path in run.paths(WRITE).intersection(made):
-            if run.leader.role == "emitter" and path in found:
-                raise StartEmpty(f"{path} has more than one writer")
             found[path] = names
         moved |= dict.fromkeys(run.paths(TREE), names)
     for path in made if moved else ():
         if path not in found and path not in known:
             found.update((path, moved[above]) for above in parents(path) if above in moved)
     # A link that the tool made to a Unit's file goes when that file does.
-    linkers = (run for run in runs if run.is_tool and run.leader.role == "relinker")
-    for run in linkers:
-        originals = {files.inode(p): found.get(p) for p in run.paths(READ) if p in found}
+    for run in (each for each in runs if each.is_tool):
+        originals = {files.inode(p): found[p] for p in run.paths(READ) if p in found}
         for path in run.paths(WRITE).intersection(made):
-            if names_of_original := originals.get(files.inode(path)):
-                found[path] = names_of_original
+            if (original := originals.get(files.inode(path))) and original != found[path]:
+                found[path] = original._replace(is_link=True)
     return found
 
 
 def _require_order(
     runs: dict[str, Run],
     bystanders: Iterable[Command],
-    writers: dict[str, tuple[str, str]],
+    writers: dict[str, Writer],
     files: Files,
 ) -> None:
     """A script may use what a tool made. It may not change that, nor look before the tool runs."""
     tools = [run.leader for run in runs.values() if run.is_tool]
     starts = {tool.name: tool.start for tool in tools}
     holders: dict[str, set[str]] = {}  # the tools that wrote at or below each path
-    for path, (tool, _) in writers.items():
+    for path, (tool, *_) in writers.items():
         while tool not in holders.setdefault(path, set()):
             holders[path].add(tool)
             path = path.rpartition("/")[0]
     launchers = {above for tool in tools for above in _ancestors(tool) if above.role != "shell"}
-    for command in (*bystanders, *(tool for tool in tools if tool.role == "emitter")):
+    for command in bystanders:
         for place, flags in command.flags.items():
             if (inner := relative(place)) is None or inner not in holders:
                 continue
-            others = holders[inner] - {command.name}
-            is_early = any(command.first[place] < starts.get(tool, 1 << 62) for tool in others)
-            if command.role == "emitter":
-                wrong = is_early and not files.is_source(place) and not files.is_folder(place)
-            elif files.is_source(place):
+            is_early = any(
+                command.first[place] < starts.get(tool, 1 << 62) for tool in holders[inner]
+            )
+            if files.is_source(place):
                 wrong = is_early and bool(flags & LIST) and command not in launchers
             elif command.role in BUILD_TOOLS:
                 # It may ask for an output, which is deleted before each build.
@@ -201,7 +199,8 @@ def _ancestors(command: Command) -> Iterable[Command]:
 
 
 def _require_no_side_channel(
-    commands: Sequence[Command], owners: dict[Command | None, Run]
+    commands: Sequence[Command],
+    owners: dict[Command | None, Run],
 ) -> None:
     """A Unit that does not run again would leave nothing in /tmp or the home folder."""
     written = {
@@ -209,7 +208,7 @@ def _require_no_side_channel(
         for command in commands
         if (run := owners.get(command)) and not run.is_tool
         for path, flags in command.flags.items()
-        if flags & WRITE and relative(path) is None and not path.startswith(toolchains.TOOL_CACHE)
+        if flags & WRITE and relative(path) is None
     }
     for command in commands:
         for path in written.keys() & command.flags.keys():
