@@ -13,7 +13,7 @@ from cachesvc.store.workspaces import Workspace
 from toolchains import Diagnostic
 
 # A workspace of another version is removed, not migrated: it is only a head start.
-_VERSION = 4
+_VERSION = 5
 
 Stored = dict[str, tuple[str, Node]]  # outputs that are Blobs already, with their Stamps
 

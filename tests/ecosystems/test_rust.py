@@ -183,6 +183,9 @@ def test_a_script_that_cargo_repeats_unforeseen_does_not_find_its_old_files(benc
     project.build(expect="miss")
     edit(project, {"src/main.rs": APP["src/main.rs"].replace('"{}"', '"={}"')}, "=40")
     assert "Compiling helper" not in project.cachesvc("log").stdout
+    project.write({"src/main.rs": APP["src/main.rs"].replace('"{}"', '"+{}"')})
+    assert "anew" not in project.cachesvc("build").stderr
+    assert project.run(project / "target/debug/app") == "+40"
 
 
 def test_make_links_c_with_a_rust_library_that_has_a_dependency(bench):

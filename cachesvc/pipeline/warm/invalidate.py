@@ -57,6 +57,7 @@ def invalidate(
         name
         for name, unit in units.items()
         if unit.is_owed
+        or unit.is_restless
         or not changed.isdisjoint(unit.looks)
         or (thorough and unit.is_local and (unit.program or products[name]))
     ]
@@ -142,13 +143,17 @@ def audit_units(
     bystanders: Sequence[Command],
     passed: bool,
 ) -> Tracking:
-    """Gives `after`, less the Units that the project no longer has. Raises Surprise."""
+    """Gives `after`, less the Units that the project no longer has. Raises Surprise.
+
+    A script that met its old files is marked in `after`, so that it loses them from now on.
+    """
     for path, (_, name, _) in before.writers.items():
         run = runs.get(name)
         if run and not run.is_tool and run.leader.role != "compiler":
             flags = run.flags.get(path, 0)
             is_anew = flags & (WRITE | REMOVE) and not flags & (READ | MODIFY)
             if not (is_anew or toolchains.is_bookkeeping(f"/{path}")):
+                after.units[name] = after.units[name]._replace(is_restless=True)
                 raise Surprise(f"{run.leader.title} ran again beside its old {path}")
     renewed = {p for run in runs.values() if not run.is_tool for p in run.paths(WRITE)}
     renewed.update(

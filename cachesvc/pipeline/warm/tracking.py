@@ -26,6 +26,7 @@ class Unit(NamedTuple):
     looks: list[str]  # a folder that it listed also stands here with a slash after it
     reads: list[str]  # the made files among those
     is_owed: bool  # it failed or was undone, and has not run since
+    is_restless: bool  # the tool has run it again for no reason that a trace shows
 
 
 class Writer(NamedTuple):
@@ -132,6 +133,7 @@ def learn(
             looks=list(looks),
             reads=[path for path in read if path in made],
             is_owed=leader.failed and not passed,
+            is_restless=old is not None and old.is_restless,
         )
     _require_order(runs, bystanders, writers, files)
     return Tracking(tools, units, writers)
