@@ -8,6 +8,7 @@ from typing import Any
 from cachesvc.errors import CachesvcError
 
 MAX_BYTES = 1 << 20
+_SECRETS = r"(?i)(?<=secret-)\w+|(?<=://).{,2000}(?=@)"  # a signing key, or a URL's password
 
 
 class Table:
@@ -101,7 +102,7 @@ def _faulty_line(text: str, error: Exception) -> str | None:
     found = re.search(r"\(at line (\d+), column \d+\)$", str(error))
     if found is None:
         return None
-    line = text.split("\n")[int(found[1]) - 1]
+    line = re.sub(_SECRETS, "[hidden]", text.split("\n")[int(found[1]) - 1])
     return f"That line is {line[:200]!a}."
 
 

@@ -36,7 +36,9 @@ def markdown(
         commit = code(each.commit[:10]) if each.commit else ""
         reason = "" if result.status == "success" else code(result.summary[:_LONGEST_REASON])
         verdict = prewarm_verdict(result, pushed).text
-        text += f"| {_title(each)} | {commit} | {verdict} | {reason} |\n"
+        # A bar ends a cell even in a code span, and a stranger may have named the branch.
+        cells = (cell.replace("|", "\\|") for cell in (_title(each), commit, verdict, reason))
+        text += f"| {' | '.join(cells)} |\n"
     is_cancelled = any(each.result.status == "cancelled" for each in done)
     for each in done if base and not is_cancelled else ():
         if each.result.has_outputs and (each.ref or "") != base and len(text) < _MOST_CHARACTERS:

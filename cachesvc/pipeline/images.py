@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Mapping
+from functools import partial
 from typing import NamedTuple
 
 from cachesvc.errors import CachesvcError
-from cachesvc.pipeline.context import Call, Context
+from cachesvc.pipeline.context import Call, Cancelled, Context
 from cachesvc.project import CONFIG_NAME, Target
 from cachesvc.sandbox.spec import ENGINES, KINDS
 
@@ -56,10 +57,13 @@ def _check(context: Context, reference: str, *, by_user: bool) -> None:
 def _pinned(call: Call, engine: str | None, reference: str) -> Sandbox:
     from cachesvc.sandbox import engines
 
+    def heed_cancel() -> None:
+        if call.cancel.is_set():
+            raise Cancelled
+
     engine = engine or engines.installed()
-    found = engines.image(
-        engine, reference, lambda: call.observer.progress("fetch", f"Pulling {reference}")
-    )
+    on_pull = partial(call.observer.progress, "fetch", f"Pulling {reference}")
+    found = engines.image(engine, reference, on_pull, heed_cancel)
     return Sandbox(engine, *found)
 
 

@@ -1,5 +1,6 @@
 """Docker and Podman: what they know of an image, and the commands that run a job in one."""
 
+import contextlib
 import csv
 import io
 import json
@@ -7,6 +8,7 @@ import os
 import re
 import shutil
 import subprocess
+import time
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -18,6 +20,7 @@ from cachesvc.sandbox.view import build_owner
 
 _ASK_SECONDS = 60
 _PULL_SECONDS = 3600
+_POLL_SECONDS = 0.1
 # Both engines only warn of a limit that they cannot keep, as when rootless on cgroup v1.
 _IGNORED = re.compile(r"limit.*(ignored|discarded)|not support.*(memory limit|pids|cpu)", re.I)
 
@@ -32,15 +35,21 @@ def installed() -> str:
     return next((name for name in ENGINES if _which(name)), ENGINES[0])
 
 
-def image(engine: str, reference: str, on_pull: Callable[[], None]) -> Image:
-    """Pulls it if the engine lacks it. A tag means whatever it names on this machine now."""
+def image(
+    engine: str, reference: str, on_pull: Callable[[], None], meanwhile: Callable[[], None]
+) -> Image:
+    """Pulls it if the engine lacks it. A tag means whatever it names on this machine now.
+
+    `meanwhile` is called throughout a pull, and ends it by raising.
+    """
     inspect = ("image", "inspect", "--", reference)
     found = _ask(engine, *inspect)
     if found.returncode:
         if (alive := _ask(engine, "version")).returncode:
             raise unavailable(engine, alive.stderr)
         on_pull()
-        pulled = _ask(engine, "pull", "--quiet", "--", reference, seconds=_PULL_SECONDS)
+        pull = ("pull", "--quiet", "--", reference)
+        pulled = _ask(engine, *pull, seconds=_PULL_SECONDS, meanwhile=meanwhile)
         found = pulled if pulled.returncode else _ask(engine, *inspect)
     if found.returncode:
         raise CachesvcError(
@@ -139,18 +148,30 @@ def _csv(fields: tuple[str, ...]) -> str:
     return text.getvalue().removesuffix("\r\n")
 
 
-def _ask(engine: str, *words: str, seconds: int = _ASK_SECONDS) -> subprocess.CompletedProcess[str]:
-    try:
-        return subprocess.run(
-            [_path(engine), *words],
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            errors="replace",
-            cwd="/",
-            timeout=seconds,
-        )
-    except subprocess.TimeoutExpired as error:
-        raise unavailable(engine, f"`{words[0]}` gave no answer in {seconds} s") from error
+def _ask(
+    engine: str,
+    *words: str,
+    seconds: int = _ASK_SECONDS,
+    meanwhile: Callable[[], None] = lambda: None,
+) -> subprocess.CompletedProcess[str]:
+    deadline = time.monotonic() + seconds
+    with subprocess.Popen(
+        [_path(engine), *words],
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        errors="replace",
+        cwd="/",
+    ) as client:
+        try:
+            while time.monotonic() < deadline:
+                meanwhile()
+                with contextlib.suppress(subprocess.TimeoutExpired):
+                    said = client.communicate(timeout=_POLL_SECONDS)
+                    return subprocess.CompletedProcess(client.args, client.returncode, *said)
+        finally:
+            client.kill()
+    raise unavailable(engine, f"`{words[0]}` gave no answer in {seconds} s")
 
 
 def _path(engine: str) -> str:

@@ -126,7 +126,7 @@ def test_prewarm_takes_globs_skips_what_is_there_and_sums_up(team):
     ci = team.ci(HELLO)
     ci.commit()
     grown = HELLO["main.c"] + "char table[50000] = {1};\n"
-    for branch, text in (("topic/<b>broken", "nonsense"), ("topic/grown", grown)):
+    for branch, text in (("topic/<b>|broken", "nonsense"), ("topic/grown", grown)):
         ci.git("checkout", "-qb", branch, "main")
         ci.write({"main.c": text})
         ci.commit()
@@ -140,12 +140,12 @@ def test_prewarm_takes_globs_skips_what_is_there_and_sums_up(team):
         (row[0], {"error", "failed", "present", "pushed"}.intersection(row)) for row in rows
     ] == [
         ("none/*", {"error"}),
-        ("topic/<b>broken", {"failed"}),
+        ("topic/<b>|broken", {"failed"}),
         ("topic/grown", {"present"}),
         ("main", {"pushed"}),
     ]
     summary = (ci / "../sum.md").read_text()
-    assert "| `topic/<b>broken` |" in summary
+    assert r"| `topic/<b>\|broken` |" in summary
     assert "`table`" in summary.partition("### `topic/grown`")[2]
     assert len(list(team.objects.glob("entries/*"))) == 2
 

@@ -184,3 +184,12 @@ def test_a_strangers_entry_does_not_stop_gc(team, fault):
     (team.objects / f"blobs/{blake3(details).hexdigest()}-0").write_bytes(zstd.compress(details))
     path.write_bytes(keys.sign(keys.generate()[0], record))
     assert ci.json("gc", "--remote", "--max-age=1d")["entries"] == 1
+
+
+def test_a_faulty_line_of_the_config_is_quoted_without_its_secret(team):
+    member = team.member()
+    for line in (f"signing_key = {team.secret}", f"remote = http://ci:{team.secret[-64:]}@cache"):
+        member.bench.config.write_text(line + "\n")
+        hint = member.build()["error"]["hint"]
+        assert line[:12] in hint
+        assert team.secret[-64:] not in hint
