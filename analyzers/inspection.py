@@ -11,6 +11,7 @@ class Surroundings(NamedTuple):
     files: Mapping[str, str] = {}  # where the bytes of some paths are; others are the host's
     compiler: str | None = None  # as a user would type it: gcc, x86_64-w64-mingw32-gcc, ...
     library_folders: tuple[str, ...] = ()  # that toolchain's, searched after the loader's own
+    readable: tuple[str, ...] = ("/",)  # the host's files count only in these folders
 
 
 class Library(NamedTuple):

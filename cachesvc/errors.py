@@ -28,6 +28,11 @@ class CachesvcError(Exception):
         super().__init__(message)
         self.problem = Problem(code, message, field, hint, fixable)
 
+    @staticmethod
+    def of(problem: Problem) -> "CachesvcError":
+        code, message, field, hint, fixable = problem
+        return CachesvcError(code, message, field=field, hint=hint, fixable=fixable)
+
 
 class Check(NamedTuple):
     """One line of `cachesvc doctor`. `status` is ok, warning or fault."""

@@ -49,6 +49,11 @@ class Project(NamedTuple):
     include: tuple[str, ...]
     exclude: tuple[str, ...]
     targets: dict[str, Target]
+    blobs: str = ""  # of a checkout on another machine: the folder with its files, by Digest
+
+    def file(self, path: str, digest: str) -> str:
+        """Where a source's bytes are."""
+        return f"{self.blobs}/{digest}" if self.blobs else f"{self.root}/{path}"
 
     @property
     def default_target(self) -> Target | None:
@@ -83,11 +88,14 @@ def load(root: str) -> Project:
     path = os.path.join(root, CONFIG_NAME)
     if os.path.islink(path) and not within(os.path.realpath(path), root):
         raise CachesvcError("bad_config", f"{path} is a link that leaves the project.")
-    table = tomlfile.load(path).only(_KEYS, _MISPLACED)
-    targets = table.table("targets")
+    return from_table(root, identity_of(root), tomlfile.load(path))
+
+
+def from_table(root: str, identity: str, table: tomlfile.Table) -> Project:
+    targets = table.only(_KEYS, _MISPLACED).table("targets")
     return Project(
         root=root,
-        identity=identity_of(root),
+        identity=identity,
         include=_patterns(table, "include"),
         exclude=_patterns(table, "exclude"),
         targets={name: _target(name, targets.table(name)) for name in targets.values},

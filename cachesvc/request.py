@@ -27,6 +27,7 @@ class Request(NamedTuple):
     extra_flags: tuple[str, ...] = ()  # added to every run of a C or C++ compiler
 
 
+ROLES = ("viewer", "builder", "admin")  # each may do all that those before it may
 VIEWS = ("sections", "symbols", "templates", "units", "packages")
 
 

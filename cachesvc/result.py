@@ -149,6 +149,7 @@ class Description(NamedTuple):
     allowed_commands: tuple[str, ...]
     latest_build_id: str | None
     problem: Problem | None
+    notes: tuple[str, ...] = ()
 
 
 class Listed(NamedTuple):

@@ -23,7 +23,9 @@ KEYS = (
     "trusted_keys",
     "signing_key",
     "producer",
+    "token",
     "limits",
+    "server",
 )
 _LIMIT_KEYS = ("timeout", "memory", "cpus", "processes", "log")
 _MISPLACED = dict.fromkeys(KEYS, "Move it above the first [table] of the file.") | dict.fromkeys(
@@ -53,6 +55,8 @@ class Settings(NamedTuple):
     extra_commands: tuple[str, ...]
     fetch_runs_code: tuple[str, ...]  # package managers that may run project code with a network
     remote: Remote
+    token: str | None  # for a team server
+    server: tomlfile.Table  # read by the commands of its operator
     limits: Limits  # `seconds` is the most that a project may ask for
 
 
@@ -95,24 +99,26 @@ def _settings(table: tomlfile.Table, store: str, config: str, home: str) -> Sett
         extra_commands=table.texts("extra_commands"),
         fetch_runs_code=tuple(name.lower() for name in table.texts("fetch_runs_code")),
         remote=_remote(table),
+        token=_overridden(table, "token") or None,
+        server=table.table("server"),
         limits=_limits(table.table("limits").only(_LIMIT_KEYS, _MISPLACED)),
     )
 
 
 def _remote(table: tomlfile.Table) -> Remote:
-    """A variable that is set and empty turns its setting off."""
-
-    def text(key: str) -> str:
-        return os.environ.get(f"CACHESVC_{key.upper()}", table.text(key) or "").strip()
-
     trusted = os.environ.get("CACHESVC_TRUSTED_KEYS", " ".join(table.texts("trusted_keys")))
     return Remote(
-        url=os.path.expanduser(text("remote")) or None,
+        url=os.path.expanduser(_overridden(table, "remote")) or None,
         timeout=table.amount("remote_timeout", parse_duration) or 1.5,
         trusted_keys=tuple(trusted.lower().replace(",", " ").split()),
-        signing_key=text("signing_key").lower() or None,
-        producer=text("producer")[:200] or None,
+        signing_key=_overridden(table, "signing_key").lower() or None,
+        producer=_overridden(table, "producer")[:200] or None,
     )
+
+
+def _overridden(table: tomlfile.Table, key: str) -> str:
+    """A variable that is set and empty turns its setting off."""
+    return os.environ.get(f"CACHESVC_{key.upper()}", table.text(key) or "").strip()
 
 
 def _limits(table: tomlfile.Table) -> Limits:

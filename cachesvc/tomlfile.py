@@ -75,10 +75,11 @@ class Table:
         return Table(self._path, value, f"{self._prefix}{key}.")
 
 
-def load(path: str) -> Table:
-    """A missing file is an empty table."""
+def load(path: str, name: str = "") -> Table:
+    """A missing file is an empty table. `name` stands for the path in messages."""
+    name = name or path
     if not os.path.isfile(path) or not os.path.getsize(path):
-        return Table(path, {})
+        return Table(name, {})
     import tomllib
 
     text = ""
@@ -87,13 +88,13 @@ def load(path: str) -> Table:
             raise ValueError("it is larger than 1 MiB")
         with open(path, encoding="utf-8-sig") as file:
             text = file.read()
-        return Table(path, tomllib.loads(text))
+        return Table(name, tomllib.loads(text))
     except UnicodeDecodeError as error:
         raise CachesvcError(
-            "bad_config", f"{path} is not UTF-8 text.", hint="Save it as UTF-8."
+            "bad_config", f"{name} is not UTF-8 text.", hint="Save it as UTF-8."
         ) from error
     except (OSError, ValueError, RecursionError) as error:
-        message = f"Cannot read {path}: {error}."
+        message = f"Cannot read {name}: {error}."
         raise CachesvcError("bad_config", message, hint=_faulty_line(text, error)) from error
 
 

@@ -219,7 +219,7 @@ class Ecosystem(NamedTuple):
     # A log, less those of its own messages that would pass for a C compiler's.
     without_own: Callable[[str], str] = lambda log: log
     presets: Mapping[str, Preset] = {}
-    is_fragment: Callable[[str, Recipe], bool] = lambda _folder, _recipe: False
+    is_fragment: Callable[[str, Recipe, Sources], bool] = lambda _folder, _recipe, _sources: False
     parallel_environment: Callable[[int, Mapping[str, str]], dict[str, str]] = lambda _n, _e: {}
     needs: Callable[[Steps, Mapping[str, str]], list[Need]] = lambda _steps, _environment: []
     preset_environment: Callable[[Steps, Preset], dict[str, str]] = lambda _steps, _preset: {}

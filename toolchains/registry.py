@@ -10,6 +10,7 @@ from toolchains.records import (
     Preset,
     Recipe,
     Role,
+    Sources,
     Steps,
     ToolchainError,
 )
@@ -53,9 +54,9 @@ def program_of(step: tuple[str, ...]) -> str:
     return next(filter(None, (each.stands_for(step) for each in ECOSYSTEMS)), step[0])
 
 
-def is_fragment(folder: str, recipe: Recipe) -> bool:
+def is_fragment(folder: str, recipe: Recipe, sources: Sources) -> bool:
     """Whether the folder's build file works only as a part of some parent folder's."""
-    return any(each.is_fragment(folder, recipe) for each in ECOSYSTEMS)
+    return any(each.is_fragment(folder, recipe, sources) for each in ECOSYSTEMS)
 
 
 def is_build_command(name: str) -> bool:

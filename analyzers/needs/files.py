@@ -48,6 +48,7 @@ class Files:
         self._outputs = surroundings.files
         self._listings: dict[str, dict[str, str]] = {}
         self._probes = 0
+        self._readable = tuple(each.rstrip("/") + "/" for each in surroundings.readable)
         place = surroundings.place
         self.artifact = File(place, path, _stamp(path) or (), place in self._outputs)
         # Loaders follow the links to a program before they take its folder.
@@ -65,6 +66,8 @@ class Files:
         if stamp is None:
             return None
         is_output = plain in self._outputs
+        if not (is_output or os.path.realpath(path).startswith(self._readable)):
+            return None
         if not is_output and plain != path and _stamp(plain) != stamp:  # ".." follows a link
             plain = os.path.realpath(path)
         return File(plain, stored_at, stamp, is_output)

@@ -9,7 +9,7 @@ from cachesvc import __version__, command, units
 from cachesvc.cli import commands
 from cachesvc.cli.page import Answer
 from cachesvc.errors import CachesvcError
-from cachesvc.request import VIEWS
+from cachesvc.request import ROLES, VIEWS
 
 Flag = Callable[[argparse.ArgumentParser], object]
 
@@ -83,6 +83,8 @@ _SETTINGS = (
 _TOOLCHAINS = "gcc, clang, mingw-x86_64, gcc-aarch64, zig-macos-aarch64, ..."
 _ACTION = (*_SETTINGS, _flag("--toolchain", _TOOLCHAINS, metavar="NAME"))
 _SMOKE = _flag("--smoke", "run this against the outputs, in the container", metavar="COMMAND")
+_SERVER = _flag("--server", "build on this team server, with CACHESVC_TOKEN", metavar="URL")
+_SINCE = _flag("--since", "such as 12h or 7d", metavar="DURATION", type=_duration)
 _CLEAN = _switch("--clean", "skip the look-up, warm workspaces and compiler caches")
 _TARGET = _flag("-t --target", "a target of cachesvc.toml")
 
@@ -98,6 +100,7 @@ COMMANDS = {
             _SMOKE,
             _switch("--dry-run", "say whether it would be a hit, and why not"),
             _switch("--no-restore", "leave the checkout as it is"),
+            _SERVER,
             _JSON,
         ),
         takes_steps=True,
@@ -139,7 +142,7 @@ COMMANDS = {
     "stats": Command(
         commands.stats,
         "show the hit rate, the time saved and the disk use",
-        (_flag("--since", "such as 12h or 7d", metavar="DURATION", type=_duration), _JSON),
+        (_SINCE, _JSON),
     ),
     "prewarm": Command(
         commands.prewarm,
@@ -195,7 +198,48 @@ COMMANDS = {
     "mcp": Command(
         commands.mcp,
         "serve MCP on stdin and stdout",
-        (_flag("--root", "the folder that clients cannot leave", metavar="DIR", default="."),),
+        (
+            _flag("--root", "the folder that clients cannot leave", metavar="DIR", default="."),
+            _SERVER,
+        ),
+    ),
+    "skill": Command(commands.skill, "print the Agent Skill, SKILL.md", (_JSON,)),
+    "serve": Command(
+        commands.operator("serve"),
+        "serve a team over HTTP: MCP at /mcp and /sse",
+        (
+            _flag(
+                "--listen", "default: %(default)s", metavar="HOST:PORT", default="127.0.0.1:8470"
+            ),
+            _flag("--tls-cert", "the certificate chain, as PEM", metavar="FILE"),
+            _flag("--tls-key", "its private key, if that is in another file", metavar="FILE"),
+            _switch("--plain-http", "allow an address other than loopback without TLS"),
+        ),
+    ),
+    "token": Command(
+        commands.operator("token"),
+        "create, list or revoke the server's API tokens",
+        (
+            _flag("action", "what to do", choices=("create", "list", "revoke")),
+            _flag("user", "to revoke, also a token's id", metavar="USER", nargs="?"),
+            _flag("--role", ", ".join(ROLES), metavar="ROLE", choices=ROLES, type=str.lower),
+            _flag("--root", "the user's own folder on the server", metavar="DIR"),
+            _flag("--expires", "default: 90d", metavar="DURATION", type=_duration),
+            _JSON,
+        ),
+    ),
+    "audit": Command(
+        commands.operator("audit"),
+        "list the server's calls, and sum them by tool",
+        (
+            _SINCE,
+            _flag("--user", "only this user's"),
+            _flag("--tool", "only this tool's or route's"),
+            _flag("--project", "only those whose project holds this text", metavar="TEXT"),
+            _flag("--outcome", "such as hit, failed, forbidden, or refused for every refusal"),
+            _limit("calls"),
+            _JSON,
+        ),
     ),
 }
 

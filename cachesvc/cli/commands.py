@@ -18,6 +18,7 @@ from cachesvc.request import Request
 from cachesvc.result import CANCELLED_EXIT, USAGE_EXIT, Freed, as_json
 
 if TYPE_CHECKING:
+    from cachesvc.client.checkout import Client
     from cachesvc.service import Service
 
 _REFUSALS = ("error", "need_input")
@@ -30,7 +31,8 @@ def build(options: Namespace) -> Answer:
         clean=options.clean,
         dry_run=options.dry_run,
     )
-    with _service() as service, closing(Progress(with_log=not options.json)) as progress:
+    builder = _client(options.server) if options.server is not None else _service()
+    with builder as service, closing(Progress(with_log=not options.json)) as progress:
         result = service.build(request, progress)
     hit = result.status == "success" and result.cache.outcome == "hit"
     page = builds.brief(result) if hit else builds.outcome(result, with_log=not progress.logged)
@@ -156,10 +158,37 @@ def doctor(_options: Namespace) -> Answer:
 
 
 def mcp(options: Namespace) -> Answer:
-    from cachesvc.mcp.server import serve_stdio
+    if options.server is None:
+        from cachesvc.mcp.server import serve_stdio
 
-    serve_stdio(os.path.abspath(options.root))
+        serve_stdio(os.path.abspath(options.root))
+    else:
+        from cachesvc.mcp.bridge import serve_bridge
+
+        serve_bridge(options.root, options.server)
     return Answer(None, [], light=True)
+
+
+def skill(_options: Namespace) -> Answer:
+    from cachesvc.skill import VERSION, text
+
+    return Answer({"version": VERSION, "text": text()}, [Log(text())], light=True)
+
+
+def operator(name: str) -> Callable[[Namespace], Answer]:
+    def run(options: Namespace) -> Answer:
+        from cachesvc.cli import serving
+
+        answer: Answer = getattr(serving, name)(options)
+        return answer
+
+    return run
+
+
+def _client(url: str) -> "closing[Client]":
+    from cachesvc.client.checkout import Client
+
+    return closing(Client(url))
 
 
 def _service() -> "closing[Service]":

@@ -21,6 +21,7 @@ _OPENINGS = {
     "fetch": "",
     "smoke": "",
     "push": "",
+    "upload": "",
     "run": "Running ",
 }
 

@@ -1,40 +1,90 @@
 """One client's builds, matrices and smoke tests, while they run."""
 
 import asyncio
+import copy
 import time
-from collections.abc import Callable, Hashable
+from collections import deque
+from collections.abc import Awaitable, Callable, Hashable
 from typing import Any, TypeVar
 
 import anyio
 
 from cachesvc.errors import CachesvcError
 from cachesvc.mcp.jobs import Job, Progress
-from cachesvc.request import Request
+from cachesvc.request import Observer, Request
 from cachesvc.result import Build, Result
 from cachesvc.service import Service
+from cachesvc.service.eviction import Doomed
 from cachesvc.units import format_duration
 
 T = TypeVar("T")
 
+WAIT_SECONDS = 45  # some clients give up on a call after 60
 _CANCEL_SECONDS = 30
+_HEARTBEAT_SECONDS = 15
 _POLL_SECONDS = 0.5
 _REMEMBERED = 100
 _COLLECT_SECONDS = 300  # after which an answer that nobody came for is worked out anew
 
 
+class _Events(Observer):
+    """Holds what a build says until the event loop takes it. The log's limit bounds it."""
+
+    def __init__(self) -> None:
+        self.pending: deque[dict[str, str]] = deque()
+
+    def progress(self, stage: str, message: str) -> None:
+        self.pending.append({"stage": stage, "message": message})
+
+    def output(self, data: bytes) -> None:
+        self.pending.append({"output": data.decode("latin-1")})
+
+    def taken(self) -> list[dict[str, str]]:
+        return [self.pending.popleft() for _ in range(len(self.pending))]
+
+
 class Builds:
     """What the tools work with: the service, the root and the Jobs of one client."""
 
-    def __init__(self, service: Service, root: str, wait_seconds: float) -> None:
+    def __init__(self, service: Service, root: str, wait_seconds: float = WAIT_SECONDS) -> None:
         self.service = service
         self.root = root
         self.wait_seconds = wait_seconds
         self._jobs: dict[str, Job[Result]] = {}  # oldest first
         self._lasting: dict[Hashable, tuple[str, Job[Any]]] = {}
+        self.plans: dict[str, tuple[float, Doomed]] = {}  # of evict_cache, with their times
+
+    def at(self, service: Service, root: str) -> "Builds":
+        """The same Jobs, for a call about another root."""
+        other = copy.copy(self)
+        other.service, other.root = service, root
+        return other
+
+    def running(self) -> int:
+        return sum(not job.ended for job in self._all())
+
+    async def stream(self, request: Request, say: Callable[[object], Awaitable[None]]) -> Result:
+        """Builds for however long it takes, and says all that happens."""
+        events = _Events()
+        job = self._start(request, events)
+        try:
+            await say({"build_id": job.id})
+            spoken = time.monotonic()
+            while (result := job.outcome()) is None or events.pending:
+                if result is None:
+                    await job.wait(0.05)
+                if events.pending or time.monotonic() - spoken > _HEARTBEAT_SECONDS:
+                    for event in events.taken() or [{}]:
+                        await say(event)
+                    spoken = time.monotonic()
+        finally:
+            job.cancel.set()
+            self._forget_old()
+        self._jobs.pop(job.id, None)
+        return result
 
     async def run(self, request: Request, progress: Progress) -> Result:
-        job = Job[Result](lambda job: self.service.build(request, job, job.cancel, job.id))
-        self._jobs[job.id] = job
+        job = self._start(request, None)
         try:
             result = await _result(job, self.wait_seconds, progress)
         except BaseException:  # the request was cancelled, so nobody will learn the id
@@ -53,7 +103,7 @@ class Builds:
 
         The same call again waits for the same work, unless the sources have changed.
         """
-        now = time.monotonic()
+        now, call = time.monotonic(), (self.root, call)
         for key, (begun_on, old) in list(self._lasting.items()):
             if (key == call and begun_on != sources) or now - (old.ended or now) > _COLLECT_SECONDS:
                 old.cancel.set()
@@ -108,12 +158,22 @@ class Builds:
 
     async def close(self) -> None:
         """End every build, and wait until each is recorded."""
-        jobs = [*self._jobs.values(), *(job for _, job in self._lasting.values())]
+        jobs = self._all()
         for job in jobs:
             job.cancel.set()
         with anyio.CancelScope(shield=True):
             for job in jobs:
                 await job.wait(_CANCEL_SECONDS)
+
+    def _start(self, request: Request, listener: Observer | None) -> Job[Result]:
+        job = Job[Result](
+            lambda job: self.service.build(request, job, job.cancel, job.id), listener
+        )
+        self._jobs[job.id] = job
+        return job
+
+    def _all(self) -> list[Job[Any]]:
+        return [*self._jobs.values(), *(job for _, job in self._lasting.values())]
 
     def _forget_old(self) -> None:
         for build_id in [key for key, job in self._jobs.items() if job.ended][:-_REMEMBERED]:

@@ -28,13 +28,14 @@ _TAIL_BYTES = 8_192
 
 
 class Job(Observer, Generic[T]):
-    def __init__(self, work: "Callable[[Job[T]], T]") -> None:
+    def __init__(self, work: "Callable[[Job[T]], T]", listener: Observer | None = None) -> None:
         self.id = new_build_id()
         self.cancel = threading.Event()
         self.stage = "Looking the build up"
         self.started = time.monotonic()
         self.ended: float | None = None
         self._tail = b""
+        self._listener = listener
         self._loop = asyncio.get_running_loop()
         self._outcome: T | Exception | None = None
         self._waiters: set[asyncio.Queue[str | None]] = set()
@@ -42,10 +43,14 @@ class Job(Observer, Generic[T]):
 
     def progress(self, stage: str, message: str) -> None:
         self.stage = message
+        if self._listener:
+            self._listener.progress(stage, message)
         self._loop.call_soon_threadsafe(self._announce, message)
 
     def output(self, data: bytes) -> None:
         self._tail = (self._tail + data[-_TAIL_BYTES:])[-_TAIL_BYTES:]
+        if self._listener:
+            self._listener.output(data)
 
     async def wait(self, seconds: float, progress: Progress | None = None) -> None:
         """Until it ends, for at most that long. Meanwhile `progress` hears of the work."""

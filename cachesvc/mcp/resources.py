@@ -11,7 +11,7 @@ from urllib.parse import quote, unquote
 
 from mcp import MCPError, types
 
-from cachesvc.errors import CachesvcError
+from cachesvc.errors import CachesvcError, Problem
 from cachesvc.mcp.builds import Builds
 from cachesvc.mcp.reply import encodable, shortened
 from cachesvc.request import ReportRequest
@@ -38,19 +38,24 @@ TOP = types.Resource(
 )
 
 
+async def list_resources(context: object, params: object) -> types.ListResourcesResult:
+    return types.ListResourcesResult(resources=[TOP])
+
+
+async def list_templates(context: object, params: object) -> types.ListResourceTemplatesResult:
+    return types.ListResourceTemplatesResult(resource_templates=TEMPLATES)
+
+
+def as_mcp_error(problem: Problem) -> MCPError:
+    data = {
+        name: shortened(encodable(value), 1_000) if isinstance(value, str) else value
+        for name, value in problem._asdict().items()
+    }
+    message = f"{data['message']} {data['hint'] or ''}".rstrip()
+    return MCPError(code=types.INVALID_PARAMS, message=message, data=data)
+
+
 async def read(builds: Builds, uri: str) -> Contents:
-    try:
-        return await _read(builds, uri)
-    except CachesvcError as error:
-        data = {
-            name: shortened(encodable(value), 1_000) if isinstance(value, str) else value
-            for name, value in error.problem._asdict().items()
-        }
-        message = f"{data['message']} {data['hint'] or ''}".rstrip()
-        raise MCPError(code=types.INVALID_PARAMS, message=message, data=data) from error
-
-
-async def _read(builds: Builds, uri: str) -> Contents:
     service = builds.service
     if found := re.fullmatch(r"workspace://(tree|file)(?:/(.*))?", uri, re.DOTALL):
         path = unquote(found[2] or "", errors="surrogateescape")

@@ -9,9 +9,11 @@ from typing import Any, NamedTuple
 from mcp import types
 
 from cachesvc import command as commands
+from cachesvc import skill
 from cachesvc.errors import CachesvcError, Problem
 from cachesvc.mcp import logpage
-from cachesvc.mcp.builds import Builds
+from cachesvc.mcp.builds import WAIT_SECONDS, Builds
+from cachesvc.mcp.eviction import Eviction, evict
 from cachesvc.mcp.jobs import Job, Progress
 from cachesvc.mcp.reply import reply
 from cachesvc.mcp.schema import Argument, checked, input_schema, output_schema
@@ -29,7 +31,6 @@ from cachesvc.result import (
 from cachesvc.units import parse_duration
 from toolchains import USUAL_MATRIX
 
-WAIT_SECONDS = 45  # some clients give up on a call after 60
 _INTERNAL_ERROR = Problem(
     "internal_error",
     "cachesvc failed through a fault of its own.",
@@ -50,7 +51,7 @@ class Tool(NamedTuple):
     arguments: tuple[Argument, ...]
     record: type
     depth: int = 1  # of the output schema; clients pay for its every character in each session
-    read_only: bool = True
+    role: str = "viewer"
 
     def definition(self) -> types.Tool:
         return types.Tool(
@@ -59,8 +60,8 @@ class Tool(NamedTuple):
             input_schema=input_schema(self.arguments),
             output_schema=output_schema(self.record, self.depth),
             annotations=types.ToolAnnotations(
-                read_only_hint=self.read_only,
-                destructive_hint=False,
+                read_only_hint=self.role == "viewer",
+                destructive_hint=self.role == "admin",
                 idempotent_hint=True,
                 open_world_hint=False,
             ),
@@ -70,17 +71,26 @@ class Tool(NamedTuple):
         try:
             return reply(await self.handler(call, **checked(self.arguments, given)))
         except CachesvcError as error:
-            problem = error.problem
+            return self.refuse(error.problem)
         except Exception:
             logging.getLogger(__name__).exception("%s raised", self.name)
-            problem = _INTERNAL_ERROR
+            return self.refuse(_INTERNAL_ERROR)
+
+    def refuse(self, problem: Problem) -> types.CallToolResult:
         return reply(refusal(problem) if self.record is Result else {"error": problem})
 
 
-async def _describe_workspace(call: Call, cwd: str | None) -> Description:
+async def _describe_workspace(
+    call: Call, cwd: str | None, skill_version: str | None
+) -> Description:
     directory = _directory(call, cwd)
     description = await asyncio.to_thread(call.builds.service.describe, directory)
+    outdated = (
+        f"Your cachesvc skill is not this server's version, {skill.VERSION}, and may mislead. "
+        "`cachesvc skill` prints the right one."
+    )
     return description._replace(
+        notes=() if skill_version in (None, skill.VERSION) else (outdated,),
         cwd=_from_root(call, description.root, description.cwd),
         candidates=_callable(call, description.candidates, description.root, cwd),
     )
@@ -220,7 +230,7 @@ TOOLS = (
         "Show what compile would run: command, targets, tools, allowed commands. "
         "Not needed before compile.",
         _describe_workspace,
-        (_CWD,),
+        (_CWD, Argument("skill_version", str, "Of the cachesvc skill, if you have it")),
         Description,
     ),
     Tool(
@@ -237,7 +247,7 @@ TOOLS = (
         ),
         Result,
         depth=2,
-        read_only=False,
+        role="builder",
     ),
     Tool(
         "get_build",
@@ -252,7 +262,7 @@ TOOLS = (
         _cancel_build,
         (_BUILD_ID._replace(required=True),),
         Result,
-        read_only=False,
+        role="builder",
     ),
     Tool(
         "read_log",
@@ -287,7 +297,7 @@ TOOLS = (
         _smoke_test,
         (Argument("command", str, "Such as app --version; default: the target's"), _BUILD_ID),
         Smoke,
-        read_only=False,
+        role="builder",
     ),
     Tool(
         "build_matrix",
@@ -302,7 +312,7 @@ TOOLS = (
             Argument("smoke", str, "Command to run on each platform"),
         ),
         Matrix,
-        read_only=False,
+        role="builder",
     ),
     Tool(
         "cache_stats",
@@ -310,5 +320,14 @@ TOOLS = (
         _cache_stats,
         (Argument("since", str, "Such as 12h or 7d"),),
         Stats,
+    ),
+    Tool(
+        "evict_cache",
+        "Remove a build's cache entry, or all of this root's. Gives a plan first; call again with "
+        "its plan_id to act. Not for forcing a rebuild: use compile's clean.",
+        lambda call, **arguments: evict(call.builds, **arguments),
+        (Argument("build_id", str, "Default: all"), Argument("plan_id", str)),
+        Eviction,
+        role="admin",
     ),
 )

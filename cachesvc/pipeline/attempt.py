@@ -250,7 +250,7 @@ def _observed(
         directory=plan.action.directory,
         exists=lambda path: path in found.made or plan.tree.find(path) is not None,
         read=lambda path: files.text(f"{WORKSPACE}/{path}"),
-        named=lambda name: sources_of(plan.project.root, plan.tree).named(name, ""),
+        named=lambda name: sources_of(plan.project, plan.tree).named(name, ""),
     )
     diagnostics = list(dict.fromkeys([*diagnostics, *inherited.warnings]))
     if trace is None or flags is None:

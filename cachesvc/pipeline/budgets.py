@@ -21,9 +21,13 @@ Answer = Callable[[Context, Call], Result]
 
 def with_bases(context: Context, call: Call, plan: Plan, answer: Answer) -> Plan:
     """Build the refs that growth is measured from. It comes first, while no lock is held."""
-    if call.origin:  # a ref is not measured against another, or there would be no end
-        return plan._replace(budgets=tuple(b._replace(against=None) for b in plan.budgets))
     refs = {budget.against for budget in plan.budgets if budget.against}
+    if refs and context.upload:
+        note = "Growth was not checked: a server has no git data of an uploaded checkout."
+        plan = plan._replace(notes=(*plan.notes, note))
+    # A ref is not measured against another, or there would be no end.
+    if call.origin or context.upload:
+        return plan._replace(budgets=tuple(b._replace(against=None) for b in plan.budgets))
     return plan._replace(bases={ref: _sizes_at(context, call, plan, ref, answer) for ref in refs})
 
 

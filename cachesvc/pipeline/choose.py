@@ -1,5 +1,6 @@
 """Choose the command of a request: the one given, a target's, or one that is detected."""
 
+import contextlib
 import os
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -51,7 +52,7 @@ def choose(project: Project, tree: Folder, request: Request, sources: toolchains
         return Choice(target, target.steps, "")
     finds = _may_be_in_image if request.image or target.image else _is_on_path
     recipes = partial(_recipe, sources, finds)
-    return _detect(project, tree, "" if target.name else here, target, recipes)
+    return _detect(project, tree, "" if target.name else here, target, recipes, sources)
 
 
 def _target(project: Project, request: Request) -> Target:
@@ -78,12 +79,19 @@ def _target(project: Project, request: Request) -> Target:
     )
 
 
-def _detect(project: Project, tree: Folder, here: str, target: Target, recipes: _Recipes) -> Choice:
+def _detect(
+    project: Project,
+    tree: Folder,
+    here: str,
+    target: Target,
+    recipes: _Recipes,
+    sources: toolchains.Sources,
+) -> Choice:
     directory, fragment = here, None
     while True:
         if recipe := recipes(tree.folder(directory), directory):
             choice = Choice(target, recipe.steps, directory, True, _notes(recipe))
-            if not directory or not toolchains.is_fragment(f"{project.root}/{directory}", recipe):
+            if not directory or not toolchains.is_fragment(directory, recipe, sources):
                 return choice
             fragment = choice
         if not directory:
@@ -104,7 +112,8 @@ def _no_build(folder: str) -> CachesvcError:
         f"Found no Makefile, CMakeLists.txt, Cargo.toml, package.json or the like in {folder}."
     )
     hint = "Give the command that builds it, or a target in cachesvc.toml."
-    with os.scandir(folder) as listed:
+    unseen = []
+    with contextlib.suppress(FileNotFoundError), os.scandir(folder) as listed:
         unseen = [
             e.name for e in listed if e.is_file() and toolchains.detect([e.name], _is_on_path)
         ]

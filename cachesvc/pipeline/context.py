@@ -2,7 +2,8 @@
 
 import threading
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager, nullcontext
 from typing import TYPE_CHECKING, NamedTuple
 
 from analyzers.client import Analyzer
@@ -19,12 +20,30 @@ from toolchains import Diagnostic, Fetch, HashedCache
 
 if TYPE_CHECKING:
     from cachesvc.source.watch import Watcher
+    from cachesvc.store.uploads import Upload
+
+
+class Tenancy(NamedTuple):
+    """What holds for one of the users of a server. Of the host, they learn what a build can see."""
+
+    user: str
+    turn: "Callable[[Call], AbstractContextManager[None]]"  # waits for a place to run something
+    registries: tuple[str, ...]  # the hosts that a fetch may reach
+    private: str  # the server's own folder
 
 
 class Context:
     """What outlives a request. `boundary` is the folder that an agent may not leave."""
 
-    def __init__(self, settings: Settings, boundary: str | None, resident: bool) -> None:
+    def __init__(
+        self,
+        settings: Settings,
+        boundary: str | None,
+        resident: bool,
+        tenancy: Tenancy | None = None,
+    ) -> None:
+        self.tenancy = tenancy
+        self.upload: Upload | None = None  # in place of the checkout at `boundary`
         self.settings = settings
         self.boundary = boundary
         self.resident = resident
@@ -32,7 +51,17 @@ class Context:
         self.stamps = Stamps(self.store.index)
         self.analyzer = Analyzer()
         self.watchers: dict[str, Watcher] = {}  # by root, oldest first
-        self.hidden = (self.store.folder, settings.config, settings.home)
+        private = tenancy.private if tenancy else self.store.folder
+        self.hidden = (private, settings.config, settings.home)
+
+    def turn(self, call: "Call") -> AbstractContextManager[None]:
+        return self.tenancy.turn(call) if self.tenancy else nullcontext()
+
+    def close(self) -> None:
+        """Ends its helper processes and watchers. A later request starts them again."""
+        self.analyzer.close()
+        while self.watchers:
+            self.watchers.popitem()[1].close()
 
 
 class Call(NamedTuple):

@@ -15,7 +15,7 @@ from cachesvc.store.workspaces import Workspace
 _MOST_BYTES = 64 << 20
 
 
-def sources_of(root: str, tree: Folder) -> toolchains.Sources:
+def sources_of(project: Project, tree: Folder) -> toolchains.Sources:
     known: dict[str, bytes] = {}
 
     def names(path: str) -> Collection[str]:
@@ -29,7 +29,10 @@ def sources_of(root: str, tree: Folder) -> toolchains.Sources:
         if path not in known:
             chunks: list[bytes] = []
             with contextlib.suppress(OSError):
-                if read_file(f"{root}/{path}", chunks.append).digest == node.content:
+                if (
+                    read_file(project.file(path, node.content), chunks.append).digest
+                    == node.content
+                ):
                     known[path] = b"".join(chunks)
         if path not in known:
             raise SourceChanged(path)

@@ -22,8 +22,10 @@ from cachesvc.pipeline.jobs import carry_out, job_for
 from cachesvc.pipeline.secrets import redacted
 from cachesvc.pipeline.stage import stage
 from cachesvc.request import Steps
+from cachesvc.sandbox import proxy
+from cachesvc.sandbox.bubblewrap import CERTIFICATES
 from cachesvc.sandbox.layout import make_folder
-from cachesvc.sandbox.spec import Mount
+from cachesvc.sandbox.spec import Job, Mount
 from cachesvc.sandbox.view import PRIVATE_PATHS, build_owner, within
 from cachesvc.source.digest import name_for
 from cachesvc.source.tree import Change, parents
@@ -99,6 +101,13 @@ def _pause(call: Call) -> None:
 def _fill(
     context: Context, call: Call, plan: Plan, fetch: toolchains.Fetch, place: Workspace
 ) -> None:
+    if fetch.steps and context.tenancy and not context.tenancy.registries:
+        raise CachesvcError(
+            "fetch_not_allowed",
+            f"This server does not fetch dependencies, and the project needs {fetch.name} to.",
+            hint="The operator can list hosts in `registries` under [server]. Or vendor them.",
+            fixable=False,
+        )
     if fetch.runs_project_code and fetch.name not in context.settings.fetch_runs_code:
         raise CachesvcError(
             "fetch_not_allowed",
@@ -112,7 +121,7 @@ def _fill(
         "fetch", f"{'Fetching with' if fetch.steps else 'Preparing'} {fetch.name}"
     )
     with translated():
-        made_up = fetch.made_up(sources_of(plan.project.root, plan.tree))
+        made_up = fetch.made_up(sources_of(plan.project, plan.tree))
     _stage(call, plan, place, fetch.files, fetch.directory)
     _write(plan, place.sources, made_up)
     if fetch.steps:
@@ -187,8 +196,10 @@ def _run(
         network=online is not None,
     )
     try:
-        outcome = carry_out(job, call.cancel, lambda _: None)
+        with _within_registries(context, job) as (job, refused):
+            outcome = carry_out(job, call.cancel, lambda _: None)
         log = logs.read_clean(job.log_path)
+        log += "".join(f"\nThe server's `registries` do not list {host}." for host in refused)
     finally:
         disk.remove(place.scratch)  # with the credentials in it
         os.mkdir(place.scratch)
@@ -197,6 +208,27 @@ def _run(
     if outcome.ending != "exited":
         return f"{log}\nIt was stopped: {outcome.ending.replace('_', ' ')}."
     return log if outcome.exit_code else None
+
+
+@contextlib.contextmanager
+def _within_registries(context: Context, job: Job) -> Iterator[tuple[Job, set[str]]]:
+    """On a server, the job gets a proxy in place of the network. Also yields what that refuses."""
+    if not (job.network and context.tenancy):
+        yield job, set()
+        return
+    with proxy.serving(job.scratch, context.tenancy.registries) as (place, refused):
+        own = {n: text for n, text in job.environment.items() if n.lower() not in _PROXIES}
+        names = ("http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY")
+        certificates = (Mount(path, path) for path in CERTIFICATES if os.path.exists(path))
+        yield (
+            job._replace(
+                steps=tuple((*proxy.BRIDGE, *step) for step in job.steps),
+                environment=own | dict.fromkeys(names, proxy.URL),
+                mounts=(*job.mounts, *certificates, Mount(place, proxy.SOCKET)),
+                network=False,
+            ),
+            refused,
+        )
 
 
 def _stage(

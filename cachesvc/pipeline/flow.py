@@ -8,7 +8,7 @@ from cachesvc.errors import CachesvcError
 from cachesvc.pipeline import analyze, budgets, leftovers, record, repeats, resolve, unseen, wording
 from cachesvc.pipeline.context import Call, Cancelled, Context, Plan, SourceChanged, Unfetched
 from cachesvc.pipeline.lookup import Miss, look_up
-from cachesvc.pipeline.restore import restore
+from cachesvc.pipeline.restore import placement_of, restore
 from cachesvc.pipeline.scan import confirm, scan
 from cachesvc.result import Cache, Result
 from cachesvc.store import entries, garbage, history
@@ -141,7 +141,9 @@ def _build(context: Context, call: Call, plan: Plan, miss: Miss) -> Result:
             return shared
         writers = store.writers()
         stack.callback(writers.release)
-        built = build(context, call, plan, history.live_log_path(store, call.build_id), writers)
+        log_path = history.live_log_path(store, call.build_id)
+        with context.turn(call):
+            built = build(context, call, plan, log_path, writers)
         if context.resident:
             stack.callback(warm_up)
         cache = cache._replace(workspace=built.workspace)
@@ -175,7 +177,8 @@ def _finished_meanwhile(context: Context, call: Call, plan: Plan) -> Result | No
 def _deliver(context: Context, call: Call, plan: Plan, product: Product, result: Result) -> Result:
     """analyze -> restore -> record: the same for a hit and a miss."""
     reports = analyze.analyze(context, product.details.outputs)
-    placed = restore(context, plan, product) if call.request.restore else []
+    restores = call.request.restore and not context.upload
+    placed = restore(context, placement_of(plan, product)) if restores else []
     notes = (
         *placed,
         *result.notes,

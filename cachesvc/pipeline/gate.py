@@ -1,6 +1,7 @@
 """What an agent may ask for: folders within its boundary, and commands on the allow-list."""
 
 import os
+from collections.abc import Mapping
 
 import toolchains
 from cachesvc.errors import CachesvcError
@@ -45,6 +46,22 @@ def check_commands(context: Context, steps: Steps, directory: str) -> None:
                 field="command",
                 hint="Use a build tool, or a script of the project such as ./build.sh. "
                 "The user can allow more with `extra_commands` in their config.",
+            )
+
+
+def check_variables(context: Context, variables: Mapping[str, str]) -> None:
+    if context.boundary is None or not variables:
+        return
+    from cachesvc.credentials import is_credential
+
+    for name, value in variables.items():
+        if is_credential(name, value):
+            raise CachesvcError(
+                "looks_like_credential",
+                f"The value of {name[:100]} looks like a credential.",
+                field="environment",
+                hint="Leave it out. A build has no network, and its variables are stored. Registry "
+                "credentials belong in the user's own settings, which only the fetch step sees.",
             )
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from cachesvc.errors import CachesvcError
 from cachesvc.pipeline.context import Call, Cancelled, Context
-from cachesvc.project import CONFIG_NAME, Target
+from cachesvc.project import Target
 from cachesvc.sandbox.spec import ENGINES, KINDS
 
 # Podman also reads references such as docker-archive:/path, which name files of the host.
@@ -33,7 +33,7 @@ def sandbox_for(context: Context, call: Call, target: Target) -> Sandbox:
         return Sandbox(kind or settings.sandbox)
     if kind in KINDS:
         raise _refusal(f"The sandbox {kind} cannot run an image.", "Leave --sandbox out.")
-    _check(context, reference, by_user=request.image is not None)
+    _check(context, reference, by_user=bool(request.image) and not context.boundary)
     return _pinned(call, kind or settings.engine, reference)
 
 
@@ -47,7 +47,7 @@ def _check(context: Context, reference: str, *, by_user: bool) -> None:
     if not (by_user or any(fnmatchcase(reference, each) for each in context.settings.images)):
         raise CachesvcError(
             "image_not_allowed",
-            f"{CONFIG_NAME} names the image {reference}, which your config does not allow.",
+            f"The user's config does not allow the image {reference}.",
             field="image",
             hint=f'Put allowed_images = ["{reference}"] in {context.settings.config}.',
             fixable=False,

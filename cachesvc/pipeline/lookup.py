@@ -13,7 +13,7 @@ from cachesvc.pipeline import observe
 from cachesvc.pipeline.context import Action, Context, Plan
 from cachesvc.pipeline.placement import is_safe_link, is_safe_path
 from cachesvc.source.digest import encode
-from cachesvc.source.tree import LINK, changes
+from cachesvc.source.tree import LINK, Node, changes
 from cachesvc.store import entries
 from cachesvc.store.blobs import Damaged
 from cachesvc.store.entries import Entry, Product
@@ -75,12 +75,16 @@ def look_up(context: Context, plan: Plan) -> Product | Miss:
 
 
 def placeable(product: Product) -> Product:
+    check_outputs(product.details.outputs)
+    return product
+
+
+def check_outputs(outputs: Mapping[str, Node]) -> None:
     """No build could have stored such outputs, so an Entry that holds one was tampered with."""
-    for path, node in product.details.outputs.items():
+    for path, node in outputs.items():
         is_link = node.kind == LINK and is_safe_link(path, node.content)
         if not (is_safe_path(path) and (node.is_file or is_link)):
             raise Damaged(f"{path!r} cannot be an output")
-    return product
 
 
 def _compare(

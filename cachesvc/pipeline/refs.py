@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from cachesvc.errors import CachesvcError
 from cachesvc.pipeline.context import Context
 from cachesvc.request import new_build_id
+from cachesvc.sandbox.view import within
 from cachesvc.source import git
 from cachesvc.store import history
 
@@ -17,6 +18,8 @@ _FOREIGN = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT
 
 
 def commit_of(context: Context, directory: str, ref: str) -> str:
+    if context.upload or (context.tenancy and not within(_top(directory), context.boundary or "")):
+        raise CachesvcError("not_git", "The server has no git data of this project.", field="ref")
     repository = _Repository(context, _top(directory))
     try:
         if "\0" in ref:

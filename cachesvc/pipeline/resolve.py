@@ -6,6 +6,7 @@ from collections.abc import Mapping
 
 import toolchains
 from cachesvc import project as projects
+from cachesvc import tomlfile
 from cachesvc.errors import CachesvcError
 from cachesvc.pipeline import gate, tools
 from cachesvc.pipeline.choose import choose
@@ -40,6 +41,12 @@ _BASE_ENVIRONMENT = {
 
 def find_project(context: Context, directory: str, origin: Project | None = None) -> Project:
     """`directory` has been through `gate.confine`, or lies in a temporary checkout of `origin`."""
+    if upload := context.upload:
+        node, name = upload.tree.find(projects.CONFIG_NAME), projects.CONFIG_NAME
+        if node and not node.is_file:
+            raise CachesvcError("bad_config", f"On a server, {name} must be a plain file.")
+        table = tomlfile.load(f"{upload.blobs}/{node.content}" if node else "", name)
+        return projects.from_table(upload.root, upload.root, table)._replace(blobs=upload.blobs)
     boundary = context.boundary
     if origin and boundary and not within(directory, boundary):
         # The boundary has its place in the temporary checkout too.
@@ -74,11 +81,11 @@ def make_plan(
     context: Context, call: Call, project: Project, tree: Folder, mounts: tuple[str, ...]
 ) -> Plan:
     request, origin, unfetched = call.request, call.origin, call.unfetched
-    sources = sources_of(project.root, tree)
+    sources = sources_of(project, tree)
     with translated():
         choice = choose(project, tree, request, sources)
     target, checkout = choice.target, (origin or project).root
-    steps = tuple(tuple(_portable(word, checkout) for word in step) for step in choice.steps)
+    steps = tuple(tuple(portable(word, checkout) for word in step) for step in choice.steps)
     programs = tuple((toolchains.program_of(step),) for step in steps)
     gate.check_commands(context, programs, choice.directory)
 
@@ -87,13 +94,14 @@ def make_plan(
     named = _checked(dict(target.environment) | dict(request.environment))
     if sandbox.image:  # the caller's CC and flags are about the host's tools
         inherited = {}
+    gate.check_variables(context, request.environment)
     by_user = request.environment.keys() if context.boundary is None else set()
     preset = request.toolchain or target.toolchain
     with translated():
         uses = toolchains.uses(steps, choice.directory, inherited | named, sources, unfetched)
         relevant = toolchains.flag_variables(uses)
         given = {name: text for name, text in inherited.items() if name in relevant} | named
-        variables = {name: _portable(value, checkout) for name, value in given.items()}
+        variables = {name: portable(value, checkout) for name, value in given.items()}
         steps = next((use.steps for use in uses.values() if use.steps), steps)
         steps = toolchains.apply_preset(steps, preset)
         pinned = [folder for use in uses.values() for folder in use.path_first]
@@ -151,7 +159,9 @@ def make_plan(
     )
     digest = digest_of(encoded(action))
     limits = context.settings.limits
-    seconds = request.timeout or min(target.timeout or DEFAULT_TIMEOUT, limits.seconds)
+    seconds = min(request.timeout or target.timeout or DEFAULT_TIMEOUT, limits.seconds)
+    if request.timeout and not context.tenancy:
+        seconds = request.timeout
     return Plan(
         project=project,
         tree=tree,
@@ -178,7 +188,7 @@ def _title(fetch: toolchains.Fetch) -> str:
     return f"{fetch.name} in {fetch.directory}" if fetch.directory else fetch.name
 
 
-def _portable(text: str, root: str) -> str:
+def portable(text: str, root: str) -> str:
     """A path into the checkout means the same file in the workspace, whichever checkout it is."""
     if root not in text:
         return text

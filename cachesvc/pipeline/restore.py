@@ -8,6 +8,7 @@ import contextlib
 import os
 import time
 from functools import cache
+from typing import NamedTuple
 
 from cachesvc import command
 from cachesvc.errors import CachesvcError
@@ -16,7 +17,7 @@ from cachesvc.pipeline.wording import some
 from cachesvc.source import git
 from cachesvc.source.digest import name_for
 from cachesvc.source.selection import RESTORE_PREFIX
-from cachesvc.source.tree import EXECUTABLE, FOLDER, LINK, Node, join, parents
+from cachesvc.source.tree import EXECUTABLE, FOLDER, LINK, Folder, Node, join, parents
 from cachesvc.store import disk, ledger
 from cachesvc.store.entries import Product
 from cachesvc.store.garbage import SAVED_DAYS
@@ -25,35 +26,43 @@ from cachesvc.store.ledger import Placed, mark
 _UNNAMED = "command:"
 
 
-def restore(context: Context, plan: Plan, product: Product) -> list[str]:
+class Placement(NamedTuple):
+    root: str
+    tree: Folder  # the sources, which no output may replace
+    owner: str
+    identity: str  # equal for the same outputs
+    outputs: dict[str, Node]
+
+
+def placement_of(plan: Plan, product: Product) -> Placement:
+    owner = owner_of(plan.target, plan.action.directory, command.show(plan.action.steps))
+    identity = product.entry.name + product.entry.details
+    return Placement(plan.project.root, plan.tree, owner, identity, product.details.outputs)
+
+
+def restore(context: Context, placement: Placement) -> list[str]:
     """Gives notes. Raises Damaged, with the checkout as it was, if a Blob is bad."""
-    with ledger.lock(context.store, plan.project.root).held():
+    with ledger.lock(context.store, placement.root).held():
         try:
-            return _Restore(context, plan, product).run()
+            return _Restore(context, placement).run()
         except OSError as error:
             raise CachesvcError(
                 "restore_failed",
                 f"The outputs could not be restored: {error.strerror or error} "
-                f"({error.filename2 or error.filename or plan.project.root}).",
+                f"({error.filename2 or error.filename or placement.root}).",
                 hint="Mend that and ask again; the build is cached. --no-restore skips this step.",
                 fixable=False,
             ) from error
 
 
-def owner_of(plan: Plan) -> str:
-    if plan.target is not None:
-        return f"target:{plan.target}"
-    return _UNNAMED + name_for(plan.action.directory, command.show(plan.action.steps))
+def owner_of(target: str | None, directory: str, steps: str) -> str:
+    return _UNNAMED + name_for(directory, steps) if target is None else f"target:{target}"
 
 
 class _Restore:
-    def __init__(self, context: Context, plan: Plan, product: Product) -> None:
+    def __init__(self, context: Context, placement: Placement) -> None:
         self._context = context
-        self._tree = plan.tree
-        self._root = plan.project.root
-        self._owner = owner_of(plan)
-        self._entry = product.entry.name + product.entry.details
-        self._outputs = product.details.outputs
+        self._root, self._tree, self._owner, self._entry, self._outputs = placement
         self._ledger = ledger.load(context.store, self._root)
         self._real_folders = {"": True}
         self._repository = cache(git.find_top)

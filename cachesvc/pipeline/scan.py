@@ -24,6 +24,8 @@ _LOCKFILES = frozenset(
 def scan(
     context: Context, project: Project, mounts: tuple[str, ...], *, remember: bool = True
 ) -> Folder:
+    if context.upload:
+        return context.upload.tree
     stamps, root = context.stamps, project.root
     watcher = context.watchers.get(root) if remember else None
     with ledger.lock(context.store, root).held(shared=True):
@@ -88,7 +90,7 @@ def _selection(
         is_still_output=is_still_output,
         made_folders=frozenset(placed.folders),
         ledger_version=placed,
-        reaches=lambda path: shows(path, shown, context.hidden),
+        reaches=lambda path: bool(context.tenancy) or shows(path, shown, context.hidden),
     )
 
 

@@ -45,6 +45,7 @@ def run(context: Context, call: Call, plan: Plan, outputs: Outputs, steps: Steps
     }
     wanted = (*plan.wanted, *(Wanted(key, fetch, None) for key, fetch in prepared.items()))
     with (
+        context.turn(call),
         dependencies(context, call, plan._replace(wanted=wanted)) as fetched,
         workspaces.claim(context.store, []) as workspace,
     ):

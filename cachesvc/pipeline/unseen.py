@@ -25,6 +25,8 @@ def in_checkout(context: Context, plan: Plan, sought: Iterable[str], errors: str
     present = sorted(
         path for path in sought if os.access(f"{root}/{path}", os.F_OK) and not plan.tree.find(path)
     )
+    if context.tenancy:
+        present = [path for path in present if within(os.path.realpath(f"{root}/{path}"), root)]
     if not present:
         return []
     notes = []
@@ -52,6 +54,8 @@ def in_checkout(context: Context, plan: Plan, sought: Iterable[str], errors: str
 
 def on_host(context: Context, plan: Plan, missing: Iterable[str]) -> list[str]:
     """For a failed build. `missing` holds the paths beyond the workspace that it did not find."""
+    if context.tenancy:
+        return []
     unmounted, above_root = [], []
     private = (*_NEVER_MOUNTED, HOME, plan.project.root)
     for path in sorted(missing):

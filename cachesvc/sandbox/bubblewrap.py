@@ -12,10 +12,11 @@ from cachesvc.sandbox.view import BUILD_ID, build_owner
 
 HOST_NAME = "cachesvc"
 
-_NETWORK_FILES = (
-    *("/etc/resolv.conf", "/etc/hosts", "/etc/nsswitch.conf", "/etc/ssl/certs"),
-    *("/etc/ssl/openssl.cnf", "/etc/pki/tls/certs", "/etc/pki/ca-trust", "/etc/ca-certificates"),
+CERTIFICATES = (
+    *("/etc/ssl/certs", "/etc/ssl/openssl.cnf", "/etc/ca-certificates"),
+    *("/etc/pki/tls/certs", "/etc/pki/ca-trust"),
 )
+_NETWORK_FILES = ("/etc/resolv.conf", "/etc/hosts", "/etc/nsswitch.conf", *CERTIFICATES)
 
 _OPT_OUT = " To build with no isolation instead, pass `--sandbox none`."
 _APPARMOR = (

@@ -10,11 +10,11 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, TypeVar
 
-from cachesvc import command, settings
+from cachesvc import command
 from cachesvc.errors import CachesvcError, Check
 from cachesvc.pipeline import flow, gate
 from cachesvc.pipeline.choose import NeedInput
-from cachesvc.pipeline.context import Call, Cancelled, Context
+from cachesvc.pipeline.context import Call, Cancelled, Context, Tenancy
 from cachesvc.project import Project
 from cachesvc.request import Observer, ReportRequest, Request, Steps, new_build_id
 from cachesvc.result import (
@@ -31,11 +31,16 @@ from cachesvc.result import (
     Verification,
     refusal,
 )
+from cachesvc.settings import Settings
+from cachesvc.settings import load as load_settings
 from cachesvc.store import garbage
 from cachesvc.store.blobs import Damaged
 
 if TYPE_CHECKING:
     from cachesvc.platforms import Matrix
+    from cachesvc.service.builds import Delivery
+    from cachesvc.service.eviction import Doomed
+    from cachesvc.store.uploads import Upload
 
 # The modules beside this one are imported where they are used: a hit needs none of them.
 
@@ -48,14 +53,33 @@ class Service:
     `resident` says that the process will serve many requests.
     """
 
-    def __init__(self, *, boundary: str | None = None, resident: bool = False) -> None:
+    def __init__(
+        self,
+        *,
+        boundary: str | None = None,
+        resident: bool = False,
+        settings: Settings | None = None,
+        tenancy: Tenancy | None = None,
+    ) -> None:
         root = os.path.realpath(boundary) if boundary is not None else None
-        self._context = Context(settings.load(), root, resident)
+        self._context = Context(settings or load_settings(), root, resident, tenancy)
+
+    def within(self, boundary: str, upload: "Upload | None" = None) -> "Service":
+        """The same store and helper processes, behind another boundary."""
+        from copy import copy
+
+        other = copy(self)
+        other._context = context = copy(self._context)
+        context.boundary, context.upload = boundary, upload
+        return other
 
     def close(self) -> None:
-        self._context.analyzer.close()
-        for watcher in list(self._context.watchers.values()):
-            watcher.close()
+        self._context.close()
+
+    def recover(self) -> None:
+        """Clear up after killed processes. Their builds go into the history as interrupted."""
+        with self._operation() as context:
+            garbage.reclaim(context.store)
 
     def build(
         self,
@@ -135,9 +159,7 @@ class Service:
         if isinstance(outcome, Smoke):
             return outcome
         if outcome.error:
-            raise CachesvcError(
-                *outcome.error[:2], field=outcome.error.field, hint=outcome.error.hint
-            )
+            raise CachesvcError.of(outcome.error)
         status = "cancelled" if outcome.status == "cancelled" else "not_run"
         return Smoke(status, command.show(steps), reason=outcome.summary)
 
@@ -185,6 +207,12 @@ class Service:
         with self._operation() as context:
             return log(context, build)
 
+    def delivery(self, build_id: str) -> "Delivery":
+        from cachesvc.service.builds import delivery
+
+        with self._operation() as context:
+            return delivery(context, build_id)
+
     def report(
         self, request: ReportRequest, observer: Observer | None = None
     ) -> list[ArtifactReport]:
@@ -218,6 +246,18 @@ class Service:
 
         with self._operation() as context:
             return evict(context, build_id, remote)
+
+    def plan_eviction(self, build_id: str | None) -> "Doomed":
+        from cachesvc.service.eviction import plan
+
+        with self._operation() as context:
+            return plan(context, build_id)
+
+    def evict_planned(self, doomed: "Doomed") -> int:
+        from cachesvc.service.eviction import carry_out
+
+        with self._operation() as context:
+            return carry_out(context, doomed)
 
     def clear(self) -> Freed:
         with self._operation() as context:

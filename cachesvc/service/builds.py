@@ -1,5 +1,8 @@
 """Find Builds in the history, and read their logs."""
 
+import os
+from typing import NamedTuple
+
 from cachesvc.errors import CachesvcError
 from cachesvc.pipeline import gate, logs
 from cachesvc.pipeline.context import Context
@@ -7,10 +10,19 @@ from cachesvc.project import find_root
 from cachesvc.result import Build, Freed
 from cachesvc.sandbox.spec import WORKSPACE
 from cachesvc.sandbox.view import within
+from cachesvc.source.tree import Node
 from cachesvc.store import entries, garbage, history, workspaces
 from cachesvc.store.history import Record
 
 _SEARCHED = 50  # for the latest Build that is the user's own
+
+
+class Delivery(NamedTuple):
+    """What a client on another machine gets of a Build."""
+
+    build: Build
+    outputs: dict[str, Node]
+    blobs: dict[str, tuple[int, str]]  # the size and path of its outputs and log, by Digest
 
 
 def newest(context: Context, directory: str | None, limit: int) -> list[Record]:
@@ -40,15 +52,29 @@ def find(context: Context, build_id: str | None, directory: str) -> Record:
     )
 
 
-def evict(context: Context, build_id: str, remote: bool) -> Freed:
-    store, record = context.store, find(context, build_id or "?", ".")
+def entry_name(record: Record) -> str:
     if record.entry is None:
         raise CachesvcError(
             "no_entry",
             f"Build {record.build.build_id} has no Entry: only a success is cached.",
             field="build_id",
         )
-    before, name = garbage.size(store), record.entry
+    return record.entry
+
+
+def delivery(context: Context, build_id: str) -> Delivery:
+    store, record = context.store, find(context, build_id, ".")
+    outputs = entries.get_details(store, record.details).outputs if record.details else {}
+    digests = {node.content for node in outputs.values() if node.is_file}
+    digests |= {record.build.log} if record.build.log else set()
+    store.blobs.require(digests)
+    paths = {digest: store.blobs.path(digest) for digest in digests}
+    return Delivery(record.build, outputs, {d: (os.path.getsize(p), p) for d, p in paths.items()})
+
+
+def evict(context: Context, build_id: str, remote: bool) -> Freed:
+    store, record = context.store, find(context, build_id or "?", ".")
+    before, name = garbage.size(store), entry_name(record)
     entry = store.index.read(lambda txn: entries.get(txn, name))
     if remote:
         from cachesvc.service.remote import withdraw

@@ -74,6 +74,8 @@ def read_source(context: Context, path: str) -> bytes:
         raise _not_a_source(path, "file")
     if node.size > MAX_SOURCE_BYTES:
         raise CachesvcError("file_too_large", f"{path} is larger than 1 MiB.", field="path")
+    if context.upload:
+        real = f"{context.upload.blobs}/{node.content}"
     with open(os.open(real, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
         return file.read(MAX_SOURCE_BYTES)
 

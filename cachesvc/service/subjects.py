@@ -17,6 +17,7 @@ from cachesvc.pipeline.context import Context
 from cachesvc.project import Project
 from cachesvc.request import Request
 from cachesvc.result import Result
+from cachesvc.sandbox.view import SYSTEM_PATHS
 from cachesvc.service.builds import find
 from cachesvc.source.tree import LINK, Node
 from cachesvc.store import entries
@@ -63,7 +64,11 @@ class Subjects(NamedTuple):
             os.path.join(self.surroundings.place, subject.path) if subject.node else subject.file
         )
         analyzer = subject.context.analyzer
-        return analyzer.inspect(subject.file, self.surroundings._replace(place=place))
+        surroundings, context = self.surroundings._replace(place=place), subject.context
+        if context.tenancy:
+            seen = (*SYSTEM_PATHS, *context.settings.mounts, *surroundings.library_folders)
+            surroundings = surroundings._replace(readable=(*seen, context.boundary or "/usr"))
+        return analyzer.inspect(subject.file, surroundings)
 
 
 def of_file(context: Context, directory: str, path: str, field: str) -> Subjects:

@@ -17,6 +17,7 @@ from cachesvc.store.store import BLOB_BYTES, Store
 SAVED_DAYS = 30
 NOTES = "note/"  # small records that only improve messages
 FAILURES = NOTES + "failed/"  # each is a Build's id, a time, and a Blob of Observations
+SENT = NOTES + "sent/"  # each is the Digest of the last Tree that a server got of a checkout
 _HEADROOM = 0.8  # collect down to this share of the cap, so that it is not done at each build
 _SMALL_FILES = 32 * disk.BLOCK  # the store's own folders and lock table
 _MOST_DANGLING = 2000
@@ -76,6 +77,7 @@ def reclaim(store: Store) -> None:
     for name in os.listdir(store.path("jobs")):
         lock = store.lock(f"jobs-{name}")
         if lock.acquire(wait=False):
+            history.bury(store, name)
             disk.remove(store.path("jobs", name))
             lock.release(remove=True)
     writers = store.writers()
@@ -137,6 +139,11 @@ def _holders(store: Store) -> Iterator[_Holder]:
     for record in store.index.read(lambda txn: list(history.records(txn))):
         if record.build.log:
             yield _Holder(record.build.started, frozenset([record.build.log]))
+        if record.details and not record.entry:  # built on a server, so no Entry holds it here
+            with contextlib.suppress(Damaged):
+                outputs = entries.get_details(store, record.details).outputs.values()
+                files = (node.content for node in outputs if node.is_file)
+                yield _Holder(record.build.started, frozenset([record.details, *files]))
     for finished, blob in store.index.read(_failures).values():
         yield _Holder(finished, frozenset([blob]))
     for idle in workspaces.idle(store):
@@ -178,6 +185,7 @@ def _prune_index(
     live = [holder.entry for holder in kept if holder.entry]
     names = {entry.name for entry in live}
     trees = {entry.tree for entry in live} | workspaces.prune_records(store, txn)
+    trees |= {txn.get_json(key, "") for key in txn.keys(SENT)}
     wanted = {
         entries.ENTRY: {entries.ENTRY + name for name in names},
         entries.USED: {entries.USED + name for name in names},

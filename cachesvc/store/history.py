@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import Any, NamedTuple
 
+from cachesvc.errors import CachesvcError, Problem
 from cachesvc.result import Build, as_json, result_from_json
 from cachesvc.source.digest import encode, name_for
 from cachesvc.store import disk
@@ -33,10 +34,8 @@ class Record(NamedTuple):
 
 def add(txn: Transaction, record: Record, max_size: int) -> None:
     """Keys sort newest first. The oldest Builds go once the history outgrows its share."""
-    build = record.build
-    age = _END_OF_TIME_US - int(build.started * 1e6)
     data = _encode(record)
-    txn.put(f"{PREFIX}{age:016x}/{name_for(build.root)}/{build.build_id}", data)
+    txn.put(_key(record.build), data)
     count, size = txn.get_json(_TOTALS, (0, 0))
     count, size = count + 1, size + len(data)
     most_bytes = min(_MAX_BYTES, max_size // 20)
@@ -84,8 +83,30 @@ def job(store: Store, name: str, build: Build | None = None) -> Iterator[str]:
         lock.release(remove=True)
 
 
+def bury(store: Store, name: str) -> None:
+    """Record the Build of a job whose process died as interrupted."""
+    with contextlib.suppress(OSError, ValueError, CachesvcError):
+        with open(store.path("jobs", name, "build.json"), "rb") as file:
+            build = _decode(json.load(file)).build
+        message = "The build was interrupted: the process that ran it ended."
+        problem = Problem("interrupted", message, hint="Build again.")
+        result = build.result._replace(status="error", summary=message, error=problem)
+        record = Record(build._replace(result=result))
+
+        def write(txn: Transaction) -> None:
+            if not txn.has(_key(build)):
+                add(txn, record, store.max_size)
+
+        store.index.update(write)
+
+
 def live_log_path(store: Store, build_id: str) -> str:
     return store.path("jobs", build_id, "log")
+
+
+def _key(build: Build) -> str:
+    age = _END_OF_TIME_US - int(build.started * 1e6)
+    return f"{PREFIX}{age:016x}/{name_for(build.root)}/{build.build_id}"
 
 
 def _running(store: Store) -> list[Record]:

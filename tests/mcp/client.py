@@ -51,9 +51,11 @@ class Agent:
 
 
 @contextmanager
-def connect(bench, root, mode="auto", impatient=False):
+def connect(bench, root, mode="auto", impatient=False, flags=()):
     argv = [sys.executable, "-c", IMPATIENT] if impatient else [CACHESVC, "mcp", "--root"]
-    server = StdioServerParameters(command=argv[0], args=[*argv[1:], str(root)], env=bench.env)
+    server = StdioServerParameters(
+        command=argv[0], args=[*argv[1:], str(root), *flags], env=bench.env
+    )
     with (
         start_blocking_portal() as portal,
         portal.wrap_async_context_manager(Client(server, mode=mode)) as client,

@@ -20,7 +20,7 @@ def test_the_typescript_sdk_accepts_every_tool_and_error(bench, driver):
     project = bench.project()
     argv = ["node", driver, CACHESVC, project.path, json.dumps(bench.env)]
     seen = json.loads(subprocess.run(argv, check=True, stdout=subprocess.PIPE, timeout=120).stdout)
-    assert list(seen["refused"].values()) == ["unheard_of"] * 9
+    assert list(seen["refused"].values()) == ["unheard_of"] * 10
     assert seen["described"]["file_count"] == 3
     assert (seen["smoke"]["status"], seen["matrix"]["status"]) == ("passed", "success")
     assert seen["failed"]["status"] == "failed"

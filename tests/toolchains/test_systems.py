@@ -21,6 +21,13 @@ PROGRAMS = {
 }
 
 
+def on_disk(top):
+    def read(path):
+        return (top / path).read_bytes() if (top / path).is_file() else b""
+
+    return toolchains.Sources(lambda folder: os.listdir(top / folder), read, None, None, None)
+
+
 def build(root, files, steps=None, environment=()):
     write(root, files)
     code, log = run(root, steps or detected(root), environment)
@@ -74,8 +81,8 @@ def test_libtool_keeps_real_programs_and_automake_subfolders_are_fragments(tmp_p
     names = ["app", "libx.a", "libx.so", "libx.so.0", "libx.so.0.0.0"]
     assert build(tmp_path, files) == [f"src/.libs/{name}" for name in names]
     make = toolchains.detect(["Makefile"], lambda tool: True)
-    assert toolchains.is_fragment(str(tmp_path / "src"), make)
-    assert not toolchains.is_fragment(str(tmp_path), make)
+    assert toolchains.is_fragment("src", make, on_disk(tmp_path))
+    assert not toolchains.is_fragment("", make, on_disk(tmp_path))
 
 
 def test_cmake_subfolders_are_fragments(tmp_path):
@@ -87,7 +94,7 @@ def test_cmake_subfolders_are_fragments(tmp_path):
     assert build(tmp_path, files, [["cmake", "-B", "b"], ["make", "-C", "b"]]) == ["b/src/app"]
     for folder, expected in {"": False, "src": True, "b": False, "b/src": True}.items():
         recipe = toolchains.detect(os.listdir(tmp_path / folder), lambda tool: True)
-        assert toolchains.is_fragment(str(tmp_path / folder), recipe) == expected
+        assert toolchains.is_fragment(folder, recipe, on_disk(tmp_path)) == expected
 
 
 def test_objects_are_outputs_only_when_there_is_nothing_else(tmp_path):

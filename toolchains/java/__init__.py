@@ -5,7 +5,7 @@ import posixpath
 from collections.abc import Callable, Collection
 
 from toolchains.java import installs
-from toolchains.records import Diagnostic, Ecosystem, Need, Origin, Recipe, Task, Use
+from toolchains.records import Diagnostic, Ecosystem, Need, Origin, Recipe, Sources, Task, Use
 
 _GRADLE_FILES = ("settings.gradle", "settings.gradle.kts", "build.gradle", "build.gradle.kts")
 _COMMANDS = frozenset({"mvn", "gradle", "javac", "jar"})
@@ -31,16 +31,13 @@ def _recipes(
     return found
 
 
-def _is_fragment(folder: str, recipe: Recipe) -> bool:
+def _is_fragment(folder: str, recipe: Recipe, sources: Sources) -> bool:
     """A module may need its siblings, which only a build from the top provides."""
     if recipe.system == "Maven":
-        from toolchains.search import head
-
         above, name = os.path.split(folder)
-        return f"{name}</module>" in head(f"{above}/pom.xml", 1 << 20).replace("/</", "</")
-    return recipe.system == "Gradle" and not any(
-        os.path.exists(f"{folder}/{name}") for name in _GRADLE_FILES[:2]
-    )
+        parent = sources.read(os.path.join(above, "pom.xml")).replace(b"/</", b"</")
+        return os.fsencode(f"{name}</module>") in parent
+    return recipe.system == "Gradle" and {*_GRADLE_FILES[:2]}.isdisjoint(sources.names(folder))
 
 
 def _use(task: Task) -> Use:

@@ -1,0 +1,1 @@
+"""Build a local checkout on a team server. Nothing here needs Linux."""

@@ -1,0 +1,197 @@
+"""A local checkout whose builds run on a server: upload what it lacks, and restore the outputs."""
+
+import contextlib
+import json
+import os
+import re
+import socket
+import time
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from cachesvc import command, settings
+from cachesvc.client.connection import Connection
+from cachesvc.errors import CachesvcError
+from cachesvc.pipeline import lookup, resolve, restore
+from cachesvc.pipeline.context import Context
+from cachesvc.pipeline.scan import scan
+from cachesvc.project import Project
+from cachesvc.request import Observer, Request
+from cachesvc.result import Build, Result, result_from_json
+from cachesvc.source import delta
+from cachesvc.source.digest import encode, name_for
+from cachesvc.source.tree import Folder, Node, changes
+from cachesvc.store import entries, frames, garbage, history
+from cachesvc.store.blobs import Damaged
+from cachesvc.store.index import Transaction
+
+_ATTEMPTS = 4
+
+
+class Sent(NamedTuple):
+    """A Tree that the server has."""
+
+    project: Project
+    tree: Folder
+    checkout: str  # the name that the server knows it by
+
+    @property
+    def fields(self) -> dict[str, str]:
+        return {"checkout": self.checkout, "tree": self.tree.digest}
+
+
+class Client:
+    def __init__(self, url: str, root: str | None = None) -> None:
+        """With a `root`, it serves an agent for long, and never looks outside that folder."""
+        own = settings.load()
+        self.connection = Connection(url, own.token)
+        self._context = Context(own, root, resident=root is not None)
+
+    def close(self) -> None:
+        self._context.close()
+
+    def build(self, request: Request, observer: Observer) -> Result:
+        if request.mounts or request.sandbox:
+            message = "--mount and --sandbox cannot be given with --server."
+            raise CachesvcError("usage", message, hint="The operator's config decides those.")
+        directory = os.path.realpath(request.directory)
+        sent = self.send(directory, observer)
+        root = sent.project.root
+        steps = tuple(tuple(resolve.portable(word, root) for word in s) for s in request.steps)
+        variables = {n: resolve.portable(text, root) for n, text in request.environment.items()}
+        same = ("target", "toolchain", "image", "timeout", "clean", "dry_run", "outputs")
+        fields = {name: getattr(request, name) for name in same} | {
+            "cwd": directory[len(root) + 1 :].replace(os.sep, "/"),
+            "command": command.show(steps),
+            "smoke": command.show(request.smoke),
+            "environment": variables,
+        }
+        result = self._follow(fields | sent.fields, observer)
+        if result.build_id is None:
+            return result
+        notes = self.receive(sent, result.build_id, with_restore=request.restore)
+        return result._replace(notes=(*notes, *result.notes))
+
+    def send(self, directory: str, observer: Observer) -> Sent:
+        context = self._context
+        with self._operation():
+            project = resolve.find_project(context, directory)
+            plain = re.sub(r"\W+", "-", os.path.basename(project.root), flags=re.ASCII).strip("-")
+            name = f"{plain[:60] or 'project'}-{name_for(socket.gethostname(), project.root)[:12]}"
+            for attempt in range(_ATTEMPTS):
+                sent = Sent(project, scan(context, project, ()), name)
+                try:
+                    if self._upload(sent, observer):
+                        return sent
+                except FileNotFoundError:
+                    continue
+                except CachesvcError as error:  # a file may have changed since it was hashed
+                    if error.problem.code != "bad_upload" or attempt:
+                        raise
+        message = "The sources keep changing, so they cannot be uploaded as they were hashed."
+        raise CachesvcError("sources_changing", message, hint="Wait for whatever writes them.")
+
+    def receive(self, sent: Sent, build_id: str, *, with_restore: bool) -> list[str]:
+        """Puts the Build in the local history, and its outputs in the checkout. Gives notes."""
+        store, about = self._context.store, sent.fields | {"build_id": build_id}
+        with self._operation(), store.writers().held(shared=True):
+            with self.connection.post("outputs", encode(about)) as response:
+                build, outputs = _delivery(json.load(response))
+            lookup.check_outputs(outputs)
+            wanted = {node.content for node in outputs.values() if node.is_file}
+            wanted |= {build.log} if build.log else set()
+            if missing := [digest for digest in wanted if not store.blobs.is_sound(digest)]:
+                with self.connection.post("download", encode(about | {"digests": missing})) as data:
+                    frames.unpack(data, store.blobs)
+            details = entries.put_details(store, entries.Details(outputs, (), ()))
+            project = sent.project
+            build = build._replace(
+                build_id=build_id, started=time.time(), root=project.root, project=project.identity
+            )
+            has_outputs = build.result.artifact_count or build.result.has_outputs
+            record = history.Record(build, details=details if has_outputs else None)
+            store.index.update(lambda txn: history.add(txn, record, store.max_size))
+            if not (with_restore and has_outputs):
+                return []
+            owner = restore.owner_of(build.target, "", build.command)
+            placement = restore.Placement(project.root, sent.tree, owner, details, outputs)
+            return restore.restore(self._context, placement)
+
+    def _upload(self, sent: Sent, observer: Observer) -> bool:
+        """Only the changes since the Tree that was sent last, if the server still has that."""
+        store = self._context.store
+        key = f"{garbage.SENT}{name_for(self.connection.url, sent.checkout)}"
+        last = store.index.get_json(key)
+        try:
+            offer, missing = self._offer(sent, last)
+        except (Damaged, CachesvcError) as error:
+            if isinstance(error, CachesvcError) and error.problem.code != "unknown_tree":
+                raise
+            offer, missing = self._offer(sent, None)
+        if missing:
+            files = {
+                node.content: (node.content, node.size, f"{sent.project.root}/{path}")
+                for path, node in offer["changes"]
+                if node and node.is_file and node.content in missing
+            }.values()
+            observer.progress(
+                "upload", f"Uploading {len(files):,} of {sent.tree.file_count:,} files"
+            )
+            with self.connection.post("blobs", frames.packed(files), frames.length(files)):
+                pass
+            try:
+                if self.connection.ask("trees", offer)["missing"]:
+                    return False
+            except CachesvcError as error:  # the earlier Tree may have made way for this one
+                if error.problem.code != "unknown_tree":
+                    raise
+                return False
+        if last != sent.tree.digest:
+
+            def remember(txn: Transaction) -> None:
+                entries.put_tree(txn, sent.tree)
+                txn.put_json(key, sent.tree.digest)
+
+            store.index.update(remember)
+        return True
+
+    def _offer(self, sent: Sent, base: str | None) -> tuple[dict[str, Any], set[str]]:
+        found = changes(base, sent.tree, entries.listing_loader(self._context.store))
+        offer = {**sent.fields, "base": base, "changes": [(each.path, each.new) for each in found]}
+        with self.connection.post("trees", encode(offer)) as response:
+            return offer, set(json.load(response)["missing"])
+
+    def _follow(self, fields: dict[str, Any], observer: Observer) -> Result:
+        build_id = None
+        try:
+            with self.connection.post("builds", encode(fields)) as response:
+                for event in map(json.loads, response):
+                    if "result" in event:
+                        return result_from_json(event["result"])
+                    build_id = event.get("build_id", build_id)
+                    if "stage" in event:
+                        observer.progress(event["stage"], event["message"])
+                    elif "output" in event:
+                        observer.output(event["output"].encode("latin-1"))
+        except CachesvcError as error:
+            if build_id is None or error.problem.code != "server_unreachable":
+                raise
+        message = f"The connection to the server broke during build {build_id}."
+        raise CachesvcError("interrupted", message, hint="Build again.")
+
+    @contextlib.contextmanager
+    def _operation(self) -> Iterator[None]:
+        context = self._context
+        context.store.prepare()
+        try:
+            yield
+        except Damaged as error:
+            raise self.connection.lost(f"what it sent is damaged: {error}") from error
+        finally:
+            context.stamps.save()
+        garbage.keep_within_cap(context.store)
+
+
+def _delivery(answer: dict[str, Any]) -> tuple[Build, dict[str, Node]]:
+    build = Build(**answer["build"] | {"result": result_from_json(answer["build"]["result"])})
+    return build, {path: node for path, node in delta.parsed(answer["outputs"]) if node}

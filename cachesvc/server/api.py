@@ -1,0 +1,211 @@
+"""The routes under /v1, by which a client uploads a checkout, builds it and gets the outputs."""
+
+import asyncio
+import json
+import tempfile
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+import anyio
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import Response, StreamingResponse
+from starlette.routing import Route
+from starlette.types import Receive, Scope, Send
+
+from cachesvc import command, request
+from cachesvc.errors import CachesvcError
+from cachesvc.mcp.builds import Builds
+from cachesvc.mcp.schema import Argument, checked
+from cachesvc.result import as_json
+from cachesvc.server.fairness import Busy
+from cachesvc.server.team import Member, Team, Visit, outcome_of
+from cachesvc.source import delta
+from cachesvc.source.digest import encode
+from cachesvc.store import frames
+from cachesvc.store.blobs import Damaged
+
+_MOST_JSON_BYTES = 64 << 20
+_STATUSES = {"forbidden": 403, "upload_too_large": 413, "unknown_tree": 409}
+_TEXTS = ("checkout", "tree", "command", "cwd", "target", "toolchain", "image", "smoke")
+_BUILD = (
+    *(Argument(name, str) for name in _TEXTS),
+    Argument("environment", dict),
+    Argument("outputs", list),
+    Argument("timeout", float, bounds=(0, 10**9)),
+    Argument("clean", bool),
+    Argument("dry_run", bool),
+)
+_OF_BUILD = (*_BUILD[:2], Argument("build_id", str, required=True))
+
+Handler = Callable[[Request, Member, Visit, Send], Awaitable[Response | None]]
+
+
+class _Endpoint:
+    """An ASGI application, so that the Visit lasts until the last byte is sent."""
+
+    def __init__(self, team: Team, name: str, role: str, handler: Handler) -> None:
+        self._team, self._name, self._role, self._handler = team, name, role, handler
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        asked = Request(scope, receive)
+        client = asked.headers.get("user-agent", "")
+        with self._team.visit(scope["cachesvc"], client, self._name, {}) as visit:
+
+            async def counted(message: Any) -> None:
+                visit.response_bytes += len(message.get("body", b""))
+                await send(message)
+
+            try:
+                member = self._team.admit(visit, self._role)
+                response = await self._handler(asked, member, visit, counted)
+                visit.outcome = "ok" if response else visit.outcome
+            except ClientDisconnect:
+                return
+            except CachesvcError as error:
+                visit.outcome, response = error.problem.code, refusal(error)
+            if response:
+                await response(scope, receive, counted)
+
+
+def routes(team: Team) -> list[Route]:
+    handlers: dict[str, tuple[str, Handler]] = {
+        "trees": ("viewer", _offer_tree),
+        "blobs": ("viewer", _take_blobs),
+        "builds": ("builder", _build),
+        "outputs": ("viewer", _list_outputs),
+        "download": ("viewer", _send_blobs),
+    }
+    return [
+        Route(f"/v1/{name}", _Endpoint(team, f"/v1/{name}", *each), methods=["POST"])
+        for name, each in handlers.items()
+    ]
+
+
+def refusal(error: CachesvcError, status: int | None = None) -> Response:
+    body = encode({"error": as_json(error.problem)})
+    if isinstance(error, Busy):
+        return Response(body, 429, {"Retry-After": str(error.seconds)}, "application/json")
+    return Response(
+        body, status or _STATUSES.get(error.problem.code, 400), None, "application/json"
+    )
+
+
+async def _offer_tree(asked: Request, member: Member, visit: Visit, _: Send) -> Response:
+    body = await _body(asked)
+
+    def offer() -> dict[str, int]:
+        try:
+            fields = json.loads(body)
+            visit.project = checkout = str(fields["checkout"])
+            known = member.uploads.get(checkout, fields["base"])
+            if fields["base"] and known is None:
+                raise CachesvcError("unknown_tree", "The server lacks the earlier Tree.")
+            changes = delta.parsed(fields["changes"])
+            tree = delta.applied(known.tree if known else delta.EMPTY, changes)
+            if tree.digest != fields["tree"]:
+                raise ValueError("it does not have its Digest")
+        except (ValueError, TypeError, LookupError, RecursionError) as error:
+            raise CachesvcError("bad_upload", f"The Tree was refused: {error}.") from error
+        visit.arguments = {"changes": len(changes), "bytes": len(body)}
+        return member.uploads.offer(checkout, tree, (n for _, n in changes if n and n.is_file))
+
+    return _json({"missing": list(await asyncio.to_thread(offer))})
+
+
+async def _take_blobs(asked: Request, member: Member, visit: Visit, _: Send) -> Response:
+    with tempfile.TemporaryFile(dir=member.uploads.blobs.incoming) as spool:
+        async with member.uploading:  # one at a time, so that the spool is bounded too
+            async for chunk in asked.stream():
+                member.uploads.check_room(spool.tell() * 9 // 10)  # the rest may be framing
+                spool.write(chunk)
+            visit.arguments = {"bytes": spool.tell()}
+            spool.seek(0)
+            try:
+                await asyncio.to_thread(frames.unpack, spool, member.uploads.blobs)
+            except Damaged as error:
+                raise CachesvcError("bad_upload", f"A file was refused: {error}.") from error
+    return _json({})
+
+
+async def _build(asked: Request, member: Member, visit: Visit, send: Send) -> None:
+    """Answers with lines of JSON, the last of them the Result. Hanging up cancels the build."""
+    given = checked(_BUILD, await _fields(asked, visit))
+    builds = _builds(member, visit, given)
+    wanted = request.Request(
+        given["cwd"] or ".",
+        steps=command.parse(given["command"]) if given["command"] else (),
+        smoke=command.parse(given["smoke"]) if given["smoke"] else (),
+        environment=given["environment"] or {},
+        outputs=given["outputs"] or (),
+        clean=bool(given["clean"]),
+        dry_run=bool(given["dry_run"]),
+        **{name: given[name] for name in ("target", "toolchain", "image", "timeout")},
+    )
+
+    async def say(event: object) -> None:
+        await send({"type": "http.response.body", "body": encode(event) + b"\n", "more_body": True})
+
+    async def until_gone(scope: anyio.CancelScope) -> None:
+        while (await asked.receive())["type"] != "http.disconnect":
+            pass
+        scope.cancel()
+
+    headers = [(b"content-type", b"application/x-ndjson"), (b"x-accel-buffering", b"no")]
+    await send({"type": "http.response.start", "status": 200, "headers": headers})
+    async with anyio.create_task_group() as group:
+        group.start_soon(until_gone, group.cancel_scope)
+        result = as_json(await builds.stream(wanted, say))
+        visit.outcome = outcome_of(result)
+        await say({"result": result})
+        group.cancel_scope.cancel()
+    await send({"type": "http.response.body"})
+
+
+async def _list_outputs(asked: Request, member: Member, visit: Visit, _: Send) -> Response:
+    given = checked(_OF_BUILD, await _fields(asked, visit))
+    service = _builds(member, visit, given).service
+    build, outputs, _blobs = await asyncio.to_thread(service.delivery, given["build_id"])
+    return _json({"build": as_json(build), "outputs": list(outputs.items())})
+
+
+async def _send_blobs(asked: Request, member: Member, visit: Visit, _: Send) -> Response:
+    fields = await _fields(asked, visit)
+    wanted = fields.pop("digests", None)
+    given = checked(_OF_BUILD, fields)
+    service = _builds(member, visit, given).service
+    places = (await asyncio.to_thread(service.delivery, given["build_id"])).blobs
+    if not isinstance(wanted, list) or not all(str(digest) in places for digest in wanted):
+        raise CachesvcError("evicted", "The build has no such Blob.", hint="Build it again.")
+    files = [(digest, *places[digest]) for digest in dict.fromkeys(wanted)]
+    headers = {"Content-Length": str(frames.length(files))}
+    return StreamingResponse(frames.packed(files), 200, headers, "application/octet-stream")
+
+
+def _builds(member: Member, visit: Visit, given: dict[str, Any]) -> Builds:
+    assert visit.user is not None
+    visit.project = given["checkout"] or "."
+    return member.at(visit.user, given["checkout"], given["tree"])
+
+
+async def _fields(asked: Request, visit: Visit) -> dict[str, Any]:
+    try:
+        fields = await asyncio.to_thread(json.loads, await _body(asked))
+    except (ValueError, RecursionError):
+        fields = None
+    if not isinstance(fields, dict):
+        raise CachesvcError("bad_argument", "The body is not a JSON object.")
+    visit.arguments = {name: value for name, value in fields.items() if value}
+    return fields
+
+
+async def _body(asked: Request) -> bytes:
+    body = bytearray()
+    async for chunk in asked.stream():
+        body += chunk
+        if len(body) > _MOST_JSON_BYTES:
+            raise CachesvcError("upload_too_large", "The list of files passes 64 MiB.")
+    return bytes(body)
+
+
+def _json(value: object) -> Response:
+    return Response(encode(value), media_type="application/json")

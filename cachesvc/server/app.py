@@ -1,0 +1,233 @@
+"""Put the routes together behind authentication, and serve them until a signal comes."""
+
+import asyncio
+import contextlib
+import gc
+import ipaddress
+import signal
+import socket
+import ssl
+import sys
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, NamedTuple
+from urllib.parse import urlsplit
+
+import uvicorn
+from mcp.server import Server
+from mcp.server.auth.middleware.bearer_auth import AuthenticatedUser
+from mcp.server.auth.provider import AccessToken
+from mcp.server.sse import SseServerTransport
+from mcp.server.streamable_http_manager import StreamableHTTPASGIApp, StreamableHTTPSessionManager
+from mcp.server.transport_security import TransportSecurityMiddleware, TransportSecuritySettings
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
+from sse_starlette.sse import AppStatus
+from starlette.requests import Request
+from starlette.responses import JSONResponse, Response
+from starlette.routing import Route, Router
+from starlette.types import Receive, Scope, Send
+
+from cachesvc import settings
+from cachesvc.errors import CachesvcError
+from cachesvc.mcp.server import create_server
+from cachesvc.request import ROLES
+from cachesvc.server import api, config
+from cachesvc.server.door import TeamDoor
+from cachesvc.server.identity import Identities
+from cachesvc.server.team import Team
+from cachesvc.server.tokens import Tokens
+from cachesvc.store.locks import Lock
+
+_METADATA = "/.well-known/oauth-protected-resource"
+_LOOPBACK = ("127.0.0.1", "localhost", "[::1]")
+_THREADS = 512  # so that no user's slow calls can take them all
+
+
+class Options(NamedTuple):
+    listen: str
+    certificate: str | None
+    key: str | None
+    plain_http: bool
+
+
+class _Sse:
+    """The transport of protocol 2024-11-05: one long GET, and a POST for each message."""
+
+    def __init__(self, server: Server[Any]) -> None:
+        self._server, self._transport = server, SseServerTransport("/messages")
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["method"] == "POST":
+            return await self._transport.handle_post_message(scope, receive, send)
+        async with self._transport.connect_sse(scope, receive, send) as (reader, writer):
+            await self._server.run(reader, writer, self._server.create_initialization_options())
+        return None
+
+
+class _App:
+    def __init__(self, team: Team, hosts: tuple[str, ...]) -> None:
+        self._team = team
+        self._identities = Identities(Tokens(team.config.folder), team.config.oauth)
+        # A page in a browser has no token, so this is a second line against DNS rebinding.
+        allowed = [f"{host}{port}" for host in hosts for port in ("", ":*")]
+        self._hosts = TransportSecurityMiddleware(
+            TransportSecuritySettings(
+                enable_dns_rebinding_protection=bool(hosts),
+                allowed_hosts=allowed,
+                allowed_origins=[f"{s}://{each}" for s in ("http", "https") for each in allowed],
+            )
+        )
+        server = create_server(TeamDoor(team))
+        self.sessions, sse = StreamableHTTPSessionManager(server), _Sse(server)
+        self._router = Router(
+            [
+                Route("/mcp", StreamableHTTPASGIApp(self.sessions)),
+                Route("/sse", sse, methods=["GET"]),
+                Route("/messages", sse, methods=["POST"]),
+                Route("/metrics", self._metrics),
+                *api.routes(team),
+            ]
+        )
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        asked = Request(scope)
+        response = self._open_answer(scope["path"]) or await self._hosts.validate_request(asked)
+        if response is None:
+            user = await self._identities.user_of(asked.headers.get("authorization", ""))
+            if user:
+                # The SDK ties each session to the user who opened it.
+                owner = AuthenticatedUser(AccessToken(token="", client_id=user.name, scopes=[]))
+                return await self._router({**scope, "cachesvc": user, "user": owner}, receive, send)
+            response = self._challenge(asked)
+        return await response(scope, receive, send)
+
+    def _open_answer(self, path: str) -> Response | None:
+        config = self._team.config
+        if path == "/health":
+            is_up = not self._team.is_stopping
+            return JSONResponse({"status": "ok" if is_up else "stopping"}, 200 if is_up else 503)
+        if path.startswith(_METADATA) and config.oauth:
+            return JSONResponse(
+                {
+                    "resource": config.url + path.removeprefix(_METADATA) if config.url else "",
+                    "authorization_servers": [config.oauth.issuer],
+                    "scopes_supported": [f"cachesvc:{role}" for role in ROLES],
+                }
+            )
+        return None
+
+    def _challenge(self, asked: Request) -> Response:
+        error = CachesvcError(
+            "unauthorized",
+            "The token is missing, wrong, expired or revoked.",
+            hint="Set CACHESVC_TOKEN, or send `Authorization: Bearer TOKEN`.",
+            fixable=False,
+        )
+        config, response = self._team.config, api.refusal(error, 401)
+        where = (
+            f'resource_metadata="{config.url}{_METADATA}"' if config.oauth else 'realm="cachesvc"'
+        )
+        response.headers["WWW-Authenticate"] = f"Bearer {where}"
+        sender = {"path": asked.scope["path"], "from": asked.client.host if asked.client else ""}
+        with self._team.visit(None, asked.headers.get("user-agent", ""), "http", sender) as visit:
+            visit.outcome, visit.response_bytes = "unauthorized", len(response.body)
+        return response
+
+    async def _metrics(self, asked: Request) -> Response:
+        client = asked.headers.get("user-agent", "")
+        try:
+            with self._team.visit(asked.scope["cachesvc"], client, "/metrics", {}) as visit:
+                self._team.admit(visit, "admin")
+                text = self._team.metrics.text()
+                visit.outcome, visit.response_bytes = "ok", len(text)
+        except CachesvcError as error:
+            return api.refusal(error)
+        return Response(text, media_type=CONTENT_TYPE_PLAIN_0_0_4)
+
+
+class _Uvicorn(uvicorn.Server):
+    @contextlib.contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        yield  # it must go on answering while builds finish
+
+
+def serve(options: Options) -> None:
+    own = settings.load()
+    if own.sandbox == "none":
+        message = "A server runs other people's commands, so it needs a sandbox."
+        raise CachesvcError("bad_config", message, hint=f"Take `sandbox` out of {own.config}.")
+    team = Team(own, config.load(own))
+    if not Lock(f"{team.config.folder}/lock").acquire(wait=False):
+        raise CachesvcError("already_serving", f"Another server uses {team.config.folder}.")
+    with _listener(options) as listener:
+        host, port = listener.getsockname()[:2]
+        named = (urlsplit(team.config.url).hostname or "",) if team.config.url else ()
+        is_local = ipaddress.ip_address(host).is_loopback
+        if not (is_local or options.certificate or options.plain_http):
+            hint = "Give --tls-cert and --tls-key, or --plain-http behind a proxy that has TLS."
+            raise CachesvcError("needs_tls", "Tokens would cross the network in clear.", hint=hint)
+        host = f"[{host}]" if ":" in host else host
+        app = _App(team, (*_LOOPBACK, host, *named) if is_local or named else ())
+        server = _Uvicorn(_uvicorn_config(app, options))
+        listener.listen(1024)
+        scheme = "https" if options.certificate else "http"
+        print(f"cachesvc: Serving {scheme}://{host}:{port}", file=sys.stderr, flush=True)
+        gc.freeze()
+        asyncio.run(_run(server, listener, app, team))
+
+
+async def _run(server: _Uvicorn, listener: socket.socket, app: _App, team: Team) -> None:
+    loop, stop = asyncio.get_running_loop(), asyncio.Event()
+    loop.set_default_executor(ThreadPoolExecutor(_THREADS))
+    for number in (signal.SIGINT, signal.SIGTERM):
+        loop.add_signal_handler(number, stop.set)
+    async with app.sessions.run():
+        serving = asyncio.create_task(server.serve([listener]))
+        serving.add_done_callback(lambda _: stop.set())
+        while not stop.is_set():
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(stop.wait(), 60)
+            team.rest()
+        await team.stop()
+        await asyncio.sleep(0.2)  # for the last replies
+        server.should_exit = AppStatus.should_exit = True
+        await serving
+
+
+def _listener(options: Options) -> socket.socket:
+    host, _, port = options.listen.rpartition(":")
+    try:
+        address = socket.getaddrinfo(
+            host.strip("[]") or "127.0.0.1", int(port), 0, socket.SOCK_STREAM
+        )
+        family, kind, protocol, _name, place = address[0]
+        # With the protocol named, asyncio turns Nagle's delay off.
+        listener = socket.socket(family, kind, protocol)
+        listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        listener.bind((place[0], int(port), *place[2:]))
+    except (OSError, ValueError, OverflowError) as error:
+        message, hint = f"Cannot listen on {options.listen}: {error}.", "Give HOST:PORT."
+        raise CachesvcError("bad_listen", message, field="listen", hint=hint) from error
+    return listener
+
+
+def _uvicorn_config(app: _App, options: Options) -> uvicorn.Config:
+    if options.key and not options.certificate:
+        raise CachesvcError("bad_tls", "--tls-key needs --tls-cert.")
+    made = uvicorn.Config(
+        app,
+        ssl_certfile=options.certificate,
+        ssl_keyfile=options.key,
+        interface="asgi3",
+        lifespan="off",
+        ws="none",
+        log_level="warning",
+        timeout_keep_alive=75,
+        timeout_graceful_shutdown=5,
+    )
+    try:
+        made.load()
+    except (ssl.SSLError, OSError) as error:
+        message = f"Cannot load the certificate and its key: {error}."
+        raise CachesvcError("bad_tls", message, hint="Both must be PEM files.") from error
+    return made

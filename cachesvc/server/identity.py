@@ -1,0 +1,52 @@
+"""Tell who sent a request, from an API token or an OAuth access token."""
+
+import asyncio
+
+import jwt
+
+from cachesvc.request import ROLES
+from cachesvc.server.config import OAuth
+from cachesvc.server.tokens import OAUTH, PREFIX, Tokens, User
+
+# No HMAC: the issuer's public key must never serve as a shared secret.
+_ALGORITHMS = ("RS256", "RS384", "RS512", "PS256", "PS384", "PS512", "ES256", "ES384", "EdDSA")
+_LEEWAY_SECONDS = 5
+_LONGEST = 16_384
+
+
+class Identities:
+    """Nothing is remembered between calls, so revoking works at once."""
+
+    def __init__(self, tokens: Tokens, oauth: OAuth | None) -> None:
+        self._tokens, self._oauth = tokens, oauth
+        self._keys = jwt.PyJWKClient(oauth.jwks_url, timeout=5) if oauth else None
+
+    async def user_of(self, authorization: str) -> User | None:
+        scheme, _, token = authorization.partition(" ")
+        token = token.strip()
+        if scheme.lower() != "bearer" or len(token) > _LONGEST:
+            return None
+        return self._tokens.user_of(token) if token.startswith(PREFIX) else await self._of(token)
+
+    async def _of(self, token: str) -> User | None:
+        if not (self._oauth and self._keys):
+            return None
+        try:
+            claims = jwt.decode(
+                token,
+                await asyncio.to_thread(self._keys.get_signing_key_from_jwt, token),
+                _ALGORITHMS,
+                {"require": ["exp", "sub"]},
+                audience=self._oauth.audience,
+                issuer=self._oauth.issuer,
+                leeway=_LEEWAY_SECONDS,
+            )
+        except (jwt.PyJWTError, ValueError, RecursionError):
+            return None
+        granted = claims.get("scope") or claims.get("scp") or ()
+        scopes = granted.split() if isinstance(granted, str) else granted
+        roles = [role for role in ROLES if f"cachesvc:{role}" in scopes]
+        name = OAUTH + claims["sub"]
+        if not roles or self._tokens.is_revoked(name, claims.get("iat", 0)):
+            return None
+        return User(name, roles[-1], None)

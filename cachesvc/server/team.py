@@ -1,0 +1,173 @@
+"""The users of a server, each with a store of their own, and the gate that every call passes."""
+
+import asyncio
+import contextlib
+import logging
+import os
+import time
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+from cachesvc.errors import CachesvcError
+from cachesvc.mcp.builds import Builds
+from cachesvc.pipeline.context import Tenancy
+from cachesvc.request import ROLES
+from cachesvc.server import audit
+from cachesvc.server.config import Config
+from cachesvc.server.fairness import Busy, Queue, Rate
+from cachesvc.server.metrics import Metrics
+from cachesvc.server.tokens import OAUTH, User
+from cachesvc.service import Service
+from cachesvc.settings import Settings
+from cachesvc.source.digest import name_for
+from cachesvc.store.uploads import Uploads
+
+_IDLE_SECONDS = 900
+# Codes of the gates, as against a request that was tried and went wrong.
+_REFUSALS = frozenset(
+    {"unauthorized", "forbidden", "rate_limited", "queue_full", "stopping", "upload_too_large"}
+    | {"outside_root", "command_not_allowed", "image_not_allowed", "fetch_not_allowed"}
+    | {"looks_like_credential", "bad_upload", "unknown_tool"}
+)
+
+
+class Member:
+    """What a server holds for one user. Nothing in it is shared with another."""
+
+    def __init__(self, team: "Team", name: str) -> None:
+        config = team.config
+        own = f"oauth+{name_for(name)}" if name.startswith(OAUTH) else name
+        self.folder = f"{config.folder}/users/{own}"
+        os.makedirs(f"{self.folder}/empty", 0o700, exist_ok=True)
+        tenancy = Tenancy(name, partial(team.queue.place, name), config.registries, config.folder)
+        self.service = Service(
+            resident=True, settings=team.settings._replace(store=self.folder), tenancy=tenancy
+        )
+        with contextlib.suppress(CachesvcError):  # each call will say what is wrong
+            self.service.recover()
+        self.uploads = Uploads(f"{self.folder}/uploads", config.upload_size)
+        self.uploading = asyncio.Lock()
+        self.rate = Rate(config.calls_per_minute)
+        self.builds = Builds(self.service, self.folder)
+        self.calls, self.last_call = 0, time.monotonic()
+
+    def at(self, user: User, checkout: object, tree: object) -> Builds:
+        """Confined to the user's root, or to one Tree that they have uploaded."""
+        if checkout is None:
+            root = user.root or f"{self.folder}/empty"
+            return self.builds.at(self.service.within(root), root)
+        upload = self.uploads.get(str(checkout), str(tree))
+        if upload is None:
+            raise CachesvcError("unknown_tree", "The server lacks that Tree.", hint="Call again.")
+        return self.builds.at(self.service.within(upload.root, upload), upload.root)
+
+
+class Visit:
+    """One call. Whoever answers it fills in how that went."""
+
+    def __init__(self, user: User | None, client: str, tool: str, arguments: Any) -> None:
+        self.user, self.client, self.tool, self.arguments = user, client, tool, arguments
+        self.project, self.outcome, self.response_bytes = "", "cancelled", 0
+        self.member: Member | None = None
+
+
+class Team:
+    """Used only on the event loop."""
+
+    def __init__(self, settings: Settings, config: Config) -> None:
+        self.settings, self.config = settings, config
+        self.queue = Queue(config)
+        self.metrics = Metrics(self.queue)
+        self.is_stopping = False
+        self._audit = audit.Audit(config.folder, config.audit_rows)
+        self._members: dict[str, Member] = {}
+
+    @contextlib.contextmanager
+    def visit(self, user: User | None, client: str, tool: str, arguments: Any) -> Iterator[Visit]:
+        """Records the call, however it ends."""
+        visit = Visit(user, client, tool, arguments)
+        started, clock = time.time(), time.monotonic()
+        try:
+            yield visit
+        except CachesvcError as error:
+            visit.outcome = error.problem.code
+            raise
+        except Exception:
+            visit.outcome = "error" if visit.outcome == "cancelled" else visit.outcome
+            raise
+        finally:
+            if visit.member:
+                visit.member.calls -= 1
+                visit.member.last_call = time.monotonic()
+            self._record(visit, started, time.monotonic() - clock)
+
+    def admit(self, visit: Visit, role: str) -> Member:
+        user = visit.user
+        assert user is not None
+        if user.name not in self._members:
+            self._members[user.name] = Member(self, user.name)
+        member = self._members[user.name]
+        member.rate.spend()
+        if not may(user, role):
+            message = f"That needs the role {role}, and yours is {user.role}."
+            raise CachesvcError("forbidden", message, hint="Ask the operator.", fixable=False)
+        if self.is_stopping and role != "viewer" and visit.tool != "cancel_build":
+            raise Busy("stopping", "The server is stopping.", self.config.grace)
+        if max(member.calls, member.builds.running()) >= self.config.calls_at_once * (
+            1 + (visit.tool in ("get_build", "cancel_build"))
+        ):
+            raise Busy("rate_limited", "You have too many calls under way.", 1)
+        member.calls += 1
+        visit.member = member
+        return member
+
+    def rest(self) -> None:
+        """Ends the helper processes and watchers of users who have gone quiet."""
+        for member in self._members.values():
+            is_busy = member.calls or member.builds.running()
+            if not is_busy and time.monotonic() - member.last_call > _IDLE_SECONDS:
+                member.service.close()
+
+    async def stop(self) -> None:
+        """Lets running builds finish, for as long as the grace lasts, and cancels the rest."""
+        self.is_stopping = True
+        deadline = time.monotonic() + self.config.grace
+        while time.monotonic() < deadline and any(
+            member.calls or member.builds.running() for member in self._members.values()
+        ):
+            await asyncio.sleep(0.05)
+        await asyncio.gather(*(member.builds.close() for member in self._members.values()))
+        for member in self._members.values():
+            member.service.close()
+
+    def _record(self, visit: Visit, started: float, seconds: float) -> None:
+        self.metrics.count(visit.tool, visit.outcome, seconds)
+        call = audit.Call(
+            started,
+            visit.user.name if visit.user else "",
+            visit.client,
+            visit.project,
+            visit.tool,
+            visit.arguments,
+            visit.outcome,
+            visit.outcome in _REFUSALS,
+            round(seconds * 1000, 1),
+            visit.response_bytes,
+        )
+        try:
+            self._audit.add(call)
+        except CachesvcError as error:
+            logging.getLogger(__name__).error("%s", error)
+
+
+def may(user: User, role: str) -> bool:
+    return ROLES.index(user.role) >= ROLES.index(role)
+
+
+def outcome_of(answer: dict[str, Any]) -> str:
+    """For a build that passed, the cache's verdict."""
+    if answer.get("error"):
+        return str(answer["error"]["code"])
+    status = answer.get("status") or "ok"
+    return str((status == "success" and answer.get("cache", {}).get("outcome")) or status)

@@ -1,0 +1,139 @@
+"""Building a local checkout on the server, from the command line and through the bridge."""
+
+import json
+import signal
+import subprocess
+import sys
+
+import pytest
+from blake3 import blake3
+
+from cachesvc.source import delta
+from cachesvc.source.tree import Node
+from tests.mcp.client import Sleeper, connect
+from tests.workbench import HELLO, wait_until
+
+
+def uploaded(user):
+    calls = user.site.audit("--user", user.name)["calls"]
+    return sum(call["arguments"].get("bytes", 0) for call in calls)
+
+
+def test_a_checkout_is_built_there_and_restored_here(site):
+    user = site.user(files=HELLO | {".gitignore": "app\n"})
+    laptop = user.laptop
+    laptop.commit()
+    laptop.write({".gitignore": "app\n*.h\n", "sub/odd \n\udcff": "x"})  # value.h stays tracked
+    (laptop / "away").symlink_to("/etc/passwd")
+    done = laptop.cachesvc("build", "--server", f"{site.url}/mcp")
+    assert (done.returncode, "cc " in done.stderr, laptop.run("./app")) == (0, True, "1")
+    (laptop / "app").unlink()
+    user.build("-C", "sub", expect="hit")
+    assert laptop.run("./app") == "1"
+    assert laptop.json("report")["artifacts"][0]["format"] == "elf"
+
+    laptop.write({"value.h": "#define VALUE nonsense\n"})
+    failed = user.build()
+    assert (failed["exit_code"], failed["errors"][0]["file"]) == (2, "value.h")
+    assert "nonsense" in laptop.cachesvc("log").stdout
+    laptop.write({"value.h": "#define VALUE 2\n"})
+    assert user.build("--smoke=app", expect="miss")["cache"]["workspace"] == "warm"
+    assert laptop.run("./app") == "2"
+    assert not (user.root / "app").exists()
+
+
+def test_an_edit_uploads_little_more_than_its_file(site):
+    user = site.user(files={})
+    user.laptop.write(
+        {"Makefile": "out:\n\tcat f7 > out\n"} | {f"f{n}": str(n) for n in range(900)}
+    )
+    user.build(expect="miss")
+    before = uploaded(user)
+    user.laptop.write({"f7": "x" * 5000})
+    user.build(expect="miss")
+    assert 5000 < uploaded(user) - before < 6000 < before
+
+
+def test_flags_cannot_weaken_the_sandbox(site):
+    user = site.user()
+    assert [user.build(*flags)["error"]["code"] for flags in (
+        ("--mount", "/srv"), ("--sandbox", "none"), ("--image", "gcc"), ("--", "cat", "main.c")
+    )] == ["usage", "usage", "image_not_allowed", "command_not_allowed"]  # fmt: skip
+    for field in ("mounts", "sandbox"):
+        assert user.post("builds", json={field: "none"}).json()["error"]["field"] == field
+
+
+def test_the_server_checks_every_path_and_digest(site):
+    user, digest = site.user(), blake3(b"x").hexdigest()
+    file = Node("f", digest, 1)
+
+    def offer(*changes, tree=None, checkout="p"):
+        tree = tree or delta.applied(delta.EMPTY, changes).digest
+        fields = {"checkout": checkout, "base": None, "tree": tree, "changes": changes}
+        return user.post("trees", content=json.dumps(fields)).json()
+
+    refused = [offer((path, file), tree=digest) for path in ("../x", "/x", "a//b", "", "a\0", 5)]
+    refused += [offer(("a", Node("l", "/tmp")), ("a/x", file), tree=digest)]
+    refused += [offer(("a", Node("f", "../x", 1))), offer(("a", file), tree=digest)]
+    refused += [offer(("a", file), checkout="../p")]
+    refused += [user.post("blobs", content=body).json() for body in (f"{digest} 1\ny", "junk")]
+    assert offer(("a", file)) == {"missing": [digest]}
+    assert user.post("blobs", content=f"{digest} 1\nx").status_code == 200
+    refused += [offer(("a", file._replace(size=2))), offer(("a", file._replace(compiled=True)))]
+    assert {each["error"]["code"] for each in refused} == {"bad_upload"}
+    assert offer(("a", file)) == {"missing": []}
+
+
+def test_interrupting_the_client_ends_the_build(site):
+    sleeper = Sleeper()
+    process = site.user(files=sleeper.files).laptop.start("build", "--server", site.url)
+    wait_until(sleeper.is_running)
+    process.send_signal(signal.SIGINT)
+    process.communicate(timeout=60)
+    assert process.returncode == 130
+    wait_until(lambda: not sleeper.is_running())
+
+
+def test_the_bridge_gives_any_client_the_tools_on_local_files(site):
+    user = site.user(files={})
+    user.laptop.write(HELLO)
+    heard = []
+
+    async def progress(_count, _total, message):
+        heard.append(message)
+
+    with connect(user.bench, user.laptop.path, "legacy", flags=("--server", site.url)) as agent:
+        assert "evict_cache" not in agent.tools
+        assert agent.call("compile", progress)["status"] == "success"
+        assert (user.laptop.run("./app"), "make" in heard) == ("1", True)
+        user.laptop.write({"value.h": "#define VALUE 2\n"})
+        assert agent.read("workspace://file/value.h").text == "#define VALUE 2\n"
+        agent.build("miss")
+        assert user.laptop.run("./app") == "2"
+        assert agent.call("smoke_test", command="app")["tail_log"] == "2\n"
+        assert agent.call("size_report")["artifacts"][0]["path"] == "app"
+        assert agent.call("compile", cwd="..")["error"]["code"] == "outside_root"
+        site.operator.json("token", "revoke", user.name)
+        assert agent.call("compile")["error"]["code"] == "unauthorized"
+
+
+@pytest.mark.parametrize("url", ["http://127.0.0.1:1", "127.0.0.1:1", "http://127.0.0.1:x", ""])
+def test_a_wrong_server_is_an_error(bench, url):
+    result = bench.project().build("--server", url, env={"CACHESVC_TOKEN": "t"})
+    assert result["error"]["code"] in ("server_unreachable", "bad_server")
+
+
+def test_the_client_imports_nothing_that_is_only_for_linux(site):
+    user = site.user()
+    script = (
+        "import sys; from cachesvc.cli import main; import cachesvc.mcp.bridge\n"
+        f"assert main(['build', '--server', '{site.url}']) == 0; print(*sys.modules)"
+    )
+    argv = [sys.executable, "-c", script]
+    loaded = (
+        subprocess.check_output(argv, cwd=user.laptop.path, env=user.bench.env).decode().split()
+    )
+    linux = ("runner", "bubblewrap", "cgroups", "supervision", "tracing.seccomp", "tracing.tracer")
+    assert {f"cachesvc.sandbox.{name}" for name in linux}.isdisjoint(loaded)
+    assert {"cachesvc.source.inotify", "cachesvc.source.watch", "resource"}.isdisjoint(loaded)
+    assert "cachesvc.client.checkout" in loaded
