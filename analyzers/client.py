@@ -45,7 +45,7 @@ class Analyzer:
     def start(self) -> None:
         """Spawn the worker without waiting for it, so that it loads while the caller builds."""
         try:
-            self._running(preload=True)
+            self._running()
         except OSError:
             return  # analyze() tries again, and has a file to report the failure for
 
@@ -86,13 +86,13 @@ class Analyzer:
             worker.kill()
             threading.Thread(target=self._reap, args=(worker,), daemon=True).start()
 
-    def _running(self, preload: bool) -> Popen[bytes]:
+    def _running(self) -> Popen[bytes]:
         with self._worker_lock:
             if self._worker is not None and self._worker.poll() is not None:
                 threading.Thread(target=self._reap, args=(self._worker,), daemon=True).start()
                 self._worker = None
             if self._worker is None:
-                self._worker = _spawn(self._timeout, self._memory_limit, preload)
+                self._worker = _spawn(self._timeout, self._memory_limit)
             return self._worker
 
     def _reap(self, worker: Popen[bytes]) -> None:
@@ -102,7 +102,7 @@ class Analyzer:
             pass
 
     def _ask(self, question: dict[str, Any]) -> Any:
-        worker = self._running(preload=False)
+        worker = self._running()
         assert worker.stdin is not None and worker.stdout is not None
         overdue = threading.Event()
 
@@ -130,10 +130,10 @@ class Analyzer:
         return answer["result"]
 
 
-def _spawn(timeout: float, memory_limit: int, preload: bool) -> Popen[bytes]:
+def _spawn(timeout: float, memory_limit: int) -> Popen[bytes]:
     import subprocess
 
-    settings = json.dumps([_module_folders(), timeout, memory_limit, preload])
+    settings = json.dumps([_module_folders(), timeout, memory_limit])
     return subprocess.Popen(
         [sys.executable, "-I", "-S", "-c", _BOOT, settings],
         stdin=subprocess.PIPE,

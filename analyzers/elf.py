@@ -3,7 +3,6 @@
 import struct
 from typing import NamedTuple
 
-from analyzers import lief_parser
 from analyzers.binary import Binary, Damage
 from analyzers.ranges import HEADERS, Claim, charge
 from analyzers.report import Dependency, Report
@@ -283,8 +282,6 @@ def _names(
     what = "a name in the dynamic table"
     if max(needed + paths) >= size:
         raise Damage(f"{what} lies outside its table")
-    if lief_parser.suits(binary):
-        return lief_parser.elf_names(binary)
     return (
         [binary.string(start + at, start + size, what) for at in needed],
         [binary.string(start + at, start + size, what, _LONGEST_SEARCH_PATH) for at in paths],

@@ -13,18 +13,16 @@ import sys
 from importlib import import_module
 from typing import Any
 
-from analyzers import lief_parser
 from analyzers.formats import analyze, fingerprints
 from analyzers.inspection import Surroundings
 from analyzers.report import to_json
 
 
-def serve(timeout: float, memory_limit: int, preload: bool) -> None:
+def serve(timeout: float, memory_limit: int) -> None:
     answers = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)  # whatever native code prints must not land among the answers
     _limit_memory(memory_limit)
-    if preload:
-        lief_parser.load()
+    import_module("analyzers.elf")  # the usual format, loaded while the build still runs
     for line in sys.stdin.buffer:
         # The client enforces the timeout; the alarm ends a stuck worker whose client has died.
         _set_alarm(math.ceil(timeout) + 1)

@@ -1,4 +1,4 @@
-"""The answers of the service, as records. `as_json` gives the form that users see."""
+"""The outcome of a build, as records. `as_json` gives the form that users see."""
 
 from typing import Any, NamedTuple
 
@@ -98,19 +98,6 @@ class Result(NamedTuple):
         return USAGE_EXIT if self.exit_code is None else self.exit_code
 
 
-class Difference(NamedTuple):
-    """An output that a clean build does not give as it is cached."""
-
-    path: str
-    change: str  # content, mode, only_cached or only_rebuilt
-    sections: tuple[str, ...]  # of a binary, those that differ
-
-
-class Verification(NamedTuple):
-    result: Result
-    differences: tuple[Difference, ...]
-
-
 class Build(NamedTuple):
     """A request and its outcome, as the history keeps it."""
 
@@ -121,144 +108,6 @@ class Build(NamedTuple):
     command: str
     target: str | None
     log: str | None  # the Digest of the log
-    result: Result
-
-
-class TargetInfo(NamedTuple):
-    name: str
-    command: str | None
-    default: bool
-
-
-class ToolInfo(NamedTuple):
-    name: str
-    version: str
-
-
-class Description(NamedTuple):
-    """What a build in some folder would be. `problem` says why none could start."""
-
-    root: str
-    cwd: str  # where the command runs, relative to the root
-    command: str | None
-    targets: tuple[TargetInfo, ...]
-    candidates: tuple[Candidate, ...]
-    tools: tuple[ToolInfo, ...]
-    file_count: int
-    sandbox: str
-    allowed_commands: tuple[str, ...]
-    latest_build_id: str | None
-    problem: Problem | None
-    notes: tuple[str, ...] = ()
-
-
-class Listed(NamedTuple):
-    """One name in a folder of the Tree."""
-
-    name: str
-    kind: str  # file, executable, link or folder
-    size: int | None
-
-
-class ReportRow(NamedTuple):
-    name: str
-    size: int
-    memory_size: int
-    size_delta: int | None
-
-
-class ReportDependency(NamedTuple):
-    """One library of the transitive tree, which is listed in the loader's order."""
-
-    name: str
-    kind: str
-    path: str | None
-    status: str = "found"  # found, missing or system
-    needed_by: str | None = None  # None for a direct dependency
-    unused: bool = False
-
-
-class ReportVersion(NamedTuple):
-    name: str
-    version: str
-
-
-class ReportAdvice(NamedTuple):
-    action: str
-    saves: int  # a measured one is negative if the flags made the file larger
-    basis: str  # exact, estimated or measured
-    how: str
-
-
-class ArtifactReport(NamedTuple):
-    """One artifact's Report in one view. The rows add up to `size`.
-
-    Changes are from what `against` names, and else from the previous build. With `against`, the
-    rows that changed most come first.
-    """
-
-    path: str
-    format: str
-    kind: str | None
-    arch: str | None
-    size: int
-    size_delta: int | None
-    memory_size: int | None
-    damaged: str | None
-    dependencies: tuple[ReportDependency, ...]
-    rows: tuple[ReportRow, ...]
-    by: str = "sections"
-    against: str | None = None
-    compressed_size: int | None = None  # of a web asset, with gzip
-    dependencies_gained: tuple[str, ...] = ()
-    dependencies_lost: tuple[str, ...] = ()
-    requires: tuple[ReportVersion, ...] = ()
-    modules: tuple[ReportVersion, ...] = ()
-    hardening: tuple[str, ...] = ()
-    advice: tuple[ReportAdvice, ...] = ()
-
-
-class Tally(NamedTuple):
-    """The requests of one project (by its folder) or of one day (as YYYY-MM-DD)."""
-
-    name: str
-    hits: int
-    misses: int
-    saved_ms: int
-    build_ms: int
-
-
-class Count(NamedTuple):
-    name: str
-    misses: int
-
-
-class Stats(NamedTuple):
-    hits: int
-    misses: int
-    hit_rate: float | None  # from 0 to 1
-    saved_ms: int
-    build_ms: int
-    entries: int
-    size_bytes: int
-    max_size_bytes: int
-    store: str
-    projects: tuple[Tally, ...]  # busiest first
-    days: tuple[Tally, ...]  # oldest first; days without a request are left out
-    reasons: tuple[Count, ...] = ()  # commonest first
-    files: tuple[Count, ...] = ()  # those whose changes caused most misses
-    local_hits: int = 0
-    remote_hits: int = 0
-    pulled_bytes: int = 0
-    pushed_bytes: int = 0
-
-
-class Prewarmed(NamedTuple):
-    """One target of one git ref. With no ref, the checkout as it is."""
-
-    ref: str | None
-    commit: str | None
-    target: str | None
     result: Result
 
 

@@ -1,7 +1,5 @@
 """The command line: its entry point, its signals and its one error boundary."""
 
-import atexit
-import gc
 import signal
 import sys
 from collections.abc import Sequence
@@ -14,9 +12,6 @@ from cachesvc.result import CANCELLED_EXIT, USAGE_EXIT, as_json, refusal
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    # Collecting garbage during the imports, and again at exit, would be a tenth of a hit's time.
-    gc.set_threshold(50_000)
-    atexit.register(gc.freeze)
     words = list(sys.argv[1:] if argv is None else argv)
     as_data = arguments.wants_json(words)
     _cancel_on_signals()

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Sequence
 from cachesvc.cli.escaping import one_line
 from cachesvc.cli.views import findings
 from cachesvc.cli.views.cells import counted, percent_change
-from cachesvc.result import ArtifactReport
+from cachesvc.findings import ArtifactReport
 from cachesvc.units import format_delta, format_size
 
 MAX_CHARACTERS = 50_000  # GitHub refuses more than 65,536, and a caller may add its own lines

@@ -9,8 +9,9 @@ from cachesvc.cli.page import Answer, Log
 from cachesvc.cli.progress import Progress
 from cachesvc.cli.views import reports
 from cachesvc.errors import CachesvcError
+from cachesvc.findings import ArtifactReport
 from cachesvc.request import VIEWS, ReportRequest
-from cachesvc.result import ArtifactReport, as_json
+from cachesvc.result import as_json
 from cachesvc.service import Service
 from cachesvc.service.reports import EVERY_VIEW
 from cachesvc.units import format_size

@@ -11,11 +11,12 @@ from urllib.parse import quote, unquote
 
 from mcp import MCPError, types
 
+from cachesvc.answers import Listed
 from cachesvc.errors import CachesvcError, Problem
 from cachesvc.mcp.builds import Builds
 from cachesvc.mcp.reply import encodable, shortened
 from cachesvc.request import ReportRequest
-from cachesvc.result import Listed, as_json
+from cachesvc.result import as_json
 from cachesvc.service import Service
 
 Contents = types.TextResourceContents | types.BlobResourceContents

@@ -3,9 +3,10 @@
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
+from cachesvc.findings import ArtifactReport, ReportDependency
 from cachesvc.mcp.reply import MAX_CHARACTERS, json_size, shortened
 from cachesvc.request import ReportRequest
-from cachesvc.result import ArtifactReport, Build, ReportDependency, as_json
+from cachesvc.result import Build, as_json
 
 T = TypeVar("T")
 

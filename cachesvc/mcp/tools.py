@@ -10,6 +10,7 @@ from mcp import types
 
 from cachesvc import command as commands
 from cachesvc import skill
+from cachesvc.answers import Description, Stats
 from cachesvc.errors import CachesvcError, Problem
 from cachesvc.mcp import logpage
 from cachesvc.mcp.builds import WAIT_SECONDS, Builds
@@ -20,14 +21,7 @@ from cachesvc.mcp.schema import Argument, checked, input_schema, output_schema
 from cachesvc.mcp.sizes import SizeReport, size_report
 from cachesvc.platforms import Matrix
 from cachesvc.request import VIEWS, ReportRequest, Request
-from cachesvc.result import (
-    Candidate,
-    Description,
-    Result,
-    Smoke,
-    Stats,
-    refusal,
-)
+from cachesvc.result import Candidate, Result, Smoke, refusal
 from cachesvc.units import parse_duration
 from toolchains import USUAL_MATRIX
 

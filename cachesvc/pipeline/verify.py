@@ -3,12 +3,13 @@
 import contextlib
 
 from analyzers.client import AnalysisFailed
+from cachesvc.answers import Difference, Verification
 from cachesvc.errors import CachesvcError
 from cachesvc.pipeline import flow, record, wording
 from cachesvc.pipeline.context import Call, Context, Plan
 from cachesvc.pipeline.lookup import Miss
 from cachesvc.pipeline.miss import build
-from cachesvc.result import Cache, Difference, Result, Verification
+from cachesvc.result import Cache, Result
 from cachesvc.source.tree import Node
 from cachesvc.store import history, workspaces
 

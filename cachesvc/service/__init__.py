@@ -1,5 +1,7 @@
 """The operations that the front ends call. Each is blocking, and safe from many threads."""
 
+from __future__ import annotations
+
 import contextlib
 import errno
 import os
@@ -17,26 +19,15 @@ from cachesvc.pipeline.choose import NeedInput
 from cachesvc.pipeline.context import Call, Cancelled, Context, Tenancy
 from cachesvc.project import Project
 from cachesvc.request import Observer, ReportRequest, Request, Steps, new_build_id
-from cachesvc.result import (
-    CANCELLED_EXIT,
-    ArtifactReport,
-    Build,
-    Description,
-    Freed,
-    Listed,
-    Prewarmed,
-    Result,
-    Smoke,
-    Stats,
-    Verification,
-    refusal,
-)
+from cachesvc.result import CANCELLED_EXIT, Build, Freed, Result, Smoke, refusal
 from cachesvc.settings import Settings
 from cachesvc.settings import load as load_settings
 from cachesvc.store import garbage
 from cachesvc.store.blobs import Damaged
 
 if TYPE_CHECKING:
+    from cachesvc.answers import Description, Listed, Prewarmed, Stats, Verification
+    from cachesvc.findings import ArtifactReport
     from cachesvc.platforms import Matrix
     from cachesvc.service.builds import Delivery
     from cachesvc.service.eviction import Doomed
@@ -64,7 +55,7 @@ class Service:
         root = os.path.realpath(boundary) if boundary is not None else None
         self._context = Context(settings or load_settings(), root, resident, tenancy)
 
-    def within(self, boundary: str, upload: "Upload | None" = None) -> "Service":
+    def within(self, boundary: str, upload: Upload | None = None) -> Service:
         """The same store and helper processes, behind another boundary."""
         from copy import copy
 
@@ -92,6 +83,7 @@ class Service:
         return self._serve(flow.answer, request, observer, cancel, build_id)
 
     def verify(self, request: Request, observer: Observer | None = None) -> Verification:
+        from cachesvc.answers import Verification
         from cachesvc.pipeline.verify import verify
 
         outcome = self._serve(verify, request._replace(clean=True), observer)
@@ -126,7 +118,7 @@ class Service:
         targets: Sequence[str],
         observer: Observer | None = None,
         cancel: threading.Event | None = None,
-    ) -> "Matrix":
+    ) -> Matrix:
         from cachesvc.service.matrix import matrix
 
         with self._operation() as context:
@@ -207,7 +199,7 @@ class Service:
         with self._operation() as context:
             return log(context, build)
 
-    def delivery(self, build_id: str) -> "Delivery":
+    def delivery(self, build_id: str) -> Delivery:
         from cachesvc.service.builds import delivery
 
         with self._operation() as context:
@@ -247,13 +239,13 @@ class Service:
         with self._operation() as context:
             return evict(context, build_id, remote)
 
-    def plan_eviction(self, build_id: str | None) -> "Doomed":
+    def plan_eviction(self, build_id: str | None) -> Doomed:
         from cachesvc.service.eviction import plan
 
         with self._operation() as context:
             return plan(context, build_id)
 
-    def evict_planned(self, doomed: "Doomed") -> int:
+    def evict_planned(self, doomed: Doomed) -> int:
         from cachesvc.service.eviction import carry_out
 
         with self._operation() as context:

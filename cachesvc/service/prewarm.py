@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Iterator, Sequence
 
+from cachesvc.answers import Prewarmed
 from cachesvc.errors import CachesvcError
 from cachesvc.pipeline import refs as git_refs
 from cachesvc.pipeline import resolve
 from cachesvc.pipeline.context import Context
 from cachesvc.project import Project
 from cachesvc.request import Observer, Request
-from cachesvc.result import Prewarmed, Result, refusal
+from cachesvc.result import Result, refusal
 
 
 def prewarm(

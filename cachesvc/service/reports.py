@@ -10,10 +10,16 @@ from analyzers.client import AnalysisFailed
 from analyzers.inspection import Inspection
 from analyzers.report import Report, Row, plain
 from cachesvc.errors import CachesvcError
+from cachesvc.findings import (
+    ArtifactReport,
+    ReportAdvice,
+    ReportDependency,
+    ReportRow,
+    ReportVersion,
+)
 from cachesvc.pipeline.context import Context
 from cachesvc.pipeline.wording import some
 from cachesvc.request import VIEWS, ReportRequest
-from cachesvc.result import ArtifactReport, ReportAdvice, ReportDependency, ReportRow, ReportVersion
 from cachesvc.service import subjects
 from cachesvc.service.builds import find
 from cachesvc.service.subjects import Builder, Subject, Subjects

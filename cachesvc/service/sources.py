@@ -4,13 +4,13 @@ import os
 import threading
 
 from cachesvc import command
+from cachesvc.answers import Description, Listed, TargetInfo, ToolInfo
 from cachesvc.errors import CachesvcError
 from cachesvc.pipeline import gate, resolve
 from cachesvc.pipeline.choose import NeedInput
 from cachesvc.pipeline.context import Call, Context
 from cachesvc.pipeline.scan import scan
 from cachesvc.request import Observer, Request
-from cachesvc.result import Description, Listed, TargetInfo, ToolInfo
 from cachesvc.source.tree import EXECUTABLE, FILE, FOLDER, LINK, Folder
 from cachesvc.store import history
 

@@ -2,11 +2,12 @@
 
 import os
 from collections import Counter
+from collections.abc import Callable
 
+from cachesvc.answers import Count, Stats, Tally
 from cachesvc.pipeline.context import Context
 from cachesvc.pipeline.observe import CPU
 from cachesvc.project import identity_of
-from cachesvc.result import Count, Stats
 from cachesvc.sandbox.view import within
 from cachesvc.store import counters, entries, garbage
 
@@ -21,7 +22,7 @@ def stats(context: Context, since: float | None) -> Stats:
     if boundary := context.boundary:
         own = identity_of(boundary)
         rows = [row for row in rows if within(row["name"], boundary) or within(row["name"], own)]
-    projects = counters.tally(rows, lambda row: row["name"])
+    projects = _tally(rows, lambda row: row["name"])
     hits, misses = sum(each.hits for each in projects), sum(each.misses for each in projects)
     reasons, files = Counter[str](), Counter[str]()
     for row in rows:
@@ -43,10 +44,19 @@ def stats(context: Context, since: float | None) -> Stats:
         max_size_bytes=store.max_size,
         store=store.place,
         projects=tuple(sorted(projects, key=lambda t: -t.hits - t.misses)[:_MOST_PROJECTS]),
-        days=tuple(sorted(counters.tally(rows, counters.day_of))),
+        days=tuple(sorted(_tally(rows, counters.day_of))),
         reasons=tuple(Count(*each) for each in reasons.most_common()),
         files=tuple(Count(*each) for each in files.most_common(_MOST_FILES)),
     )
+
+
+def _tally(found: list[counters.Row], name_of: Callable[[counters.Row], str]) -> list[Tally]:
+    totals: dict[str, list[int]] = {}
+    for row in found:
+        sums = totals.setdefault(name_of(row), [0, 0, 0, 0])
+        for at, field in enumerate(Tally._fields[1:]):
+            sums[at] += row[field]
+    return [Tally(name, *sums) for name, sums in totals.items()]
 
 
 def _full_name(project: str, changed: str) -> str:

@@ -2,9 +2,10 @@
 
 import toolchains
 from cachesvc.errors import CachesvcError
+from cachesvc.findings import ReportAdvice
 from cachesvc.pipeline import resolve
 from cachesvc.pipeline.context import Context
-from cachesvc.result import ReportAdvice, Result
+from cachesvc.result import Result
 from cachesvc.service.subjects import Builder, request_of
 from cachesvc.store import workspaces
 from cachesvc.store.history import Record

@@ -2,10 +2,10 @@
 
 import time
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
-from cachesvc.result import Build, Tally
+from cachesvc.result import Build
 from cachesvc.source.digest import name_for
 from cachesvc.store.index import Transaction
 
@@ -46,8 +46,8 @@ def _row(txn: Transaction, project: str, moment: float) -> tuple[str, Row]:
     hour = int(moment // _HOUR)
     key = f"{PREFIX}{hour:08d}/{name_for(project)}"
     return key, txn.get_json(key) or {
-        **Tally(project, 0, 0, 0, 0)._asdict(),
-        **dict.fromkeys(REMOTE_FIELDS, 0),
+        **dict.fromkeys(("hits", "misses", "saved_ms", "build_ms", *REMOTE_FIELDS), 0),
+        "name": project,
         "hour": hour,
         "reasons": {},
         "files": {},
@@ -68,15 +68,6 @@ def expire(txn: Transaction) -> None:
 
 def day_of(row: Row) -> str:
     return time.strftime("%Y-%m-%d", time.localtime(row["hour"] * _HOUR))
-
-
-def tally(found: list[Row], name_of: Callable[[Row], str]) -> list[Tally]:
-    totals: dict[str, list[int]] = {}
-    for row in found:
-        sums = totals.setdefault(name_of(row), [0, 0, 0, 0])
-        for at, field in enumerate(Tally._fields[1:]):
-            sums[at] += row[field]
-    return [Tally(name, *sums) for name, sums in totals.items()]
 
 
 def _first_key(seconds_back: float) -> str:

@@ -1,9 +1,9 @@
 import re
 import struct
 
+import lief
 import pytest
 
-from analyzers import lief_parser
 from analyzers.formats import analyze
 from analyzers.report import Row
 from tests.analyzers.binaries import (
@@ -40,15 +40,14 @@ def readelf_rows(path):
         ("-c", "object"),
     ],
 )
-def test_report_agrees_with_readelf(tmp_path, monkeypatch, compiler, flags, kind):
+def test_report_agrees_with_readelf(tmp_path, compiler, flags, kind):
     path = build(tmp_path, compiler, *flags.split())
     report = analyze(str(path))
     assert (report.format, report.kind, report.damaged) == ("elf", kind, None)
     assert named_rows(report) == readelf_rows(path)
     assert library_names(report) == re.findall(r"NEEDED.*\[(.*)\]", run("readelf", "-d", path))
     assert_adds_up(report, path)
-    monkeypatch.setattr(lief_parser, "SIZE_LIMIT", 0)
-    assert analyze(str(path)) == report
+    assert library_names(report) == lief.parse(str(path)).libraries
 
 
 @pytest.mark.parametrize(
@@ -70,11 +69,9 @@ def test_both_word_sizes_and_byte_orders_are_read(tmp_path, target, arch):
     assert named_rows(report) == readelf_rows(path)
 
 
-@pytest.mark.parametrize("limit", [0, lief_parser.SIZE_LIMIT])
 @pytest.mark.parametrize("tags", ["--enable-new-dtags", "--disable-new-dtags"])
 @pytest.mark.parametrize("folder", ["/workspace/b", "/caf\udce9", "/long" * 2000], ids=len)
-def test_rpath_and_runpath_are_search_paths(tmp_path, monkeypatch, tags, limit, folder):
-    monkeypatch.setattr(lief_parser, "SIZE_LIMIT", limit)
+def test_rpath_and_runpath_are_search_paths(tmp_path, tags, folder):
     path = build(tmp_path, "gcc", "-lm", f"-Wl,{tags},-rpath,$ORIGIN/lib:{folder}")
     assert analyze(str(path)).search_paths == ("$ORIGIN/lib", folder.replace("\udce9", "\\xe9"))
 

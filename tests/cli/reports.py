@@ -1,6 +1,6 @@
 """Made-up reports for the tests of their three forms."""
 
-from cachesvc.result import (
+from cachesvc.findings import (
     ArtifactReport,
     ReportAdvice,
     ReportDependency,

@@ -1,12 +1,18 @@
 """Pages about builds: one result, the history, and a pre-warm."""
 
+from __future__ import annotations
+
 import time
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from cachesvc.cli.page import Line, Log, Page, Span, Table
 from cachesvc.cli.views.cells import change, counted
-from cachesvc.result import Build, Candidate, Difference, Message, Prewarmed, Result
+from cachesvc.result import Build, Candidate, Message, Result
 from cachesvc.units import format_duration, format_size
+
+if TYPE_CHECKING:
+    from cachesvc.answers import Difference, Prewarmed
 
 _HIT_ROWS = 3
 _BUILD_ROWS = 10

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from cachesvc.result import ArtifactReport, ReportAdvice, ReportDependency
+from cachesvc.findings import ArtifactReport, ReportAdvice, ReportDependency
 from cachesvc.units import format_size
 
 _USUAL_KINDS = ("needed", "import", "load")

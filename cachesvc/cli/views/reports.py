@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from cachesvc.cli.page import Bar, Block, Line, Page, Span, Table
 from cachesvc.cli.views import findings
 from cachesvc.cli.views.cells import change, percent_change
-from cachesvc.result import ArtifactReport, ReportRow
+from cachesvc.findings import ArtifactReport, ReportRow
 from cachesvc.units import format_size
 
 _MARK_COLOURS = {"missing": "red", "unused": "yellow", "new": "yellow"}

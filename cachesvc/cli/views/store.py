@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 
+from cachesvc.answers import Count, Stats, Tally
 from cachesvc.cli.page import Bar, Page, Span, Table
 from cachesvc.cli.views.cells import counted
 from cachesvc.errors import Check
-from cachesvc.result import Count, Freed, Stats, Tally
+from cachesvc.result import Freed
 from cachesvc.units import format_duration, format_size
 
 _PROJECTS = 10

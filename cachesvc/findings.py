@@ -1,0 +1,61 @@
+"""What `report` finds in an artifact, as records."""
+
+from typing import NamedTuple
+
+
+class ReportRow(NamedTuple):
+    name: str
+    size: int
+    memory_size: int
+    size_delta: int | None
+
+
+class ReportDependency(NamedTuple):
+    """One library of the transitive tree, which is listed in the loader's order."""
+
+    name: str
+    kind: str
+    path: str | None
+    status: str = "found"  # found, missing or system
+    needed_by: str | None = None  # None for a direct dependency
+    unused: bool = False
+
+
+class ReportVersion(NamedTuple):
+    name: str
+    version: str
+
+
+class ReportAdvice(NamedTuple):
+    action: str
+    saves: int  # a measured one is negative if the flags made the file larger
+    basis: str  # exact, estimated or measured
+    how: str
+
+
+class ArtifactReport(NamedTuple):
+    """One artifact's Report in one view. The rows add up to `size`.
+
+    Changes are from what `against` names, and else from the previous build. With `against`, the
+    rows that changed most come first.
+    """
+
+    path: str
+    format: str
+    kind: str | None
+    arch: str | None
+    size: int
+    size_delta: int | None
+    memory_size: int | None
+    damaged: str | None
+    dependencies: tuple[ReportDependency, ...]
+    rows: tuple[ReportRow, ...]
+    by: str = "sections"
+    against: str | None = None
+    compressed_size: int | None = None  # of a web asset, with gzip
+    dependencies_gained: tuple[str, ...] = ()
+    dependencies_lost: tuple[str, ...] = ()
+    requires: tuple[ReportVersion, ...] = ()
+    modules: tuple[ReportVersion, ...] = ()
+    hardening: tuple[str, ...] = ()
+    advice: tuple[ReportAdvice, ...] = ()
