@@ -5,7 +5,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from bench import real, remote, scale, sizes, strip, table
+from bench import real, remote, scale, server, sizes, strip, table
 from bench.projects import DOWNLOADS
 
 SUITES = {
@@ -16,6 +16,7 @@ SUITES = {
     "trees": scale.trees,
     "large-output": scale.large_output,
     "remote": remote.remote,
+    "server": server.server,
     "sizes": sizes.sizes,
     "strip": strip.savings,
 }

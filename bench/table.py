@@ -29,6 +29,12 @@ def share(what: str, value: float, target: float) -> None:
     row(what, f"{value:.1%}", "", "", _verdict(f"{target:.0%}", value >= target))
 
 
+def figure(
+    what: str, value: str, target: str = "", is_met: bool = True, beside: str = "", ratio: str = ""
+) -> None:
+    row(what, value, beside, ratio, _verdict(target, is_met))
+
+
 def row(*cells: str) -> None:
     print(f"| {' | '.join(cells)} |", flush=True)
 
