@@ -59,3 +59,4 @@ class ArtifactReport(NamedTuple):
     modules: tuple[ReportVersion, ...] = ()
     hardening: tuple[str, ...] = ()
     advice: tuple[ReportAdvice, ...] = ()
+    notes: tuple[str, ...] = ()

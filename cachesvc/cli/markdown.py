@@ -19,12 +19,15 @@ _LONGEST_SENTENCE = 600
 _MOST_IN_A_LINE = 10
 
 
-def comment(reports: Sequence[ArtifactReport], title: str = "Size report") -> str:
+def comment(
+    reports: Sequence[ArtifactReport], title: str = "Size report", over_budget: str | None = None
+) -> str:
     """A table of the artifacts, largest change first, then a folded section for each that fits."""
     if not reports:
         return f"### {title}\n\nThe build has no artifacts.\n"
     ordered = sorted(reports, key=lambda each: (not each.damaged, -abs(each.size_delta or 0)))
-    parts = [f"### {title}", _verdict(reports), _overview(ordered)]
+    alarm = [f"**Over budget:** {code(over_budget, _LONGEST_SENTENCE)}"] if over_budget else []
+    parts = [f"### {title}", *alarm, _verdict(reports), _overview(ordered)]
     room = MAX_CHARACTERS - sum(len(part) + 2 for part in parts) - 100
     left_out = 0
     for details in filter(None, map(_details, ordered)):
@@ -93,7 +96,8 @@ def _facts(report: ArtifactReport) -> str:
         "Hardening": report.hardening,
         "Modules": [f"{name} {version}" for name, version in report.modules],
     }
-    return _bounded([f"- {label}: {_some(items)}" for label, items in facts.items() if items])
+    lines = [f"- {label}: {_some(items)}" for label, items in facts.items() if items]
+    return _bounded([*lines, *(f"- {note}" for note in report.notes)])
 
 
 def _rows(report: ArtifactReport) -> str:

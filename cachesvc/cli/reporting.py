@@ -39,12 +39,22 @@ def answer(service: Service, options: Namespace, directory: str) -> Answer:
     request = _request(options, directory)
     if options.html is not None:
         return _as_page(service, request, options)
+    # Before the report, whose side builds join the history.
+    excess = _excess(service, request)
     artifacts = _reports(service, request)
-    data = {"artifacts": as_json(artifacts)}
+    data = {"artifacts": as_json(artifacts), "over_budget": excess}
     if options.markdown:
-        text = markdown.comment(artifacts)
+        text = markdown.comment(artifacts, over_budget=excess)
         return Answer(data | {"markdown": text}, [Log(text)], light=True)
-    return Answer(data, reports.page(artifacts))
+    return Answer(data, reports.page(artifacts, excess))
+
+
+def _excess(service: Service, request: ReportRequest) -> str | None:
+    """The summary of the build, if it is over budget."""
+    if request.file is not None:
+        return None
+    result = service.find_build(request.build_id, request.directory).result
+    return result.summary.removeprefix("Over budget: ") if result.status == "over_budget" else None
 
 
 def _as_page(service: Service, request: ReportRequest, options: Namespace) -> Answer:

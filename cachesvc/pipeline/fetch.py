@@ -68,8 +68,9 @@ def dependencies(context: Context, call: Call, plan: Plan) -> Iterator[tuple[Mou
             except CachesvcError as error:
                 if optional_for is None:
                     raise
-                note = f"The build ran without its dependencies. {error} {error.problem.hint or ''}"
-                raise Unfetched(optional_for, note.strip()) from error
+                note = f"The build ran without its dependencies. {str(error).rstrip()}"
+                note += f"\n{error.problem.hint}" if error.problem.hint else ""
+                raise Unfetched(optional_for, note) from error
             if fetch.chosen and place.load() is None:
                 record_chosen(place, fetch.chosen)
             for target, source in fetch.shown(place.sources).items():

@@ -38,13 +38,11 @@ def sandbox_for(context: Context, call: Call, target: Target) -> Sandbox:
 
 
 def _check(context: Context, reference: str, *, by_user: bool) -> None:
-    from fnmatch import fnmatchcase
-
     is_name = len(reference) <= _LONGEST and re.fullmatch(_REFERENCE, reference, re.ASCII)
     if not is_name or reference.partition(":")[0] in _TRANSPORTS or ".." in reference:
         message, hint = f"{reference[:100]!r} is not an image's name.", "Write it as in gcc:14."
         raise CachesvcError("bad_image", message, field="image", hint=hint)
-    if not (by_user or any(fnmatchcase(reference, each) for each in context.settings.images)):
+    if not (by_user or any(_fits(reference, each) for each in context.settings.images)):
         raise CachesvcError(
             "image_not_allowed",
             f"The user's config does not allow the image {reference}.",
@@ -52,6 +50,13 @@ def _check(context: Context, reference: str, *, by_user: bool) -> None:
             hint=f'Put allowed_images = ["{reference}"] in {context.settings.config}.',
             fixable=False,
         )
+
+
+def _fits(reference: str, pattern: str) -> bool:
+    """What stands before the first slash may be a registry, so no wildcard reaches across it."""
+    from fnmatch import fnmatchcase
+
+    return pattern == "*" or all(map(fnmatchcase, reference.partition("/"), pattern.partition("/")))
 
 
 def _pinned(call: Call, engine: str | None, reference: str) -> Sandbox:

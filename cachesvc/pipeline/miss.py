@@ -106,7 +106,8 @@ def _failed(context: Context, call: Call, plan: Plan, built: Built, done: Attemp
     if built.outcome.ending != "exited":
         return built
     notes = [*plan.doubts]
-    if earlier := repeats.earlier(context, plan):
+    # After a failed fetch the cure may be the network, and trying again is right.
+    if not call.unfetched and (earlier := repeats.earlier(context, plan)):
         notes.append(repeats.note(earlier))
     if not done.disturbed:
         outside = seen.outside if seen else observe.Witness(context, plan).untraced()

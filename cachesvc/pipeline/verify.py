@@ -44,7 +44,8 @@ def _verify(context: Context, call: Call, plan: Plan) -> Verification:
             for path in sorted({*old, *new})
             if old.get(path) != new.get(path)
         )
-        result = Result("success", f"Verified: a clean build gives the same {len(old)} outputs.")
+        same = "output" if len(old) == 1 else f"{len(old)} outputs"
+        result = Result("success", f"Verified: a clean build gives the same {same}.")
         if differences:
             # Whatever spoiled the Entry may still lie in a workspace.
             workspaces.discard_project(store, plan.project.identity)

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 
 import toolchains
+from cachesvc import command
 from cachesvc.errors import CachesvcError
 from cachesvc.pipeline import resolve
 from cachesvc.pipeline.context import Context
@@ -51,10 +52,9 @@ def matrix(
                 return Matrix(cell.status, result.summary, (), (), result.candidates, result.error)
             steps = request.smoke or (known.smoke if known else ())
             if steps and result.build_id and cell.status in ("success", "over_budget"):
-                outcome = smoke(result.build_id, steps)
-                if outcome.status == "cancelled":
+                cell = _smoked(cell, smoke, result.build_id, steps)
+                if cell.smoke and cell.smoke.status == "cancelled":
                     return _cancelled(built)
-                cell = _smoked(cell, outcome)
             built.append((cell, result))
     return _summed(built, is_chosen=bool(names))
 
@@ -105,7 +105,13 @@ def _cell(
     )
 
 
-def _smoked(cell: Cell, smoke: Smoke) -> Cell:
+def _smoked(cell: Cell, run: Callable[[str, Steps], Smoke], build_id: str, steps: Steps) -> Cell:
+    try:
+        smoke = run(build_id, steps)
+    except CachesvcError as error:
+        reason = "\n".join(filter(None, (str(error).rstrip(), error.problem.hint)))
+        refused = Smoke("not_run", command.show(steps), reason=reason)
+        return cell._replace(smoke=refused, status="smoke_failed")
     failed = smoke.status in ("failed", "timeout")
     return cell._replace(smoke=smoke, status="smoke_failed" if failed else cell.status)
 

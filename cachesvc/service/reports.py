@@ -28,6 +28,9 @@ from cachesvc.store.blobs import Damaged
 
 EVERY_VIEW = "all"  # as `by`: each artifact is listed once for each view
 
+_BINARIES = ("elf", "pe", "coff", "macho", "wasm")
+_NO_UNITS = "No readable debug information names its units. Build with -g, and do not strip."
+
 
 def report(context: Context, request: ReportRequest, build: Builder) -> list[ArtifactReport]:
     if request.file is not None:
@@ -160,7 +163,14 @@ def _described(
             modules=tuple(ReportVersion(*each) for each in inspection.modules),
             hardening=inspection.hardening,
             advice=tuple(sorted(advice, key=lambda each: -each.saves)),
+            notes=() if damaged else _why_unnamed(request.by, report.format, rows),
         )
+
+
+def _why_unnamed(by: str, format: str, rows: Sequence[Row]) -> tuple[str, ...]:
+    """For a binary whose bytes all stayed with their sections, whose names are in brackets."""
+    is_unnamed = format in _BINARIES and all(row.name.startswith("[") for row in rows)
+    return (_NO_UNITS,) if by == "units" and is_unnamed else ()
 
 
 def _cause(error: AnalysisFailed) -> str:

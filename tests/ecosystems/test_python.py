@@ -45,13 +45,13 @@ def build_wheel(folder, *_, **__):
 TINY = {"pyproject.toml": '[build-system]\nrequires = ["tiny"]\nbuild-backend = "tiny"\n'}
 
 
-def publish(index, version):
+def publish(index, version, metadata=""):
     (index / "tiny").mkdir(parents=True, exist_ok=True)
     with zipfile.ZipFile(index / f"tiny/tiny-{version}-py3-none-any.whl", "w") as wheel:
         info = f"tiny-{version}.dist-info"
         wheel.writestr("tiny.py", f"VERSION = {version}\n{BACKEND}")
         wheel.writestr(
-            f"{info}/METADATA", f"Metadata-Version: 2.1\nName: tiny\nVersion: {version}\n"
+            f"{info}/METADATA", f"Metadata-Version: 2.1\nName: tiny\nVersion: {version}\n{metadata}"
         )
         wheel.writestr(f"{info}/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\n")
         wheel.writestr(f"{info}/RECORD", "")
@@ -166,6 +166,33 @@ def test_make_can_build_a_wheel_with_the_python_that_pyenv_chooses(bench):
         project.build(expect="miss")
     assert (project / "prefix").read_text().strip() == str(version)
     assert list(project.path.glob("dist/*.whl"))
+
+
+@pytest.mark.heavy
+def test_the_fetch_does_not_run_an_sdist_that_a_wheel_names_by_url(bench):
+    table = '[build-system]\nrequires = []\nbuild-backend = "own"\nbackend-path = ["."]\n'
+    source = bench.project({"pyproject.toml": table, "own.py": "exit('IT' + ' RAN')"}, "source")
+    shutil.make_archive(bench.path / "index/inner-1", "gztar", source.path)
+    with registry(bench.path / "index") as server:
+        url = server.url.replace("//", f"//someone:{TOKEN}@")
+        publish(bench.path / "index", 1, f"Requires-Dist: inner @ {url}/inner-1.tar.gz\n")
+        use_index(bench, server.url)
+        said = bench.project(TINY).cachesvc("build")
+    text = said.stdout + said.stderr
+    assert "IT RAN" not in text
+    assert "\n      A wheel requires source code by its URL" in text
+
+
+@pytest.mark.heavy
+def test_a_failed_fetch_for_a_script_is_worth_trying_again(bench):
+    project = bench.project(TINY | {"Makefile": "all:\n\tfalse && pip wheel .\n"})
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        use_index(bench, f"http://127.0.0.1:{closed.getsockname()[1]}")
+        project.build()
+        text = project.cachesvc("build").stdout
+    assert "could not fetch the dependencies:\n      " in text
+    assert "Nothing has changed" not in text
 
 
 @pytest.mark.heavy

@@ -47,3 +47,13 @@ def test_bad_lists_are_refused(agent, new_project):
         error = agent.call("build_matrix", cwd=cwd, toolchains=toolchains)["error"]
         assert (error["code"], error["field"]) == ("bad_argument", "toolchains")
     assert agent.call("build_matrix", cwd="..")["error"]["field"] == "cwd"
+
+
+def test_an_error_in_one_smoke_test_leaves_the_other_cells(agent, new_project):
+    """Where gcc.out is no output, it is a command that is not allowed."""
+    project = new_project(HELLO | {"Makefile": "all:\n\t$(CC) -o $(notdir $(CC)).out main.c\n"})
+    arguments = {"toolchains": ["clang", "gcc"], "smoke": "gcc.out"}
+    refused, passed = finished(agent, "build_matrix", cwd=project.name, **arguments)["cells"]
+    assert (refused["status"], refused["smoke"]["status"]) == ("smoke_failed", "not_run")
+    assert "allowed commands" in refused["smoke"]["reason"]
+    assert passed["smoke"]["status"] == "passed"

@@ -199,3 +199,22 @@ def test_an_agent_compares_with_a_ref_without_running_what_git_config_names(benc
     assert "strip" in [each["action"] for each in artifact["advice"]]
     assert not (bench.path / "ran").exists()
     assert outside["error"]["code"] == "outside_root"
+
+
+def test_a_report_says_that_its_build_is_over_budget(project):
+    project.build(expect="miss")
+    assert "budget" not in project.cachesvc("report", "--markdown").stdout
+    budget(project, 'app = "1 kB"')
+    project.build()
+    assert "**Over budget:** `app is " in project.cachesvc("report", "--markdown").stdout
+    assert "\nover budget: app is " in project.cachesvc("report").stdout
+    assert project.json("report", "app")["over_budget"] is None
+
+
+def test_units_without_debug_information_ask_for_it(project):
+    project.build(expect="miss")
+    for form in ((), ("--markdown",), ("--json",)):
+        assert "Build with -g" in project.cachesvc("report", "--by", "units", *form).stdout
+    assert only(project, "--by", "symbols")["notes"] == []
+    project.build("--", "make", "CFLAGS=-g", expect="miss")
+    assert only(project, "--by", "units", "--limit", "1")["notes"] == []

@@ -23,9 +23,21 @@ _ONLINE = {
     "PIP_REQUIRE_VIRTUALENV": "0",
     "PIP_DISABLE_PIP_VERSION_CHECK": "1",
     "PIP_NO_INPUT": "1",
+    "PYTHONPATH": "guard",
 }
 # An sdist has to run in order to say what it needs.
 _DOWNLOAD = ("download", "--only-binary", ":all:", "--dest", "wheels", "--")
+# --only-binary does not cover an sdist that a wheel's metadata names by URL. pip runs a package's
+# code only in a second Python, so this ends a pip that is about to start one.
+_GUARD = b"""import os, sys
+
+def refuse(event, details):
+    if event == "subprocess.Popen" and details[0] == sys.executable:
+        os.write(2, b"A wheel requires source code by its URL. The fetch runs no package's code.")
+        os._exit(1)
+
+sys.addaudithook(refuse)
+"""
 _WITHOUT_TABLE = ["setuptools>=40.8.0"]  # PEP 518
 # What backends ask for only once they run.
 _ASKED_LATER = {"setuptools": ("wheel",), "meson-python": ("ninja", "patchelf")}
@@ -53,6 +65,7 @@ def use(task: Task, stands_for: Callable[[tuple[str, ...]], str | None]) -> Use:
         steps=tuple((*pip, *_DOWNLOAD, *group) for group in dict.fromkeys(groups) if group),
         shown=lambda _: {_WHEELS: "wheels"},
         tools=(posixpath.basename(pip[0]),),
+        made_up=lambda _: {"guard/sitecustomize.py": _GUARD},
         environment=_ONLINE,
         variables=("PIP_",),
         user_files=_user_files,

@@ -28,7 +28,7 @@ _COLOURS = {
 
 def brief(result: Result) -> Page:
     """A hit. Its summary already names a lone artifact."""
-    yield _headline(result)
+    yield from _headline(result)
     if result.artifact_count > 1:
         shown = result.artifacts[:_HIT_ROWS]
         yield Table("wrr", (), [(a.path, format_size(a.size), change(a.size_delta)) for a in shown])
@@ -46,7 +46,7 @@ def outcome(result: Result, with_log: bool = True, rows: int | None = _BUILD_ROW
     ):
         yield from (_message(label, message) for message in messages)
         yield from _more(result, count - len(messages), label.text)
-    yield _headline(result)
+    yield from _headline(result)
     yield from _advice(result)
     yield from _sizes(result, rows)
     yield from _notes(result)
@@ -132,8 +132,15 @@ def _verdict(result: Result) -> Span:
     return Span(word.replace("_", " "), _COLOURS.get(word, "red"))
 
 
-def _headline(result: Result) -> Line:
-    return [_verdict(result), ": ", result.summary.removeprefix("Over budget: ")]
+def labelled(label: Span, text: str) -> Page:
+    """Further lines are indented, so that a tool's words cannot pass for a verdict."""
+    first, *rest = text.rstrip("\n").split("\n")
+    yield [label, ": ", first]
+    yield from (["      ", line.expandtabs(4)] for line in rest)
+
+
+def _headline(result: Result) -> Page:
+    return labelled(_verdict(result), result.summary.removeprefix("Over budget: "))
 
 
 def _message(label: Span, message: Message) -> Line:
@@ -146,11 +153,9 @@ def _message(label: Span, message: Message) -> Line:
 
 def _advice(result: Result) -> Page:
     if result.error and result.error.message not in result.summary:
-        yield ["  ", result.error.message]
+        yield from (["  ", line] for line in result.error.message.rstrip("\n").split("\n"))
     if result.error and result.error.hint:
-        first, *rest = result.error.hint.split("\n")
-        yield [Span("hint", "cyan"), ": ", first]
-        yield from (["      ", line] for line in rest)
+        yield from labelled(Span("hint", "cyan"), result.error.hint)
     if result.status == "over_budget":
         command = f"cachesvc report {result.build_id} --by symbols"
         yield [Span("hint", "cyan"), f": `{command}` shows where the bytes go."]
@@ -185,7 +190,8 @@ def _more(result: Result, count: int, noun: str) -> Page:
 
 
 def _notes(result: Result) -> Page:
-    return ([Span("note", "yellow"), ": ", note] for note in result.notes)
+    for note in result.notes:
+        yield from labelled(Span("note", "yellow"), note)
 
 
 def _when(build: Build) -> str:

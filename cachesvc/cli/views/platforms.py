@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from cachesvc.cli.page import Log, Page, Span, Table
-from cachesvc.cli.views.builds import outcome
+from cachesvc.cli.views.builds import labelled, outcome
 from cachesvc.platforms import Cell, Matrix
 from cachesvc.result import Result
 from cachesvc.units import format_size
@@ -69,9 +69,9 @@ def _artifacts(cells: Sequence[Cell]) -> Page:
 def _remarks(cell: Cell) -> Page:
     name = Span(cell.title, "bold")
     if cell.smoke and cell.smoke.reason:
-        yield [name, ": ", cell.smoke.reason]
-    if cell.smoke and cell.status == "smoke_failed":
+        yield from labelled(name, cell.smoke.reason)
+    elif cell.smoke and cell.status == "smoke_failed":
         yield [name, f": the smoke test ended with code {cell.smoke.exit_code}."]
         yield Log(cell.smoke.tail_log)
-    elif cell.status != "success" and not cell.error_count:
-        yield [name, ": ", " ".join(filter(None, (cell.summary, cell.hint)))]
+    if cell.status not in ("success", "smoke_failed") and not cell.error_count:
+        yield from labelled(name, " ".join(filter(None, (cell.summary, cell.hint))))

@@ -11,7 +11,7 @@ from cachesvc.units import format_size
 _MARK_COLOURS = {"missing": "red", "unused": "yellow", "new": "yellow"}
 
 
-def page(reports: Sequence[ArtifactReport]) -> Page:
+def page(reports: Sequence[ArtifactReport], over_budget: str | None = None) -> Page:
     if not reports:
         yield ["This build has no artifacts. `cachesvc show` gives its result."]
     was_long = False
@@ -24,6 +24,9 @@ def page(reports: Sequence[ArtifactReport]) -> Page:
         yield _title(report)
         yield from body
         was_long = bool(body)
+    if over_budget:
+        yield []
+        yield [Span("over budget", "red"), ": ", over_budget]
 
 
 def _title(report: ArtifactReport) -> Line:
@@ -50,6 +53,7 @@ def _facts(report: ArtifactReport) -> list[Line]:
         Span("no longer needs", "green"): report.dependencies_lost,
         Span("requires", "dim"): [f"{name} {version}" for name, version in report.requires],
         Span("hardening", "dim"): report.hardening,
+        Span("note", "yellow"): report.notes,
     }
     return [["  ", label, ": ", ", ".join(items)] for label, items in facts.items() if items]
 
