@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from cachesvc import __version__
+from cachesvc import __version__, skill
 from tests import workbench
 
 CHECKOUT = Path(__file__).parent.parent
@@ -76,6 +76,7 @@ def assert_does_the_main_job(venv, bench, monkeypatch):
         assert project.run("./wordfreq", "-n", "2", "text").split() == ["3", "to", "2", "be"]
     (report,) = project.json("report", "--limit", "0")["artifacts"]
     assert ".text" in [row["name"] for row in report["rows"]]
+    assert project.cachesvc("skill").stdout == skill.text()
 
 
 def test_a_wheel_holds_just_the_packages_and_does_the_main_job(
@@ -85,6 +86,7 @@ def test_a_wheel_holds_just_the_packages_and_does_the_main_job(
     wheel = bench.path / f"cachesvc-{__version__}-py3-none-any.whl"
     with zipfile.ZipFile(wheel) as archive:
         held = {name for name in archive.namelist() if ".dist-info/" not in name}
+        assert f'version: "{skill.VERSION}"\n' in archive.read("cachesvc/skill/SKILL.md").decode()
     assert held == set(run("git", "ls-files", *PACKAGES, cwd=repository).splitlines())
     assert {f"{package}/py.typed" for package in PACKAGES} <= held
     shutil.rmtree(repository)
