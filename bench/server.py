@@ -74,8 +74,14 @@ class _Client:
             raise ValueError(result["summary"])
         return time.perf_counter() - start
 
-    def close(self) -> None:
+    def hang_up(self) -> None:
+        """The next call connects again."""
         self._connection.close()
+
+    def close(self) -> None:
+        self._connection.request("DELETE", "/mcp", headers=self._headers)
+        self._connection.getresponse().read()
+        self.hang_up()
 
     def _ask(self, method: str, params: object) -> Any:
         body = self._post({"id": next(self._numbers), "method": method, "params": params})
@@ -105,7 +111,7 @@ def _load(users: list[User], goes_on: Callable[[], bool]) -> tuple[list[float], 
                     times.append(client.hit())
                 except (OSError, ValueError, LookupError, http.client.HTTPException) as error:
                     errors.append(repr(error))
-                    client.close()
+                    client.hang_up()
 
     with ThreadPoolExecutor(len(users) * _CLIENTS_EACH) as pool:
         list(pool.map(ask, users * _CLIENTS_EACH))

@@ -15,7 +15,7 @@ HEAVY_PACKAGES+=(
     libsurefire-java libcommons-lang3-java junit4 python3-pip python3-dev python3-venv
 )
 # From conda-forge, as PACKAGE:COMMAND.
-CONDA_PACKAGES=(seaweedfs:weed actionlint:actionlint gradle:gradle)
+CONDA_PACKAGES=(seaweedfs:weed actionlint:actionlint gradle:gradle nodejs=22:node)
 
 VENV=$PWD/.venv
 

@@ -1,6 +1,6 @@
 import pytest
 
-pytest.register_assert_rewrite("tests.workbench")
+pytest.register_assert_rewrite("tests.workbench", "tests.mcp.node_clients")
 
 from tests.workbench import Workbench  # noqa: E402
 
