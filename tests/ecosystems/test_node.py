@@ -251,3 +251,9 @@ GIT_LOCK = {"packages": {"node_modules/leaf": {"resolved": "git+ssh://git@127.0.
 def test_what_cannot_be_fetched_is_refused_with_a_cure(bench, files, code):
     error = bench.project({"package.json": manifest()} | files).build()["error"]
     assert (error["code"], bool(error["hint"])) == (code, True)
+
+
+def test_a_script_that_runs_a_missing_package_manager_names_it(bench, registry):
+    project = locked(bench, {"package.json": manifest(scripts={"build": "pnpm run other"})})
+    (error,) = project.build(env={"PATH": SYSTEM_PATH})["errors"]
+    assert "pnpm, which is not on PATH" in error["message"]

@@ -15,7 +15,8 @@ GOES_INTO = rf"""(?<![\w-])(?:cd|{"|".join(_FOLDER_FLAGS)})[ =]+["']?([\w@./-]+)
 STAND_IN = f"""#!/bin/sh
 name=${{0##*/}} here=${{0%/*}} words= folder=. last= partial=
 fail() {{ echo "$name: error: $1" >&2; exit "$2"; }}
-real=$(PATH=${{PATH##*"$here":}}; command -v "$name") || fail "not found" 127
+real=$(PATH=${{PATH##*"$here":}}; command -v "$name") ||
+  fail "A script runs $name, which is not on PATH. Install it." 127
 for word do
   case $last in {"|".join(_FOLDER_FLAGS)}) folder=$word ;; *) case $word in
     {"=*|".join(_FOLDER_FLAGS)}=*) folder=${{word#*=}} ;;

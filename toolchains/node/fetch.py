@@ -36,6 +36,7 @@ PNPM_AS_IT_IS = {
     "pnpm_config_pm_on_fail": "ignore",
     "pnpm_config_verify_deps_before_run": "false",
 }
+_PEER_CURE = " If it was made with --legacy-peer-deps, set that in the project's .npmrc."
 _INSTALL = {
     "npm": "npm ci --include=dev --omit-lockfile-registry-resolved --allow-git=none",
     "pnpm": "pnpm install --frozen-lockfile --ignore-pnpmfile --package-import-method=copy"
@@ -109,7 +110,8 @@ def fetch_for(project: Project, sources: Sources) -> Fetch | None:
         user_files=lambda home: {".npmrc": user_settings(home, manager)},
         writable=(".cache", ".tmp", ".vite", ".vite-temp", ".astro"),
         leftovers=(at(top, f"{_OWN}/store"), *(at(top, f"node_modules/{n}") for n in records)),
-        cure=f"If {lockfile} is out of date, run `{manager} install` in {where}.",
+        cure=f"If {lockfile} is out of date, run `{manager} install` in {where}."
+        + (_PEER_CURE if manager == "npm" else ""),
     )
 
 
