@@ -5,7 +5,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from bench import real, remote, scale, server, sizes, strip, table
+from bench import cluster, matrix, real, remote, scale, server, sizes, strip, table
 from bench.projects import DOWNLOADS
 
 SUITES = {
@@ -17,6 +17,8 @@ SUITES = {
     "large-output": scale.large_output,
     "remote": remote.remote,
     "server": server.server,
+    "matrix": matrix.matrix,
+    "cluster": cluster.cluster,
     "sizes": sizes.sizes,
     "strip": strip.savings,
 }

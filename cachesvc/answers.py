@@ -70,6 +70,14 @@ class Count(NamedTuple):
     misses: int
 
 
+class Worker(NamedTuple):
+    name: str
+    platform: str
+    toolchains: tuple[str, ...]
+    running: int
+    builds: int  # the most at once
+
+
 class Stats(NamedTuple):
     hits: int
     misses: int
@@ -88,6 +96,8 @@ class Stats(NamedTuple):
     remote_hits: int = 0
     pulled_bytes: int = 0
     pushed_bytes: int = 0
+    workers: tuple[Worker, ...] = ()
+    notes: tuple[str, ...] = ()
 
 
 class Prewarmed(NamedTuple):

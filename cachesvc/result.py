@@ -22,6 +22,8 @@ class Cache(NamedTuple):
     workspace: str | None = None  # warm or empty
     producer: str | None = None  # of a shared Entry, with the commit that it built
     commit: str | None = None
+    worker: str | None = None  # that ran the build, with the versions of the tools that it used
+    toolchain: str | None = None
 
 
 class Message(NamedTuple):

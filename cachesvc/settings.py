@@ -24,6 +24,9 @@ KEYS = (
     "signing_key",
     "producer",
     "token",
+    "temporal",
+    "worker_wait",
+    "dispatch_at_once",
     "limits",
     "server",
 )
@@ -56,6 +59,9 @@ class Settings(NamedTuple):
     fetch_runs_code: tuple[str, ...]  # package managers that may run project code with a network
     remote: Remote
     token: str | None  # for a team server
+    temporal: str | None  # its address, if misses go to workers
+    worker_wait: float
+    dispatch_at_once: int
     server: tomlfile.Table  # read by the commands of its operator
     limits: Limits  # `seconds` is the most that a project may ask for
 
@@ -71,6 +77,18 @@ def load() -> Settings:
     except CachesvcError as error:
         error.problem = error.problem._replace(fixable=False)
         raise
+
+
+def user_name(settings: Settings) -> str:
+    """Who this is to other machines."""
+    import getpass
+    import socket
+
+    try:
+        user = getpass.getuser()
+    except (KeyError, OSError):  # a container's user may have no name
+        user = str(os.getuid())
+    return settings.remote.producer or f"{user}@{socket.gethostname()}"
 
 
 def _settings(table: tomlfile.Table, store: str, config: str, home: str) -> Settings:
@@ -100,6 +118,9 @@ def _settings(table: tomlfile.Table, store: str, config: str, home: str) -> Sett
         fetch_runs_code=tuple(name.lower() for name in table.texts("fetch_runs_code")),
         remote=_remote(table),
         token=_overridden(table, "token") or None,
+        temporal=_overridden(table, "temporal") or None,
+        worker_wait=table.amount("worker_wait", parse_duration) or 30,
+        dispatch_at_once=max(1, int(table.amount("dispatch_at_once", _count) or 8)),
         server=table.table("server"),
         limits=_limits(table.table("limits").only(_LIMIT_KEYS, _MISPLACED)),
     )

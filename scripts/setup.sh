@@ -8,14 +8,16 @@ TEST_PACKAGES=(
     linux-libc-dev-arm64-cross linux-libc-dev-amd64-cross llvm musl-tools gcc-aarch64-linux-gnu
     libc6-dev-arm64-cross socat
 )
-SERVER_PACKAGES=(podman runc docker.io:dockerd nginx-light libnginx-mod-http-dav-ext)
-HEAVY_PACKAGES=("${SERVER_PACKAGES[@]}" chromium:chromium golang-go:go rustc:rustc cargo:cargo qemu-user wine wine64)
-HEAVY_PACKAGES+=(
+HEAVY_PACKAGES=(
+    chromium:chromium golang-go:go rustc:rustc cargo:cargo qemu-user wine wine64
+    podman runc docker.io:dockerd nginx-light libnginx-mod-http-dav-ext
     default-jdk-headless:javac maven libmaven-{clean,compiler,install,jar,resources}-plugin-java
     libsurefire-java libcommons-lang3-java junit4 python3-pip python3-dev python3-venv
 )
 # From conda-forge, as PACKAGE:COMMAND.
-CONDA_PACKAGES=(seaweedfs:weed actionlint:actionlint gradle:gradle nodejs=22:node)
+CONDA_PACKAGES=(
+    seaweedfs:weed temporalio-cli:temporal actionlint:actionlint gradle:gradle nodejs=22:node
+)
 
 VENV=$PWD/.venv
 

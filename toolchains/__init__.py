@@ -4,7 +4,7 @@ from toolchains.c.compilers import SHRINKING_FLAGS, is_compiler
 from toolchains.c.makefiles import asks_sizes, globs_in, hidden_globs_in, rules_among
 from toolchains.c.presets import USUAL_MATRIX
 from toolchains.identity import identify, library_folders
-from toolchains.location import in_image, locate
+from toolchains.location import elsewhere, locate
 from toolchains.records import (
     PRESET_FILES,
     TOOL_CACHE,
@@ -26,7 +26,9 @@ from toolchains.registry import (
     PRESETS,
     apply_preset,
     detect,
+    ecosystem_of,
     flag_variables,
+    installed,
     is_bookkeeping,
     is_build_command,
     is_fragment,
@@ -63,11 +65,13 @@ __all__ = [
     "apply_preset",
     "asks_sizes",
     "detect",
+    "ecosystem_of",
+    "elsewhere",
     "flag_variables",
     "globs_in",
     "hidden_globs_in",
     "identify",
-    "in_image",
+    "installed",
     "is_bookkeeping",
     "is_build_command",
     "is_compiler",

@@ -73,8 +73,8 @@ def locate(
     )
 
 
-def in_image(steps: Steps, name: str | None) -> Toolchain:
-    """An image brings its own tools, so only a preset's variables are left to add."""
+def elsewhere(steps: Steps, name: str | None) -> Toolchain:
+    """An image or a worker brings its own tools, so only a preset's variables are left to add."""
     if name is None:
         return Toolchain((), (), (), {})
     ecosystem, preset = preset_named(name)

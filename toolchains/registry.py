@@ -54,6 +54,24 @@ def program_of(step: tuple[str, ...]) -> str:
     return next(filter(None, (each.stands_for(step) for each in ECOSYSTEMS)), step[0])
 
 
+def ecosystem_of(steps: Steps) -> str:
+    """That of the first step which is a known tool, or `any` if there are only scripts."""
+    names = (program_of(step).rpartition("/")[2] for step in steps)
+    return next((e.name for name in names for e in ECOSYSTEMS if e.is_command(name)), "any")
+
+
+def installed() -> list[str]:
+    """The ecosystems and presets that PATH has tools for."""
+    from shutil import which
+
+    presets = {name: preset for each in ECOSYSTEMS for name, preset in each.presets.items()}
+    return [
+        "any",
+        *(each.name for each in ECOSYSTEMS if any(map(which, each.commands))),
+        *(name for name, preset in presets.items() if all(map(which, preset.required))),
+    ]
+
+
 def is_fragment(folder: str, recipe: Recipe, sources: Sources) -> bool:
     """Whether the folder's build file works only as a part of some parent folder's."""
     return any(each.is_fragment(folder, recipe, sources) for each in ECOSYSTEMS)

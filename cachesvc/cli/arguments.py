@@ -216,6 +216,15 @@ COMMANDS = {
             _switch("--plain-http", "allow an address other than loopback without TLS"),
         ),
     ),
+    "worker": Command(
+        commands.worker,
+        "run the builds that others send through Temporal",
+        (
+            _flag("--name", "default: the host's name and a hash of the store's"),
+            _flag("--builds", "at once (default: one for 4 CPUs)", metavar="N", type=_count),
+            _repeated("--toolchain", "NAME", "offer only this preset or ecosystem"),
+        ),
+    ),
     "token": Command(
         commands.operator("token"),
         "create, list or revoke the server's API tokens",

@@ -169,6 +169,16 @@ def mcp(options: Namespace) -> Answer:
     return Answer(None, [], light=True)
 
 
+def worker(options: Namespace) -> Answer:
+    from cachesvc.cluster import require_temporal
+
+    require_temporal()
+    from cachesvc.worker import serve
+
+    serve(options.name, options.builds, options.toolchain)
+    return Answer(None, [], light=True)
+
+
 def skill(_options: Namespace) -> Answer:
     from cachesvc.skill import VERSION, text
 

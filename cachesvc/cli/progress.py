@@ -21,6 +21,7 @@ _OPENINGS = {
     "fetch": "",
     "smoke": "",
     "push": "",
+    "worker": "On worker ",
     "upload": "",
     "run": "Running ",
 }

@@ -3,7 +3,6 @@
 import asyncio
 import copy
 import time
-from collections import deque
 from collections.abc import Awaitable, Callable, Hashable
 from typing import Any, TypeVar
 
@@ -11,7 +10,7 @@ import anyio
 
 from cachesvc.errors import CachesvcError
 from cachesvc.mcp.jobs import Job, Progress
-from cachesvc.request import Observer, Request
+from cachesvc.request import Events, Observer, Request
 from cachesvc.result import Build, Result
 from cachesvc.service import Service
 from cachesvc.service.eviction import Doomed
@@ -25,22 +24,6 @@ _HEARTBEAT_SECONDS = 15
 _POLL_SECONDS = 0.5
 _REMEMBERED = 100
 _COLLECT_SECONDS = 300  # after which an answer that nobody came for is worked out anew
-
-
-class _Events(Observer):
-    """Holds what a build says until the event loop takes it. The log's limit bounds it."""
-
-    def __init__(self) -> None:
-        self.pending: deque[dict[str, str]] = deque()
-
-    def progress(self, stage: str, message: str) -> None:
-        self.pending.append({"stage": stage, "message": message})
-
-    def output(self, data: bytes) -> None:
-        self.pending.append({"output": data.decode("latin-1")})
-
-    def taken(self) -> list[dict[str, str]]:
-        return [self.pending.popleft() for _ in range(len(self.pending))]
 
 
 class Builds:
@@ -65,7 +48,7 @@ class Builds:
 
     async def stream(self, request: Request, say: Callable[[object], Awaitable[None]]) -> Result:
         """Builds for however long it takes, and says all that happens."""
-        events = _Events()
+        events = Events()
         job = self._start(request, events)
         try:
             await say({"build_id": job.id})

@@ -139,9 +139,10 @@ class Built(NamedTuple):
     log: str
     diagnostics: list[Diagnostic]
     notes: list[str]
-    workspace: str  # warm or empty
+    workspace: str | None  # warm or empty
     product: Product | None = None
     problem: Problem | None = None
+    worker: tuple[str | None, str | None] = None, None  # its name, and its tools' versions
 
 
 class Cancelled(Exception):

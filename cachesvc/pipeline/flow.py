@@ -83,7 +83,9 @@ def _predict(context: Context, call: Call, plan: Plan) -> Result:
 
 def _may_pull(context: Context, plan: Plan, miss: Miss) -> bool:
     is_shareable = plan.action.sandbox != "none" and miss.reason != "clean"
-    return is_shareable and context.settings.remote.url is not None
+    settings = context.settings
+    is_only_for_jobs = settings.temporal and not settings.remote.trusted_keys
+    return is_shareable and settings.remote.url is not None and not is_only_for_jobs
 
 
 def _pull(context: Context, call: Call, plan: Plan, miss: Miss) -> tuple[Plan, Product | Miss]:
@@ -127,8 +129,16 @@ def _hit(context: Context, call: Call, plan: Plan, found: Product, tier: str) ->
 
 def _build(context: Context, call: Call, plan: Plan, miss: Miss) -> Result:
     # A hit does not pay for loading the sandbox.
-    from cachesvc.pipeline.miss import build
     from cachesvc.sandbox.runner import warm_up
+
+    is_here = not resolve.is_for_worker(context, call.request)
+    if is_here:
+        from cachesvc.pipeline.miss import build
+    else:
+        from cachesvc.cluster import require_temporal
+
+        require_temporal()
+        from cachesvc.pipeline.dispatch import build  # type: ignore[assignment]
 
     store, cache = context.store, _verdict(plan, miss)
     garbage.reclaim(store)
@@ -144,9 +154,10 @@ def _build(context: Context, call: Call, plan: Plan, miss: Miss) -> Result:
         log_path = history.live_log_path(store, call.build_id)
         with context.turn(call):
             built = build(context, call, plan, log_path, writers)
-        if context.resident:
+        if context.resident and is_here:
             stack.callback(warm_up)
-        cache = cache._replace(workspace=built.workspace)
+        worker, toolchain = built.worker
+        cache = cache._replace(workspace=built.workspace, worker=worker, toolchain=toolchain)
         if built.product is None:
             return record.failure(context, call, plan, built, cache)
         confirm(context, plan, built.product.entry)  # for the next scan; this Entry fits its Key

@@ -1,9 +1,7 @@
 """Push: see that the remote has a signed Entry for a request, building it clean if it has none."""
 
 import contextlib
-import getpass
 import os
-import socket
 from functools import partial
 
 from cachesvc.errors import CachesvcError
@@ -14,6 +12,7 @@ from cachesvc.remote import blobs, keys
 from cachesvc.remote import entries as shared_entries
 from cachesvc.remote.bucket import Bucket, Unreachable
 from cachesvc.result import Cache, Result
+from cachesvc.settings import user_name
 from cachesvc.store import entries, history
 from cachesvc.store.blobs import Damaged
 from cachesvc.store.entries import Entry
@@ -86,9 +85,9 @@ def _push(context: Context, call: Call, plan: Plan, bucket: Bucket, commit: str 
     own = (*entry.blobs, store.blobs.put(encoded(plan.action)))
     sizes = {digest: os.path.getsize(store.blobs.path(digest)) for digest in own}
     everything = pull.output_sizes(entries.product_of(store, entry)) | sizes
-    blobs.upload(bucket, store.blobs, everything, overwrite=call.request.clean)
+    blobs.upload(bucket, store.blobs.path, everything, overwrite=call.request.clean)
     commit = commit or refs.head_of(context, plan.project.root)
-    by = context.settings.remote.producer or _user_and_host()
+    by = user_name(context.settings)
     shared_entries.put(bucket, entry, sizes, by, commit, signing_key(context))
     shared_entries.enlist(bucket, entry.name, pull.lists_of(plan))
 
@@ -99,14 +98,7 @@ def _made_by(context: Context, call: Call) -> Entry:
         entry = context.store.index.read(partial(entries.get, name=record.entry or ""))
         if entry and (entry.details, entry.log) == (record.details, record.build.log):
             return entry
-    raise _unshared("It is not in the store, as when a file changed while it ran.")
-
-
-def _user_and_host() -> str:
-    try:
-        return f"{getpass.getuser()}@{socket.gethostname()}"
-    except (KeyError, OSError):  # a container's user may have no name
-        return f"{os.getuid()}@{socket.gethostname()}"
+    raise _unshared("A file changed while it ran, or its worker's tools are not this machine's.")
 
 
 def _unshared(why: str) -> CachesvcError:

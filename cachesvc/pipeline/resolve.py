@@ -106,18 +106,23 @@ def make_plan(
         steps = toolchains.apply_preset(steps, preset)
         pinned = [folder for use in uses.values() for folder in use.path_first]
         if sandbox.image:
-            toolchain = toolchains.in_image(steps, preset)
+            toolchain = toolchains.elsewhere(steps, preset)
         else:
-            toolchain = toolchains.locate(
-                steps,
-                variables,
-                preset=preset,
-                search_path=os.pathsep.join((*pinned, *os.get_exec_path())),
-                root=checkout,
-                home=context.settings.home,
-                trusted=(inherited.keys() - named.keys()) | by_user,
-                wanted=[need for use in uses.values() for need in use.needs],
-            )
+            try:
+                toolchain = toolchains.locate(
+                    steps,
+                    variables,
+                    preset=preset,
+                    search_path=os.pathsep.join((*pinned, *os.get_exec_path())),
+                    root=checkout,
+                    home=context.settings.home,
+                    trusted=(inherited.keys() - named.keys()) | by_user,
+                    wanted=[need for use in uses.values() for need in use.needs],
+                )
+            except toolchains.ToolchainError as error:
+                if not (is_for_worker(context, request) and error.code.endswith("_missing")):
+                    raise
+                toolchain = toolchains.elsewhere(steps, preset)
     chosen = toolchains.preset_named(preset)[1] if preset else None
     if preset and chosen:
         uses[preset] = toolchains.Use(fetches=chosen.fetches)
@@ -178,6 +183,11 @@ def make_plan(
         doubts=tuple(use.doubt for use in uses.values() if use.doubt),
         hashed_cache=next((use.cache for use in uses.values() if use.cache), None),
     )
+
+
+def is_for_worker(context: Context, request: Request) -> bool:
+    """What names this machine's own folders or sandbox is built here."""
+    return bool(context.settings.temporal and not (request.mounts or request.sandbox))
 
 
 def encoded(action: Action) -> bytes:

@@ -3,14 +3,14 @@
 So every request is small and can run beside others, on any server, in bounded memory.
 """
 
+import contextlib
 import itertools
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple
 
-from blake3 import blake3
-
 from cachesvc.remote.bucket import Bucket
+from cachesvc.source.digest import digest_of, read_file
 from cachesvc.store.blobs import Blobs, Damaged
 
 if sys.version_info >= (3, 14):
@@ -19,6 +19,7 @@ else:
     from backports import zstd
 
 FOLDER = "v1/blobs"
+NAME = "[0-9a-f]{64}-[0-9]+"
 PART_BYTES = 4 << 20
 _FRAME_BYTES = 1 << 16  # more than zstd adds to a part that does not shrink
 
@@ -49,21 +50,33 @@ def download(bucket: Bucket, local: Blobs, sizes: Sizes) -> None:
 
 def read(bucket: Bucket, digest: str, size: int) -> bytes:
     data = b"".join(_chunks(bucket, {digest: size}))
-    if blake3(data).hexdigest() != digest:
+    if digest_of(data) != digest:
         raise Damaged(f"Blob {digest[:12]} was altered")
     return data
 
 
-def upload(bucket: Bucket, local: Blobs, sizes: Sizes, *, overwrite: bool) -> None:
+def write(bucket: Bucket, data: bytes) -> str:
+    def send(part: _Part) -> None:
+        bucket.put(part.path, zstd.compress(data[part.number * PART_BYTES :][: part.size]))
+
+    digest = digest_of(data)
+    list(bucket.each(send, _parts({digest: len(data)}), _cost))
+    return digest
+
+
+def upload(bucket: Bucket, place: Callable[[str], str], sizes: Sizes, *, overwrite: bool) -> None:
     def send(part: _Part) -> None:
         if overwrite or not bucket.has(part.path):
-            with open(local.path(part.digest), "rb") as file:
+            with open(place(part.digest), "rb") as file:
                 file.seek(part.number * PART_BYTES)
                 packed = zstd.compress(file.read(part.size))
             bucket.put(part.path, packed)
 
     for digest in sizes:
-        local.stream(digest, None)  # what is damaged here must not be spread
+        with contextlib.suppress(FileNotFoundError):
+            if read_file(place(digest)).digest == digest:
+                continue
+        raise Damaged(f"Blob {digest[:12]} was altered here")  # and must not be spread
     for _ in bucket.each(send, _parts(sizes), _cost):
         pass
 

@@ -90,6 +90,11 @@ class Bucket:
             obstore.delete(self._store, path)
         return present
 
+    def folders(self, folder: str) -> Iterable[str]:
+        self._refuse_links(folder)
+        found = obstore.list_with_delimiter(self._store, folder)["common_prefixes"]
+        return [each.rpartition("/")[2] for each in found]
+
     def list(self, folder: str) -> Iterable[Listed]:
         self._refuse_links(folder)
         # With a delimiter, since WebDAV servers refuse to list at any depth.

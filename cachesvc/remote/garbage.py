@@ -6,7 +6,7 @@ import time
 from collections import Counter
 from functools import partial
 
-from cachesvc.remote import blobs, entries
+from cachesvc.remote import blobs, entries, jobs
 from cachesvc.remote.bucket import Bucket, Listed
 from cachesvc.result import Freed
 from cachesvc.store.blobs import Damaged
@@ -17,7 +17,7 @@ _MOST_DETAILS_BYTES = 256 << 20
 _NAMES = {
     entries.ENTRIES: entries.NAME,
     entries.LISTS: "(key|action|project)-[0-9a-f]+",
-    blobs.FOLDER: "[0-9a-f]{64}-[0-9]+",
+    blobs.FOLDER: blobs.NAME,
 }
 _UNREADABLE = (Damaged, ValueError, LookupError, TypeError, AttributeError, RecursionError)
 
@@ -58,7 +58,8 @@ def collect(bucket: Bucket, max_age: float | None, max_size: int | None) -> Free
     for folder, objects in zip(_NAMES, doomed, strict=True):  # an Entry before its Blobs
         list(bucket.each(bucket.delete, [f"{folder}/{each.name}" for each in objects]))
     removed = sum(each.size for objects in doomed for each in objects)
-    return Freed(len(dropped), removed, sum(e.size for e in (*stored, *lists, *parts)) - removed)
+    left = sum(each.size for each in (*stored, *lists, *parts)) - removed
+    return Freed(len(dropped), removed + jobs.collect(bucket), left)
 
 
 def _own_objects(bucket: Bucket, folder: str) -> list[Listed]:

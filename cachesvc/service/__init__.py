@@ -10,7 +10,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from cachesvc import command
 from cachesvc.errors import CachesvcError, Check
@@ -82,6 +82,18 @@ class Service:
         """Whatever happens is in the Result; this raises only for a bug."""
         return self._serve(flow.answer, request, observer, cancel, build_id)
 
+    def hand_over(
+        self, request: Request, observer: Observer, cancel: threading.Event
+    ) -> dict[str, Any]:
+        """Build as a worker. The reply names Blobs, which `blob_path` finds."""
+        from cachesvc.service import handover
+
+        outcome = self._serve(handover.build, request, observer, cancel)
+        return handover.reply_of(outcome) if isinstance(outcome, Result) else outcome
+
+    def blob_path(self, digest: str) -> str:
+        return self._context.store.blobs.path(digest)
+
     def verify(self, request: Request, observer: Observer | None = None) -> Verification:
         from cachesvc.answers import Verification
         from cachesvc.pipeline.verify import verify
@@ -97,11 +109,14 @@ class Service:
         observer: Observer | None = None,
         push: bool = False,
     ) -> Iterator[Prewarmed]:
+        from cachesvc.service.batch import Batch
         from cachesvc.service.prewarm import prewarm
+
+        batch = Batch(self._context, observer, None)
 
         def build(each: Request, origin: Project, commit: str | None) -> Result:
             work = partial(pushing.answer, commit=commit) if push else flow.answer
-            return self._serve(work, each, observer, origin=origin)
+            return self._serve(work, each, batch, batch.cancel, origin=origin)
 
         with self._operation() as context:
             if push:
@@ -109,7 +124,7 @@ class Service:
 
                 pushing.signing_key(context)
             request = request._replace(directory=gate.confine(context, request.directory))
-            yield from prewarm(context, request, refs, targets, observer or Observer(), build)
+            yield from prewarm(context, request, refs, targets, batch, build)
 
     def matrix(
         self,
@@ -119,8 +134,10 @@ class Service:
         observer: Observer | None = None,
         cancel: threading.Event | None = None,
     ) -> Matrix:
+        from cachesvc.service.batch import Batch
         from cachesvc.service.matrix import matrix
 
+        batch = Batch(self._context, observer, cancel)
         with self._operation() as context:
             request = request._replace(directory=gate.confine(context, request.directory))
             return matrix(
@@ -128,9 +145,9 @@ class Service:
                 request,
                 toolchains,
                 targets,
-                observer or Observer(),
-                self._builder(observer, cancel),
-                lambda build, steps: self.smoke(build, request.directory, steps, observer, cancel),
+                batch,
+                self._builder(batch, batch.cancel),
+                lambda build, steps: self.smoke(build, request.directory, steps, batch, cancel),
             )
 
     def smoke(

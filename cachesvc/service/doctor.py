@@ -5,6 +5,7 @@ import shutil
 from cachesvc.errors import CachesvcError, Check
 from cachesvc.pipeline.context import Context
 from cachesvc.sandbox import health
+from cachesvc.service import workers
 from cachesvc.store.health import store_checks
 
 
@@ -21,6 +22,8 @@ def checks(context: Context) -> list[Check]:
         from cachesvc.service.remote import check
 
         found.append(check(context))
+    if context.settings.temporal:
+        found += workers.checks(context.settings)
     return [*found, *health.checks(context.settings.limits), _compiler()]
 
 

@@ -1,5 +1,6 @@
 """Build one Tree with several toolchains, and say where they differ."""
 
+import itertools
 from collections.abc import Callable, Sequence
 
 import toolchains
@@ -9,8 +10,9 @@ from cachesvc.pipeline import resolve
 from cachesvc.pipeline.context import Context
 from cachesvc.pipeline.wording import some
 from cachesvc.platforms import Cell, Matrix, PlatformError
-from cachesvc.request import Observer, Request, Steps
+from cachesvc.request import Request, Steps
 from cachesvc.result import Message, Result, Smoke
+from cachesvc.service.batch import Batch
 from cachesvc.service.prewarm import all_targets
 from cachesvc.service.subjects import Builder
 from cachesvc.store import reports
@@ -25,7 +27,7 @@ def matrix(
     request: Request,
     names: Sequence[str],
     targets: Sequence[str],
-    observer: Observer,
+    batch: Batch,
     build: Builder,
     smoke: Callable[[str, Steps], Smoke],
 ) -> Matrix:
@@ -35,27 +37,30 @@ def matrix(
     wanted = list(dict.fromkeys(targets)) or all_targets(context, request)
     if len(chosen) * len(wanted) > _MOST_CELLS:
         raise CachesvcError("too_many_cells", f"A matrix has at most {_MOST_CELLS} cells.")
+
+    def of_cell(cell: tuple[str | None, str]) -> tuple[str | None, str, Result]:
+        target, name = cell
+        batch.progress("cell", " ".join(filter(None, (name, target))))
+        # Under a name of its own, so that each has its own warm workspaces.
+        aside = project._replace(identity=f"{project.identity} ({name})")
+        return *cell, build(request._replace(target=target, toolchain=name, restore=False), aside)
+
     built: list[tuple[Cell, Result]] = []
-    for target in wanted:
+    for target, name, result in batch.each(of_cell, itertools.product(wanted, chosen)):
         known = project.targets.get(target) if target else None
         known = known or (None if request.steps else project.default_target)
-        for name, platform in chosen.items():
-            observer.progress("cell", " ".join(filter(None, (name, target))))
-            # Under a name of its own, so that each has its own warm workspaces.
-            aside = project._replace(identity=f"{project.identity} ({name})")
-            result = build(request._replace(target=target, toolchain=name, restore=False), aside)
-            if result.status == "cancelled":
+        if result.status == "cancelled":
+            return _cancelled(built)
+        cell = _cell(context, name, target, chosen[name], result)
+        is_refused = cell.status in ("error", "need_input") and not result.build_id
+        if is_refused and not (result.error and result.error.code == "install_failed"):
+            return Matrix(cell.status, result.summary, (), (), result.candidates, result.error)
+        steps = request.smoke or (known.smoke if known else ())
+        if steps and result.build_id and cell.status in ("success", "over_budget"):
+            cell = _smoked(cell, smoke, result.build_id, steps)
+            if cell.smoke and cell.smoke.status == "cancelled":
                 return _cancelled(built)
-            cell = _cell(context, name, target, platform, result)
-            is_refused = cell.status in ("error", "need_input") and not result.build_id
-            if is_refused and not (result.error and result.error.code == "install_failed"):
-                return Matrix(cell.status, result.summary, (), (), result.candidates, result.error)
-            steps = request.smoke or (known.smoke if known else ())
-            if steps and result.build_id and cell.status in ("success", "over_budget"):
-                cell = _smoked(cell, smoke, result.build_id, steps)
-                if cell.smoke and cell.smoke.status == "cancelled":
-                    return _cancelled(built)
-            built.append((cell, result))
+        built.append((cell, result))
     return _summed(built, is_chosen=bool(names))
 
 
@@ -84,7 +89,7 @@ def _cell(
         if each.format in _PLATFORM_FORMATS
         and (report := reports.get(context.store, each.digest, each.path))
     }
-    if problem and problem.code == "toolchain_missing":
+    if problem and problem.code in ("toolchain_missing", "no_worker"):
         status = "not_installed"
     elif platform and made and platform not in made:
         status = "wrong_platform"

@@ -8,8 +8,9 @@ from cachesvc.pipeline import refs as git_refs
 from cachesvc.pipeline import resolve
 from cachesvc.pipeline.context import Context
 from cachesvc.project import Project
-from cachesvc.request import Observer, Request
+from cachesvc.request import Request
 from cachesvc.result import Result, refusal
+from cachesvc.service.batch import Batch
 
 
 def prewarm(
@@ -17,7 +18,7 @@ def prewarm(
     request: Request,
     refs: Sequence[str],
     targets: Sequence[str],
-    observer: Observer,
+    batch: Batch,
     build: Callable[[Request, Project, str | None], Result],
 ) -> Iterator[Prewarmed]:
     """With no ref, the checkout as it is. With no target, the default one, else all.
@@ -31,19 +32,28 @@ def prewarm(
             named += git_refs.matching(context, request.directory, pattern)
         except CachesvcError as error:
             yield Prewarmed(pattern, None, None, refusal(error.problem))
-    for ref in dict.fromkeys(named) if refs else [None]:
-        observer.progress("ref", ref or "the checkout")
+
+    def of_ref(ref: str | None) -> list[Prewarmed]:
+        batch.progress("ref", ref or "the checkout")
+        done: list[Prewarmed] = []
         try:
             commit = ref and git_refs.commit_of(context, request.directory, ref)
             with git_refs.checked_out(context, request.directory, commit) as directory:
                 each = request._replace(directory=directory, restore=False)
                 for target in targets or all_targets(context, each):
                     result = build(each._replace(target=target), origin, commit)
-                    yield Prewarmed(ref, commit, target, result)
+                    done.append(Prewarmed(ref, commit, target, result))
                     if result.status == "cancelled":
-                        return
+                        break
         except CachesvcError as error:
-            yield Prewarmed(ref, None, None, refusal(error.problem))
+            done.append(Prewarmed(ref, None, None, refusal(error.problem)))
+        return done
+
+    chosen: list[str | None] = [*dict.fromkeys(named)] if refs else [None]
+    for done in batch.each(of_ref, chosen):
+        yield from done
+        if done[-1].result.status == "cancelled":
+            return
 
 
 def all_targets(context: Context, request: Request) -> list[str | None]:

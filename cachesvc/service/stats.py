@@ -4,11 +4,13 @@ import os
 from collections import Counter
 from collections.abc import Callable
 
-from cachesvc.answers import Count, Stats, Tally
+from cachesvc.answers import Count, Stats, Tally, Worker
+from cachesvc.errors import CachesvcError
 from cachesvc.pipeline.context import Context
 from cachesvc.pipeline.observe import CPU
 from cachesvc.project import identity_of
 from cachesvc.sandbox.view import within
+from cachesvc.service import workers
 from cachesvc.store import counters, entries, garbage
 
 _MOST_PROJECTS = _MOST_FILES = 10
@@ -29,7 +31,16 @@ def stats(context: Context, since: float | None) -> Stats:
         reasons.update(row["reasons"])
         files.update({_full_name(row["name"], path): n for path, n in row["files"].items()})
     remote_hits, pulled, pushed = (sum(r[name] for r in rows) for name in counters.REMOTE_FIELDS)
+    alive: tuple[Worker, ...] = ()
+    notes: tuple[str, ...] = ()
+    if context.settings.temporal and not context.tenancy:
+        try:
+            alive = workers.alive(context.settings)
+        except CachesvcError as error:
+            notes = (str(error),)
     return Stats(
+        workers=alive,
+        notes=notes,
         hits=hits,
         misses=misses,
         local_hits=hits - remote_hits,

@@ -43,7 +43,7 @@ def free_ports(count):
 
 
 @contextmanager
-def _running(argv, folder, port):
+def running(argv, folder, port):
     def listens():
         assert process.poll() is None, (folder / "log").read_text()
         with suppress(OSError), socket.create_connection(("127.0.0.1", port)):
@@ -75,7 +75,7 @@ def nginx(folder, more=""):
         + NGINX.format(port=port, folder=folder, more=more)
     )
     argv = ["/usr/sbin/nginx", "-p", folder, "-c", folder / "nginx.conf", "-e", "log"]
-    with _running(argv, folder, port) as process:
+    with running(argv, folder, port) as process:
         yield Server(f"http://ci:{PASSWORD}@127.0.0.1:{port}", {}, process)
 
 
@@ -90,7 +90,7 @@ def seaweedfs(folder):
     argv += ["-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-master.telemetry=false", "-s3.port.iceberg=0"]
     argv += ["-filer.localSocket=filer.sock", "-s3.localSocket=s3.sock", "-volume.max=40"]
     argv += ["-master.volumeSizeLimitMB=500", *(f"-{name}={port}" for name, port in ports.items())]
-    with _running(argv, folder, ports["s3.port"]) as process:
+    with running(argv, folder, ports["s3.port"]) as process:
         master = f"-master=127.0.0.1:{ports['master.port']}.{ports['master.port.grpc']}"
         filer = f"-filer=127.0.0.1:{ports['filer.port']}.{ports['filer.port.grpc']}"
         subprocess.run(

@@ -73,6 +73,8 @@ def details(build: Build) -> Page:
         "Key": cache.key,
         "Producer": cache.producer,
         "Commit": cache.commit,
+        "Worker": cache.worker,
+        "Toolchain": cache.toolchain,
         "Limits": ", ".join(result.limits),
     }
     yield [Span(f"Build {build.build_id}", "bold")]

@@ -17,6 +17,15 @@ _CHECK_COLOURS = {"ok": "green", "warning": "yellow", "fault": "red"}
 def stats(figures: Stats) -> Page:
     yield [Span("Cache", "bold"), " ", Span(figures.store, "dim")]
     yield _overview(figures)
+    if figures.workers:
+        rows = [
+            (w.name, w.platform, f"{w.running} of {w.builds}", ", ".join(w.toolchains))
+            for w in figures.workers
+        ]
+        yield []
+        yield Table("llrw", ("Worker", "Platform", "Builds", "Toolchains"), rows)
+    for note in figures.notes:
+        yield [Span("note", "yellow"), ": ", note]
     yield from _tallies("Busiest projects", "Project", figures.projects[:_PROJECTS])
     yield from _tallies("By day", "Day", figures.days[-_DAYS:])
     yield from _counts("Why builds missed", "Reason", figures.reasons)

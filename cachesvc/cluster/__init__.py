@@ -1,0 +1,12 @@
+"""Builds on other machines, through Temporal. Only names and Digests pass through it."""
+
+import importlib.util
+
+from cachesvc.errors import CachesvcError
+
+
+def require_temporal() -> None:
+    if importlib.util.find_spec("temporalio") is None:
+        message = "Workers need the package temporalio, which is not installed."
+        hint = "Install cachesvc with its extra, as in `pip install '.[cluster]'`."
+        raise CachesvcError("no_cluster_extra", message, hint=hint, fixable=False)

@@ -1,0 +1,153 @@
+"""The calling side: start or join a build and follow it, and list the workers."""
+
+import asyncio
+import contextlib
+import os
+import queue
+import threading
+import time
+from collections.abc import Callable
+from datetime import timedelta
+from typing import Any
+
+from temporalio.api.enums.v1 import TaskQueueType
+from temporalio.api.taskqueue.v1 import TaskQueue
+from temporalio.api.workflowservice.v1 import DescribeTaskQueueRequest
+from temporalio.client import Client, WorkflowFailureError, WorkflowHandle
+from temporalio.common import WorkflowIDConflictPolicy
+from temporalio.service import RPCError
+
+from cachesvc.cluster.protocol import WORKFLOWS, Answer, Ticket, connect, unreachable
+
+_RPC = timedelta(seconds=10)
+_TASK = timedelta(seconds=2)  # after which a frozen worker's turn at a workflow goes to another
+_POLL_SECONDS, _RENEW_SECONDS, _CANCEL_SECONDS, _CENSUS_SECONDS = 0.3, 10, 10, 6
+
+Heard = Callable[[str, str], None]  # a worker's name, and the Blob with its latest news, if any
+
+
+def build(address: str, ticket: Ticket, cancel: threading.Event, heard: Heard) -> Answer:
+    """Blocks, and calls `heard` on this thread. However it ends, this caller's lease is dropped."""
+    news: queue.SimpleQueue[tuple[str, str] | Answer | BaseException] = queue.SimpleQueue()
+
+    def follow() -> None:
+        try:
+            news.put(asyncio.run(_build(address, ticket, cancel, lambda *each: news.put(each))))
+        except (RPCError, TimeoutError) as error:
+            news.put(unreachable(address, error))
+        except BaseException as error:
+            news.put(error)
+
+    thread = threading.Thread(target=follow, daemon=True)
+    thread.start()
+    while True:
+        try:
+            item = news.get()
+            if isinstance(item, tuple):
+                heard(*item)
+                continue
+        except KeyboardInterrupt:
+            cancel.set()
+            continue
+        except BaseException:
+            cancel.set()
+            thread.join()
+            raise
+        if isinstance(item, BaseException):
+            raise item
+        return item
+
+
+async def _build(address: str, ticket: Ticket, cancel: threading.Event, heard: Heard) -> Answer:
+    client = await asyncio.wait_for(connect(address), _RPC.seconds)
+    caller = os.urandom(8).hex()
+    while not cancel.is_set():
+        handle = await client.start_workflow(
+            "build",
+            ticket,
+            id=f"{ticket.user}/{ticket.order}",
+            task_queue=WORKFLOWS,
+            result_type=Answer,
+            id_conflict_policy=WorkflowIDConflictPolicy.USE_EXISTING,
+            task_timeout=_TASK,
+            start_signal="want",
+            start_signal_args=[caller],
+            rpc_timeout=_RPC,
+        )
+        answer = await _follow(client, handle, ticket, caller, cancel, heard)
+        # Else it was being cancelled for others when this caller joined it.
+        if answer.status not in ("cancelled", "stopped") or cancel.is_set():
+            return answer
+    return Answer("cancelled")
+
+
+async def _follow(
+    client: Client,
+    handle: WorkflowHandle[Any, Answer],
+    ticket: Ticket,
+    caller: str,
+    cancel: threading.Event,
+    heard: Heard,
+) -> Answer:
+    result = asyncio.create_task(handle.result())
+    renewed = attended = time.monotonic()
+    while not (await asyncio.wait([result], timeout=_POLL_SECONDS))[0]:
+        now = time.monotonic()
+        state = (await handle.describe(rpc_timeout=_RPC)).raw_description
+        if not state.HasField("pending_workflow_task"):
+            attended = now
+        if cancel.is_set() or now - attended > ticket.patience:
+            await _signal(handle, "drop", caller)
+            if not cancel.is_set():
+                return Answer("no_worker")
+            # A worker that is told to stop sends its partial log. One that others wait for runs on.
+            wait = _CANCEL_SECONDS if state.pending_activities else 0
+            if not (await asyncio.wait([result], timeout=wait))[0]:
+                return Answer("cancelled")
+            break
+        if now - renewed > _RENEW_SECONDS:
+            await _signal(handle, "want", caller)
+            renewed = now
+        for activity in state.pending_activities:
+            if beat := await client.data_converter.decode(activity.heartbeat_details.payloads):
+                heard(*beat)
+    try:
+        return result.result()
+    except WorkflowFailureError as error:
+        return Answer("lost", str(error.cause))
+
+
+async def _signal(handle: WorkflowHandle[Any, Answer], name: str, caller: str) -> None:
+    with contextlib.suppress(RPCError):  # it may have just ended
+        await handle.signal(name, caller, rpc_timeout=_RPC)
+
+
+def workers(address: str) -> list[dict[str, Any]]:
+    """Temporal lists a worker for minutes after its death, so each is asked."""
+
+    async def ask() -> list[dict[str, Any]]:
+        client = await connect(address)
+        described = await client.workflow_service.describe_task_queue(
+            DescribeTaskQueueRequest(
+                namespace=client.namespace,
+                task_queue=TaskQueue(name=WORKFLOWS),
+                task_queue_type=TaskQueueType.TASK_QUEUE_TYPE_WORKFLOW,
+            )
+        )
+        if names := sorted({poller.identity for poller in described.pollers}):
+            with contextlib.suppress(WorkflowFailureError):
+                found: list[dict[str, Any]] = await client.execute_workflow(
+                    "census",
+                    names,
+                    id=f"census/{os.urandom(8).hex()}",
+                    task_queue=WORKFLOWS,
+                    task_timeout=_TASK,
+                    execution_timeout=timedelta(seconds=_CENSUS_SECONDS),
+                )
+                return found
+        return []
+
+    try:
+        return asyncio.run(asyncio.wait_for(ask(), _CENSUS_SECONDS + _RPC.seconds))
+    except (RPCError, TimeoutError) as error:
+        raise unreachable(address, error) from error

@@ -1,0 +1,57 @@
+"""What callers, workflows and workers say to each other. The 1 in the names is its version."""
+
+from dataclasses import dataclass
+
+from temporalio.client import Client
+from temporalio.envconfig import ClientConfig
+
+from cachesvc.errors import CachesvcError
+
+WORKFLOWS = "cachesvc1"
+BUSY = "Busy"  # the type of a worker's refusal
+
+
+@dataclass
+class Ticket:
+    user: str  # names the job prefix in the remote
+    order: str  # the Blob there that says what to build, as DIGEST-SIZE
+    project: str  # a hash, under which a worker keeps its warm workspaces
+    route: str  # PLATFORM/TOOLCHAIN
+    preferred: str | None  # the worker that has the warm workspace
+    seconds: float  # the most that the build may take
+    patience: float  # how long to wait for a worker of that route
+
+
+@dataclass
+class Answer:
+    status: str  # done, stopped (in the middle), cancelled, no_worker or lost
+    text: str = ""  # for the first two, the reply's Blob; for lost, why
+    worker: str = ""
+
+
+def route_queue(route: str) -> str:
+    return f"{WORKFLOWS}/{route}"
+
+
+def own_queue(worker: str) -> str:
+    return f"{WORKFLOWS}/worker/{worker}"
+
+
+async def connect(address: str, identity: str | None = None) -> Client:
+    """The namespace, TLS and API key come from Temporal's own variables and config file."""
+    try:
+        options = ClientConfig.load_client_connect_config()
+        options["target_host"] = address
+        return await Client.connect(**options, identity=identity)
+    except (RuntimeError, ValueError, OSError) as error:
+        raise unreachable(address, error) from error
+
+
+def unreachable(address: str, error: Exception) -> CachesvcError:
+    return CachesvcError(
+        "temporal_unreachable",
+        f"Cannot use Temporal at {address}: {str(error)[:300] or 'it did not answer in time'}.",
+        hint="Check CACHESVC_TEMPORAL (HOST:PORT) and the TEMPORAL_ variables. Unset the first to "
+        "build on this machine.",
+        fixable=False,
+    )

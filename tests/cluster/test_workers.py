@@ -1,0 +1,179 @@
+"""Misses on workers."""
+
+import base64
+import json
+import re
+import signal
+
+import pytest
+
+from cachesvc.remote.keys import generate
+from tests.cluster.farm import farm as running_farm
+from tests.mcp.client import Sleeper
+from tests.server.site import Site
+from tests.workbench import HELLO, wait_until
+
+pytestmark = pytest.mark.heavy
+
+
+@pytest.fixture(scope="module")
+def farm(tmp_path_factory):
+    with running_farm(tmp_path_factory.mktemp("farm")) as running:
+        yield running
+
+
+@pytest.fixture
+def pair(farm, request):
+    names = [re.sub(r"\W", "", request.node.name[-30:]) + each for each in "12"]
+    with farm.worker(names[0], "--builds=1") as one, farm.worker(names[1], "--builds=1") as two:
+        yield dict(zip(names, (one, two), strict=True))
+
+
+def slow(seconds):
+    return {"Makefile": f"out:\n\t@echo begun; sleep {seconds}; od -N8 -x /dev/urandom > out\n"}
+
+
+def begun(project, *flags):
+    """The process, and the worker that it went to."""
+    process = project.start("build", *flags)
+    worker = next(line for line in process.stderr if "On worker" in line).split()[-1]
+    next(line for line in process.stderr if line == "begun\n")
+    return process, worker
+
+
+def test_the_edit_loop_stays_on_the_warm_worker_and_errors_are_results(farm, pair):
+    project = farm.caller(HELLO | {"planted-name": "planted text"}, CFLAGS="-DPLANTED")
+    first = project.build("--smoke=app", expect="miss")
+    assert (project.run("./app"), first["smoke"]["tail_log"]) == ("1", "1\n")
+    assert "GNU Make" in first["cache"]["toolchain"]
+    assert "-DPLANTED" in project.cachesvc("log").stdout
+    assert project.build(expect="hit")["cache"]["worker"] is None
+    for value in ("nonsense", "2", "3"):
+        project.write({"value.h": f"#define VALUE {value}\n"})
+        result = project.build()
+        assert result["cache"]["worker"] == first["cache"]["worker"]
+        assert result["cache"]["workspace"] == "warm"
+        if value == "nonsense":
+            assert (result["exit_code"], result["errors"][0]["file"]) == (2, "value.h")
+    assert project.run("./app") == "3"
+    assert not list((project.bench.store / "v1/workspaces").glob("*/work/*.o"))
+
+    assert {each["name"] for each in project.json("stats")["workers"]} == pair.keys()
+    assert sum(each["name"] == "worker" for each in project.json("doctor")["checks"]) == 2
+    runs = json.loads(farm.temporal("workflow", "list", "-o", "json"))
+    for run in (run["execution"] for run in runs if run["type"]["name"] == "build"):
+        history = farm.temporal("workflow", "show", "-w", run["workflowId"], "-o", "json")
+        payloads = b"".join(map(base64.b64decode, re.findall(r'"data":\s*"(.*?)"', history)))
+        assert b"x86_64" in payloads or b"aarch64" in payloads
+        assert not re.search(rb"(?i)planted|value\.h|nonsense", payloads)
+
+
+def test_equal_requests_share_a_build_only_within_one_user(farm, pair):
+    projects = [farm.caller(slow(3), CACHESVC_PRODUCER=name) for name in ("a", "a", "b")]
+    first, _ = begun(projects[0])
+    for process in (*(each.start("build") for each in projects[1:]), first):
+        said = process.communicate(timeout=120)
+        assert process.returncode == 0, said
+    one, same, other = ((each / "out").read_text() for each in projects)
+    assert one == same != other
+
+
+def test_a_prewarm_spreads_over_the_workers_and_only_its_push_is_shared(farm, pair):
+    secret, public = generate()
+    keys = {"CACHESVC_TRUSTED_KEYS": public}
+    files = {"Makefile": "out: in\n\tsleep 1; cp in out\n"}
+    ci = farm.caller(files | {"in": "unpushed"}, CACHESVC_SIGNING_KEY=secret, **keys)
+    ci.build("--no-restore", expect="miss")
+    for number in range(4):
+        ci.write({"in": str(number)})
+        ci.commit()
+        ci.git("tag", f"v{number}")
+    results = [each["result"] for each in ci.json("prewarm", "--push", "--ref=v*")["builds"]]
+    assert [each["status"] for each in results] == ["success"] * 4, results
+    assert {each["cache"]["worker"] for each in results} == pair.keys()
+    for text, outcome in (("2", "hit"), ("unpushed", "miss")):
+        farm.caller(files | {"in": text}, CACHESVC_TEMPORAL="", **keys).build(expect=outcome)
+
+
+@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGSTOP, signal.SIGTERM])
+def test_a_lost_workers_build_is_done_by_another(farm, pair, number):
+    project = farm.caller({"Makefile": "out:\n\t@echo begun; sleep 2; echo right > out\n"})
+    process, first = begun(project)
+    pair[first].send_signal(number)
+    said = process.communicate(timeout=120)
+    assert (process.returncode, (project / "out").read_text()) == (0, "right\n"), said
+    assert project.json("show")["cache"]["worker"] == (pair.keys() - {first}).pop()
+
+
+def test_cancelling_and_killing_leave_no_process(farm, pair):
+    sleeper = Sleeper()
+    project = farm.caller({"Makefile": f"all:\n\t@echo begun; sleep {sleeper.seconds}\n"})
+    process, _ = begun(project)
+    process.send_signal(signal.SIGINT)
+    process.communicate(timeout=60)
+    assert (process.returncode, sleeper.is_running()) == (130, False)
+    assert "begun" in project.json("show")["tail_log"]
+
+    process, _ = begun(project)
+    for worker in pair.values():
+        worker.kill()
+    wait_until(lambda: not sleeper.is_running())
+    process.kill()
+    process.communicate()
+
+
+def test_builds_go_to_a_worker_with_the_toolchain(farm, tmp_path):
+    (tmp_path / "cc").write_text('#!/bin/sh\nexec /usr/bin/gcc "$@"\n')
+    (tmp_path / "cc").chmod(0o755)
+    project = farm.caller(config="worker_wait = 2\n")
+    assert project.build()["error"]["code"] == "no_worker"
+    with (
+        farm.worker("windows", "--toolchain=mingw-x86_64"),
+        farm.worker("plain", "--toolchain=c", PATH=f"{tmp_path}:/usr/bin:/bin"),
+    ):
+        chosen = ("--toolchain=mingw-x86_64", "--toolchain=clang")
+        windows, clang = project.json("matrix", *chosen, env={"PATH": "/nowhere"})["cells"]
+        assert (windows["artifacts"][0]["format"], clang["status"]) == ("pe", "not_installed")
+        assert project.json("show", windows["build_id"])["cache"]["worker"] == "windows"
+        for _ in range(2):  # what another compiler made is never a hit under this machine's Key
+            result = project.build(expect="miss")
+            assert (result["cache"]["worker"], project.run("./app")) == ("plain", "1")
+            assert "its cc and this machine's differ" in " ".join(result["notes"])
+
+
+def test_a_servers_users_stay_apart_on_a_worker(farm, tmp_path):
+    site = Site(tmp_path)
+    site.bench.env |= farm.env
+    with farm.worker("behind") as worker, site.serving():
+        users = [site.user(files=slow(0)) for _ in range(2)]
+        assert {user.build(expect="miss")["cache"]["worker"] for user in users} == {"behind"}
+        assert len({(user.laptop / "out").read_text() for user in users}) == 2
+        assert len(list(worker.bench.store.glob("worker/users/*/v1"))) == 2
+
+
+def test_sources_that_left_the_remote_are_sent_again(farm, tmp_path):
+    remote = {"CACHESVC_REMOTE": str(tmp_path)}
+    project = farm.caller(**remote)
+    with farm.worker("before", **remote):
+        project.build(expect="miss")
+    assert project.json("gc", "--remote")["freed_bytes"] == 0
+    project.run("find", tmp_path, "-type", "f", "-exec", "touch", "-d", "2 days ago", "{}", "+")
+    assert project.json("gc", "--remote")["freed_bytes"] > 0
+    project.write({"value.h": "#define VALUE 2\n"})
+    with farm.worker("after", **remote):
+        project.build(expect="miss")
+    assert project.run("./app") == "2"
+
+
+def test_a_wrong_address_or_tls_setting_is_an_error(farm):
+    for variables in (
+        {"CACHESVC_TEMPORAL": "127.0.0.1:1"},
+        {"TEMPORAL_TLS": "true"},
+        {"TEMPORAL_API_KEY": "planted"},  # which turns TLS on, and this server has none
+        {"TEMPORAL_NAMESPACE": "absent"},
+    ):
+        project = farm.caller(**variables)
+        error = project.build()["error"]
+        assert (error["code"], "planted" in error["message"]) == ("temporal_unreachable", False)
+        assert project.cachesvc("worker").returncode == 125
+    assert farm.caller(CACHESVC_REMOTE="").build()["error"]["code"] == "no_remote"
