@@ -149,6 +149,7 @@ TRAPS = {
     + LINK
     + "\techo $$OLD > out\n",
     "wildcard in the linker's environment": "export LD_RUN_PATH := $(wildcard *.o)\n" + LINK,
+    "wildcard of a variable": "O = two.o\nexport LD_RUN_PATH := $(wildcard $(O))\n" + LINK,
     "find in the linker's environment": "export LD_RUN_PATH := $(shell find . -name 'tw*.o')\n"
     + LINK,
     "wildcard in a file of options": "S := $(if $(wildcard two.o),-s)\n"

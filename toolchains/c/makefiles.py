@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Collection, Iterator
 
 _RULE = r"(?m)^([^\s#:=][^\n#:=]*)::?(?!=)([^\n#;=]*)(?:;|\n\t)"
+_WILDCARD = r"wildcard\s(?:[^(){}]|[({][^(){}]*[)}])*"  # with its argument
 _HIDDEN_CHANNEL = r"(?m)^ *(?:override +)?export\b|^\.EXPORT_ALL_VARIABLES|\$[({]file\s+>"
 
 
@@ -29,13 +30,21 @@ def globs_in(makefile: str) -> set[str]:
 def hidden_globs_in(makefiles: Collection[str]) -> set[str]:
     """Those whose matches may reach a command by its environment or by a file of options.
 
-    A pattern that is all variables is left out: nearly always it names sources or depfiles.
+    A wildcard that is all variables may match anything, unless it only names files to include.
     """
     if not any(re.search(_HIDDEN_CHANNEL, text) for text in makefiles):
         return set()
     lines = (line for text in makefiles for line in text.replace("\\\n", " ").splitlines())
     asking = "\n".join(line for line in lines if re.search(r"\$[({](?:wildcard|shell)\s", line))
-    return {glob for glob in globs_in(asking) if glob.strip("*.$")}
+    wildcards = (
+        found
+        for line in asking.splitlines()
+        if not re.match(r"\s*[-s]?include\s", line)
+        for found in re.findall(_WILDCARD, line)
+    )
+    return {glob for glob in globs_in(asking) if glob.strip("*.$")} | {
+        glob for text in wildcards for glob in globs_in(text)
+    }
 
 
 def asks_sizes(path: str, read: Callable[[str], str]) -> bool:
