@@ -6,7 +6,7 @@ _SHAPES = (
     r"cachesvc-(?:secret|token)-\w+",
     r"\b(?:gh[pousr]_|github_pat_|glpat-|npm_|pypi-|sk-|xox[abprs]-|AIza)[\w-]{20,}",
     r"\b(?:AKIA|ASIA)[A-Z0-9]{16}\b",
-    r"\beyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*",
+    r"(?<![\w-])eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*",
     r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----[\s\S]*",
     r"(?<=://)[^\s/:@]{0,200}:[^\s/@]{1,200}(?=@)",
     r"(?i:\bbearer\s)[\w.~+/=-]{16,}",

@@ -66,7 +66,7 @@ def find_root(directory: str, home: str, boundary: str | None = None) -> str:
     """The nearest folder with cachesvc.toml, else the git top level, else the folder itself."""
     if not os.path.isdir(directory):
         raise CachesvcError("no_such_folder", f"{directory} is not a folder.", field="cwd")
-    if directory in (home, "/"):
+    if directory in (home, os.path.dirname(directory)):
         raise CachesvcError(
             "not_a_project",
             f"{directory} is never a project's root, as all of it would be hashed.",
@@ -74,7 +74,7 @@ def find_root(directory: str, home: str, boundary: str | None = None) -> str:
             hint="Run this in the project's own folder.",
         )
     folder = directory
-    while folder not in (home, "/"):
+    while folder not in (home, os.path.dirname(folder)):
         if any(os.path.lexists(f"{folder}/{name}") for name in (CONFIG_NAME, ".git")):
             return folder
         if folder == boundary:

@@ -106,8 +106,9 @@ def _find(name: str, search: Search) -> _Found | None:
 
 def _may_use(program: str, is_trusted: bool, search: Search) -> bool:
     """Whether a program given with its folder may be mounted, hashed and asked its version."""
-    if not os.path.isabs(program) or not is_program(program):
+    if not os.path.isabs(program):
         return False
+    # Asking for /secret/../usr/bin/cc as it is spelled would tell whether /secret exists.
     path = os.path.normpath(program)
     if not is_program(path) or not search.is_outside_root(path):
         return False

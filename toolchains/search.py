@@ -46,6 +46,13 @@ def head(path: str, size: int = 4096) -> str:
         return ""
 
 
+def pin(folder: str, name: str, root: str) -> str:
+    """A file that chooses a tool's version. The project's own may not be a link that leaves it."""
+    path = f"{folder}/{name}"
+    leaves = folder == root and os.path.islink(path) and not is_within(os.path.realpath(path), root)
+    return "" if leaves else head(path)
+
+
 class Search:
     """One look at the caller's PATH. It remembers folders, so it must not outlive a request."""
 
@@ -121,7 +128,7 @@ class Search:
         chosen = os.environ.get("PYENV_VERSION", "").replace(":", " ")
         folder = self.root
         while not chosen and folder != "/":
-            chosen, folder = head(f"{folder}/.python-version"), os.path.dirname(folder)
+            chosen, folder = pin(folder, ".python-version", self.root), os.path.dirname(folder)
         installed = sorted(os.listdir(f"{pyenv}/versions"), key=lambda v: (len(v), v), reverse=True)
         versions = (
             version

@@ -5,16 +5,19 @@ import json
 import os
 import re
 import socket
+import sys
 import time
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from cachesvc import command, settings
 from cachesvc.client.connection import Connection
+from cachesvc.client.names import placeable
 from cachesvc.errors import CachesvcError
 from cachesvc.pipeline import lookup, resolve, restore
 from cachesvc.pipeline.context import Context
 from cachesvc.pipeline.scan import scan
+from cachesvc.pipeline.wording import some
 from cachesvc.project import Project
 from cachesvc.request import Observer, Request
 from cachesvc.result import Build, Result, result_from_json
@@ -114,8 +117,12 @@ class Client:
             if not (with_restore and has_outputs):
                 return []
             owner = restore.owner_of(build.target, "", build.command)
-            placement = restore.Placement(project.root, sent.tree, owner, details, outputs)
-            return restore.restore(self._context, placement)
+            kept = placeable(outputs, sent.tree, sys.platform)
+            placement = restore.Placement(project.root, sent.tree, owner, details, kept)
+            notes = restore.restore(self._context, placement)
+            if left := [path for path in outputs if path not in kept]:
+                notes.append(f"Not restored, as this system cannot hold them: {some(left)}.")
+            return notes
 
     def _upload(self, sent: Sent, observer: Observer) -> bool:
         """Only the changes since the Tree that was sent last, if the server still has that."""

@@ -3,6 +3,7 @@
 import contextlib
 import http.client
 import json
+import ssl
 from collections.abc import Iterable, Iterator
 from typing import Any
 from urllib.parse import urlsplit
@@ -48,7 +49,7 @@ class Connection:
                 connection.connect()
                 connection.sock.settimeout(_SILENCE_SECONDS)
                 # A server that refuses early may hang up before it has read it all.
-                with contextlib.suppress(BrokenPipeError, ConnectionResetError):
+                with contextlib.suppress(ConnectionError, ssl.SSLEOFError):
                     connection.request("POST", f"{self._path}/v1/{route}", body, headers)
                 with connection.getresponse() as response:
                     if response.status != 200:

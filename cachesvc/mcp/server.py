@@ -182,7 +182,7 @@ async def _serve(server: Server[Any], close: Callable[[], Awaitable[None]]) -> N
         received.append(number)
         serving.cancel()
 
-    for number in (signal.SIGINT, signal.SIGTERM):
+    for number in (signal.SIGINT, signal.SIGTERM) if os.name == "posix" else ():
         asyncio.get_running_loop().add_signal_handler(number, stop, number)
     async with stdio_server() as (reader, writer):
         try:

@@ -8,6 +8,7 @@ import toolchains
 from cachesvc.errors import CachesvcError
 from cachesvc.pipeline.context import Context, SourceChanged, Wanted
 from cachesvc.project import Project
+from cachesvc.sandbox.view import within
 from cachesvc.source.digest import digest_of, encode, name_for, read_file
 from cachesvc.source.tree import Folder, join
 from cachesvc.store.workspaces import Workspace
@@ -72,7 +73,8 @@ def keyed_as(context: Context, project: Project, wanted: Wanted) -> str:
 def record_chosen(place: Workspace, folder: str) -> None:
     """Saves one Digest for the names and bytes of what was fetched into a folder."""
     top = f"{place.sources}/{folder}"
-    paths = (f"{above}/{name}" for above, _, names in os.walk(top) for name in names)
+    walked = os.walk(top) if within(os.path.realpath(top), place.sources) else ()
+    paths = (f"{above}/{name}" for above, _, names in walked for name in names)
     files = {
         path[len(top) :]: os.readlink(path) if os.path.islink(path) else read_file(path).digest
         for path in paths

@@ -135,7 +135,9 @@ def _fill(
             hint = "An install script that downloads something cannot work here."
             raise CachesvcError("install_failed", message, hint=hint)
     for path in fetch.leftovers:
-        disk.remove(f"{place.sources}/{path}")
+        # An install script may have left a link on the way, which leads anywhere on the host.
+        if within(os.path.realpath(os.path.dirname(f"{place.sources}/{path}")), place.sources):
+            disk.remove(f"{place.sources}/{path}")
     if fetch.chosen:
         record_chosen(place, fetch.chosen)
     project = plan.project.identity + workspaces.FETCHED

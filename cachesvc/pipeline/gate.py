@@ -16,7 +16,9 @@ def confine(context: Context, path: str, field: str = "cwd") -> str:
     """The real, absolute form of a path, which must not leave the boundary."""
     if "\0" in path or len(path) > 4096:
         raise CachesvcError("bad_path", "That is not a path.", field=field)
-    real = os.path.realpath(os.path.join(context.boundary or "", path))
+    whole = os.path.join(context.boundary or "", path)
+    # A way out and back in by `..` would tell a server's user where the host has links.
+    real = os.path.realpath(os.path.normpath(whole) if context.tenancy else whole)
     if context.boundary and not within(real, context.boundary):
         raise CachesvcError(
             "outside_root",

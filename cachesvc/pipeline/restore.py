@@ -59,6 +59,11 @@ def owner_of(target: str | None, directory: str, steps: str) -> str:
     return _UNNAMED + name_for(directory, steps) if target is None else f"target:{target}"
 
 
+def _set_time(path: str, time_ns: int) -> None:
+    # Windows can only follow links, and is given none.
+    os.utime(path, ns=(time_ns, time_ns), follow_symlinks=os.name == "nt")
+
+
 class _Restore:
     def __init__(self, context: Context, placement: Placement) -> None:
         self._context = context
@@ -180,7 +185,7 @@ class _Restore:
             mode = 0o777 if node.kind == EXECUTABLE else 0o666
             with open(os.open(place, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
                 self._context.store.blobs.stream(node.content, file.write)
-        os.utime(place, ns=(time_ns, time_ns), follow_symlinks=False)
+        _set_time(place, time_ns)
 
     def _place(self, path: str, node: Node, temporary: str | None, time_ns: int) -> None:
         if temporary:
@@ -194,7 +199,7 @@ class _Restore:
             os.replace(self._at(temporary), self._at(path))
         elif self._present(path) == node:
             with contextlib.suppress(PermissionError):  # the right bytes, but another user's
-                os.utime(self._at(path), ns=(time_ns, time_ns), follow_symlinks=False)
+                _set_time(self._at(path), time_ns)
         if node.is_file:
             self._context.stamps.vouch(self._at(path), node, time_ns)
 
@@ -208,7 +213,7 @@ class _Restore:
             os.makedirs(os.path.dirname(copy), exist_ok=True)
             shutil.copy2(self._at(path), copy, follow_symlinks=False)
             if present.is_file:
-                with open(copy, "rb") as file:
+                with open(copy, "r+b" if os.name == "nt" else "rb") as file:
                     os.fsync(file.fileno())
             self._saved.append(path)
         return present is not None

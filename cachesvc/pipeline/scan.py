@@ -1,6 +1,7 @@
 """Scan: the checkout as a Tree."""
 
 import os
+import sys
 from functools import cache, partial
 
 from analyzers.magic import HEAD, is_compiled
@@ -9,6 +10,7 @@ from cachesvc.pipeline.context import Context, Plan
 from cachesvc.project import Project
 from cachesvc.sandbox.spec import Mount
 from cachesvc.sandbox.view import shows
+from cachesvc.source.digest import READ_FLAGS
 from cachesvc.source.scanner import Scanner
 from cachesvc.source.selection import Selection
 from cachesvc.source.tree import Folder
@@ -39,7 +41,7 @@ def scan(
     if remember:
         for folder, record in learned.items():
             stamps.learn("folder", folder, b"", record)
-        if context.resident and not watcher:
+        if context.resident and not watcher and sys.platform == "linux":
             _begin_watching(context, root, tree)
     return tree
 
@@ -96,7 +98,7 @@ def _selection(
 
 def looks_compiled(path: str) -> bool:
     try:
-        descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
+        descriptor = os.open(path, READ_FLAGS)
         try:
             return is_compiled(os.read(descriptor, HEAD))
         finally:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 
 _HIDDEN = "[hidden]"
 _SHORTEST = 4
-_URL = r"\b[a-z][a-z+]*://[^\s'\"<>]+"
+_URL = r"\b[a-z][a-z+]{0,30}://[^\s'\"<>]+"
 # What follows "=", ": " or an XML tag, and the words of a .netrc.
 _VALUE = r"""(?:=\s*["']?|:\s+["']?|>|\b(?:password|login|machine)\s+)([^\s"'<>]+)"""
 

@@ -37,7 +37,7 @@ def build_owner(kind: str) -> tuple[int, int] | None:
 
 def within(path: str, folder: str) -> bool:
     """Whether `path` is `folder` or lies below it. Both are absolute and normalised."""
-    return path.startswith(folder) and (path[len(folder) :][:1] in ("", "/") or folder == "/")
+    return path.startswith(folder) and (path[len(folder) :][:1] in ("", os.sep) or folder == "/")
 
 
 def shows(path: str, mounts: tuple[Mount, ...], hidden: tuple[str, ...]) -> bool:

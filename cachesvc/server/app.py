@@ -8,6 +8,7 @@ import signal
 import socket
 import ssl
 import sys
+from collections import defaultdict
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
@@ -20,6 +21,7 @@ from mcp.server.auth.provider import AccessToken
 from mcp.server.sse import SseServerTransport
 from mcp.server.streamable_http_manager import StreamableHTTPASGIApp, StreamableHTTPSessionManager
 from mcp.server.transport_security import TransportSecurityMiddleware, TransportSecuritySettings
+from mcp.types.version import HANDSHAKE_PROTOCOL_VERSIONS
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 from sse_starlette.sse import AppStatus
 from starlette.requests import Request
@@ -33,9 +35,10 @@ from cachesvc.mcp.server import create_server
 from cachesvc.request import ROLES
 from cachesvc.server import api, config
 from cachesvc.server.door import TeamDoor
+from cachesvc.server.fairness import Busy, Rate
 from cachesvc.server.identity import Identities
 from cachesvc.server.team import Team
-from cachesvc.server.tokens import Tokens
+from cachesvc.server.tokens import Tokens, User
 from cachesvc.store.locks import Lock
 
 _METADATA = "/.well-known/oauth-protected-resource"
@@ -78,7 +81,10 @@ class _App:
             )
         )
         server = create_server(TeamDoor(team))
-        self.sessions, sse = StreamableHTTPSessionManager(server), _Sse(server)
+        # The SDK's limit is on all users' sessions together, so one user could take them all.
+        self.sessions, sse = StreamableHTTPSessionManager(server, max_sessions=None), _Sse(server)
+        most = max(1, team.config.calls_per_minute // 4)
+        self._openings = defaultdict[str, Rate](lambda: Rate(most, "new sessions"))
         self._router = Router(
             [
                 Route("/mcp", StreamableHTTPASGIApp(self.sessions)),
@@ -94,12 +100,26 @@ class _App:
         response = self._open_answer(scope["path"]) or await self._hosts.validate_request(asked)
         if response is None:
             user = await self._identities.user_of(asked.headers.get("authorization", ""))
-            if user:
+            response = self._refuse_session(asked, user) if user else self._challenge(asked)
+            if user and response is None:
                 # The SDK ties each session to the user who opened it.
                 owner = AuthenticatedUser(AccessToken(token="", client_id=user.name, scopes=[]))
                 return await self._router({**scope, "cachesvc": user, "user": owner}, receive, send)
-            response = self._challenge(asked)
+        assert response is not None
         return await response(scope, receive, send)
+
+    def _refuse_session(self, asked: Request, user: User) -> Response | None:
+        path, version = asked.scope["path"], asked.headers.get("mcp-protocol-version")
+        has_sessions = path == "/mcp" and version in (None, *HANDSHAKE_PROTOCOL_VERSIONS)
+        try:
+            if path == "/sse" or (has_sessions and "mcp-session-id" not in asked.headers):
+                self._openings[user.name].spend()
+        except Busy as error:
+            response, client = api.refusal(error), asked.headers.get("user-agent", "")
+            with self._team.visit(user, client, "http", {"path": path}) as visit:
+                visit.outcome, visit.response_bytes = error.problem.code, len(response.body)
+            return response
+        return None
 
     def _open_answer(self, path: str) -> Response | None:
         config = self._team.config
@@ -163,9 +183,6 @@ def serve(options: Options) -> None:
         host, port = listener.getsockname()[:2]
         named = (urlsplit(team.config.url).hostname or "",) if team.config.url else ()
         is_local = ipaddress.ip_address(host).is_loopback
-        if not (is_local or options.certificate or options.plain_http):
-            hint = "Give --tls-cert and --tls-key, or --plain-http behind a proxy that has TLS."
-            raise CachesvcError("needs_tls", "Tokens would cross the network in clear.", hint=hint)
         host = f"[{host}]" if ":" in host else host
         app = _App(team, (*_LOOPBACK, host, *named) if is_local or named else ())
         server = _Uvicorn(_uvicorn_config(app, options))
@@ -201,6 +218,10 @@ def _listener(options: Options) -> socket.socket:
             host.strip("[]") or "127.0.0.1", int(port), 0, socket.SOCK_STREAM
         )
         family, kind, protocol, _name, place = address[0]
+        is_local = ipaddress.ip_address(place[0]).is_loopback
+        if not (is_local or options.certificate or options.plain_http):
+            hint = "Give --tls-cert and --tls-key, or --plain-http behind a proxy that has TLS."
+            raise CachesvcError("needs_tls", "Tokens would cross the network in clear.", hint=hint)
         # With the protocol named, asyncio turns Nagle's delay off.
         listener = socket.socket(family, kind, protocol)
         listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)

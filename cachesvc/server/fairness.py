@@ -24,8 +24,8 @@ class Busy(CachesvcError):
 class Rate:
     """One user's allowance. A minute's worth may come at once."""
 
-    def __init__(self, per_minute: int) -> None:
-        self._per_minute = per_minute
+    def __init__(self, per_minute: int, what: str = "calls") -> None:
+        self._per_minute, self._what = per_minute, what
         self._left, self._at = float(per_minute), time.monotonic()
 
     def spend(self) -> None:
@@ -35,7 +35,7 @@ class Rate:
             now,
         )
         if self._left < 1:
-            message = f"You have passed {self._per_minute} calls a minute."
+            message = f"You have passed {self._per_minute} {self._what} a minute."
             raise Busy("rate_limited", message, (1 - self._left) / per_second)
         self._left -= 1
 

@@ -1,6 +1,7 @@
 """Tell who sent a request, from an API token or an OAuth access token."""
 
 import asyncio
+import logging
 
 import jwt
 
@@ -41,12 +42,18 @@ class Identities:
                 issuer=self._oauth.issuer,
                 leeway=_LEEWAY_SECONDS,
             )
-        except (jwt.PyJWTError, ValueError, RecursionError):
+        except (jwt.PyJWKClientConnectionError, jwt.PyJWKSetError, OSError) as error:
+            logging.getLogger(__name__).error("Cannot get the keys at `jwks_url`: %s", error)
             return None
-        granted = claims.get("scope") or claims.get("scp") or ()
-        scopes = granted.split() if isinstance(granted, str) else granted
+        except (jwt.PyJWTError, ValueError, TypeError, RecursionError):
+            return None
+        granted = claims.get("scope") or claims.get("scp")
+        scopes = granted if isinstance(granted, list) else str(granted).split()
         roles = [role for role in ROLES if f"cachesvc:{role}" in scopes]
         name = OAUTH + claims["sub"]
-        if not roles or self._tokens.is_revoked(name, claims.get("iat", 0)):
+        if not (roles and claims["sub"] and name.isprintable()):
+            return None
+        # The issuer's clock may be ahead of this one.
+        if self._tokens.is_revoked(name, float(claims.get("iat", 0)) - _LEEWAY_SECONDS):
             return None
         return User(name, roles[-1], None)

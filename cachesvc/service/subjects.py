@@ -113,7 +113,8 @@ def to_compare(
     context: Context, against: str, directory: str, record: Record | None, build: Builder
 ) -> Subjects:
     """A file if there is one of that name, else a Build, else a git ref."""
-    if "\0" not in against and os.path.isfile(os.path.join(directory, against)):
+    # Confined first, or the error would tell whether a file outside exists.
+    if os.path.isfile(gate.confine(context, os.path.join(directory, against), "against")):
         return of_file(context, directory, against, "against")
     if len(against) >= 4 and not against.strip("0123456789abcdef"):
         with contextlib.suppress(CachesvcError):

@@ -4,6 +4,7 @@ import json
 import os
 import stat
 import struct
+import sys
 from collections.abc import Callable
 from typing import NamedTuple, NewType
 
@@ -16,6 +17,12 @@ Digest = NewType("Digest", str)
 CHUNK = 1 << 20
 STAMP = struct.Struct("<qqqQ")
 NO_STAMP = bytes(STAMP.size)
+# The ctime of Windows is the time of creation, so there an edit can leave a Stamp as it was.
+STAMPS_VOUCH = sys.platform != "win32"
+if sys.platform == "win32":
+    READ_FLAGS = os.O_RDONLY | os.O_BINARY
+else:
+    READ_FLAGS = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
 # File times come from the kernel's coarse clock, which ticks every 10 ms at worst. A file system
 # that keeps no fractions rounds to as much as two seconds (FAT).
 _FINE_TICK_NS = 30_000_000
@@ -47,7 +54,7 @@ def read_file(path: str, sink: Callable[[bytes], object] | None = None) -> Conte
 
     It reads instead of mapping, since a mapped file that shrinks kills the process.
     """
-    descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
+    descriptor = os.open(path, READ_FLAGS)
     try:
         status = os.fstat(descriptor)
         if not stat.S_ISREG(status.st_mode):
@@ -67,11 +74,12 @@ def read_file(path: str, sink: Callable[[bytes], object] | None = None) -> Conte
 
 
 def stamp_of(status: os.stat_result) -> bytes:
-    return STAMP.pack(status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino)
+    inode = status.st_ino % (1 << 64)  # ReFS has longer ones
+    return STAMP.pack(status.st_size, status.st_mtime_ns, status.st_ctime_ns, inode)
 
 
 def is_settled(stamp: bytes, moment_ns: int) -> bool:
     """Whether a write after `moment_ns` would have to give the file another Stamp."""
     _, mtime, ctime, _ = STAMP.unpack(stamp)
     tick = _FINE_TICK_NS if ctime % 1_000_000_000 else _COARSE_TICK_NS
-    return bool(ctime < moment_ns - tick and abs(mtime - moment_ns) > tick)
+    return STAMPS_VOUCH and bool(ctime < moment_ns - tick and abs(mtime - moment_ns) > tick)

@@ -63,11 +63,11 @@ class Tracked:
         self._paths = joined.split(b"\0")
 
     def has(self, path: str) -> bool:
-        relative = os.fsencode(path[self._skip :])
+        relative = os.fsencode(path[self._skip :].replace(os.sep, "/"))
         return self._from(relative) == relative
 
     def has_within(self, folder: str) -> bool:
-        prefix = os.fsencode(folder[self._skip :]) + b"/"
+        prefix = os.fsencode(folder[self._skip :].replace(os.sep, "/")) + b"/"
         return self._from(prefix).startswith(prefix) or self.has(folder)
 
     def _from(self, path: bytes) -> bytes:

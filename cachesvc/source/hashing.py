@@ -9,7 +9,7 @@ import sys
 from collections.abc import Sequence
 
 from cachesvc.source.digest import read_file
-from cachesvc.source.tree import LINK, Node, decode_listing, encode_listing, file_node
+from cachesvc.source.tree import EXECUTABLE, LINK, Node, decode_listing, encode_listing, file_node
 
 # A worker takes about 40 ms to start, so each must be given about twice that much to do.
 _BYTES_PER_WORKER = 200 << 20
@@ -58,9 +58,19 @@ def _read_all(paths: list[str]) -> dict[str, Node]:
             nodes[path] = (
                 Node(LINK, os.readlink(path)) if is_link else file_node(read_file(path), mode)
             )
+            if sys.platform == "win32":
+                nodes[path] = _as_on_linux(path, nodes[path])
         except (FileNotFoundError, NotADirectoryError):
             continue
     return nodes
+
+
+def _as_on_linux(path: str, node: Node) -> Node:
+    """Windows has no execute bit, so scripts and compiled files are given one."""
+    if node.kind == LINK:
+        return Node(LINK, node.content.replace(os.sep, "/"))
+    with open(path, "rb") as file:
+        return node._replace(kind=EXECUTABLE) if node.compiled or file.read(2) == b"#!" else node
 
 
 def _cpus() -> int:

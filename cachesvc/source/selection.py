@@ -77,7 +77,7 @@ class Selection(NamedTuple):
         A project may just happen to lie in a repository: one of dotfiles, say, that ignores `*`.
         """
         ignore, folder, ignored = rules(()), top or self.root, False
-        for name in filter(None, self.root[len(folder) :].split("/")):
+        for name in filter(None, self.root[len(folder) :].split(os.sep)):
             ignore = rules(ignore.patterns + _gitignore(folder))
             ignored = ignored or ignore.matches(name, True)
             ignore, folder = ignore.enter(name), os.path.join(folder, name)
@@ -151,7 +151,7 @@ class Selection(NamedTuple):
         if not os.path.isdir(link.path):
             return False
         target = os.path.realpath(link.path)
-        return not (target + "/").startswith(self.root + "/") and not self.reaches(target)
+        return not (target + os.sep).startswith(self.root + os.sep) and not self.reaches(target)
 
 
 def is_build_folder(names: Collection[str]) -> bool:

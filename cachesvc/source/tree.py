@@ -6,6 +6,7 @@ content = a Digest, or the target of a link
 """
 
 import os
+import sys
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
@@ -26,7 +27,7 @@ class Node(NamedTuple):
 
 
 def file_node(content: Content, mode: int) -> Node:
-    kind = EXECUTABLE if mode & 0o100 else FILE
+    kind = EXECUTABLE if mode & 0o100 and sys.platform != "win32" else FILE
     return Node(kind, content.digest, content.size, content.compiled)
 
 

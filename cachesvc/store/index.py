@@ -27,7 +27,8 @@ T = TypeVar("T")
 _CHECKSUM = 16
 _MAX_READERS = 512
 _LOCK_TABLE_BYTES = 64 * (_MAX_READERS + 4)
-_MAP_SIZES = (1 << 40, 1 << 34, 1 << 30, 1 << 27)  # sparse; smaller ones suit `ulimit -v`
+# Sparse; smaller ones suit `ulimit -v`. Windows makes the file as large as the map.
+_MAP_SIZES = (1 << 28,) if os.name == "nt" else (1 << 40, 1 << 34, 1 << 30, 1 << 27)
 _SLACK = 128 << 10  # free pages that any index in use has
 _DAMAGE = (
     lmdb.CorruptedError,
@@ -149,6 +150,8 @@ class Index:
 
     def compact(self) -> None:
         """LMDB never gives pages back, so a file that is mostly free ones is replaced by a copy."""
+        if os.name == "nt":  # which cannot replace a mapped file
+            return
         copy = self.path + "-copy"
         with self._guard():
             environment = self._sound_environment()
@@ -287,8 +290,7 @@ class Index:
     @contextlib.contextmanager
     def _guard(self) -> Iterator[None]:
         """Held to open, check, write or replace the file. Readers go without it."""
-        posix = os.name == "posix"
-        with self._lock, Lock(self.path + "-guard").held() if posix else contextlib.nullcontext():
+        with self._lock, Lock(self.path + "-guard").held():
             yield
 
     def _unusable(self, error: Exception) -> CachesvcError:

@@ -2,7 +2,34 @@
 
 import contextlib
 import os
+import sys
 from collections.abc import Iterator
+
+if sys.platform == "win32":
+    import msvcrt
+    import time
+
+    def _lock(descriptor: int, shared: bool, wait: bool) -> None:
+        """Here a shared lock is exclusive too, which costs a client only some waiting."""
+        while True:
+            with contextlib.suppress(PermissionError):
+                return msvcrt.locking(descriptor, msvcrt.LK_NBLCK, 1)
+            if not wait:
+                raise BlockingIOError
+            time.sleep(0.02)
+
+    def _unlock(descriptor: int) -> None:
+        msvcrt.locking(descriptor, msvcrt.LK_UNLCK, 1)
+
+else:
+    import fcntl
+
+    def _lock(descriptor: int, shared: bool, wait: bool) -> None:
+        kind = fcntl.LOCK_SH if shared else fcntl.LOCK_EX
+        fcntl.flock(descriptor, kind | (0 if wait else fcntl.LOCK_NB))
+
+    def _unlock(descriptor: int) -> None:
+        fcntl.flock(descriptor, fcntl.LOCK_UN)
 
 
 class Lock:
@@ -13,13 +40,10 @@ class Lock:
         self._descriptor: int | None = None
 
     def acquire(self, *, shared: bool = False, wait: bool = True) -> bool:
-        import fcntl
-
-        operation = (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | (0 if wait else fcntl.LOCK_NB)
         while self._descriptor is None:
             descriptor = os.open(self.path, os.O_RDWR | os.O_CREAT, 0o600)
             try:
-                fcntl.flock(descriptor, operation)
+                _lock(descriptor, shared, wait)
                 if os.fstat(descriptor).st_nlink:  # else its last holder removed it meanwhile
                     self._descriptor = descriptor
             except BlockingIOError:
@@ -30,15 +54,13 @@ class Lock:
         return True
 
     def release(self, *, remove: bool = False) -> None:
-        import fcntl
-
         if self._descriptor is None:
             return
-        if remove:
+        if remove and sys.platform != "win32":  # which cannot remove an open file
             with contextlib.suppress(FileNotFoundError):
                 os.unlink(self.path)
         # A child between fork and exec shares the descriptor, so closing alone may not unlock.
-        fcntl.flock(self._descriptor, fcntl.LOCK_UN)
+        _unlock(self._descriptor)
         os.close(self._descriptor)
         self._descriptor = None
 

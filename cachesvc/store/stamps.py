@@ -5,7 +5,7 @@ import stat
 import time
 
 from cachesvc.source import git
-from cachesvc.source.digest import STAMP, is_settled, name_for, read_file, stamp_of
+from cachesvc.source.digest import STAMP, STAMPS_VOUCH, is_settled, name_for, read_file, stamp_of
 from cachesvc.source.tree import (
     FOLDER,
     LINK,
@@ -61,7 +61,7 @@ class Stamps:
         No later write can bring back a time that was chosen to the nanosecond.
         """
         status = os.lstat(path)
-        if status.st_mtime_ns == mtime_ns and status.st_size == node.size:
+        if STAMPS_VOUCH and status.st_mtime_ns == mtime_ns and status.st_size == node.size:
             self.learn("file", path, stamp_of(status), encode_listing([("", node)]))
             self._hold(path, stamp_of(status), node)
 

@@ -37,9 +37,9 @@ def _tarball(files):
     return packed.getvalue()
 
 
-def _pages(url):
+def pages_of(url, packages):
     pages, listings = {}, {}
-    for (name, version), (fields, files) in _PACKAGES.items():
+    for (name, version), (fields, files) in packages.items():
         manifest = {"name": name, "version": version, **fields}
         path = f"/{name}/-/{name}-{version}.tgz"
         pages[path] = data = _tarball({"package.json": json.dumps(manifest), **files})
@@ -72,7 +72,7 @@ class _Handler(BaseHTTPRequestHandler):
 def serving():
     with ThreadingHTTPServer(("127.0.0.1", 0), _Handler) as server:
         server.address = f"127.0.0.1:{server.server_port}"
-        server.pages, server.asked = _pages(f"http://{server.address}"), []
+        server.pages, server.asked = pages_of(f"http://{server.address}", _PACKAGES), []
         threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
         try:
             yield server

@@ -25,13 +25,13 @@ class Site:
         self.bench.config.write_text(config)
         self.operator = self.bench.project({})
         self._numbers = itertools.count()
-        self.url = None
+        self.url, self.program = None, (CACHESVC,)
 
     @contextmanager
     def serving(self, *flags):
         """A restart keeps the port."""
         log, port = self.path / "log", self.url.rpartition(":")[2] if self.url else 0
-        argv = [CACHESVC, "serve", "--listen", f"127.0.0.1:{port}", *map(str, flags)]
+        argv = [*self.program, "serve", "--listen", f"127.0.0.1:{port}", *map(str, flags)]
         with log.open("w") as file:
             self.process = subprocess.Popen(argv, env=self.bench.env, stdout=file, stderr=file)
 

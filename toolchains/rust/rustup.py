@@ -9,7 +9,7 @@ from toolchains.records import (
     Task,
     ToolchainError,
 )
-from toolchains.search import first_in, head
+from toolchains.search import first_in, head, pin
 
 COMMANDS = frozenset({"cargo", "rustc"})
 _PINS = ("rust-toolchain", "rust-toolchain.toml")
@@ -27,9 +27,9 @@ def _is_proxy(path: str) -> bool:
     )
 
 
-def _channel(pin: str) -> str:
+def _channel(content: str) -> str:
     """Both kinds of file may be TOML. Importing its parser would cost a hit 10 ms."""
-    text = pin.lstrip("\ufeff").strip()
+    text = content.lstrip("\ufeff").strip()
     if found := re.search(r"""(?m)^[^#\n]*\b(channel|path)\s*=\s*["']([^"'\n]*)""", text):
         return found[2] if found[1] == "channel" else f"path = {found[2]}"
     return text if re.fullmatch(r"[\w.-]+", text) else ""
@@ -57,7 +57,7 @@ def behind_shim(path: str, root: str) -> str | None:
     channel = os.environ.get("RUSTUP_TOOLCHAIN")
     for folder in (f"/{each}" for each in upwards(root[1:])):
         channel = channel or chosen.get(folder)
-        channel = channel or _channel("".join(head(f"{folder}/{name}") for name in _PINS))
+        channel = channel or _channel("".join(pin(folder, name, root) for name in _PINS))
     channel = channel or chosen.get("default_toolchain")
     return first_in([_installed(channel)], os.path.basename(path)) if channel else None
 
@@ -68,7 +68,7 @@ def pinned_folders(task: Task) -> tuple[str, ...]:
     channels += filter(None, [task.environment.get("RUSTUP_TOOLCHAIN")])
     if not os.environ.get("RUSTUP_TOOLCHAIN"):
         pins = (f"{up}/{name}" for up in upwards(task.folders[0]) if up for name in _PINS)
-        channels += filter(None, (_channel(os.fsdecode(task.sources.read(pin))) for pin in pins))
+        channels += filter(None, (_channel(os.fsdecode(task.sources.read(path))) for path in pins))
     cargo = channels and first_in((p for p in os.get_exec_path() if p[:1] == "/"), "cargo")
     return (_installed(channels[0]),) if cargo and _is_proxy(cargo) else ()
 
