@@ -87,7 +87,7 @@ def test_the_proxy_tunnels_only_to_listed_registries(registry, tmp_path):
 @pytest.mark.heavy
 def test_a_link_that_an_install_script_leaves_is_not_followed(fetching, registry, tmp_path):
     (tmp_path / ".modules.yaml").write_text("the host's")
-    script = f"cd /workspace && mv node_modules moved && ln -s {tmp_path} node_modules"
+    script = f"cd /workspace; mkdir -p {tmp_path}; mv node_modules a; ln -s {tmp_path} node_modules"
     package = {("linker", "1.0.0"): ({"scripts": {"postinstall": script}}, {})}
     registry.pages |= npm_registry.pages_of(f"http://{registry.address}", package)
     result = node_user(fetching, registry, name="linker").build()
