@@ -37,7 +37,7 @@ from cachesvc.source import delta
 from cachesvc.source.digest import name_for
 from cachesvc.store.blobs import Damaged
 from cachesvc.store.locks import Lock
-from cachesvc.store.uploads import Uploads
+from cachesvc.store.uploads import Uploads, pins_of
 
 _BEAT = timedelta(seconds=0.3)
 _EXPECTED = ApplicationErrorCategory.BENIGN
@@ -65,10 +65,12 @@ class _Guest:
                 delta.applied(delta.EMPTY, files),
                 [n for _, n in files if n and n.is_file],
             )
-            if missing := self.uploads.offer(ticket.project, tree, nodes):
+            # A checkout's folder holds one set of pins, and refs with others run side by side.
+            checkout = name_for(ticket.project, *map(str, sorted(pins_of(tree).items())))
+            if missing := self.uploads.offer(checkout, tree, nodes):
                 prefix.receive(self.uploads.blobs, missing)
-                self.uploads.offer(ticket.project, tree, nodes)
-            upload = self.uploads.get(ticket.project, order["tree"])
+                self.uploads.offer(checkout, tree, nodes)
+            upload = self.uploads.get(checkout, order["tree"])
             if upload is None:
                 raise Damaged("the sources are not whole")
         except Damaged as error:
@@ -88,7 +90,8 @@ class _Guest:
                 for n in ("target", "environment", "toolchain", "image", "timeout", "clean")
             },
         )
-        return self.service.within(upload.root, upload).hand_over(request, events, cancel)
+        reply = self.service.within(upload.root, upload).hand_over(request, events, cancel)
+        return reply | {"again": order["again"]}
 
 
 class _Builder:
@@ -121,7 +124,11 @@ class _Builder:
             try:
                 return await self._attend(ticket)
             except (Unreachable, Damaged) as error:
-                raise ApplicationError(f"{self._name} cannot use the remote: {error}") from None
+                why = f"{self._name} cannot use the remote: {error}"
+            except (CachesvcError, OSError) as error:
+                why = f"{self._name} cannot build: {error}"
+        print(f"cachesvc: Worker {why}", file=sys.stderr, flush=True)
+        raise ApplicationError(why)
 
     async def _attend(self, ticket: Ticket) -> Answer:
         url, events, cancel = self._own.remote.url or "", Events(), threading.Event()
@@ -140,7 +147,7 @@ class _Builder:
                 finally:
                     cancel.set()
             reply = building.result()
-            replies.send(guest.service.blob_path, reply.get("sizes", {}))
+            replies.send(guest.service.blob_path, reply.get("sizes", {}), reply.get("again", False))
             return replies.put(reply | {"previous": latest, "events": events.taken()})
 
         guest.builds += 1

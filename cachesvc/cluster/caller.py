@@ -10,7 +10,7 @@ from collections.abc import Callable
 from datetime import timedelta
 from typing import Any
 
-from temporalio.api.enums.v1 import TaskQueueType
+from temporalio.api.enums.v1 import PendingActivityState, TaskQueueType
 from temporalio.api.taskqueue.v1 import TaskQueue
 from temporalio.api.workflowservice.v1 import DescribeTaskQueueRequest
 from temporalio.client import Client, WorkflowFailureError, WorkflowHandle
@@ -65,7 +65,7 @@ async def _build(address: str, ticket: Ticket, cancel: threading.Event, heard: H
         handle = await client.start_workflow(
             "build",
             ticket,
-            id=f"{ticket.user}/{ticket.order}",
+            id=f"{ticket.user}/{ticket.route}/{ticket.order}",  # the order names no platform
             task_queue=WORKFLOWS,
             result_type=Answer,
             id_conflict_policy=WorkflowIDConflictPolicy.USE_EXISTING,
@@ -100,10 +100,11 @@ async def _follow(
             await _signal(handle, "drop", caller)
             if not cancel.is_set():
                 return Answer("no_worker")
-            # A worker that is told to stop sends its partial log. One that others wait for runs on.
-            wait = _CANCEL_SECONDS if state.pending_activities else 0
-            if not (await asyncio.wait([result], timeout=wait))[0]:
-                return Answer("cancelled")
+            # A worker that is told to stop sends its partial log.
+            deadline = now + (_CANCEL_SECONDS if state.pending_activities else 0)
+            while not (await asyncio.wait([result], timeout=_POLL_SECONDS))[0]:
+                if time.monotonic() > deadline or await _runs_on(handle):
+                    return Answer("cancelled")
             break
         if now - renewed > _RENEW_SECONDS:
             await _signal(handle, "want", caller)
@@ -115,6 +116,15 @@ async def _follow(
         return result.result()
     except WorkflowFailureError as error:
         return Answer("lost", str(error.cause))
+
+
+async def _runs_on(handle: WorkflowHandle[Any, Answer]) -> bool:
+    """The workflow has seen every signal and left its build alone, so others wait for it."""
+    state = (await handle.describe(rpc_timeout=_RPC)).raw_description
+    return not state.HasField("pending_workflow_task") and any(
+        activity.state != PendingActivityState.PENDING_ACTIVITY_STATE_CANCEL_REQUESTED
+        for activity in state.pending_activities
+    )
 
 
 async def _signal(handle: WorkflowHandle[Any, Answer], name: str, caller: str) -> None:

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import threading
 from typing import Any
 
@@ -27,6 +28,8 @@ from cachesvc.store.index import Transaction
 from cachesvc.store.locks import Lock
 from toolchains import Diagnostic
 
+_MOST_SECONDS = 365 * 86400  # Temporal's durations have an end
+
 
 def build(context: Context, call: Call, plan: Plan, log_path: str, writers: Lock) -> Built:
     """As `miss.build`, which the worker runs."""
@@ -37,13 +40,11 @@ def build(context: Context, call: Call, plan: Plan, log_path: str, writers: Lock
     context.analyzer.start()
     job = _Job(context, call, plan, url, log_path)
     try:
-        reply = job.run(everything=False)
-        if "missing" in reply:  # pruned from the remote since it was last sent, or damaged
-            reply = job.run(everything=True)
-        if "missing" in reply:
-            raise Damaged(reply["missing"])
-        writers.acquire(shared=True)
-        return job.taken(reply)
+        try:
+            return job.taken(job.run(everything=False), writers)
+        except Damaged:  # a source or an output was pruned from the remote, or spoilt there
+            writers.release()
+            return job.taken(job.run(everything=True), writers)
     except Abandoned:
         raise Cancelled from None
     except (Unreachable, Damaged) as error:
@@ -75,8 +76,8 @@ class _Job:
             name_for(plan.project.identity),
             f"{action.platform}/{wanted or toolchains.ecosystem_of(action.steps)}",
             self._context.store.index.get_json(self._warm),
-            plan.limits.seconds,
-            settings.worker_wait,
+            min(plan.limits.seconds, _MOST_SECONDS),
+            min(settings.worker_wait, _MOST_SECONDS),
         )
         call.observer.progress("dispatch", "Waiting for a worker")
         answer = caller.build(settings.temporal or "", ticket, call.cancel, self._hear)
@@ -84,6 +85,8 @@ class _Job:
         reply: dict[str, Any] = self._reading.get(answer.text)
         self._hear(answer.worker, reply["previous"])
         self._relay(reply["events"])
+        if "missing" in reply:
+            raise Damaged(reply["missing"])
         return reply
 
     def _order(self) -> dict[str, Any]:
@@ -152,14 +155,16 @@ class _Job:
                 with open(self._log_path, "ab") as log:
                     log.write(data)
 
-    def taken(self, reply: dict[str, Any]) -> Built:
+    def taken(self, reply: dict[str, Any], writers: Lock) -> Built:
         plan, store = self._plan, self._context.store
         result = result_from_json(reply["result"])
         if reply["log"] is None:
             raise CachesvcError.of(result.error) if result.error else Cancelled
+        writers.acquire(shared=True)
         self._reading.receive(store.blobs, reply["sizes"])
         store.index.remember({self._warm: encode(self._worker)})
         ending = result.status if result.status in ("timeout", "cancelled") else "exited"
+        versions = dict.fromkeys(version for version, _ in reply["tools"].values() if version)
         built = Built(
             outcome=Outcome(ending, result.exit_code or 0, 0, result.limits, False),
             log=store.blobs.get(reply["log"]).decode(),
@@ -169,10 +174,14 @@ class _Job:
             ],
             notes=[],
             workspace=result.cache.workspace,
-            worker=(self._worker, "; ".join(version for version, _ in reply["tools"].values())),
+            worker=(self._worker, "; ".join(versions)),
         )
         if reply["entry"] is None:
-            notes = [note for note in result.notes if note not in plan.notes]
+            notes = [
+                re.sub(r"\bbuild [0-9a-f]{12}\b", "a build on the worker", note)  # no id here
+                for note in result.notes
+                if note not in plan.notes
+            ]
             return built._replace(notes=notes, problem=result.error)
         # The worker found that it fits this Tree.
         entry = Entry(**reply["entry"])._replace(
@@ -191,8 +200,8 @@ class _Job:
     def _why_not_kept(self, theirs: dict[str, list[str]]) -> str:
         ours = {name: list(tool) for name, tool in self._plan.action.tools.items()}
         differing = sorted(name for name in {*ours, *theirs} if ours.get(name) != theirs.get(name))
-        what = some(differing) or "settings"
-        return f"Only the worker has cached this, since its {what} and this machine's differ."
+        what = some(differing) or "its settings"
+        return f"Only the worker has cached this. It differs from this machine in {what}."
 
 
 def _require_done(answer: Answer, ticket: Ticket) -> None:

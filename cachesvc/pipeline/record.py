@@ -65,7 +65,9 @@ def success(
             entries.mark_used(txn, entry, plan.key, plan.project.identity)
         previous_build.advance(txn, sizes, warnings)
 
-    record = Record(_build(call, plan, result, entry.log), entry.name, entry.details, previous)
+    # What a worker made with other tools has no Entry here, so the Build holds its outputs.
+    name = entry.name if entry.action == plan.action_digest else None
+    record = Record(_build(call, plan, result, entry.log), name, entry.details, previous)
     return _keep(context, call, record._replace(request=_repeatable(call, plan)), also)
 
 

@@ -21,8 +21,11 @@ def try_flags(
     request = request_of(record)
     project = resolve.find_project(context, request.directory)
     artifacts = record.build.result.artifacts
-    same = _finished(build(request._replace(dry_run=True), project))
-    if same.cache.outcome != "hit" or _digests(_finished(build(request, project))) != _digests(
+    is_cached = (
+        record.entry is None  # only its worker can tell
+        or _finished(build(request._replace(dry_run=True), project)).cache.outcome == "hit"
+    )
+    if not is_cached or _digests(_finished(build(request, project))) != _digests(
         record.build.result
     ):
         raise CachesvcError(

@@ -139,7 +139,7 @@ def _holders(store: Store) -> Iterator[_Holder]:
     for record in store.index.read(lambda txn: list(history.records(txn))):
         if record.build.log:
             yield _Holder(record.build.started, frozenset([record.build.log]))
-        if record.details and not record.entry:  # built on a server, so no Entry holds it here
+        if record.details and not record.entry:  # built elsewhere, so no Entry holds it here
             with contextlib.suppress(Damaged):
                 outputs = entries.get_details(store, record.details).outputs.values()
                 files = (node.content for node in outputs if node.is_file)

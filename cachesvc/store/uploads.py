@@ -84,14 +84,8 @@ class Uploads:
         return False
 
     def _write_pins(self, root: str, tree: Folder) -> None:
-        """Version managers read files such as .python-version from the checkout's own folder."""
         os.makedirs(root, exist_ok=True)
-        pins = {
-            name: node
-            for name, node in tree.nodes.items()
-            if re.fullmatch(r"\.[\w-]+-versions?|\.nvmrc|rust-toolchain(\.toml)?", name)
-            if node.is_file and node.size <= _MOST_PIN_BYTES
-        }
+        pins = pins_of(tree)
         for name in {*os.listdir(root)} - pins.keys():
             disk.remove(f"{root}/{name}")
         for name, node in pins.items():
@@ -132,6 +126,16 @@ class Uploads:
             f"The sources pass the {format_size(self._most_bytes)} that the server keeps for you.",
             hint="Name what the build does not need in `exclude` in cachesvc.toml.",
         )
+
+
+def pins_of(tree: Folder) -> dict[str, Node]:
+    """Version managers read files such as .python-version from the checkout's own folder."""
+    return {
+        name: node
+        for name, node in tree.nodes.items()
+        if re.fullmatch(r"\.[\w-]+-versions?|\.nvmrc|rust-toolchain(\.toml)?", name)
+        if node.is_file and node.size <= _MOST_PIN_BYTES
+    }
 
 
 def _cost(size: int) -> int:

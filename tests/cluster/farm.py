@@ -9,6 +9,18 @@ from tests.remote import servers
 from tests.workbench import CACHESVC, HELLO, Workbench, wait_until
 
 _NUMBERS = itertools.count()
+_NGINX = """daemon off; master_process off; pid pid; error_log log;
+events {{}}
+http {{
+    access_log off; client_body_temp_path tmp; proxy_temp_path tmp; fastcgi_temp_path tmp;
+    uwsgi_temp_path tmp; scgi_temp_path tmp;
+    server {{
+        listen 127.0.0.1:{port} ssl http2; ssl_certificate cert; ssl_certificate_key key;
+        if ($http_authorization != "Bearer {key}") {{ return 401; }}
+        location / {{ grpc_pass grpc://{address}; grpc_read_timeout 2m; }}
+    }}
+}}
+"""
 
 
 class Farm:
@@ -44,6 +56,23 @@ class Farm:
             process.terminate()
             process.wait(60)
         assert "Traceback" not in log.read_text(), log.read_text()
+
+    @contextmanager
+    def behind_tls(self, folder, key):
+        """The variables that lead to Temporal through a proxy which asks for that API key."""
+        (port,) = servers.free_ports(1)
+        address = self.env["CACHESVC_TEMPORAL"]
+        (folder / "conf").write_text(_NGINX.format(port=port, key=key, address=address))
+        certify = "openssl req -x509 -newkey rsa:2048 -nodes -keyout key -out cert -subj /CN=test"
+        certify += " -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE"
+        subprocess.run(certify.split(), cwd=folder, check=True, capture_output=True)
+        argv = ["/usr/sbin/nginx", "-p", folder, "-e", "log", "-c", folder / "conf"]
+        with servers.running(argv, folder, port):
+            yield {
+                "CACHESVC_TEMPORAL": f"127.0.0.1:{port}",
+                "TEMPORAL_TLS_SERVER_CA_CERT_PATH": str(folder / "cert"),
+                "TEMPORAL_API_KEY": key,
+            }
 
     def temporal(self, *words):
         argv = [servers.CONDA / "temporal", *words, "--address", self.env["CACHESVC_TEMPORAL"]]

@@ -2,6 +2,7 @@
 
 import base64
 import json
+import os
 import re
 import signal
 
@@ -46,6 +47,7 @@ def test_the_edit_loop_stays_on_the_warm_worker_and_errors_are_results(farm, pai
     first = project.build("--smoke=app", expect="miss")
     assert (project.run("./app"), first["smoke"]["tail_log"]) == ("1", "1\n")
     assert "GNU Make" in first["cache"]["toolchain"]
+    assert "" not in first["cache"]["toolchain"].split("; ")
     assert "-DPLANTED" in project.cachesvc("log").stdout
     assert project.build(expect="hit")["cache"]["worker"] is None
     for value in ("nonsense", "2", "3"):
@@ -55,13 +57,16 @@ def test_the_edit_loop_stays_on_the_warm_worker_and_errors_are_results(farm, pai
         assert result["cache"]["workspace"] == "warm"
         if value == "nonsense":
             assert (result["exit_code"], result["errors"][0]["file"]) == (2, "value.h")
+            assert "since a build on the worker failed" in project.build()["notes"][0]
     assert project.run("./app") == "3"
+    assert project.build("--timeout=999999999w", "--clean")["status"] == "success"
     assert not list((project.bench.store / "v1/workspaces").glob("*/work/*.o"))
 
     assert {each["name"] for each in project.json("stats")["workers"]} == pair.keys()
     assert sum(each["name"] == "worker" for each in project.json("doctor")["checks"]) == 2
     runs = json.loads(farm.temporal("workflow", "list", "-o", "json"))
     for run in (run["execution"] for run in runs if run["type"]["name"] == "build"):
+        assert re.search("/(x86_64|aarch64)/", run["workflowId"])  # platforms share no build
         history = farm.temporal("workflow", "show", "-w", run["workflowId"], "-o", "json")
         payloads = b"".join(map(base64.b64decode, re.findall(r'"data":\s*"(.*?)"', history)))
         assert b"x86_64" in payloads or b"aarch64" in payloads
@@ -69,9 +74,17 @@ def test_the_edit_loop_stays_on_the_warm_worker_and_errors_are_results(farm, pai
 
 
 def test_equal_requests_share_a_build_only_within_one_user(farm, pair):
-    projects = [farm.caller(slow(3), CACHESVC_PRODUCER=name) for name in ("a", "a", "b")]
-    first, _ = begun(projects[0])
-    for process in (*(each.start("build") for each in projects[1:]), first):
+    sleeper = Sleeper()
+    rule = f"out:\n\t@echo begun; sleep {sleeper.seconds}; od -N8 -x /dev/urandom > out\n"
+    leaver, *projects = (farm.caller({"Makefile": rule}, CACHESVC_PRODUCER=n) for n in "aaab")
+    leaving, _ = begun(leaver)
+    processes = [begun(each)[0] for each in projects]
+    leaving.send_signal(signal.SIGINT)
+    leaving.communicate(timeout=60)
+    assert (leaving.returncode, len(sleeper.ids())) == (130, 2)
+    for sleep in sleeper.ids():
+        os.kill(sleep, signal.SIGTERM)
+    for process in processes:
         said = process.communicate(timeout=120)
         assert process.returncode == 0, said
     one, same, other = ((each / "out").read_text() for each in projects)
@@ -85,14 +98,16 @@ def test_a_prewarm_spreads_over_the_workers_and_only_its_push_is_shared(farm, pa
     ci = farm.caller(files | {"in": "unpushed"}, CACHESVC_SIGNING_KEY=secret, **keys)
     ci.build("--no-restore", expect="miss")
     for number in range(4):
-        ci.write({"in": str(number)})
+        ci.write({"in": str(number), ".nvmrc": str(number)})
         ci.commit()
         ci.git("tag", f"v{number}")
     results = [each["result"] for each in ci.json("prewarm", "--push", "--ref=v*")["builds"]]
     assert [each["status"] for each in results] == ["success"] * 4, results
     assert {each["cache"]["worker"] for each in results} == pair.keys()
-    for text, outcome in (("2", "hit"), ("unpushed", "miss")):
-        farm.caller(files | {"in": text}, CACHESVC_TEMPORAL="", **keys).build(expect=outcome)
+    pins = (w.bench.store.glob("worker/users/*/uploads/checkouts/*/.nvmrc") for w in pair.values())
+    assert sorted(pin.read_text() for found in pins for pin in found) == [*"0123"]
+    for more, outcome in (({"in": "2", ".nvmrc": "2"}, "hit"), ({"in": "unpushed"}, "miss")):
+        farm.caller(files | more, CACHESVC_TEMPORAL="", **keys).build(expect=outcome)
 
 
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGSTOP, signal.SIGTERM])
@@ -103,23 +118,6 @@ def test_a_lost_workers_build_is_done_by_another(farm, pair, number):
     said = process.communicate(timeout=120)
     assert (process.returncode, (project / "out").read_text()) == (0, "right\n"), said
     assert project.json("show")["cache"]["worker"] == (pair.keys() - {first}).pop()
-
-
-def test_cancelling_and_killing_leave_no_process(farm, pair):
-    sleeper = Sleeper()
-    project = farm.caller({"Makefile": f"all:\n\t@echo begun; sleep {sleeper.seconds}\n"})
-    process, _ = begun(project)
-    process.send_signal(signal.SIGINT)
-    process.communicate(timeout=60)
-    assert (process.returncode, sleeper.is_running()) == (130, False)
-    assert "begun" in project.json("show")["tail_log"]
-
-    process, _ = begun(project)
-    for worker in pair.values():
-        worker.kill()
-    wait_until(lambda: not sleeper.is_running())
-    process.kill()
-    process.communicate()
 
 
 def test_builds_go_to_a_worker_with_the_toolchain(farm, tmp_path):
@@ -138,7 +136,9 @@ def test_builds_go_to_a_worker_with_the_toolchain(farm, tmp_path):
         for _ in range(2):  # what another compiler made is never a hit under this machine's Key
             result = project.build(expect="miss")
             assert (result["cache"]["worker"], project.run("./app")) == ("plain", "1")
-            assert "its cc and this machine's differ" in " ".join(result["notes"])
+            assert "It differs from this machine in cc." in " ".join(result["notes"])
+        project.json("gc")
+        assert "measured" in project.cachesvc("report", "--try").stdout
 
 
 def test_a_servers_users_stay_apart_on_a_worker(farm, tmp_path):
@@ -151,7 +151,7 @@ def test_a_servers_users_stay_apart_on_a_worker(farm, tmp_path):
         assert len(list(worker.bench.store.glob("worker/users/*/v1"))) == 2
 
 
-def test_sources_that_left_the_remote_are_sent_again(farm, tmp_path):
+def test_what_left_the_remote_or_was_spoilt_there_is_sent_again(farm, tmp_path):
     remote = {"CACHESVC_REMOTE": str(tmp_path)}
     project = farm.caller(**remote)
     with farm.worker("before", **remote):
@@ -162,7 +162,20 @@ def test_sources_that_left_the_remote_are_sent_again(farm, tmp_path):
     project.write({"value.h": "#define VALUE 2\n"})
     with farm.worker("after", **remote):
         project.build(expect="miss")
+        for blob in tmp_path.glob("jobs/*/v1/blobs/*"):
+            blob.write_bytes(b"spoilt")
+        (project / "app").unlink()
+        project.cachesvc("clear")
+        project.build(expect="miss")
     assert project.run("./app") == "2"
+
+
+def test_tls_and_the_api_key_reach_temporal(farm, tmp_path):
+    with farm.behind_tls(tmp_path, "right") as variables, farm.worker("secure", **variables):
+        project = farm.caller(**variables)
+        refused = project.build(env={"TEMPORAL_API_KEY": "wrong"})
+        assert refused["error"]["code"] == "temporal_unreachable"
+        assert project.build(expect="miss")["cache"]["worker"] == "secure"
 
 
 def test_a_wrong_address_or_tls_setting_is_an_error(farm):
@@ -177,3 +190,52 @@ def test_a_wrong_address_or_tls_setting_is_an_error(farm):
         assert (error["code"], "planted" in error["message"]) == ("temporal_unreachable", False)
         assert project.cachesvc("worker").returncode == 125
     assert farm.caller(CACHESVC_REMOTE="").build()["error"]["code"] == "no_remote"
+
+
+def test_without_the_extra_only_workers_are_refused(farm, tmp_path):
+    (tmp_path / "sitecustomize.py").write_text("import sys\nsys.modules['temporalio'] = None\n")
+    project = farm.caller(PYTHONPATH=str(tmp_path))
+    for command in ("build", "worker"):
+        assert "pip install '.[cluster]'" in project.cachesvc(command).stderr
+    for command in ("stats", "doctor"):
+        assert "package temporalio" in project.cachesvc(command).stdout
+    project.build(env={"CACHESVC_TEMPORAL": ""}, expect="miss")
+
+
+def test_cancelling_and_killing_leave_no_process(farm, pair):
+    """Last, as its killed caller's lease would keep later workers busy."""
+    sleeper = Sleeper()
+    project = farm.caller({"Makefile": f"all:\n\t@echo begun; sleep {sleeper.seconds}\n"})
+    process, _ = begun(project)
+    process.send_signal(signal.SIGINT)
+    process.communicate(timeout=60)
+    assert (process.returncode, sleeper.is_running()) == (130, False)
+    assert "begun" in project.json("show")["tail_log"]
+    timed_out = project.build("--timeout=0.5")
+    assert (timed_out["exit_code"], sleeper.is_running()) == (124, False)
+
+    process, name = begun(project)
+    pair[name].send_signal(signal.SIGSTOP)
+    wait_until(lambda: len(sleeper.ids()) == 2)
+    pair[name].send_signal(signal.SIGCONT)
+    wait_until(lambda: len(sleeper.ids()) == 1)
+    process.send_signal(signal.SIGINT)
+    process.communicate(timeout=60)
+
+    for number in range(3):
+        project.write({"number": str(number)})
+        project.commit()
+        project.git("tag", f"v{number}")
+    process = project.start("prewarm", "--ref=v*")
+    wait_until(lambda: len(sleeper.ids()) == 2)  # and the third waits for room
+    process.send_signal(signal.SIGINT)
+    assert "Traceback" not in process.communicate(timeout=60)[1]
+    assert process.returncode == 130
+    wait_until(lambda: not sleeper.is_running())
+
+    process, _ = begun(project)
+    for worker in pair.values():
+        worker.kill()
+    wait_until(lambda: not sleeper.is_running())
+    process.kill()
+    process.communicate()

@@ -71,8 +71,12 @@ class Sleeper:
         self.files = {"Makefile": f"all:\n\t@echo begun in $$PWD/src\n\t@sleep {self.seconds}\n"}
 
     def is_running(self):
+        return bool(self.ids())
+
+    def ids(self):
+        found = []
         for path in Path("/proc").glob("[0-9]*/cmdline"):
             with suppress(OSError):
                 if path.read_bytes() == f"sleep\0{self.seconds}\0".encode():
-                    return True
-        return False
+                    found.append(int(path.parent.name))
+        return found
