@@ -12,6 +12,8 @@ import pytest
 from cachesvc import __version__, skill
 from tests import workbench
 
+pytestmark = pytest.mark.heavy
+
 CHECKOUT = Path(__file__).parent.parent
 PACKAGES = ("cachesvc", "analyzers", "toolchains")
 # The test environment lends the build backend and the dependencies, so nothing is downloaded.

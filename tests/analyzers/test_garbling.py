@@ -3,6 +3,8 @@ import pytest
 from analyzers.client import Analyzer
 from tests.analyzers import garbling, programs
 
+pytestmark = pytest.mark.heavy
+
 
 @pytest.fixture(scope="module")
 def analyzer():
@@ -22,7 +24,6 @@ def test_a_failing_worker_counts_as_a_fault(tmp_path):
     starved.close()
 
 
-@pytest.mark.heavy
 def test_a_garbled_table_of_go_functions_gets_rows_that_add_up(tmp_path, analyzer):
     path = programs.go(tmp_path, tmp_path / "cache")
     assert list(garbling.faults(analyzer, path, range(12), within=".gopclntab")) == []

@@ -10,6 +10,8 @@ from tests.analyzers.binaries import MINGW, build, run
 from tests.analyzers.programs import viewed
 from tests.analyzers.samples import LONG
 
+pytestmark = pytest.mark.heavy
+
 
 def spans(listing, pattern):
     """The distance from each name to the next, in a listing of addresses and names."""

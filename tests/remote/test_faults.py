@@ -11,6 +11,8 @@ from tests.remote.servers import PASSWORD, Server
 from tests.remote.team import FILES, Team, pulled, push, said
 from tests.workbench import wait_until
 
+pytestmark = pytest.mark.heavy
+
 BIG = FILES | {"in": random.Random(1).randbytes(3 << 20)}
 
 
@@ -43,7 +45,6 @@ def test_a_remote_that_is_down_or_misspelt_is_named(tmp_path, url):
     assert (done.returncode, "Cannot push" in done.stdout) == (125, True)
 
 
-@pytest.mark.heavy
 @pytest.mark.parametrize("kind", [servers.nginx, servers.seaweedfs])
 def test_a_refusal_is_named_without_the_password(tmp_path, kind):
     (tmp_path / "server").mkdir()
@@ -55,7 +56,6 @@ def test_a_refusal_is_named_without_the_password(tmp_path, kind):
         assert PASSWORD not in note + team.ci().cachesvc("prewarm", "--push").stdout
 
 
-@pytest.mark.heavy
 def test_a_server_killed_in_a_download_leaves_a_local_build(tmp_path):
     (folder := tmp_path / "server").mkdir()
     with servers.nginx(folder, "limit_rate_after 200k; limit_rate 10k;") as server:
@@ -72,7 +72,6 @@ def test_a_server_killed_in_a_download_leaves_a_local_build(tmp_path):
     assert (reader / "out").read_bytes() == BIG["in"]
 
 
-@pytest.mark.heavy
 def test_a_server_killed_in_an_upload_holds_no_entry_and_the_next_push_completes(tmp_path):
     (folder := tmp_path / "server").mkdir()
     files = {"Makefile": "out:\n\tseq 300 | split -l1\n"}

@@ -12,11 +12,12 @@ from tests.remote.servers import CONDA
 from tests.remote.team import FILES, pulled
 from tests.workbench import CACHESVC
 
+pytestmark = pytest.mark.heavy
+
 RECIPES = Path(__file__).parents[2] / "examples/ci"
 ACTION = yaml.safe_load((RECIPES / "github/action.yml").read_text())
 
 
-@pytest.mark.heavy
 def test_actionlint_accepts_the_workflow_and_the_actions_steps(bench):
     workflow = (RECIPES / "github/workflow.yml").read_text()
     # actionlint reads only the inputs of an action, so its steps are also given as a workflow.

@@ -8,6 +8,8 @@ import pytest
 
 from tests.rebuilds import built, rebuild
 
+pytestmark = pytest.mark.heavy
+
 heavy = pytest.mark.heavy
 
 RULE = "a.o: a.c\n\t$(CC) $(CFLAGS) -c a.c -o $@\n"

@@ -2,7 +2,11 @@
 
 from collections import Counter
 
+import pytest
+
 from tests.differential import c, driver
+
+pytestmark = pytest.mark.heavy
 
 
 def test_every_answer_for_a_changing_c_project_equals_a_native_clean_build():

@@ -4,6 +4,8 @@ import pytest
 
 from tests import kills
 
+pytestmark = pytest.mark.heavy
+
 
 @pytest.mark.parametrize("trial", ["storing", "restoring", "restoring-then-going-back"])
 def test_a_kill_at_each_step_loses_nothing(tmp_path, trial):

@@ -4,6 +4,8 @@ import pytest
 
 from tests.mcp.client import connect
 
+pytestmark = pytest.mark.heavy
+
 MAKEFILE = "CFLAGS = -O0\napp: main.c\n\t$(CC) $(CFLAGS) -o app main.c $(LIBS)\n"
 SMALL = "int main(void) { return 0; }\n"
 LARGE = "char big_table[40000] = {1};\nint main(int n, char **v) { return big_table[n]; }\n"

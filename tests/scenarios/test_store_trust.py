@@ -17,6 +17,8 @@ from cachesvc.store import entries
 from cachesvc.store.store import Store
 from tests.workbench import CACHESVC, SYSTEM_PATH, wait_until
 
+pytestmark = pytest.mark.heavy
+
 SCRIPT = ("--", "./build.sh")
 COPY = {"build.sh": "#!/bin/sh\necho copying; cat in in > out\n", "in": "1"}
 MIB = 1 << 20
@@ -217,7 +219,8 @@ def test_what_20_killed_builds_leave_is_reclaimed_by_the_next(bench):
             assert "waiting\n" in iter(process.stderr.readline, "")
             process.kill()
     assert project.snapshot() == before
-    assert project.json("history")["builds"] == []
+    ended = [build["result"]["error"]["code"] for build in project.json("history")["builds"]]
+    assert ended == ["interrupted"] * 19  # the last has not been reclaimed yet
     (bench.store / "v1/incoming/half-written").write_bytes(bytes(MIB))
     project.write({"seconds": "0", "build.sh": "#!/bin/sh\necho 1 > out\n"})
     project.build(*SCRIPT, expect="miss")

@@ -10,6 +10,8 @@ import pytest
 from tests.rebuilds import built, compiled, lay_out, rebuild
 from tests.workbench import wait_until
 
+pytestmark = pytest.mark.heavy
+
 heavy = pytest.mark.heavy
 
 SOURCES = {

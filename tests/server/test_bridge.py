@@ -11,6 +11,8 @@ from cachesvc.source.tree import Node
 from tests.mcp.client import connect
 from tests.server.site import Site
 
+pytestmark = pytest.mark.heavy
+
 IMPATIENT = (
     "from cachesvc.mcp.builds import Builds; Builds.__init__.__defaults__ = (0.3,)\n"
     "from cachesvc.__main__ import run; run()"
@@ -18,7 +20,6 @@ IMPATIENT = (
 FILE = Node("f", "0" * 64, 1)
 
 
-@pytest.mark.heavy
 def test_outputs_arrive_after_running_and_the_bridge_outlives_a_restart(tmp_path):
     site = Site(tmp_path)
     site.program = (sys.executable, "-c", IMPATIENT)

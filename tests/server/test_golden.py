@@ -10,6 +10,8 @@ from cachesvc import skill
 from tests.mcp.client import connect
 from tests.workbench import HELLO
 
+pytestmark = pytest.mark.heavy
+
 LOOKUP = """\
 static int table[100000] = {1};
 int look_up(int index) { return table[index]++ }
@@ -33,7 +35,6 @@ def prompt(agent, name, **arguments):
     return message.content.text
 
 
-@pytest.mark.heavy
 def test_replies_alone_lead_from_a_broken_build_to_a_smaller_program(seat):
     agent, project = seat
 

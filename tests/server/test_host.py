@@ -15,6 +15,8 @@ from tests.ecosystems import npm_registry
 from tests.server.site import Site
 from tests.workbench import HELLO, SYSTEM_PATH
 
+pytestmark = pytest.mark.heavy
+
 BUILD_JS = 'require("fs").writeFileSync("out.txt", String(require("leaf")));\n'
 
 
@@ -49,13 +51,11 @@ def fetching(registry, tmp_path_factory):
         yield site
 
 
-@pytest.mark.heavy
 def test_nothing_is_fetched_by_default(site, registry):
     assert node_user(site, registry).build()["error"]["code"] == "fetch_not_allowed"
     assert not registry.asked
 
 
-@pytest.mark.heavy
 def test_a_fetch_reaches_a_listed_registry_and_no_other_port(fetching, registry):
     user = node_user(fetching, registry)
     user.build(expect="miss")
@@ -84,7 +84,6 @@ def test_the_proxy_tunnels_only_to_listed_registries(registry, tmp_path):
         assert (refused, other.asked) == ({other.address}, [])
 
 
-@pytest.mark.heavy
 def test_a_link_that_an_install_script_leaves_is_not_followed(fetching, registry, tmp_path):
     (tmp_path / ".modules.yaml").write_text("the host's")
     script = f"cd /workspace; mkdir -p {tmp_path}; mv node_modules a; ln -s {tmp_path} node_modules"

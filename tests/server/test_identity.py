@@ -24,6 +24,8 @@ from cachesvc.server import app
 from tests.mcp.client import connect
 from tests.server.site import Site, connected, http
 
+pytestmark = pytest.mark.heavy
+
 ISSUER, AUDIENCE = "https://login.example.org", "https://build.example.org"
 PEM = serialization.Encoding.PEM
 ACCEPT = {"Accept": "application/json, text/event-stream"}
@@ -146,7 +148,6 @@ def test_the_operator_hears_of_an_issuer_that_is_down(tmp_path, key):
         assert "jwks_url" in (tmp_path / "log").read_text()
 
 
-@pytest.mark.heavy
 def test_both_clients_check_the_servers_certificate(tmp_path):
     key, now = ec.generate_private_key(ec.SECP256R1()), datetime.datetime.now(datetime.UTC)
     name, day = x509.Name.from_rfc4514_string("CN=test"), datetime.timedelta(1)

@@ -2,9 +2,13 @@
 
 import json
 
+import pytest
+
 from tests.mcp.client import Sleeper, connect
 from tests.server.site import Site, http
 from tests.workbench import HELLO, wait_until
+
+pytestmark = pytest.mark.heavy
 
 
 def test_one_users_flood_starves_nobody_and_hits_never_wait(tmp_path):
