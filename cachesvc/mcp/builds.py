@@ -23,6 +23,10 @@ _CANCEL_SECONDS = 30
 _HEARTBEAT_SECONDS = 15
 _POLL_SECONDS = 0.5
 _REMEMBERED = 100
+# Hits that run side by side pass the GIL back and forth at every system call, which tripled their
+# CPU time. So requests start in turn, and each has about the time of a slow hit to itself.
+_TURN_SECONDS = 0.03
+_SHARED_TURN = asyncio.Lock()
 _COLLECT_SECONDS = 300  # after which an answer that nobody came for is worked out anew
 
 
@@ -33,6 +37,7 @@ class Builds:
         self.service = service
         self.root = root
         self.wait_seconds = wait_seconds
+        self._turn = asyncio.Lock()
         self._jobs: dict[str, Job[Result]] = {}  # oldest first
         self._lasting: dict[Hashable, tuple[str, Job[Any]]] = {}
         self.plans: dict[str, tuple[float, Doomed]] = {}  # of evict_cache, with their times
@@ -67,11 +72,18 @@ class Builds:
         return result
 
     async def run(self, request: Request, progress: Progress) -> Result:
-        job = self._start(request, None)
+        job, waiting = None, None
         try:
-            result = await _result(job, self.wait_seconds, progress)
+            # This client's turn first, so that the shared one goes round the clients.
+            async with self._turn, _SHARED_TURN:
+                job = self._start(request, None)
+                waiting = asyncio.create_task(_result(job, self.wait_seconds, progress))
+                await asyncio.wait([waiting], timeout=_TURN_SECONDS)
+            result = await waiting
         except BaseException:  # the request was cancelled, so nobody will learn the id
-            job.cancel.set()
+            if job and waiting:
+                job.cancel.set()
+                waiting.cancel()
             raise
         finally:
             self._forget_old()

@@ -92,22 +92,9 @@ def translated() -> Iterator[None]:
 
 
 def _named(top: Folder | None, path: str, wanted: Collection[str], depth: int) -> list[str]:
-    """Shallowest first. A listing is decoded only if it holds the end of a wanted name."""
-    found: list[str] = []
-    level = [(path, top)] if top else []
-    # One search for each ending is several times faster than one for each name.
-    endings = {os.fsencode(name[-4:]) + b"\0" for name in wanted}
-    while level:
-        for place, folder in level:
-            if any(ending in folder.listing for ending in endings):
-                found += (join(place, name) for name in sorted(wanted) if name in folder.nodes)
-        below = (
-            (join(place, name), inner)
-            for place, folder in level
-            for name, inner in sorted(folder.folders.items())
-        )
-        level, depth = list(below) if depth else [], depth - 1
-    return found
+    """Shallowest first."""
+    found = top.named(frozenset(wanted), depth) if top else ()
+    return [join(path, each) for each in sorted(found, key=lambda each: each.count("/"))]
 
 
 def _files(folder: Folder | None, path: str) -> Iterator[str]:

@@ -8,6 +8,7 @@ content = a Digest, or the target of a link
 import os
 import sys
 from collections.abc import Callable, Iterable, Iterator
+from functools import lru_cache
 from typing import NamedTuple
 
 from cachesvc.source.digest import Content, Digest, digest_of
@@ -63,7 +64,7 @@ def parents(path: str) -> Iterator[str]:
 class Folder:
     """An immutable folder. Its listing is decoded only when somebody looks inside."""
 
-    __slots__ = ("_nodes", "digest", "file_count", "folders", "listing")
+    __slots__ = ("_named", "_nodes", "digest", "file_count", "folders", "listing")
 
     def __init__(self, files: bytes, folders: dict[str, "Folder"]) -> None:
         self.folders = folders
@@ -73,6 +74,7 @@ class Folder:
         self.digest: Digest = digest_of(self.listing)
         self.file_count: int = files.count(0) // 4 + sum(f.file_count for f in folders.values())
         self._nodes: dict[str, Node] | None = None
+        self._named: tuple[object, tuple[str, ...]] = None, ()
 
     @property
     def nodes(self) -> dict[str, Node]:
@@ -88,6 +90,23 @@ class Folder:
             found = found.folders.get(name)
         return found
 
+    def named(self, wanted: frozenset[str], depth: int) -> tuple[str, ...]:
+        """The paths with one of these names, at most `depth` folders down; at any, if negative.
+
+        Every request asks the same of a watched Tree, so the last bounded answer is kept.
+        """
+        question, found = self._named
+        if question != (wanted, depth):
+            # A listing is decoded only if it holds the end of a name, which is quick to search for.
+            may_hold = any(ending in self.listing for ending in _endings(wanted))
+            found = tuple(sorted(wanted & self.nodes.keys())) if may_hold else ()
+            for name, inner in sorted(self.folders.items()) if depth else ():
+                if below := inner.named(wanted, depth - 1):
+                    found += tuple(f"{name}/{path}" for path in below)
+            if depth >= 0:
+                self._named = (wanted, depth), found
+        return found
+
     def find(self, path: str) -> Node | None:
         """The Node at a relative path. Links on the way are not followed."""
         if not path:
@@ -95,6 +114,11 @@ class Folder:
         above, _, name = path.rpartition("/")
         parent = self.folder(above)
         return parent.nodes.get(name) if parent else None
+
+
+@lru_cache(maxsize=8)
+def _endings(names: frozenset[str]) -> set[bytes]:
+    return {os.fsencode(name[-4:]) + b"\0" for name in names}
 
 
 class Change(NamedTuple):

@@ -10,12 +10,11 @@ from tests.rebuilds import built, rebuild
 
 pytestmark = pytest.mark.heavy
 
-heavy = pytest.mark.heavy
 
 RULE = "a.o: a.c\n\t$(CC) $(CFLAGS) -c a.c -o $@\n"
 VALUE = {"a.c": '#include "v.h"\nint a = V;\n', "v.h": "#define V 1\n"}
 OBJECT = ("-o", "a.o")
-COMPILERS = ["gcc", pytest.param("clang", marks=heavy)]
+COMPILERS = ["gcc", "clang"]
 
 
 def makefile(*settings, rule=RULE):
@@ -118,12 +117,9 @@ CHANGES = {
         {"options": "O=-fno-ident\n"},
     ),
 }
-QUICK = ("a new header shadows another", "date", "incbin in pieces")
 
 
-@pytest.mark.parametrize(
-    "name", [pytest.param(name, marks=() if name in QUICK else heavy) for name in CHANGES]
-)
+@pytest.mark.parametrize("name", CHANGES)
 def test_a_change_is_never_hidden_by_ccache(bench, name):
     files, edits = CHANGES[name]
     project = built(bench, files, *OBJECT)
@@ -153,7 +149,6 @@ def test_a_build_that_asks_where_the_compiler_is_gets_the_real_place(bench, rule
     assert b"/cachesvc/" not in (project / "a.o").read_bytes()
 
 
-@heavy
 @pytest.mark.parametrize("name", ["v.h", "v.s"])
 def test_a_changed_file_outside_the_project_counts(bench, name):
     sdk = bench.project({"v.h": "int a = 1;\n", "v.s": ".byte 1\n"}, "sdk")
@@ -166,7 +161,6 @@ def test_a_changed_file_outside_the_project_counts(bench, name):
     rebuild(project, {}, *args, workspace="empty")
 
 
-@heavy
 def test_a_changed_compiler_wrapper_counts(bench):
     wrapper = '#!/bin/sh\nexec /usr/bin/gcc %s "$@"\n'
     tools = bench.project({"bin/cc": wrapper % ""}, "tools")
@@ -178,7 +172,6 @@ def test_a_changed_compiler_wrapper_counts(bench):
     assert (project / "a.o").read_bytes() != before
 
 
-@heavy
 def test_a_compiler_that_was_only_asked_for_counts(bench):
     # A folder stays on the build's PATH only if it holds one of the Action's tools.
     tools = bench.project({"bin/cc": '#!/bin/sh\nexec /usr/bin/gcc "$@"\n'}, "tools")

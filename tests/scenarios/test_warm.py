@@ -12,7 +12,6 @@ from tests.workbench import wait_until
 
 pytestmark = pytest.mark.heavy
 
-heavy = pytest.mark.heavy
 
 SOURCES = {
     "main.c": "int printf(const char *, ...), one(void), two(void);\n"
@@ -86,12 +85,10 @@ WITH_MAKEFILES = ("--", "cmake -B build && cmake --build build")
     ("files", "args"),
     [
         pytest.param(RECURSIVE, (), id="recursive make"),
-        pytest.param({"CMakeLists.txt": CMAKE_LIBRARIES}, (), id="cmake ninja", marks=heavy),
-        pytest.param(
-            {"CMakeLists.txt": CMAKE_LIBRARIES}, WITH_MAKEFILES, id="cmake make", marks=heavy
-        ),
-        pytest.param(MESON, (), id="meson", marks=heavy),
-        pytest.param(AUTOMAKE, ("-o", "app", "-o", "libx.a"), id="automake", marks=heavy),
+        pytest.param({"CMakeLists.txt": CMAKE_LIBRARIES}, (), id="cmake ninja"),
+        pytest.param({"CMakeLists.txt": CMAKE_LIBRARIES}, WITH_MAKEFILES, id="cmake make"),
+        pytest.param(MESON, (), id="meson"),
+        pytest.param(AUTOMAKE, ("-o", "app", "-o", "libx.a"), id="automake"),
     ],
 )
 def test_edit_error_fix_stays_warm(bench, files, args):
@@ -106,7 +103,6 @@ def test_edit_error_fix_stays_warm(bench, files, args):
     assert compiled(project) == {"two.c"}
 
 
-@heavy
 def test_ninja_compiles_one_source_of_41(bench):
     others = {f"f{n}.c": f"int f{n};\n" for n in range(38)}
     script = CMAKE + f"add_executable(app main.c one.c two.c {' '.join(others)})\n"
@@ -123,7 +119,6 @@ def test_ninja_compiles_one_source_of_41(bench):
     ],
     ids=["symbol", "size"],
 )
-@heavy
 def test_cmake_asks_again_about_an_edited_header(bench, question):
     script = CMAKE + question + 'file(WRITE ${CMAKE_BINARY_DIR}/answer "=${ANSWER}")\n' + CMAKE_APP
     args = ("-o", "build/answer", "-o", "build/app")
