@@ -39,6 +39,8 @@ _NAMED_BY_MAKEFILES = ("gcc", "g++", "clang", "clang++")
 # the messages. gcc is quicker if it leaves macros unexpanded, __DATE__ among them. The variables
 # that choose an assembler are added too. If this script fails, as it does where the build has
 # settings of its own for ccache, ccache runs the compiler and stores nothing.
+# Most of gcc's traced calls go to resolving the links to system headers. That is left to realpath
+# for the files outside /usr; the cache's Observations cover the links within it.
 _SCRIPT = r"""#!/bin/sh
 case $(unset CCACHE_DIR CCACHE_CONFIGPATH CCACHE_TEMPDIR CCACHE_NODIRECT CCACHE_COMPILERCHECK \
 CCACHE_PREFIX_CPP CCACHE_MAXSIZE CCACHE_DISABLE; export -p) in *" CCACHE_"*) exit 1;; esac
@@ -46,15 +48,17 @@ out= last=
 for word; do [ "$last" = -o ] && out=$word; last=$word; done
 case ${1##*/} in
 CLANGS) case $* in *record-*) exit 1;; esac; set -- "$@" -dD;;
-*) set -- "$@" -fdirectives-only -fpch-preprocess -Wno-unused-macros;;
+*) set -- "$@" -fdirectives-only -fpch-preprocess -Wno-unused-macros \
+-fno-canonical-system-headers;;
 esac
 echo "${SOURCE_DATE_EPOCH:-$(date +%s)} $PATH $COMPILER_PATH $GCC_EXEC_PREFIX" >&2
 if [ "$out" ]; then "$@" || exit; else out=/tmp/.preprocessed$$; "$@" >$out && tee <$out || exit; fi
 set -f
 IFS='
 '
-exec cat -- /dev/null $(LC_ALL=C sed -n '1s/^# [01] "\(.*\)"$/\1/p
-/^# 1 "/!d; /^# 1 "\/usr\//d; s/^# 1 "\([^<].*\)" 1[ 34]*$/\1/p' "$out") >&2
+set -- /dev/null $(LC_ALL=C sed -n '1s/^# [01] "\(.*\)"$/\1/p
+/^# 1 "/!d; /^# 1 "\/usr\//d; s/^# 1 "\([^<].*\)" 1[ 34]*$/\1/p' "$out")
+realpath -- "$@" >&2 && exec cat -- "$@" >&2
 """
 
 

@@ -68,7 +68,14 @@ ASSEMBLED = 'asm(".data; .inc" "%s \\"data\\"");\n'
 WRAPPER = '#!/bin/sh\n. ./options\nexec gcc $O "$@"\n'
 ASSEMBLER = '#!/bin/sh\nexec /usr/bin/as --defsym mark=1 "$@"\n'
 FUNCTION = {"a.c": "int f(int n) { return n * 8 + 1; }\n"}
+LINKED = RULE.replace("\t", "\tln -s $(TO) a-link-with-a-long-name\n\t", 1)
+SYSTEM = "CFLAGS = -isystem a-link-with-a-long-name"
 CHANGES = {
+    "a link to an equal system header, which gcc names by its real path": (
+        {"a.c": "#include <v.h>\n", "x/v.h": DATED["a.c"], "y/v.h": DATED["a.c"]}
+        | makefile(SYSTEM, "TO = x", rule=LINKED),
+        makefile(SYSTEM, "TO = y", rule=LINKED),
+    ),
     "a new header shadows another": (
         {"a.c": VALUE["a.c"], "late/v.h": VALUE["v.h"]} | makefile("CFLAGS = -Iearly -Ilate"),
         {"early/v.h": "#define V 2\n"},
