@@ -17,13 +17,13 @@ from tests.remote.servers import seaweedfs
 
 def remote(work: Path) -> None:
     secret, public = generate()
+    _dead(work / "dead", public)  # before the large output keeps the disk busy
     (work / "server").mkdir()
     with seaweedfs(work / "server") as server:
         reading = server.env | {"CACHESVC_REMOTE": server.url, "CACHESVC_TRUSTED_KEYS": public}
         pushing = reading | {"CACHESVC_SIGNING_KEY": secret}
         _first_hit(work / "lua", reading, pushing)
         _large_output(work / "large", reading, pushing)
-    _dead(work / "dead", public)
 
 
 def _first_hit(work: Path, reading: dict[str, str], pushing: dict[str, str]) -> None:

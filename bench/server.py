@@ -179,7 +179,10 @@ def _metered(site: Site) -> Iterator[tuple[str, list[int]]]:
 
     class Relay(socketserver.BaseRequestHandler):
         def handle(self) -> None:
-            with socket.create_connection(("127.0.0.1", urlsplit(site.url).port)) as far:
+            with (
+                socket.create_connection(("127.0.0.1", urlsplit(site.url).port)) as far,
+                contextlib.suppress(ConnectionError),  # a side may close with data unread
+            ):
                 other = {self.request: far, far: self.request}
                 while data := (ready := select.select(list(other), [], [])[0][0]).recv(1 << 16):
                     if ready is self.request:
