@@ -147,7 +147,7 @@ def test_guidance_for_agents_names_only_what_exists():
 
 
 def test_the_table_of_tools_is_complete():
-    text = (CHECKOUT / "docs/mcp.md").read_text()
+    text = (CHECKOUT / "docs/using/mcp.md").read_text()
     rows = re.findall(r"^\| `(\w+)` \|([^|]*)\|.*\|$", text, re.MULTILINE)
     listed = {tool: set(re.findall(r"(?:^|,) `([a-z_]+)`", cell)) for tool, cell in rows}
     assert {tool: listed.get(tool) for tool in ARGUMENTS} == ARGUMENTS
@@ -169,7 +169,7 @@ def test_the_table_of_tools_is_complete():
         ("Call `compile` with `build_id`.", "compile(build_id)"),
         ("| `read_log` | `offset`, `lines` | The log |", "read_log(lines)"),
         ("[a](docs/gone.md)", "docs/gone.md"),
-        ("[`a`](docs/mcp.md#gone)", "docs/mcp.md#gone"),
+        ("[`a`](docs/using/mcp.md#gone)", "docs/using/mcp.md#gone"),
         ("[a](#limits) and [b](#gone)", "#gone"),
     ],
 )
