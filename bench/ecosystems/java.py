@@ -4,7 +4,7 @@ import os
 from functools import partial
 
 from bench.ecosystems.case import Case
-from tests.ecosystems import java_projects as java
+from tests.toolchains.java import projects as java
 
 
 def _put(folder, files):

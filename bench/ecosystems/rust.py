@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from bench.ecosystems.case import Case
-from tests.ecosystems import mirrors
+from tests.toolchains import mirrors
 
 _PARTS = 20
 

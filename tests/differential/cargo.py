@@ -4,7 +4,7 @@ import re
 
 from tests.differential.c import add_or_remove, renumber, toggle
 from tests.differential.subject import MOUNT, Invocation, Message, Subject
-from tests.ecosystems.mirrors import tool_path
+from tests.toolchains.mirrors import tool_path
 
 # Debug information would hold the folder of the build.
 _MANIFEST = """\

@@ -11,8 +11,8 @@ import pytest
 
 from cachesvc.sandbox import proxy
 from tests import node_projects
-from tests.ecosystems import npm_registry
 from tests.server.site import Site
+from tests.toolchains.node import npm_registry
 from tests.workbench import HELLO, SYSTEM_PATH
 
 pytestmark = pytest.mark.heavy

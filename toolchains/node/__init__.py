@@ -29,7 +29,7 @@ def _without_own(log: str) -> str:
 
 
 # tsc has no role, so it never runs warm. Its incremental builds can keep outdated JavaScript and
-# overlook errors: tests/ecosystems/test_node.py has such edits.
+# overlook errors: tests/toolchains/node/test_node.py has such edits.
 ECOSYSTEM = Ecosystem(
     name="node",
     commands=COMMANDS,

@@ -7,8 +7,8 @@ import zipfile
 import pytest
 
 import toolchains
-from tests.ecosystems import java_projects as java
-from tests.ecosystems.java_projects import APP, SOURCE, TOKEN, dependency, pom
+from tests.toolchains.java import projects as java
+from tests.toolchains.java.projects import APP, SOURCE, TOKEN, dependency, pom
 from tests.workbench import Project
 
 BROKEN = APP.replace('"one"', "nothing")

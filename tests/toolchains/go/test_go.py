@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from tests.ecosystems import mirrors
 from tests.rebuilds import built, rebuild
+from tests.toolchains import mirrors
 
 pytestmark = pytest.mark.heavy
 

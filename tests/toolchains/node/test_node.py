@@ -8,8 +8,8 @@ import subprocess
 import pytest
 
 from tests import node_projects
-from tests.ecosystems import npm_registry
-from tests.ecosystems.npm_registry import TOKEN
+from tests.toolchains.node import npm_registry
+from tests.toolchains.node.npm_registry import TOKEN
 from tests.workbench import HELLO, SYSTEM_PATH
 
 pytestmark = pytest.mark.heavy

@@ -8,8 +8,8 @@ from collections import Counter
 import pytest
 
 from tests.differential import cargo, driver
-from tests.ecosystems import mirrors
 from tests.rebuilds import built, rebuild
+from tests.toolchains import mirrors
 from tests.workbench import SYSTEM_PATH, Project
 
 pytestmark = pytest.mark.heavy

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 import toolchains
-from tests.ecosystems.java_projects import TOKEN, registry
+from tests.toolchains.java.projects import TOKEN, registry
 from tests.workbench import Workbench
 
 PYPROJECT = '[build-system]\nrequires = ["setuptools"]\n[project]\nname = "demo"\nversion = "1"\n'
