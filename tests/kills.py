@@ -18,8 +18,8 @@ from pathlib import Path
 
 import cachesvc.pipeline.miss  # noqa: F401
 from analyzers.client import Analyzer
-from cachesvc.request import Observer, Request
-from cachesvc.result import as_json
+from cachesvc.model.request import Observer, Request
+from cachesvc.model.result import as_json
 from cachesvc.service import Service
 from tests.workbench import Workbench
 

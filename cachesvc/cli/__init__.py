@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from cachesvc.cli import arguments, output
 from cachesvc.cli.page import Answer
 from cachesvc.cli.views import builds
-from cachesvc.errors import CachesvcError, Problem
-from cachesvc.result import CANCELLED_EXIT, USAGE_EXIT, as_json, refusal
+from cachesvc.model.errors import CachesvcError, Problem
+from cachesvc.model.result import CANCELLED_EXIT, USAGE_EXIT, as_json, refusal
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -5,11 +5,12 @@ import os
 from collections.abc import Callable
 from typing import Any, NamedTuple, NoReturn
 
-from cachesvc import __version__, command, units
+from cachesvc import __version__
 from cachesvc.cli import commands
 from cachesvc.cli.page import Answer
-from cachesvc.errors import CachesvcError
-from cachesvc.request import ROLES, VIEWS
+from cachesvc.model import command, units
+from cachesvc.model.errors import CachesvcError
+from cachesvc.model.request import ROLES, VIEWS
 
 Flag = Callable[[argparse.ArgumentParser], object]
 

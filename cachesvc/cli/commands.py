@@ -9,13 +9,13 @@ from collections.abc import Callable
 from contextlib import closing
 from typing import TYPE_CHECKING
 
-from cachesvc import command
 from cachesvc.cli.page import Answer, Log
 from cachesvc.cli.progress import Progress
 from cachesvc.cli.views import builds
-from cachesvc.errors import CachesvcError
-from cachesvc.request import Request
-from cachesvc.result import CANCELLED_EXIT, USAGE_EXIT, Freed, as_json
+from cachesvc.model import command
+from cachesvc.model.errors import CachesvcError
+from cachesvc.model.request import Request
+from cachesvc.model.result import CANCELLED_EXIT, USAGE_EXIT, Freed, as_json
 
 if TYPE_CHECKING:
     from cachesvc.client.checkout import Client

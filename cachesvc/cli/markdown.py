@@ -9,8 +9,8 @@ from collections.abc import Iterable, Sequence
 from cachesvc.cli.escaping import one_line
 from cachesvc.cli.views import findings
 from cachesvc.cli.views.cells import counted, percent_change
-from cachesvc.findings import ArtifactReport
-from cachesvc.units import format_delta, format_size
+from cachesvc.model.findings import ArtifactReport
+from cachesvc.model.units import format_delta, format_size
 
 MAX_CHARACTERS = 50_000  # GitHub refuses more than 65,536, and a caller may add its own lines
 _PART_CHARACTERS = 12_000  # of one table or list, so that no artifact takes all the room

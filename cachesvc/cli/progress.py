@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from cachesvc.cli.escaping import log_lines, one_line
 from cachesvc.cli.output import Stream
-from cachesvc.request import Observer
+from cachesvc.model.request import Observer
 
 if TYPE_CHECKING:
     from cachesvc.cli.terminal import StatusLine

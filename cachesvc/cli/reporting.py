@@ -8,13 +8,13 @@ from cachesvc.cli import html, markdown
 from cachesvc.cli.page import Answer, Log
 from cachesvc.cli.progress import Progress
 from cachesvc.cli.views import reports
-from cachesvc.errors import CachesvcError
-from cachesvc.findings import ArtifactReport
-from cachesvc.request import VIEWS, ReportRequest
-from cachesvc.result import as_json
+from cachesvc.model.errors import CachesvcError
+from cachesvc.model.findings import ArtifactReport
+from cachesvc.model.request import VIEWS, ReportRequest
+from cachesvc.model.result import as_json
+from cachesvc.model.units import format_size
 from cachesvc.service import Service
 from cachesvc.service.reports import EVERY_VIEW
-from cachesvc.units import format_size
 
 
 class _SideBuilds(Progress):

@@ -5,15 +5,15 @@ import os
 import time
 from argparse import Namespace
 
-from cachesvc import settings
 from cachesvc.cli.page import Answer, Page, Span, Table
 from cachesvc.cli.views.cells import counted
-from cachesvc.errors import CachesvcError
-from cachesvc.result import as_json
+from cachesvc.config import settings
+from cachesvc.model.errors import CachesvcError
+from cachesvc.model.result import as_json
+from cachesvc.model.units import format_duration, format_size
 from cachesvc.server import audit as audits
 from cachesvc.server import config
 from cachesvc.server.tokens import Token, Tokens, User
-from cachesvc.units import format_duration, format_size
 
 _TOKEN_SECONDS = 90 * 86400
 

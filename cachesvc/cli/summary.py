@@ -4,11 +4,11 @@ import contextlib
 from collections.abc import Sequence
 from typing import TextIO
 
-from cachesvc.answers import Prewarmed
 from cachesvc.cli.markdown import code, comment
 from cachesvc.cli.views.builds import prewarm_verdict
-from cachesvc.errors import CachesvcError
-from cachesvc.request import ReportRequest, Request
+from cachesvc.model.answers import Prewarmed
+from cachesvc.model.errors import CachesvcError
+from cachesvc.model.request import ReportRequest, Request
 from cachesvc.service import Service
 
 _MOST_CHARACTERS = 900_000  # GitHub drops a summary of over 1 MiB

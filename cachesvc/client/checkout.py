@@ -10,23 +10,27 @@ import time
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from cachesvc import command, settings
 from cachesvc.client.connection import Connection
 from cachesvc.client.names import placeable
-from cachesvc.errors import CachesvcError
-from cachesvc.pipeline import lookup, resolve, restore
+from cachesvc.config import settings
+from cachesvc.config.project import Project
+from cachesvc.model import command
+from cachesvc.model.errors import CachesvcError
+from cachesvc.model.request import Observer, Request
+from cachesvc.model.result import Build, Result, result_from_json
 from cachesvc.pipeline.context import Context
-from cachesvc.pipeline.scan import scan
-from cachesvc.pipeline.wording import some
-from cachesvc.project import Project
-from cachesvc.request import Observer, Request
-from cachesvc.result import Build, Result, result_from_json
+from cachesvc.pipeline.deliver import restore
+from cachesvc.pipeline.lookup import search
+from cachesvc.pipeline.notes.wording import some
+from cachesvc.pipeline.resolve import planning
+from cachesvc.pipeline.resolve.scan import scan
 from cachesvc.source import delta
 from cachesvc.source.digest import encode, name_for
 from cachesvc.source.tree import Folder, Node, changes
-from cachesvc.store import entries, frames, garbage, history
+from cachesvc.store import entries, garbage, history
 from cachesvc.store.blobs import Damaged
 from cachesvc.store.index import Transaction
+from cachesvc.store.uploads import frames
 
 _ATTEMPTS = 4
 
@@ -60,8 +64,8 @@ class Client:
         directory = os.path.realpath(request.directory)
         sent = self.send(directory, observer)
         root = sent.project.root
-        steps = tuple(tuple(resolve.portable(word, root) for word in s) for s in request.steps)
-        variables = {n: resolve.portable(text, root) for n, text in request.environment.items()}
+        steps = tuple(tuple(planning.portable(word, root) for word in s) for s in request.steps)
+        variables = {n: planning.portable(text, root) for n, text in request.environment.items()}
         same = ("target", "toolchain", "image", "timeout", "clean", "dry_run", "outputs")
         fields = {name: getattr(request, name) for name in same} | {
             "cwd": directory[len(root) + 1 :].replace(os.sep, "/"),
@@ -78,7 +82,7 @@ class Client:
     def send(self, directory: str, observer: Observer) -> Sent:
         context = self._context
         with self._operation():
-            project = resolve.find_project(context, directory)
+            project = planning.find_project(context, directory)
             plain = re.sub(r"\W+", "-", os.path.basename(project.root), flags=re.ASCII).strip("-")
             name = f"{plain[:60] or 'project'}-{name_for(socket.gethostname(), project.root)[:12]}"
             for attempt in range(_ATTEMPTS):
@@ -100,7 +104,7 @@ class Client:
         with self._operation(), store.writers().held(shared=True):
             with self.connection.post("outputs", encode(about)) as response:
                 build, outputs = _delivery(json.load(response))
-            lookup.check_outputs(outputs)
+            search.check_outputs(outputs)
             wanted = {node.content for node in outputs.values() if node.is_file}
             wanted |= {build.log} if build.log else set()
             if missing := [digest for digest in wanted if not store.blobs.is_sound(digest)]:

@@ -9,7 +9,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from cachesvc import __version__
-from cachesvc.errors import CachesvcError, Problem
+from cachesvc.model.errors import CachesvcError, Problem
 from cachesvc.source.digest import encode
 
 _CONNECT_SECONDS, _SILENCE_SECONDS = 10, 120

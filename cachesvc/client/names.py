@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections.abc import Iterator, Mapping
 
-from cachesvc.pipeline.placement import is_safe_path
+from cachesvc.pipeline.lookup.placement import is_safe_path
 from cachesvc.source.tree import FILE, Folder, Node, join, parents
 
 # Separators, drives and streams; endings that Windows drops; short names such as GIT~1; devices.

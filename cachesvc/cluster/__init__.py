@@ -2,7 +2,7 @@
 
 import importlib.util
 
-from cachesvc.errors import CachesvcError
+from cachesvc.model.errors import CachesvcError
 
 
 def require_temporal() -> None:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from temporalio.client import Client
 from temporalio.envconfig import ClientConfig
 
-from cachesvc.errors import CachesvcError
+from cachesvc.model.errors import CachesvcError
 
 WORKFLOWS = "cachesvc1"
 BUSY = "Busy"  # the type of a worker's refusal

@@ -15,12 +15,12 @@ from mcp.server import Server
 
 from cachesvc import __version__
 from cachesvc.client.checkout import Client, Sent
-from cachesvc.errors import CachesvcError
 from cachesvc.mcp import guidance, resources
 from cachesvc.mcp.reply import reply
 from cachesvc.mcp.server import CHECKOUT, INSTRUCTIONS, TREE, Context, checked_root, run_stdio
-from cachesvc.request import Observer
-from cachesvc.result import refusal
+from cachesvc.model.errors import CachesvcError
+from cachesvc.model.request import Observer
+from cachesvc.model.result import refusal
 
 T = TypeVar("T")
 

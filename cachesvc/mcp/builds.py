@@ -8,13 +8,13 @@ from typing import Any, TypeVar
 
 import anyio
 
-from cachesvc.errors import CachesvcError
 from cachesvc.mcp.jobs import Job, Progress
-from cachesvc.request import Events, Observer, Request
-from cachesvc.result import Build, Result
+from cachesvc.model.errors import CachesvcError
+from cachesvc.model.request import Events, Observer, Request
+from cachesvc.model.result import Build, Result
+from cachesvc.model.units import format_duration
 from cachesvc.service import Service
 from cachesvc.service.eviction import Doomed
-from cachesvc.units import format_duration
 
 T = TypeVar("T")
 

@@ -5,9 +5,9 @@ import os
 import time
 from typing import NamedTuple
 
-from cachesvc.errors import CachesvcError
 from cachesvc.mcp.builds import Builds
-from cachesvc.units import format_duration, format_size
+from cachesvc.model.errors import CachesvcError
+from cachesvc.model.units import format_duration, format_size
 
 _PLAN_SECONDS = 600
 _MOST_PLANS = 20

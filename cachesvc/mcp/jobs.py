@@ -15,8 +15,8 @@ from typing import Generic, TypeVar
 import anyio
 
 from cachesvc.mcp.reply import encodable, shortened
-from cachesvc.pipeline.logs import from_root, without_escapes
-from cachesvc.request import Observer, new_build_id
+from cachesvc.model.request import Observer, new_build_id
+from cachesvc.pipeline.notes.logs import from_root, without_escapes
 from cachesvc.sandbox.spec import WORKSPACE
 
 T = TypeVar("T")

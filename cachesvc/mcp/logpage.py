@@ -4,7 +4,7 @@ import re
 from typing import NamedTuple
 
 from cachesvc.mcp.reply import encodable, json_size
-from cachesvc.result import Build
+from cachesvc.model.result import Build
 
 MAX_PAGE = 7_400  # characters, as JSON
 MAX_LINE = 1_000  # escaping can make a line seven times as long, and one must always fit

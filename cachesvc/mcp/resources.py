@@ -11,12 +11,12 @@ from urllib.parse import quote, unquote
 
 from mcp import MCPError, types
 
-from cachesvc.answers import Listed
-from cachesvc.errors import CachesvcError, Problem
 from cachesvc.mcp.builds import Builds
 from cachesvc.mcp.reply import encodable, shortened
-from cachesvc.request import ReportRequest
-from cachesvc.result import as_json
+from cachesvc.model.answers import Listed
+from cachesvc.model.errors import CachesvcError, Problem
+from cachesvc.model.request import ReportRequest
+from cachesvc.model.result import as_json
 from cachesvc.service import Service
 
 Contents = types.TextResourceContents | types.BlobResourceContents

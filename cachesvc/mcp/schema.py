@@ -5,7 +5,7 @@ import types
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, get_args, get_origin, get_type_hints
 
-from cachesvc.errors import CachesvcError
+from cachesvc.model.errors import CachesvcError
 
 Json = dict[str, Any]
 

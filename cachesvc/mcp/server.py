@@ -15,10 +15,10 @@ from mcp.server.stdio import stdio_server
 from pydantic import BaseModel
 
 from cachesvc import __version__
-from cachesvc.errors import CachesvcError, Problem
 from cachesvc.mcp import guidance, resources
 from cachesvc.mcp.builds import WAIT_SECONDS, Builds
 from cachesvc.mcp.tools import TOOLS, Call, Tool
+from cachesvc.model.errors import CachesvcError, Problem
 from cachesvc.service import Service
 
 Context = ServerRequestContext[Any]

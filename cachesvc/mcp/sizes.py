@@ -3,10 +3,10 @@
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
-from cachesvc.findings import ArtifactReport, ReportDependency
 from cachesvc.mcp.reply import MAX_CHARACTERS, json_size, shortened
-from cachesvc.request import ReportRequest
-from cachesvc.result import Build, as_json
+from cachesvc.model.findings import ArtifactReport, ReportDependency
+from cachesvc.model.request import ReportRequest
+from cachesvc.model.result import Build, as_json
 
 T = TypeVar("T")
 

@@ -8,10 +8,7 @@ from typing import Any, NamedTuple
 
 from mcp import types
 
-from cachesvc import command as commands
 from cachesvc import skill
-from cachesvc.answers import Description, Stats
-from cachesvc.errors import CachesvcError, Problem
 from cachesvc.mcp import logpage
 from cachesvc.mcp.builds import WAIT_SECONDS, Builds
 from cachesvc.mcp.eviction import Eviction, evict
@@ -19,10 +16,13 @@ from cachesvc.mcp.jobs import Job, Progress
 from cachesvc.mcp.reply import reply
 from cachesvc.mcp.schema import Argument, checked, input_schema, output_schema
 from cachesvc.mcp.sizes import SizeReport, size_report
-from cachesvc.platforms import Matrix
-from cachesvc.request import VIEWS, ReportRequest, Request
-from cachesvc.result import Candidate, Result, Smoke, refusal
-from cachesvc.units import parse_duration
+from cachesvc.model import command as commands
+from cachesvc.model.answers import Description, Stats
+from cachesvc.model.errors import CachesvcError, Problem
+from cachesvc.model.platforms import Matrix
+from cachesvc.model.request import VIEWS, ReportRequest, Request
+from cachesvc.model.result import Candidate, Result, Smoke, refusal
+from cachesvc.model.units import parse_duration
 from toolchains import USUAL_MATRIX
 
 _INTERNAL_ERROR = Problem(

@@ -1,1 +1,1 @@
-"""The way of a request, a file for each stage. `flow.py` shows them in order."""
+"""The way of a request, with a folder for each stage. `flow.py` shows them in order."""

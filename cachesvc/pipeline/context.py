@@ -7,11 +7,11 @@ from contextlib import AbstractContextManager, nullcontext
 from typing import TYPE_CHECKING, NamedTuple
 
 from analyzers.client import Analyzer
-from cachesvc.errors import Problem
-from cachesvc.project import Budget, Project
-from cachesvc.request import Observer, Request, Steps
+from cachesvc.config.project import Budget, Project
+from cachesvc.config.settings import Settings
+from cachesvc.model.errors import Problem
+from cachesvc.model.request import Observer, Request, Steps
 from cachesvc.sandbox.spec import Limits, Mount, Outcome
-from cachesvc.settings import Settings
 from cachesvc.source.tree import Folder
 from cachesvc.store.entries import Key, Product
 from cachesvc.store.stamps import Stamps

@@ -4,13 +4,15 @@ import contextlib
 from collections.abc import Callable, Iterator
 from typing import TypeVar
 
-from cachesvc.errors import CachesvcError
-from cachesvc.pipeline import analyze, budgets, leftovers, record, repeats, resolve, unseen, wording
+from cachesvc.model.errors import CachesvcError
+from cachesvc.model.result import Cache, Result
 from cachesvc.pipeline.context import Call, Cancelled, Context, Plan, SourceChanged, Unfetched
-from cachesvc.pipeline.lookup import Miss, look_up
-from cachesvc.pipeline.restore import placement_of, restore
-from cachesvc.pipeline.scan import confirm, scan
-from cachesvc.result import Cache, Result
+from cachesvc.pipeline.deliver import analyze, budgets, record
+from cachesvc.pipeline.deliver.restore import placement_of, restore
+from cachesvc.pipeline.lookup.search import Miss, look_up
+from cachesvc.pipeline.notes import hidden_files, leftovers, repeats, wording
+from cachesvc.pipeline.resolve import planning
+from cachesvc.pipeline.resolve.scan import confirm, scan
 from cachesvc.store import entries, garbage, history
 from cachesvc.store.blobs import Damaged
 from cachesvc.store.entries import Entry, Product
@@ -63,10 +65,10 @@ def look_up_whole(context: Context, plan: Plan) -> Product | Miss:
 
 
 def _plan(context: Context, call: Call) -> Plan:
-    project = resolve.find_project(context, call.request.directory, call.origin)
-    mounts = resolve.mounts_of(context, call.request, project.root)
+    project = planning.find_project(context, call.request.directory, call.origin)
+    mounts = planning.mounts_of(context, call.request, project.root)
     tree = scan(context, project, mounts, remember=not call.origin)
-    return resolve.make_plan(context, call, project, tree, mounts)
+    return planning.make_plan(context, call, project, tree, mounts)
 
 
 def _predict(context: Context, call: Call, plan: Plan) -> Result:
@@ -89,11 +91,11 @@ def _may_pull(context: Context, plan: Plan, miss: Miss) -> bool:
 
 
 def _pull(context: Context, call: Call, plan: Plan, miss: Miss) -> tuple[Plan, Product | Miss]:
-    from cachesvc.pipeline import pause
+    from cachesvc.pipeline.sharing import pause
 
     if paused := pause.note(context):
         return plan._replace(notes=(*plan.notes, paused)), miss
-    from cachesvc.pipeline.pull import pull
+    from cachesvc.pipeline.sharing.pull import pull
 
     notes = list(plan.notes)
     found = pull(context, call, plan, miss, notes)
@@ -131,14 +133,14 @@ def _build(context: Context, call: Call, plan: Plan, miss: Miss) -> Result:
     # A hit does not pay for loading the sandbox.
     from cachesvc.sandbox.runner import warm_up
 
-    is_here = not resolve.is_for_worker(context, call.request)
+    is_here = not planning.is_for_worker(context, call.request)
     if is_here:
         from cachesvc.pipeline.miss import build
     else:
         from cachesvc.cluster import require_temporal
 
         require_temporal()
-        from cachesvc.pipeline.dispatch import build  # type: ignore[assignment]
+        from cachesvc.pipeline.sharing.dispatch import build  # type: ignore[assignment]
 
     store, cache = context.store, _verdict(plan, miss)
     garbage.reclaim(store)
@@ -193,14 +195,14 @@ def _deliver(context: Context, call: Call, plan: Plan, product: Product, result:
     notes = (
         *placed,
         *result.notes,
-        *unseen.in_checkout(context, plan, product.details.sought),
+        *hidden_files.in_checkout(context, plan, product.details.sought),
         *leftovers.notes(context, plan, product.details.prebuilt),
         *product.details.notes,
         *analyze.notes(reports),
         *plan.notes,
     )
     if plan.smoke and not call.origin:
-        from cachesvc.pipeline import smoke
+        from cachesvc.pipeline.deliver import smoke
 
         outcome = smoke.run(context, call, plan, product.details.outputs, plan.smoke)
         result = result._replace(smoke=outcome)

@@ -3,22 +3,24 @@
 import time
 
 import toolchains
-from cachesvc import command
-from cachesvc.errors import CachesvcError
-from cachesvc.pipeline import logs, observe, pool, repeats, unseen
-from cachesvc.pipeline.attempt import Attempt, attempt
-from cachesvc.pipeline.collect import collect
+from cachesvc.model import command
+from cachesvc.model.errors import CachesvcError
+from cachesvc.model.units import format_size
 from cachesvc.pipeline.context import Built, Call, Context, Plan
-from cachesvc.pipeline.fetch import dependencies
-from cachesvc.pipeline.leftovers import prebuilt_in
-from cachesvc.pipeline.run import Ran
-from cachesvc.pipeline.seen import disturbed, missing_beyond
-from cachesvc.pipeline.wording import some
+from cachesvc.pipeline.execute.collect import collect
+from cachesvc.pipeline.execute.fetch import dependencies
+from cachesvc.pipeline.execute.inputs import disturbed, missing_beyond
+from cachesvc.pipeline.execute.run import Ran
+from cachesvc.pipeline.lookup import observations
+from cachesvc.pipeline.notes import hidden_files, logs, repeats
+from cachesvc.pipeline.notes.leftovers import prebuilt_in
+from cachesvc.pipeline.notes.wording import some
+from cachesvc.pipeline.reuse import pool
+from cachesvc.pipeline.reuse.attempt import Attempt, attempt
 from cachesvc.source.digest import encode
 from cachesvc.store import entries
 from cachesvc.store.entries import Details, Entry, Product
 from cachesvc.store.locks import Lock
-from cachesvc.units import format_size
 
 
 def build(
@@ -83,7 +85,7 @@ def _product(
     context: Context, plan: Plan, done: Attempt, log: str, details: Details, seconds: float
 ) -> tuple[Product, list[str]]:
     """Also gives what changed on the host during the build, which forbids publishing it."""
-    witness, seen = observe.Witness(context, plan), done.seen
+    witness, seen = observations.Witness(context, plan), done.seen
     outside = seen.outside if seen else witness.untraced()
     entry = Entry(
         key=plan.key,
@@ -94,8 +96,10 @@ def _product(
         traced=seen is not None,
         log=context.store.blobs.put(log.encode()),
         details=entries.put_details(context.store, details),
-        inside=observe.put(context, {q: witness.inside(q) for q in (seen.inside if seen else ())}),
-        outside=observe.put(context, outside),
+        inside=observations.put(
+            context, {q: witness.inside(q) for q in (seen.inside if seen else ())}
+        ),
+        outside=observations.put(context, outside),
     )
     moved = done.disturbed if seen else disturbed(context, plan, outside, done.ran.started_ns)
     return Product(entry, details), moved
@@ -110,12 +114,12 @@ def _failed(context: Context, call: Call, plan: Plan, built: Built, done: Attemp
     if not call.unfetched and (earlier := repeats.earlier(context, plan)):
         notes.append(repeats.note(earlier))
     if not done.disturbed:
-        outside = seen.outside if seen else observe.Witness(context, plan).untraced()
+        outside = seen.outside if seen else observations.Witness(context, plan).untraced()
         repeats.remember(context, call, plan, outside)
     if seen and trace:
         errors = " ".join(each.message for each in built.diagnostics if each.severity == "error")
-        notes += unseen.in_checkout(context, plan, seen.sought, errors)
-        notes += unseen.on_host(context, plan, missing_beyond(trace))
+        notes += hidden_files.in_checkout(context, plan, seen.sought, errors)
+        notes += hidden_files.on_host(context, plan, missing_beyond(trace))
     return built._replace(notes=[*notes, *built.notes])
 
 

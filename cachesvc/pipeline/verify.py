@@ -3,13 +3,15 @@
 import contextlib
 
 from analyzers.client import AnalysisFailed
-from cachesvc.answers import Difference, Verification
-from cachesvc.errors import CachesvcError
-from cachesvc.pipeline import flow, record, wording
+from cachesvc.model.answers import Difference, Verification
+from cachesvc.model.errors import CachesvcError
+from cachesvc.model.result import Cache, Result
+from cachesvc.pipeline import flow
 from cachesvc.pipeline.context import Call, Context, Plan
-from cachesvc.pipeline.lookup import Miss
+from cachesvc.pipeline.deliver import record
+from cachesvc.pipeline.lookup.search import Miss
 from cachesvc.pipeline.miss import build
-from cachesvc.result import Cache, Result
+from cachesvc.pipeline.notes import wording
 from cachesvc.source.tree import Node
 from cachesvc.store import history, workspaces
 

@@ -6,9 +6,9 @@ import time
 from collections import Counter
 from functools import partial
 
+from cachesvc.model.result import Freed
 from cachesvc.remote import blobs, entries, jobs
 from cachesvc.remote.bucket import Bucket, Listed
-from cachesvc.result import Freed
 from cachesvc.store.blobs import Damaged
 from cachesvc.store.entries import details_from
 

@@ -5,7 +5,7 @@ import re
 import resource
 import shutil
 
-from cachesvc.errors import CachesvcError
+from cachesvc.model.errors import CachesvcError
 from cachesvc.sandbox import layout
 from cachesvc.sandbox.spec import HOME, SYSTEM_PATH, Job, Mount
 from cachesvc.sandbox.view import BUILD_ID, build_owner

@@ -12,7 +12,7 @@ import time
 from collections.abc import Callable
 from typing import NamedTuple
 
-from cachesvc.errors import CachesvcError
+from cachesvc.model.errors import CachesvcError
 from cachesvc.sandbox import layout
 from cachesvc.sandbox.bubblewrap import HOST_NAME, made_up_files
 from cachesvc.sandbox.spec import ENGINES, HOME, WORKSPACE, Job, Mount

@@ -4,7 +4,7 @@ import os
 import tempfile
 import threading
 
-from cachesvc.errors import CachesvcError, Check
+from cachesvc.model.errors import CachesvcError, Check
 from cachesvc.sandbox import bubblewrap, layout, runner
 from cachesvc.sandbox.cgroups import Groups
 from cachesvc.sandbox.spec import HOME, SYSTEM_PATH, WORKSPACE, Job, Limits, Outcome

@@ -9,7 +9,7 @@ proof that the container started; whatever fails after that is the build's failu
 import os
 from collections.abc import Mapping
 
-from cachesvc.errors import CachesvcError
+from cachesvc.model.errors import CachesvcError
 from cachesvc.sandbox.spec import SYSTEM_PATH, WORKSPACE, Job
 
 _MOST_WORDS = 8000  # bwrap takes 9000, its own options included

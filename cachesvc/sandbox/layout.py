@@ -3,7 +3,7 @@
 import os
 from typing import NamedTuple
 
-from cachesvc.errors import CachesvcError
+from cachesvc.model.errors import CachesvcError
 from cachesvc.sandbox.spec import HOME, WORKSPACE, Job, Mount
 from cachesvc.sandbox.view import PRIVATE_PATHS, SYSTEM_PATHS, build_owner, shows, within
 

@@ -9,7 +9,7 @@ import sys
 import threading
 from collections.abc import Callable
 
-from cachesvc.errors import CachesvcError
+from cachesvc.model.errors import CachesvcError
 from cachesvc.sandbox import bubblewrap, engines, launch, layout
 from cachesvc.sandbox.log import Log
 from cachesvc.sandbox.spec import ENGINES, HOME, KINDS, WORKSPACE, Job, Outcome

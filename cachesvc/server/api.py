@@ -12,17 +12,17 @@ from starlette.responses import Response, StreamingResponse
 from starlette.routing import Route
 from starlette.types import Receive, Scope, Send
 
-from cachesvc import command, request
-from cachesvc.errors import CachesvcError
 from cachesvc.mcp.builds import Builds
 from cachesvc.mcp.schema import Argument, checked
-from cachesvc.result import as_json
+from cachesvc.model import command, request
+from cachesvc.model.errors import CachesvcError
+from cachesvc.model.result import as_json
 from cachesvc.server.fairness import Busy
 from cachesvc.server.team import Member, Team, Visit, outcome_of
 from cachesvc.source import delta
 from cachesvc.source.digest import encode
-from cachesvc.store import frames
 from cachesvc.store.blobs import Damaged
+from cachesvc.store.uploads import frames
 
 _MOST_JSON_BYTES = 64 << 20
 _STATUSES = {"forbidden": 403, "upload_too_large": 413, "unknown_tree": 409}

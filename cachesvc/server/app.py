@@ -29,10 +29,10 @@ from starlette.responses import JSONResponse, Response
 from starlette.routing import Route, Router
 from starlette.types import Receive, Scope, Send
 
-from cachesvc import settings
-from cachesvc.errors import CachesvcError
+from cachesvc.config import settings
 from cachesvc.mcp.server import create_server
-from cachesvc.request import ROLES
+from cachesvc.model.errors import CachesvcError
+from cachesvc.model.request import ROLES
 from cachesvc.server import api, config
 from cachesvc.server.door import TeamDoor
 from cachesvc.server.fairness import Busy, Rate

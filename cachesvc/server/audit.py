@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from cachesvc.credentials import without_credentials
+from cachesvc.model.credentials import without_credentials
 from cachesvc.server import database
 
 _SCHEMA = """

@@ -4,9 +4,9 @@ import os
 import re
 from typing import NamedTuple
 
-from cachesvc.settings import Settings
-from cachesvc.tomlfile import Table
-from cachesvc.units import parse_duration, parse_size
+from cachesvc.config.settings import Settings
+from cachesvc.config.tomlfile import Table
+from cachesvc.model.units import parse_duration, parse_size
 
 _COUNTS = {
     "queue": 64,

@@ -5,7 +5,7 @@ import os
 import sqlite3
 from collections.abc import Iterator
 
-from cachesvc.errors import CachesvcError
+from cachesvc.model.errors import CachesvcError
 
 FORMAT = 1
 

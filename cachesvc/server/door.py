@@ -5,10 +5,10 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel
 
-from cachesvc.errors import CachesvcError, Problem
 from cachesvc.mcp.builds import Builds
 from cachesvc.mcp.server import CHECKOUT, TREE, Context, Door
 from cachesvc.mcp.tools import TOOLS, Tool
+from cachesvc.model.errors import CachesvcError, Problem
 from cachesvc.server.team import Team, may, outcome_of
 from cachesvc.server.tokens import User
 

@@ -5,7 +5,7 @@ import logging
 
 import jwt
 
-from cachesvc.request import ROLES
+from cachesvc.model.request import ROLES
 from cachesvc.server.config import OAuth
 from cachesvc.server.tokens import OAUTH, PREFIX, Tokens, User
 

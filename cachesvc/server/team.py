@@ -9,17 +9,17 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
-from cachesvc.errors import CachesvcError
+from cachesvc.config.settings import Settings
 from cachesvc.mcp.builds import Builds
+from cachesvc.model.errors import CachesvcError
+from cachesvc.model.request import ROLES
 from cachesvc.pipeline.context import Tenancy
-from cachesvc.request import ROLES
 from cachesvc.server import audit
 from cachesvc.server.config import Config
 from cachesvc.server.fairness import Busy, Queue, Rate
 from cachesvc.server.metrics import Metrics
 from cachesvc.server.tokens import OAUTH, User
 from cachesvc.service import Service
-from cachesvc.settings import Settings
 from cachesvc.source.digest import name_for
 from cachesvc.store.uploads import Uploads
 

@@ -6,11 +6,11 @@ import secrets
 import time
 from typing import Any, NamedTuple
 
-from cachesvc.errors import CachesvcError
-from cachesvc.request import ROLES
+from cachesvc.config.settings import Settings
+from cachesvc.model.errors import CachesvcError
+from cachesvc.model.request import ROLES
 from cachesvc.sandbox.view import SYSTEM_PATHS, within
 from cachesvc.server import database
-from cachesvc.settings import Settings
 from cachesvc.source.digest import digest_of
 
 PREFIX = "cachesvc-token-"

@@ -12,23 +12,24 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from cachesvc import command
-from cachesvc.errors import CachesvcError, Check
-from cachesvc.pipeline import flow, gate
-from cachesvc.pipeline.choose import NeedInput
+from cachesvc.config.project import Project
+from cachesvc.config.settings import Settings
+from cachesvc.config.settings import load as load_settings
+from cachesvc.model import command
+from cachesvc.model.errors import CachesvcError, Check
+from cachesvc.model.request import Observer, ReportRequest, Request, Steps, new_build_id
+from cachesvc.model.result import CANCELLED_EXIT, Build, Freed, Result, Smoke, refusal
+from cachesvc.pipeline import flow
 from cachesvc.pipeline.context import Call, Cancelled, Context, Tenancy
-from cachesvc.project import Project
-from cachesvc.request import Observer, ReportRequest, Request, Steps, new_build_id
-from cachesvc.result import CANCELLED_EXIT, Build, Freed, Result, Smoke, refusal
-from cachesvc.settings import Settings
-from cachesvc.settings import load as load_settings
+from cachesvc.pipeline.resolve import gate
+from cachesvc.pipeline.resolve.choose import NeedInput
 from cachesvc.store import garbage
 from cachesvc.store.blobs import Damaged
 
 if TYPE_CHECKING:
-    from cachesvc.answers import Description, Listed, Prewarmed, Stats, Verification
-    from cachesvc.findings import ArtifactReport
-    from cachesvc.platforms import Matrix
+    from cachesvc.model.answers import Description, Listed, Prewarmed, Stats, Verification
+    from cachesvc.model.findings import ArtifactReport
+    from cachesvc.model.platforms import Matrix
     from cachesvc.service.builds import Delivery
     from cachesvc.service.eviction import Doomed
     from cachesvc.store.uploads import Upload
@@ -95,7 +96,7 @@ class Service:
         return self._context.store.blobs.path(digest)
 
     def verify(self, request: Request, observer: Observer | None = None) -> Verification:
-        from cachesvc.answers import Verification
+        from cachesvc.model.answers import Verification
         from cachesvc.pipeline.verify import verify
 
         outcome = self._serve(verify, request._replace(clean=True), observer)
@@ -120,7 +121,7 @@ class Service:
 
         with self._operation() as context:
             if push:
-                from cachesvc.pipeline import push as pushing
+                from cachesvc.pipeline.sharing import push as pushing
 
                 pushing.signing_key(context)
             request = request._replace(directory=gate.confine(context, request.directory))
@@ -159,7 +160,8 @@ class Service:
         cancel: threading.Event | None = None,
     ) -> Smoke:
         """With no steps, those of the Build's target."""
-        from cachesvc.service import builds, smoke, subjects
+        from cachesvc.service import builds, smoke
+        from cachesvc.service.reports import subjects
 
         with self._operation() as context:
             record = builds.find(context, build_id, directory)

@@ -4,8 +4,8 @@ import threading
 from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar
 
+from cachesvc.model.request import Observer
 from cachesvc.pipeline.context import Context
-from cachesvc.request import Observer
 
 A = TypeVar("A")
 T = TypeVar("T")

@@ -3,11 +3,12 @@
 import os
 from typing import NamedTuple
 
-from cachesvc.errors import CachesvcError
-from cachesvc.pipeline import gate, logs
+from cachesvc.config.project import find_root
+from cachesvc.model.errors import CachesvcError
+from cachesvc.model.result import Build, Freed
 from cachesvc.pipeline.context import Context
-from cachesvc.project import find_root
-from cachesvc.result import Build, Freed
+from cachesvc.pipeline.notes import logs
+from cachesvc.pipeline.resolve import gate
 from cachesvc.sandbox.spec import WORKSPACE
 from cachesvc.sandbox.view import within
 from cachesvc.source.tree import Node

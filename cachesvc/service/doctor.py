@@ -2,7 +2,7 @@
 
 import shutil
 
-from cachesvc.errors import CachesvcError, Check
+from cachesvc.model.errors import CachesvcError, Check
 from cachesvc.pipeline.context import Context
 from cachesvc.sandbox import health
 from cachesvc.service import workers

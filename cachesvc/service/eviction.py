@@ -2,9 +2,9 @@
 
 from typing import NamedTuple
 
-from cachesvc.errors import CachesvcError
+from cachesvc.config.project import identity_of
+from cachesvc.model.errors import CachesvcError
 from cachesvc.pipeline.context import Context
-from cachesvc.project import identity_of
 from cachesvc.sandbox.view import within
 from cachesvc.service.builds import entry_name, find
 from cachesvc.store import entries, garbage, workspaces

@@ -4,9 +4,10 @@ import os
 from functools import partial
 from typing import Any
 
-from cachesvc.pipeline import flow, observe
+from cachesvc.model.result import Result, as_json
+from cachesvc.pipeline import flow
 from cachesvc.pipeline.context import Call, Context, Plan
-from cachesvc.result import Result, as_json
+from cachesvc.pipeline.lookup import observations
 from cachesvc.store import entries, history
 from cachesvc.store.entries import Entry
 
@@ -30,7 +31,7 @@ def _build(context: Context, call: Call, plan: Plan) -> dict[str, Any]:
             entry = store.index.read(partial(entries.get, name=record.entry or ""))
             if entry is None or (entry.details, entry.log) != (record.details, log):
                 # As when a file changed while it ran: the outputs are delivered and not cached.
-                unknown = observe.put(context, {})
+                unknown = observations.put(context, {})
                 blobs = log, record.details, unknown, unknown
                 entry = Entry(plan.key, plan.action_digest, "", "", 0, False, *blobs)
             reply |= {"entry": entry._asdict(), "is_cached": bool(entry.tree)}

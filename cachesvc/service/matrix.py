@@ -4,17 +4,17 @@ import itertools
 from collections.abc import Callable, Sequence
 
 import toolchains
-from cachesvc import command
-from cachesvc.errors import CachesvcError
-from cachesvc.pipeline import resolve
+from cachesvc.model import command
+from cachesvc.model.errors import CachesvcError
+from cachesvc.model.platforms import Cell, Matrix, PlatformError
+from cachesvc.model.request import Request, Steps
+from cachesvc.model.result import Message, Result, Smoke
 from cachesvc.pipeline.context import Context
-from cachesvc.pipeline.wording import some
-from cachesvc.platforms import Cell, Matrix, PlatformError
-from cachesvc.request import Request, Steps
-from cachesvc.result import Message, Result, Smoke
+from cachesvc.pipeline.notes.wording import some
+from cachesvc.pipeline.resolve import planning
 from cachesvc.service.batch import Batch
 from cachesvc.service.prewarm import all_targets
-from cachesvc.service.subjects import Builder
+from cachesvc.service.reports.subjects import Builder
 from cachesvc.store import reports
 
 _MOST_CELLS = 64
@@ -32,7 +32,7 @@ def matrix(
     smoke: Callable[[str, Steps], Smoke],
 ) -> Matrix:
     """Nothing is restored, since the cells' outputs have the same paths."""
-    project = resolve.find_project(context, request.directory)
+    project = planning.find_project(context, request.directory)
     chosen = {name: _platform(name) for name in names or toolchains.USUAL_MATRIX}
     wanted = list(dict.fromkeys(targets)) or all_targets(context, request)
     if len(chosen) * len(wanted) > _MOST_CELLS:

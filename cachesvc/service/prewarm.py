@@ -2,14 +2,14 @@
 
 from collections.abc import Callable, Iterator, Sequence
 
-from cachesvc.answers import Prewarmed
-from cachesvc.errors import CachesvcError
-from cachesvc.pipeline import refs as git_refs
-from cachesvc.pipeline import resolve
+from cachesvc.config.project import Project
+from cachesvc.model.answers import Prewarmed
+from cachesvc.model.errors import CachesvcError
+from cachesvc.model.request import Request
+from cachesvc.model.result import Result, refusal
 from cachesvc.pipeline.context import Context
-from cachesvc.project import Project
-from cachesvc.request import Request
-from cachesvc.result import Result, refusal
+from cachesvc.pipeline.resolve import planning
+from cachesvc.pipeline.resolve import refs as git_refs
 from cachesvc.service.batch import Batch
 
 
@@ -25,7 +25,7 @@ def prewarm(
 
     `build` is also told the commit.
     """
-    origin = resolve.find_project(context, request.directory)
+    origin = planning.find_project(context, request.directory)
     named: list[str] = []
     for pattern in refs:
         try:
@@ -57,7 +57,7 @@ def prewarm(
 
 
 def all_targets(context: Context, request: Request) -> list[str | None]:
-    project = resolve.find_project(context, request.directory)
+    project = planning.find_project(context, request.directory)
     if request.steps or project.default_target or not project.targets:
         return [None]
     return list(project.targets)

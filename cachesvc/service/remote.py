@@ -4,13 +4,13 @@ import contextlib
 import threading
 from collections.abc import Iterator
 
-from cachesvc.errors import CachesvcError, Check
-from cachesvc.pipeline import pause
+from cachesvc.model.errors import CachesvcError, Check
+from cachesvc.model.result import Freed
 from cachesvc.pipeline.context import Context
-from cachesvc.pipeline.push import WRITE_SECONDS
+from cachesvc.pipeline.sharing import pause
+from cachesvc.pipeline.sharing.push import WRITE_SECONDS
 from cachesvc.remote import entries, garbage, keys
 from cachesvc.remote.bucket import Bucket, Unreachable
-from cachesvc.result import Freed
 
 
 def gc(context: Context, max_age: float | None, max_size: int | None) -> Freed:

@@ -1,10 +1,11 @@
 """Smoke-test a Build that has ended."""
 
-from cachesvc.errors import CachesvcError
-from cachesvc.pipeline import flow, smoke
+from cachesvc.model.errors import CachesvcError
+from cachesvc.model.result import Smoke
+from cachesvc.pipeline import flow
 from cachesvc.pipeline.context import Call, Context, Plan
-from cachesvc.result import Smoke
-from cachesvc.service.subjects import outputs_of
+from cachesvc.pipeline.deliver import smoke
+from cachesvc.service.reports.subjects import outputs_of
 from cachesvc.store.history import Record
 
 

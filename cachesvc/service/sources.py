@@ -3,14 +3,14 @@
 import os
 import threading
 
-from cachesvc import command
-from cachesvc.answers import Description, Listed, TargetInfo, ToolInfo
-from cachesvc.errors import CachesvcError
-from cachesvc.pipeline import gate, resolve
-from cachesvc.pipeline.choose import NeedInput
+from cachesvc.model import command
+from cachesvc.model.answers import Description, Listed, TargetInfo, ToolInfo
+from cachesvc.model.errors import CachesvcError
+from cachesvc.model.request import Observer, Request
 from cachesvc.pipeline.context import Call, Context
-from cachesvc.pipeline.scan import scan
-from cachesvc.request import Observer, Request
+from cachesvc.pipeline.resolve import gate, planning
+from cachesvc.pipeline.resolve.choose import NeedInput
+from cachesvc.pipeline.resolve.scan import scan
 from cachesvc.source.tree import EXECUTABLE, FILE, FOLDER, LINK, Folder
 from cachesvc.store import history
 
@@ -19,9 +19,9 @@ _KINDS = {FILE: "file", EXECUTABLE: "executable", LINK: "link", FOLDER: "folder"
 
 
 def describe(context: Context, directory: str) -> Description:
-    project = resolve.find_project(context, directory)
+    project = planning.find_project(context, directory)
     request = Request(directory)
-    mounts = resolve.mounts_of(context, request, project.root)
+    mounts = planning.mounts_of(context, request, project.root)
     tree = scan(context, project, mounts)
     latest = history.newest(context.store, project.root, 1)
     description = Description(
@@ -42,7 +42,7 @@ def describe(context: Context, directory: str) -> Description:
     )
     try:
         call = Call("", request, Observer(), threading.Event(), 0, 0)
-        action = resolve.make_plan(context, call, project, tree, mounts).action
+        action = planning.make_plan(context, call, project, tree, mounts).action
     except NeedInput as question:
         return description._replace(candidates=question.candidates)
     except CachesvcError as error:
@@ -81,12 +81,12 @@ def read_source(context: Context, path: str) -> bytes:
 
 
 def tree_of(context: Context, directory: str) -> Folder:
-    project = resolve.find_project(context, directory)
-    return scan(context, project, resolve.mounts_of(context, Request(directory), project.root))
+    project = planning.find_project(context, directory)
+    return scan(context, project, planning.mounts_of(context, Request(directory), project.root))
 
 
 def _locate(context: Context, real: str) -> tuple[Folder, str]:
-    root = resolve.find_project(context, context.boundary or os.getcwd()).root
+    root = planning.find_project(context, context.boundary or os.getcwd()).root
     return tree_of(context, root), real[len(root) + 1 :]
 
 

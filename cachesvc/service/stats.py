@@ -4,11 +4,11 @@ import os
 from collections import Counter
 from collections.abc import Callable
 
-from cachesvc.answers import Count, Stats, Tally, Worker
-from cachesvc.errors import CachesvcError
+from cachesvc.config.project import identity_of
+from cachesvc.model.answers import Count, Stats, Tally, Worker
+from cachesvc.model.errors import CachesvcError
 from cachesvc.pipeline.context import Context
-from cachesvc.pipeline.observe import CPU
-from cachesvc.project import identity_of
+from cachesvc.pipeline.lookup.observations import CPU
 from cachesvc.sandbox.view import within
 from cachesvc.service import workers
 from cachesvc.store import counters, entries, garbage

@@ -1,9 +1,9 @@
 """The workers that are alive, for `stats` and `doctor`."""
 
-from cachesvc.answers import Worker
 from cachesvc.cluster import require_temporal
-from cachesvc.errors import CachesvcError, Check
-from cachesvc.settings import Settings
+from cachesvc.config.settings import Settings
+from cachesvc.model.answers import Worker
+from cachesvc.model.errors import CachesvcError, Check
 
 
 def alive(settings: Settings) -> tuple[Worker, ...]:

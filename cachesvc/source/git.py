@@ -9,7 +9,7 @@ import re
 import struct
 from bisect import bisect_left
 
-from cachesvc.errors import CachesvcError
+from cachesvc.model.errors import CachesvcError
 
 _STAT_BYTES = 40
 _EXTENDED = 0x4000

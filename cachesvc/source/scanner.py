@@ -10,7 +10,7 @@ import time
 from collections.abc import Callable
 from typing import NamedTuple
 
-from cachesvc.errors import CachesvcError
+from cachesvc.model.errors import CachesvcError
 from cachesvc.source.digest import NO_STAMP, STAMP, digest_of, is_settled
 from cachesvc.source.selection import Entry, Scope, Selection
 from cachesvc.source.tree import Folder, Node, decode_listing, encode_listing, join

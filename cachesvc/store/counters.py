@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
-from cachesvc.result import Build
+from cachesvc.model.result import Build
 from cachesvc.source.digest import name_for
 from cachesvc.store.index import Transaction
 

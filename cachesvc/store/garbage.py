@@ -6,8 +6,8 @@ import time
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from cachesvc.errors import CachesvcError
-from cachesvc.result import Freed
+from cachesvc.model.errors import CachesvcError
+from cachesvc.model.result import Freed
 from cachesvc.source.tree import FOLDER, decode_listing
 from cachesvc.store import counters, disk, entries, history, ledger, reports, stamps, workspaces
 from cachesvc.store.blobs import Damaged

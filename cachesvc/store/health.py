@@ -3,13 +3,13 @@
 import os
 import shutil
 
-from cachesvc.errors import Check
+from cachesvc.model.errors import Check
+from cachesvc.model.units import format_size
 from cachesvc.source.filesystems import kind_of
 from cachesvc.store import disk, entries, garbage
 from cachesvc.store.blobs import Damaged
 from cachesvc.store.index import Transaction
 from cachesvc.store.store import Store
-from cachesvc.units import format_size
 
 _LOW_SPACE = 1 << 30
 _NETWORK_FILE_SYSTEMS = ("nfs", "nfs4", "cifs", "smb3", "9p", "fuse.sshfs")

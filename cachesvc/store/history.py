@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import Any, NamedTuple
 
-from cachesvc.errors import CachesvcError, Problem
-from cachesvc.result import Build, as_json, result_from_json
+from cachesvc.model.errors import CachesvcError, Problem
+from cachesvc.model.result import Build, as_json, result_from_json
 from cachesvc.source.digest import encode, name_for
 from cachesvc.store import disk
 from cachesvc.store.index import Transaction

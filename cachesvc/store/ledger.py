@@ -8,7 +8,7 @@ import errno
 import json
 from typing import NamedTuple
 
-from cachesvc.errors import CachesvcError
+from cachesvc.model.errors import CachesvcError
 from cachesvc.source.digest import encode, name_for
 from cachesvc.source.tree import Node
 from cachesvc.store import disk

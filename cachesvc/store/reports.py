@@ -7,7 +7,7 @@ from functools import lru_cache
 
 from analyzers.magic import name_class
 from analyzers.report import VERSION, Report, Row, from_json, to_json
-from cachesvc.errors import CachesvcError
+from cachesvc.model.errors import CachesvcError
 from cachesvc.source.digest import encode
 from cachesvc.store.blobs import Damaged
 from cachesvc.store.store import Store

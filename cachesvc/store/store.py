@@ -2,7 +2,7 @@
 
 import os
 
-from cachesvc.errors import CachesvcError
+from cachesvc.model.errors import CachesvcError
 from cachesvc.store import disk
 from cachesvc.store.blobs import Blobs
 from cachesvc.store.index import Transaction, open_index

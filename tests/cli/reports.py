@@ -1,6 +1,6 @@
 """Made-up reports for the tests of their three forms."""
 
-from cachesvc.findings import (
+from cachesvc.model.findings import (
     ArtifactReport,
     ReportAdvice,
     ReportDependency,

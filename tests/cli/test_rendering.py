@@ -8,7 +8,7 @@ from cachesvc.cli.output import Stream
 from cachesvc.cli.page import Bar, Span, Table
 from cachesvc.cli.progress import Progress
 from cachesvc.cli.views import builds
-from cachesvc.result import Artifact, Result
+from cachesvc.model.result import Artifact, Result
 from tests.cli.terminal import visible
 
 

@@ -10,7 +10,7 @@ from cachesvc.cli import markdown, plain, terminal
 from cachesvc.cli.escaping import one_line
 from cachesvc.cli.output import Stream
 from cachesvc.cli.views import findings, reports
-from cachesvc.findings import ReportDependency
+from cachesvc.model.findings import ReportDependency
 from tests.cli.reports import FULL, LIKE_MARKUP, named, report
 from tests.cli.terminal import on_terminal, visible
 

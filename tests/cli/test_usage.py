@@ -6,7 +6,7 @@ import pytest
 
 from cachesvc import __version__
 from cachesvc.cli import arguments
-from cachesvc.result import Result
+from cachesvc.model.result import Result
 from tests.workbench import CACHESVC
 
 

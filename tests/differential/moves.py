@@ -2,7 +2,7 @@
 
 import os
 
-from cachesvc.errors import CachesvcError
+from cachesvc.model.errors import CachesvcError
 
 
 def edit_readme(world, random):

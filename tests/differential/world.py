@@ -4,8 +4,8 @@ import contextlib
 import os
 from unittest import mock
 
-from cachesvc.request import Request
-from cachesvc.result import as_json
+from cachesvc.model.request import Request
+from cachesvc.model.result import as_json
 from cachesvc.service import Service
 from cachesvc.source import watch
 from tests.differential.reference import Inputs, build_natively, contents

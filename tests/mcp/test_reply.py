@@ -3,10 +3,10 @@ import json
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from cachesvc.errors import Problem
 from cachesvc.mcp import logpage
 from cachesvc.mcp.reply import reply
-from cachesvc.result import Artifact, Build, Cache, Candidate, Message, Result, as_json
+from cachesvc.model.errors import Problem
+from cachesvc.model.result import Artifact, Build, Cache, Candidate, Message, Result, as_json
 
 BUILD = Build("1" * 12, 0, "", "", "", None, None, Result("failed", ""))
 PIECES = st.sampled_from(["x", "\x01", "\udcff", '"', "\n", "語", "a b"])

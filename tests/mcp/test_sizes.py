@@ -1,10 +1,10 @@
 import pytest
 
-from cachesvc.findings import ReportAdvice, ReportDependency, ReportVersion
 from cachesvc.mcp.reply import MAX_CHARACTERS, json_size, reply
 from cachesvc.mcp.sizes import size_report
-from cachesvc.request import ReportRequest
-from cachesvc.result import Build, Result
+from cachesvc.model.findings import ReportAdvice, ReportDependency, ReportVersion
+from cachesvc.model.request import ReportRequest
+from cachesvc.model.result import Build, Result
 from tests.cli.reports import report
 
 ADVICE = tuple(ReportAdvice(f"a{n}", 99 - n, "exact", f"{'Add a flag. ' * 30}") for n in range(9))

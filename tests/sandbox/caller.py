@@ -7,7 +7,7 @@ import sys
 import threading
 from pathlib import Path
 
-from cachesvc.errors import CachesvcError
+from cachesvc.model.errors import CachesvcError
 from cachesvc.sandbox import health, runner
 from cachesvc.sandbox.spec import Limits
 

@@ -4,7 +4,7 @@ import threading
 
 import pytest
 
-from cachesvc.errors import CachesvcError
+from cachesvc.model.errors import CachesvcError
 from cachesvc.sandbox import bubblewrap, runner
 
 

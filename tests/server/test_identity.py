@@ -19,7 +19,7 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec, rsa
 
-from cachesvc.errors import CachesvcError
+from cachesvc.model.errors import CachesvcError
 from cachesvc.server import app
 from tests.mcp.client import connect
 from tests.server.site import Site, connected, http

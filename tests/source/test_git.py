@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from cachesvc.errors import CachesvcError
+from cachesvc.model.errors import CachesvcError
 from cachesvc.source import git
 from tests.workbench import Project
 

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from cachesvc.request import Request
+from cachesvc.model.request import Request
 from cachesvc.service import Service
 from cachesvc.source import hashing, watch
 from cachesvc.source.scanner import Scanner

@@ -9,9 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from cachesvc.store import pages
-from cachesvc.store.index import Index
-from cachesvc.store.seal import Seal
+from cachesvc.store.index import Index, pages
+from cachesvc.store.index.seal import Seal
 
 VALUES = {f"key/{n:03}": bytes([n]) * (9000 if n % 40 == 0 else n) for n in range(120)}
 

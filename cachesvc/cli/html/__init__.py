@@ -11,7 +11,7 @@ from typing import Any
 
 from cachesvc.cli.escaping import one_line
 from cachesvc.cli.views import findings
-from cachesvc.findings import ArtifactReport
+from cachesvc.model.findings import ArtifactReport
 
 OPENING = "<!doctype html>"
 _SCRIPTS = ("tree.js", "treemap.js", "facts.js", "explorer.js")

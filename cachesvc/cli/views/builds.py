@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING
 
 from cachesvc.cli.page import Line, Log, Page, Span, Table
 from cachesvc.cli.views.cells import change, counted
-from cachesvc.result import Build, Candidate, Message, Result
-from cachesvc.units import format_duration, format_size
+from cachesvc.model.result import Build, Candidate, Message, Result
+from cachesvc.model.units import format_duration, format_size
 
 if TYPE_CHECKING:
-    from cachesvc.answers import Difference, Prewarmed
+    from cachesvc.model.answers import Difference, Prewarmed
 
 _HIT_ROWS = 3
 _BUILD_ROWS = 10

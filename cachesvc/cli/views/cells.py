@@ -1,7 +1,7 @@
 """Small pieces of wording that several views share."""
 
 from cachesvc.cli.page import Span
-from cachesvc.units import format_delta
+from cachesvc.model.units import format_delta
 
 
 def change(delta: int | None) -> Span:

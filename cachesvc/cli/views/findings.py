@@ -3,8 +3,8 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from cachesvc.findings import ArtifactReport, ReportAdvice, ReportDependency
-from cachesvc.units import format_size
+from cachesvc.model.findings import ArtifactReport, ReportAdvice, ReportDependency
+from cachesvc.model.units import format_size
 
 _USUAL_KINDS = ("needed", "import", "load")
 _PARTS = {"ar": "Member", "zip": "Entry"}

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 from cachesvc.cli.page import Log, Page, Span, Table
 from cachesvc.cli.views.builds import labelled, outcome
-from cachesvc.platforms import Cell, Matrix
-from cachesvc.result import Result
-from cachesvc.units import format_size
+from cachesvc.model.platforms import Cell, Matrix
+from cachesvc.model.result import Result
+from cachesvc.model.units import format_size
 
 _MOST_ERRORS = 20
 _ARTIFACTS_PER_CELL = 5

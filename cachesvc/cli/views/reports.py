@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from cachesvc.cli.page import Bar, Block, Line, Page, Span, Table
 from cachesvc.cli.views import findings
 from cachesvc.cli.views.cells import change, percent_change
-from cachesvc.findings import ArtifactReport, ReportRow
-from cachesvc.units import format_size
+from cachesvc.model.findings import ArtifactReport, ReportRow
+from cachesvc.model.units import format_size
 
 _MARK_COLOURS = {"missing": "red", "unused": "yellow", "new": "yellow"}
 

@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 
-from cachesvc.answers import Count, Stats, Tally
 from cachesvc.cli.page import Bar, Page, Span, Table
 from cachesvc.cli.views.cells import counted
-from cachesvc.errors import Check
-from cachesvc.result import Freed
-from cachesvc.units import format_duration, format_size
+from cachesvc.model.answers import Count, Stats, Tally
+from cachesvc.model.errors import Check
+from cachesvc.model.result import Freed
+from cachesvc.model.units import format_duration, format_size
 
 _PROJECTS = 10
 _DAYS = 14

@@ -1,0 +1,151 @@
+"""The outcome of a build, as records. `as_json` gives the form that users see."""
+
+from typing import Any, NamedTuple
+
+from cachesvc.model.errors import Problem
+
+OVER_BUDGET_EXIT = 123
+USAGE_EXIT = 125
+TIMEOUT_EXIT = 124
+CANCELLED_EXIT = 130
+
+
+class Cache(NamedTuple):
+    """What the cache made of a request."""
+
+    outcome: str | None = None  # hit, miss or bypass
+    reason: str | None = None
+    changed: tuple[str, ...] = ()
+    key: str | None = None
+    tier: str | None = None
+    saved_ms: int = 0
+    workspace: str | None = None  # warm or empty
+    producer: str | None = None  # of a shared Entry, with the commit that it built
+    commit: str | None = None
+    worker: str | None = None  # that ran the build, with the versions of the tools that it used
+    toolchain: str | None = None
+
+
+class Message(NamedTuple):
+    """An error or warning of the build's."""
+
+    file: str | None
+    line: int | None
+    column: int | None
+    code: str | None
+    message: str
+    new: bool | None = None  # of a warning: the previous build that passed did not give it
+
+
+class Artifact(NamedTuple):
+    """An output file. `size_delta` is against the project's previous build that made it."""
+
+    path: str
+    size: int
+    size_delta: int | None
+    digest: str
+    format: str
+    dependencies: tuple[str, ...]
+
+
+class Candidate(NamedTuple):
+    """One way to settle an ambiguous request: ask again with this target, or this folder."""
+
+    target: str | None
+    cwd: str | None
+    command: str | None
+
+
+class Smoke(NamedTuple):
+    """The outcome of a command that was run against a build's outputs."""
+
+    status: str  # passed, failed, timeout, not_run (see `reason`), cancelled or running
+    command: str
+    runner: str | None = None  # native, wine, qemu-aarch64, ...
+    exit_code: int | None = None
+    duration_ms: int = 0
+    tail_log: str = ""
+    reason: str | None = None
+
+
+class Result(NamedTuple):
+    """The outcome of a Build, in one shape whatever the status."""
+
+    status: str  # success, over_budget, failed, timeout, cancelled, running, need_input or error
+    summary: str
+    build_id: str | None = None
+    exit_code: int | None = None
+    duration_ms: int = 0
+    cache: Cache = Cache()
+    errors: tuple[Message, ...] = ()
+    error_count: int = 0
+    warnings: tuple[Message, ...] = ()
+    warning_count: int = 0
+    tail_log: str = ""
+    artifacts: tuple[Artifact, ...] = ()  # binaries first, largest first
+    artifact_count: int = 0
+    notes: tuple[str, ...] = ()
+    candidates: tuple[Candidate, ...] = ()
+    error: Problem | None = None
+    links: dict[str, str | None] = {"log": None, "report": None}  # noqa: RUF012
+    limits: tuple[str, ...] = ()  # those that were really enforced, when a build ran
+    smoke: Smoke | None = None
+
+    @property
+    def has_outputs(self) -> bool:
+        return self.status in ("success", "over_budget")
+
+    @property
+    def exit_status(self) -> int:
+        return USAGE_EXIT if self.exit_code is None else self.exit_code
+
+
+class Build(NamedTuple):
+    """A request and its outcome, as the history keeps it."""
+
+    build_id: str
+    started: float  # seconds since the epoch
+    project: str  # the same for all worktrees of one repository
+    root: str
+    command: str
+    target: str | None
+    log: str | None  # the Digest of the log
+    result: Result
+
+
+class Freed(NamedTuple):
+    entries: int
+    freed_bytes: int
+    size_bytes: int  # what the store takes now
+
+
+def as_json(value: Any) -> Any:
+    """Records become objects and other tuples arrays, at any depth."""
+    if isinstance(value, tuple | list):
+        items = [as_json(item) if isinstance(item, tuple | list) else item for item in value]
+        fields = getattr(value, "_fields", None)
+        return items if fields is None else dict(zip(fields, items, strict=True))
+    return value
+
+
+def result_from_json(data: dict[str, Any]) -> Result:
+    cache = Cache(**data["cache"])
+    return Result(**data)._replace(
+        cache=cache._replace(changed=tuple(cache.changed)),
+        errors=tuple(Message(**item) for item in data["errors"]),
+        warnings=tuple(Message(**item) for item in data["warnings"]),
+        artifacts=tuple(
+            Artifact(**{**item, "dependencies": tuple(item["dependencies"])})
+            for item in data["artifacts"]
+        ),
+        notes=tuple(data["notes"]),
+        candidates=tuple(Candidate(**item) for item in data["candidates"]),
+        error=data["error"] and Problem(**data["error"]),
+        limits=tuple(data["limits"]),
+        smoke=data["smoke"] and Smoke(**data["smoke"]),
+    )
+
+
+def refusal(problem: Problem) -> Result:
+    """The Result of a request that could not be carried out."""
+    return Result("error", problem.message, error=problem)

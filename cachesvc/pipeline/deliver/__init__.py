@@ -1,0 +1,1 @@
+"""What follows a hit and a miss alike: analyze, restore, smoke-test, judge and record."""

@@ -1,0 +1,56 @@
+"""Name the largest cause of a change in size, for the summary."""
+
+import contextlib
+from collections.abc import Iterable, Mapping, Sequence
+
+from analyzers.client import AnalysisFailed
+from analyzers.report import Report, Row
+from cachesvc.model.result import Artifact
+from cachesvc.model.units import format_delta
+from cachesvc.pipeline.context import Context
+from cachesvc.pipeline.deliver.analyze import view_of
+from cachesvc.pipeline.deliver.baseline import Sizes
+from cachesvc.pipeline.notes.wording import headline
+from cachesvc.store import reports
+from cachesvc.store.blobs import Damaged
+
+# Symbols cost an edit some milliseconds for each 100 KB, so they are read only where it pays.
+_SYMBOLS_FROM_CHANGE = 1 << 10
+_SYMBOLS_UP_TO_SIZE = 4 << 20
+_LONGEST_NAME = 80
+
+
+def cause(
+    context: Context, artifacts: Sequence[Artifact], found: Mapping[str, Report], before: Sizes
+) -> str:
+    """Such as " (most of it in .text, +1.1 KiB)", or nothing."""
+    main = headline(artifacts) if artifacts else None
+    if main is None or not main.size_delta or main.format == "other":
+        return ""
+    old_digest, sign = before[main.path][1], 1 if main.size_delta > 0 else -1
+    old = reports.get(context.store, old_digest, main.path)
+    if old is None:
+        return ""
+    name, change = _largest(found[main.path].rows, old.rows, sign)
+    if abs(change) >= _SYMBOLS_FROM_CHANGE and main.size <= _SYMBOLS_UP_TO_SIZE:
+        with contextlib.suppress(AnalysisFailed, Damaged):
+            now, then = (view_of(context, each, "symbols") for each in (main.digest, old_digest))
+            symbol, share = _largest(now, then, sign)
+            if 4 * abs(share) >= abs(change):  # else it is spread over many
+                name, change = symbol, share
+    if not change:
+        return ""
+    shown = name if len(name) <= _LONGEST_NAME else name[:_LONGEST_NAME] + "..."
+    return f" (largest change: {shown}, {format_delta(change)})"
+
+
+def _largest(new: Iterable[Row], old: Iterable[Row], sign: int) -> tuple[str, int]:
+    """Padding only rounds a change up, so it counts when nothing else has changed."""
+    changes = {row.name: row.size for row in new}
+    for row in old:
+        changes[row.name] = changes.get(row.name, 0) - row.size
+    return max(
+        changes.items(),
+        key=lambda item: (item[1] * sign > 0, item[0] != "[padding]", item[1] * sign),
+        default=("", 0),
+    )

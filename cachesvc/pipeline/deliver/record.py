@@ -1,0 +1,217 @@
+"""Record: put a request's outcome into a Result, the history and the counters."""
+
+from collections.abc import Callable, Iterable, Mapping
+
+from analyzers.report import Report
+from cachesvc.model import command
+from cachesvc.model.errors import CachesvcError
+from cachesvc.model.result import (
+    CANCELLED_EXIT,
+    TIMEOUT_EXIT,
+    Artifact,
+    Build,
+    Cache,
+    Message,
+    Result,
+)
+from cachesvc.pipeline.context import Built, Call, Context, Plan
+from cachesvc.pipeline.deliver import baseline, budgets, growth
+from cachesvc.pipeline.notes import logs, wording
+from cachesvc.store import counters, entries, history
+from cachesvc.store.entries import Entry, Product
+from cachesvc.store.history import Record
+from cachesvc.store.index import Transaction
+from toolchains import Diagnostic
+
+MAX_MESSAGES = 200
+MAX_ARTIFACTS = 1000
+_MAX_MESSAGE_LENGTH = 2000
+_ENDINGS = {"timeout": TIMEOUT_EXIT, "cancelled": CANCELLED_EXIT}
+
+
+def running(call: Call, plan: Plan, cache: Cache) -> Build:
+    result = Result("running", "The build is running.", call.build_id, cache=cache)
+    return _build(call, plan, result._replace(links=_links(call, report=False)), None)
+
+
+def success(
+    context: Context,
+    call: Call,
+    plan: Plan,
+    product: Product,
+    reports: Mapping[str, Report],
+    result: Result,
+) -> Result:
+    """Complete `result`, which so far holds the verdict of the cache and the notes."""
+    entry, details = product
+    previous_build = baseline.load(context, call, plan)
+    before = previous_build.sizes
+    paths = sorted(reports, key=lambda p: (reports[p].format == "other", -reports[p].size, p))
+    artifacts = tuple(
+        _artifact(path, details.outputs[path].content, reports[path], before)
+        for path in paths[:MAX_ARTIFACTS]
+    )
+    warnings = previous_build.marked(_messages(details.warnings, "warning"))
+    result = _timed(
+        call,
+        result._replace(
+            exit_code=0,
+            warnings=tuple(warnings[:MAX_MESSAGES]),
+            warning_count=len(warnings),
+            artifacts=artifacts,
+            artifact_count=len(paths),
+            links=_links(call, report=True),
+        ),
+        entry.build_ms,
+        growth.cause(context, artifacts, reports, before),
+    )
+    result = _with_smoke(budgets.judge(plan, reports, result))
+    sizes = {a.path: (a.size, a.digest) for a in artifacts if not reports[a.path].damaged}
+    previous = {a.path: before[a.path][1] for a in artifacts if a.size_delta is not None}
+
+    def also(txn: Transaction) -> None:
+        if txn.has(entries.ENTRY + entry.name):
+            entries.mark_used(txn, entry, plan.key, plan.project.identity)
+        previous_build.advance(txn, sizes, warnings)
+
+    # What a worker made with other tools has no Entry here, so the Build holds its outputs.
+    name = entry.name if entry.action == plan.action_digest else None
+    record = Record(_build(call, plan, result, entry.log), name, entry.details, previous)
+    return _keep(context, call, record._replace(request=_repeatable(call, plan)), also)
+
+
+def failure(
+    context: Context, call: Call, plan: Plan, built: Built, cache: Cache, about: Entry | None = None
+) -> Result:
+    errors = _messages(built.diagnostics, "error")
+    warnings = baseline.load(context, call, plan).marked(_messages(built.diagnostics, "warning"))
+    ending = built.outcome.ending
+    result = Result(
+        status="error" if built.problem else ending if ending in _ENDINGS else "failed",
+        summary="",
+        exit_code=None if built.problem else _ENDINGS.get(ending, built.outcome.exit_code),
+        cache=cache,
+        errors=tuple(errors[:MAX_MESSAGES]),
+        error_count=len(errors),
+        warnings=tuple(warnings[:MAX_MESSAGES]),
+        warning_count=len(warnings),
+        tail_log=logs.tail(built.log),
+        notes=(*built.notes, *plan.notes),
+        error=built.problem,
+        links=_links(call, report=False),
+        limits=built.outcome.enforced,
+    )
+    result = _timed(call, result)
+    log = context.store.blobs.put(built.log.encode())
+    return _keep(context, call, Record(_build(call, plan, result, log), about and about.name))
+
+
+def shared_failure(context: Context, call: Call, plan: Plan, first: Build) -> Result:
+    """The outcome of an equal request that this one waited for."""
+    note = (
+        f"An equal request was already running, and this is its outcome (build {first.build_id})."
+    )
+    result = first.result._replace(
+        notes=(note, *first.result.notes), links=_links(call, report=False)
+    )
+    return _keep(context, call, Record(_build(call, plan, _timed(call, result), first.log)))
+
+
+def verified(
+    context: Context, call: Call, plan: Plan, result: Result, rebuilt: Product, about: Entry
+) -> Result:
+    """The Build names the Entry that it checked, so `evict` can be given its id."""
+    result = result._replace(
+        build_id=call.build_id, duration_ms=call.elapsed_ms(), links=_links(call, report=False)
+    )
+    return _keep(
+        context,
+        call,
+        Record(_build(call, plan, result, rebuilt.entry.log), about.name, about.details),
+    )
+
+
+def _with_smoke(result: Result) -> Result:
+    smoke = result.smoke
+    if smoke is None or result.error:
+        return result
+    if smoke.status in ("passed", "not_run"):
+        verdict = f"was not run. {smoke.reason}" if smoke.reason else "passed."
+        return result._replace(summary=f"{result.summary} The smoke test {verdict}")
+    verdict = "timed out" if smoke.status == "timeout" else f"failed with code {smoke.exit_code}"
+    return result._replace(
+        status=smoke.status,
+        summary=f"It built, but the smoke test {verdict}. {result.summary}",
+        exit_code=smoke.exit_code,
+        tail_log=smoke.tail_log,
+    )
+
+
+def _keep(
+    context: Context,
+    call: Call,
+    record: Record,
+    also: Callable[[Transaction], None] = lambda _: None,
+) -> Result:
+    def write(txn: Transaction) -> None:
+        history.add(txn, record._replace(aside=call.origin is not None), context.store.max_size)
+        counters.count(txn, record.build)
+        also(txn)
+
+    result = record.build.result
+    try:
+        context.store.index.update(write)
+    except CachesvcError as error:
+        return result._replace(notes=(*result.notes, f"This Build is not in the history. {error}"))
+    return result
+
+
+def _timed(call: Call, result: Result, build_ms: int = 0, cause: str = "") -> Result:
+    duration, cache = call.elapsed_ms(), result.cache
+    if cache.outcome == "hit":
+        cache = cache._replace(saved_ms=max(0, build_ms - duration))
+    result = result._replace(build_id=call.build_id, duration_ms=duration, cache=cache)
+    return result._replace(
+        summary=result.error.message if result.error else wording.summary(result, cause)
+    )
+
+
+def _build(call: Call, plan: Plan, result: Result, log: str | None) -> Build:
+    project = call.origin or plan.project
+    text = command.show(plan.action.steps)
+    return Build(
+        call.build_id, call.started, project.identity, project.root, text, plan.target, log, result
+    )
+
+
+def _repeatable(call: Call, plan: Plan) -> dict[str, object]:
+    request = call.request
+    kept = ("steps", "target", "outputs", "mounts", "toolchain", "image", "sandbox", "timeout")
+    return {name: getattr(request, name) for name in kept} | {
+        "directory": request.directory[len(plan.project.root) + 1 :],
+        "environment": dict(request.environment),
+    }
+
+
+def _artifact(path: str, digest: str, report: Report, before: baseline.Sizes) -> Artifact:
+    delta = report.size - before[path][0] if path in before and not report.damaged else None
+    names = tuple(dependency.name for dependency in report.dependencies)
+    return Artifact(path, report.size, delta, digest, report.format, names)
+
+
+def _messages(diagnostics: Iterable[Diagnostic], severity: str) -> list[Message]:
+    """A header gives the same message in each file that includes it, which counts once."""
+    return list(
+        dict.fromkeys(
+            Message(
+                each.file, each.line, each.column, each.code, each.message[:_MAX_MESSAGE_LENGTH]
+            )
+            for each in diagnostics
+            if each.severity == severity
+        )
+    )
+
+
+def _links(call: Call, *, report: bool) -> dict[str, str | None]:
+    base = f"cachesvc://builds/{call.build_id}"
+    return {"log": f"{base}/log", "report": f"{base}/report" if report else None}

@@ -1,0 +1,259 @@
+"""Fetch: get a build's dependencies in a container of their own, once for each lockfile.
+
+Only this step has a network and the user's registry settings, and it sees only manifests and
+lockfiles. A build gets the result read-only, so it cannot alter it for others.
+"""
+
+import contextlib
+import os
+import re
+import shutil
+from collections.abc import Iterator, Mapping
+from functools import partial
+from typing import NamedTuple
+
+import toolchains
+from cachesvc.model import command
+from cachesvc.model.errors import CachesvcError
+from cachesvc.model.request import Steps
+from cachesvc.pipeline.context import Call, Cancelled, Context, Plan, SourceChanged, Unfetched
+from cachesvc.pipeline.execute.jobs import carry_out, job_for
+from cachesvc.pipeline.execute.redaction import redacted
+from cachesvc.pipeline.execute.stage import stage
+from cachesvc.pipeline.notes import logs
+from cachesvc.pipeline.resolve.ecosystems import keyed_as, record_chosen, sources_of, translated
+from cachesvc.sandbox import proxy
+from cachesvc.sandbox.bubblewrap import CERTIFICATES
+from cachesvc.sandbox.layout import make_folder
+from cachesvc.sandbox.spec import Job, Mount
+from cachesvc.sandbox.view import PRIVATE_PATHS, build_owner, within
+from cachesvc.source.digest import name_for
+from cachesvc.source.tree import Change, parents
+from cachesvc.store import disk, workspaces
+from cachesvc.store.workspaces import Workspace
+
+_PROXIES = ("http_proxy", "https_proxy", "all_proxy", "no_proxy")
+_CERTIFICATES = (
+    *("SSL_CERT_FILE", "SSL_CERT_DIR", "CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE"),
+    *("NODE_EXTRA_CA_CERTS", "GIT_SSL_CAINFO", "PIP_CERT", "CARGO_HTTP_CAINFO"),
+)
+
+
+_PATH = r"""(?:^|file://|(?<=[\s="'>,|]))(/[^/\s"'<>,|][^\s"'<>,|]*)"""
+
+
+class _Online(NamedTuple):
+    """What a step with the network gets of the user's own."""
+
+    variables: Mapping[str, str]
+    paths: set[str]
+
+
+@contextlib.contextmanager
+def dependencies(context: Context, call: Call, plan: Plan) -> Iterator[tuple[Mount, ...]]:
+    """The mounts that show them. They are safe from eviction meanwhile.
+
+    A Mount with no source stands for an empty folder that the build may write to.
+    """
+    with contextlib.ExitStack() as stack:
+        mounts: list[Mount] = []
+        for key, fetch, optional_for in plan.wanted:
+            # Only `keyed` files are in the key, so one project must not fetch for another.
+            name = name_for(key, plan.project.identity if fetch.files or fetch.chosen else "")
+            fill = partial(_fill, context, call, plan, fetch)
+            try:
+                place = stack.enter_context(
+                    workspaces.share(context.store, name, fill, partial(_pause, call))
+                )
+            except CachesvcError as error:
+                if optional_for is None:
+                    raise
+                note = f"The build ran without its dependencies. {str(error).rstrip()}"
+                note += f"\n{error.problem.hint}" if error.problem.hint else ""
+                raise Unfetched(optional_for, note) from error
+            if fetch.chosen and place.load() is None:
+                record_chosen(place, fetch.chosen)
+            for target, source in fetch.shown(place.sources).items():
+                real = os.path.realpath(f"{place.sources}/{source}")
+                if real.startswith(place.sources + "/") and os.path.exists(real):
+                    mounts.append(Mount(real, target))
+                    mounts += _writable(real, target, fetch.writable)
+        for wanted in plan.wanted:
+            now = keyed_as(context, plan.project, wanted)
+            if wanted.fetch.chosen and now not in plan.action.dependencies.values():
+                raise SourceChanged(f"What {wanted.fetch.name} fetched")
+        yield tuple(mounts)
+
+
+def _writable(real: str, target: str, names: tuple[str, ...]) -> list[Mount]:
+    mounts = []
+    for name in names:
+        if os.path.isdir(real) and not os.path.islink(f"{real}/{name}"):
+            os.makedirs(f"{real}/{name}", exist_ok=True)  # a mount point
+            mounts.append(Mount("", f"{target}/{name}", writable=True))
+    return mounts
+
+
+def _pause(call: Call) -> None:
+    if call.cancel.wait(0.05):
+        raise Cancelled
+
+
+def _fill(
+    context: Context, call: Call, plan: Plan, fetch: toolchains.Fetch, place: Workspace
+) -> None:
+    if fetch.steps and context.tenancy and not context.tenancy.registries:
+        raise CachesvcError(
+            "fetch_not_allowed",
+            f"This server does not fetch dependencies, and the project needs {fetch.name} to.",
+            hint="The operator can list hosts in `registries` under [server]. Or vendor them.",
+            fixable=False,
+        )
+    if fetch.runs_project_code and fetch.name not in context.settings.fetch_runs_code:
+        raise CachesvcError(
+            "fetch_not_allowed",
+            f"{fetch.name} cannot fetch dependencies without running the project's code, which "
+            "would have the network and your registry credentials.",
+            hint=f'If you trust your projects, put fetch_runs_code = ["{fetch.name}"] in '
+            f"{context.settings.config}.",
+            fixable=False,
+        )
+    call.observer.progress(
+        "fetch", f"{'Fetching with' if fetch.steps else 'Preparing'} {fetch.name}"
+    )
+    with translated():
+        made_up = fetch.made_up(sources_of(plan.project, plan.tree))
+    _stage(call, plan, place, fetch.files, fetch.directory)
+    _write(plan, place.sources, made_up)
+    if fetch.steps:
+        _download(context, call, plan, fetch, place)
+    if fetch.install:
+        failure = _run(context, call, plan, fetch, place, fetch.install, None)
+        if failure is not None:
+            said = logs.tail(failure, 1500)
+            message = f"`{command.show(fetch.install)}` failed, with no network:\n{said}"
+            hint = "An install script that downloads something cannot work here."
+            raise CachesvcError("install_failed", message, hint=hint)
+    for path in fetch.leftovers:
+        # An install script may have left a link on the way, which leads anywhere on the host.
+        if within(os.path.realpath(os.path.dirname(f"{place.sources}/{path}")), place.sources):
+            disk.remove(f"{place.sources}/{path}")
+    if fetch.chosen:
+        record_chosen(place, fetch.chosen)
+    project = plan.project.identity + workspaces.FETCHED
+    place.keep(project, fetch.name, "", disk.usage(place.folder), ())
+
+
+def _download(
+    context: Context, call: Call, plan: Plan, fetch: toolchains.Fetch, place: Workspace
+) -> None:
+    prefixes = tuple(prefix.lower() for prefix in (*fetch.variables, *_PROXIES, *_CERTIFICATES))
+    variables = {
+        name: text for name, text in os.environ.items() if name.lower().startswith(prefixes)
+    }
+    with translated():
+        files = fetch.user_files(context.settings.home)
+    _write(plan, f"{place.scratch}/home", files)
+    texts = [*variables.values(), *(data.decode(errors="replace") for data in files.values())]
+    online = _Online(variables, _named_paths(context, texts))
+    failure = _run(context, call, plan, fetch, place, fetch.steps, online)
+    if failure is not None:
+        said = logs.tail(redacted(failure, variables, files.values()), 1500)
+        raise CachesvcError(
+            "fetch_failed",
+            f"{fetch.name} could not fetch the dependencies:\n{said}",
+            hint=f"Check the network and your own settings for {fetch.name}. {fetch.cure}".strip(),
+            fixable=False,
+        )
+
+
+def _named_paths(context: Context, settings: list[str]) -> set[str]:
+    """The certificates, mirrors and folders of packages that the user's own settings name."""
+    named = {os.path.normpath(path) for text in settings for path in re.findall(_PATH, text)}
+    # The pages of a Python index on disk link to files beside their own folder.
+    named |= {os.path.dirname(path) for path in named if path.endswith("/simple")}
+    whole = (context.settings.home, "/etc", *PRIVATE_PATHS)
+    return {
+        path
+        for path in named
+        if os.path.exists(path) and not any(within(each, os.path.realpath(path)) for each in whole)
+    }
+
+
+def _run(
+    context: Context,
+    call: Call,
+    plan: Plan,
+    fetch: toolchains.Fetch,
+    place: Workspace,
+    steps: Steps,
+    online: _Online | None,
+) -> str | None:
+    """Gives the log of a failure."""
+    variables, paths = online or _Online({}, set())
+    job = job_for(context, plan.action, plan.limits, place, f"{place.scratch}/log")._replace(
+        steps=steps,
+        directory=fetch.directory,
+        environment={**plan.tool_environment, **variables, **fetch.environment},
+        mounts=tuple(Mount(path, path) for path in sorted({*plan.action.mounts, *paths})),
+        network=online is not None,
+    )
+    try:
+        with _within_registries(context, job) as (job, refused):
+            outcome = carry_out(job, call.cancel, lambda _: None)
+        log = logs.read_clean(job.log_path)
+        log += "".join(f"\nThe server's `registries` do not list {host}." for host in refused)
+    finally:
+        disk.remove(place.scratch)  # with the credentials in it
+        os.mkdir(place.scratch)
+    if outcome.ending == "cancelled":
+        raise Cancelled
+    if outcome.ending != "exited":
+        return f"{log}\nIt was stopped: {outcome.ending.replace('_', ' ')}."
+    return log if outcome.exit_code else None
+
+
+@contextlib.contextmanager
+def _within_registries(context: Context, job: Job) -> Iterator[tuple[Job, set[str]]]:
+    """On a server, the job gets a proxy in place of the network. Also yields what that refuses."""
+    if not (job.network and context.tenancy):
+        yield job, set()
+        return
+    with proxy.serving(job.scratch, context.tenancy.registries) as (place, refused):
+        own = {n: text for n, text in job.environment.items() if n.lower() not in _PROXIES}
+        names = ("http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY")
+        certificates = (Mount(path, path) for path in CERTIFICATES if os.path.exists(path))
+        yield (
+            job._replace(
+                steps=tuple((*proxy.BRIDGE, *step) for step in job.steps),
+                environment=own | dict.fromkeys(names, proxy.URL),
+                mounts=(*job.mounts, *certificates, Mount(place, proxy.SOCKET)),
+                network=False,
+            ),
+            refused,
+        )
+
+
+def _stage(
+    call: Call, plan: Plan, place: Workspace, files: tuple[str, ...], directory: str
+) -> None:
+    paths = {"", *(up for path in (*files, f"{directory}/.") for up in parents(path)), *files}
+    wanted = [Change(path, None, plan.tree.find(path)) for path in sorted(paths)]
+    stage(call, plan, place.sources, wanted)
+
+
+def _write(plan: Plan, top: str, files: Mapping[str, bytes]) -> None:
+    owner = build_owner(plan.action.sandbox)
+    make_folder(top, owner)
+    for path, data in files.items():
+        if ".." in path.split("/") or path.startswith("/"):
+            raise CachesvcError("bad_manifest", f"A manifest names {path}, outside the project.")
+        for above in parents(path):
+            if os.path.islink(f"{top}/{above}"):
+                os.unlink(f"{top}/{above}")
+            make_folder(f"{top}/{above}", owner)
+        disk.remove(f"{top}/{path}")
+        with open(f"{top}/{path}", "xb") as file:
+            file.write(data)
+        if owner:
+            shutil.chown(f"{top}/{path}", *owner)

@@ -1,0 +1,143 @@
+"""Turn a Trace into the questions that an Entry rests on.
+
+The workspace began as the Tree and the host's folders are read-only, so the answers can be worked
+out afterwards. Whatever the build made itself was absent at the start, and is observed as that.
+"""
+
+import time
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from cachesvc.pipeline.context import Context, Plan
+from cachesvc.pipeline.lookup.observations import (
+    ABSENT,
+    CONTENT,
+    CPU,
+    SHAPE,
+    STAMPS,
+    WHOLE,
+    Observations,
+    Witness,
+    walk,
+)
+from cachesvc.sandbox.spec import WORKSPACE
+from cachesvc.sandbox.trace import Trace
+from cachesvc.sandbox.tracing.flags import CHANGES, LIST, MISSING, READ, TREE
+from cachesvc.sandbox.view import shows
+from cachesvc.source.tree import FOLDER, Folder, parents
+
+_PREFIX = WORKSPACE + "/"
+_MOST_SOUGHT = 5000
+# The loader's cache changes with every package. The libraries that it led to are observed.
+_NOT_OBSERVED = frozenset({"/etc/ld.so.cache"})
+
+
+class Seen(NamedTuple):
+    inside: frozenset[str]  # questions, to be answered by whichever Tree was built
+    outside: Observations
+    sought: frozenset[str]  # paths of the project that were looked for in vain
+
+    def __or__(self, other: "Seen") -> "Seen":
+        return Seen(
+            self.inside | other.inside, self.outside | other.outside, self.sought | other.sought
+        )
+
+
+def relative(path: str) -> str | None:
+    """A path of the container as a path of the Tree, if it lies in the workspace."""
+    return path[len(_PREFIX) :] if path.startswith(_PREFIX) or path == WORKSPACE else None
+
+
+def workspace_flags(trace: Trace) -> dict[str, int]:
+    merged: dict[str, int] = {}
+    for access in trace.accesses:
+        merged[access.path] = merged.get(access.path, 0) | access.flags
+    return {inner: flags for path, flags in merged.items() if (inner := relative(path)) is not None}
+
+
+def seen_in(context: Context, plan: Plan, trace: Trace, flags: dict[str, int]) -> Seen:
+    witness = Witness(context, plan)
+    questions = set(_outside_questions(context, plan, trace, witness))
+    return Seen(
+        inside=frozenset(inside_question(plan.tree, path, how) for path, how in flags.items()),
+        outside={question: witness.outside(question) for question in questions},
+        sought=_sought(plan.tree, flags),
+    )
+
+
+def missing_beyond(trace: Trace) -> set[str]:
+    """The paths outside the workspace that were looked for in vain."""
+    return {path for path, flags in trace.outside.items() if flags & MISSING} | {
+        each.path for each in trace.accesses if each.flags & MISSING and relative(each.path) is None
+    }
+
+
+def disturbed(context: Context, plan: Plan, outside: Observations, since_ns: int) -> list[str]:
+    """The paths of the host that may have changed while the build ran.
+
+    Call it after the answers are taken. A file that was removed shows in its folder's time.
+    """
+    witness, changed = Witness(context, plan), set()
+    for question, answer in outside.items():
+        path = question[1:]
+        if question == CPU or answer == ABSENT:
+            continue
+        try:
+            below = walk(path, context.hidden) if question[0] == STAMPS else None
+            for each, status in below or [(path, witness.status(path))]:
+                rounding = 0 if status.st_ctime_ns % 1_000_000_000 else 2_000_000_000
+                if since_ns - rounding <= status.st_ctime_ns <= time.time_ns():
+                    changed.add(each)
+        except PermissionError:
+            continue
+        except OSError:
+            changed.add(path)
+    return sorted(changed, reverse=True)
+
+
+def inside_question(tree: Folder, path: str, flags: int) -> str:
+    if tree.find(path) is not None:
+        return (WHOLE if flags & TREE else CONTENT if flags & (READ | LIST) else SHAPE) + path
+    # One absent folder answers for everything below it.
+    for above in parents(path):
+        node = tree.find(above)
+        if node is None or node.kind != FOLDER:
+            return SHAPE + above
+    return SHAPE + path
+
+
+def _outside_questions(
+    context: Context, plan: Plan, trace: Trace, witness: Witness
+) -> Iterable[str]:
+    """What the container does not show is absent from every build of this Action."""
+    if trace.native:
+        yield CPU
+    mounts, hidden = plan.mounts, context.hidden
+    reachable: dict[str, bool] = {}
+    for path, flags in trace.outside.items():
+        for above in parents(path[1:]):
+            if above not in reachable:
+                reachable[above] = True
+                if shows("/" + above, mounts, hidden):
+                    yield f"{SHAPE}/{above}"
+                    reachable[above] = witness.outside(f"{SHAPE}/{above}") != ABSENT
+            if not reachable[above]:
+                break
+        else:
+            if path not in _NOT_OBSERVED and shows(path, mounts, hidden):
+                yield (CONTENT if flags & (READ | LIST) else SHAPE) + path
+
+
+def _sought(tree: Folder, flags: dict[str, int]) -> frozenset[str]:
+    """What the build made, and what would lie in a folder that it made, is a product."""
+    made = {path for path, how in flags.items() if how & CHANGES and tree.find(path) is None}
+    return frozenset(
+        sorted(
+            path
+            for path, how in flags.items()
+            if how & MISSING
+            and path not in made
+            and made.isdisjoint(parents(path))
+            and tree.find(path) is None
+        )[:_MOST_SOUGHT]
+    )

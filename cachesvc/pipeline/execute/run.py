@@ -1,0 +1,93 @@
+"""Run: carry out an Action in a staged workspace."""
+
+import os
+import shlex
+import shutil
+import time
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import toolchains
+from cachesvc.pipeline.context import Call, Context, Plan
+from cachesvc.pipeline.execute.jobs import carry_out, job_for, with_blanks
+from cachesvc.pipeline.notes.logs import read_clean
+from cachesvc.pipeline.resolve.planning import EXTRA_FLAGS
+from cachesvc.pipeline.reuse.compiler_cache import CompilerCache, installed
+from cachesvc.sandbox.layout import make_folder
+from cachesvc.sandbox.spec import WORKSPACE, Mount, Outcome
+from cachesvc.store import disk
+from cachesvc.store.workspaces import Workspace
+
+_WRAPPERS = "/cachesvc/flags"
+
+
+class Ran(NamedTuple):
+    outcome: Outcome
+    log: str  # as the tools wrote it, less ANSI codes
+    seen_at: str  # the workspace's path, as the build saw it
+    started_ns: int
+
+    @property
+    def passed(self) -> bool:
+        return self.outcome.ending == "exited" and self.outcome.exit_code == 0
+
+
+def run(
+    context: Context,
+    call: Call,
+    plan: Plan,
+    workspace: Workspace,
+    cache: CompilerCache | None,
+    first_step: int,
+    log_path: str,
+    lent: tuple[Mount, ...],
+) -> Ran:
+    action = plan.action
+    job = job_for(context, action, plan.limits, workspace, log_path)
+    environment = action.environment
+    if action.detected:
+        environment = environment | toolchains.parallel_environment(plan.limits.cpus, environment)
+    mounts = (
+        *job.mounts,
+        *with_blanks(plan.fetched, job),
+        *installed(workspace),
+        *lent,
+        *([cache.mount] if cache else []),
+    )
+    if action.files:
+        preset = _written(f"{workspace.folder}/preset", action.files)
+        mounts += (Mount(preset, toolchains.PRESET_FILES),)
+    if EXTRA_FLAGS in environment:
+        mounts += (Mount(_written(f"{workspace.folder}/flags", _wrappers(plan)), _WRAPPERS),)
+        environment = environment | {"PATH": f"{_WRAPPERS}:{environment['PATH']}"}
+    job = job._replace(
+        steps=action.steps[first_step:],
+        environment=cache.environment(environment) if cache else environment,
+        mounts=mounts,
+        trace=context.settings.trace and not action.image,
+    )
+    started_ns = time.time_ns()
+    outcome = carry_out(job, call.cancel, call.observer.output)
+    seen_at = workspace.sources if action.sandbox == "none" else WORKSPACE
+    return Ran(outcome, read_clean(log_path), seen_at, started_ns)
+
+
+def _written(folder: str, files: Mapping[str, str]) -> str:
+    disk.remove(folder)
+    make_folder(folder, None)
+    for name, text in files.items():
+        with open(f"{folder}/{name}", "w") as file:
+            file.write(text)
+            os.fchmod(file.fileno(), 0o755)
+    return folder
+
+
+def _wrappers(plan: Plan) -> dict[str, str]:
+    """Scripts in the compilers' names that add flags last, where no Makefile can override them."""
+    scripts = {}
+    for name, (version, _) in plan.action.tools.items():
+        real = shutil.which(name, path=plan.action.environment["PATH"])
+        if real and toolchains.is_compiler(name):
+            quiet = "-Qunused-arguments" if "clang" in version else ""
+            scripts[name] = f'#!/bin/sh\nexec {shlex.quote(real)} "$@" {quiet} ${EXTRA_FLAGS}\n'
+    return scripts

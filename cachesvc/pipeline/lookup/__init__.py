@@ -1,0 +1,1 @@
+"""Observations, and the comparison that finds an Entry or gives the reason for a miss."""

@@ -1,0 +1,23 @@
+"""Where an output may go. Checked when it is collected, and again when it is looked up."""
+
+from itertools import dropwhile
+
+from cachesvc.config.project import CONFIG_NAME
+from cachesvc.source.selection import RESTORE_PREFIX
+
+_FORBIDDEN = frozenset({"", ".", "..", ".git", CONFIG_NAME})
+
+
+def is_safe_path(path: str) -> bool:
+    return "\0" not in path and not any(
+        name in _FORBIDDEN or name.startswith(RESTORE_PREFIX) for name in path.lower().split("/")
+    )
+
+
+def is_safe_link(path: str, target: str) -> bool:
+    """`..` may only lead the target: after another name, which may be a link, it could escape."""
+    if not target or target.startswith("/") or "\0" in target:
+        return False
+    names = [name for name in target.split("/") if name not in ("", ".")]
+    rest = list(dropwhile("..".__eq__, names))
+    return ".." not in rest and len(names) - len(rest) <= path.count("/")

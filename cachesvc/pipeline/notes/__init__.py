@@ -1,0 +1,1 @@
+"""What a result tells its reader: the summary, the log and the notes."""

@@ -1,0 +1,105 @@
+"""Let the ecosystems look at a Tree, and key what they ask to have fetched."""
+
+import contextlib
+import os
+from collections.abc import Collection, Iterator, Mapping
+
+import toolchains
+from cachesvc.config.project import Project
+from cachesvc.model.errors import CachesvcError
+from cachesvc.pipeline.context import Context, SourceChanged, Wanted
+from cachesvc.sandbox.view import within
+from cachesvc.source.digest import digest_of, encode, name_for, read_file
+from cachesvc.source.tree import Folder, join
+from cachesvc.store.workspaces import Workspace
+
+_MOST_BYTES = 64 << 20
+
+
+def sources_of(project: Project, tree: Folder) -> toolchains.Sources:
+    known: dict[str, bytes] = {}
+
+    def names(path: str) -> Collection[str]:
+        folder = tree.folder(path)
+        return folder.nodes.keys() if folder else ()
+
+    def read(path: str) -> bytes:
+        node = tree.find(path)
+        if node is None or not node.is_file or node.compiled or node.size > _MOST_BYTES:
+            return b""
+        if path not in known:
+            chunks: list[bytes] = []
+            with contextlib.suppress(OSError):
+                if (
+                    read_file(project.file(path, node.content), chunks.append).digest
+                    == node.content
+                ):
+                    known[path] = b"".join(chunks)
+        if path not in known:
+            raise SourceChanged(path)
+        return known[path]
+
+    return toolchains.Sources(
+        names,
+        read,
+        lambda wanted, depth: _named(tree, "", wanted, depth),
+        lambda name, top: _named(tree.folder(top), top, (name,), -1),
+        lambda top: list(_files(tree.folder(top), top)),
+    )
+
+
+def fetch_key(
+    fetch: toolchains.Fetch, tree: Folder, tools: Mapping[str, object], sandbox: str
+) -> str:
+    """Nothing of the user's registry settings is in it."""
+    files = {path: tree.find(path) for path in fetch.keyed or fetch.files}
+    named = {name: tools.get(name) for name in fetch.tools}
+    parts = [fetch.name, fetch.directory, fetch.steps, fetch.install, dict(fetch.environment)]
+    return digest_of(encode([*parts, fetch.salt, files, named, sandbox, os.uname().machine]))[:32]
+
+
+def keyed_as(context: Context, project: Project, wanted: Wanted) -> str:
+    """What stands for the dependencies in an Action.
+
+    Where the registry chooses versions, that includes what it chose. Until they are fetched it is
+    a value that no Entry has, and the request starts over after the fetch.
+    """
+    if not wanted.fetch.chosen:
+        return wanted.key
+    place = Workspace(context.store, name_for(wanted.key, project.identity), None)
+    return f"{wanted.key} {(place.load() or b'unfetched').decode()}"
+
+
+def record_chosen(place: Workspace, folder: str) -> None:
+    """Saves one Digest for the names and bytes of what was fetched into a folder."""
+    top = f"{place.sources}/{folder}"
+    walked = os.walk(top) if within(os.path.realpath(top), place.sources) else ()
+    paths = (f"{above}/{name}" for above, _, names in walked for name in names)
+    files = {
+        path[len(top) :]: os.readlink(path) if os.path.islink(path) else read_file(path).digest
+        for path in paths
+    }
+    place.save(digest_of(encode(sorted(files.items())))[:32].encode())
+
+
+@contextlib.contextmanager
+def translated() -> Iterator[None]:
+    try:
+        yield
+    except toolchains.ToolchainError as error:
+        fixable = error.code not in ("tool_missing", "toolchain_missing", "unknown_toolchain")
+        raise CachesvcError(error.code, str(error), hint=error.hint, fixable=fixable) from error
+
+
+def _named(top: Folder | None, path: str, wanted: Collection[str], depth: int) -> list[str]:
+    """Shallowest first."""
+    found = top.named(frozenset(wanted), depth) if top else ()
+    return [join(path, each) for each in sorted(found, key=lambda each: each.count("/"))]
+
+
+def _files(folder: Folder | None, path: str) -> Iterator[str]:
+    for name in folder.nodes if folder else ():
+        if folder and name in folder.folders:
+            yield from _files(folder.folders[name], join(path, name))
+        else:
+            yield join(path, name)

@@ -1,0 +1,76 @@
+"""Decide which sandbox a request gets, and pin the image that it names."""
+
+import re
+from collections.abc import Mapping
+from functools import partial
+from typing import NamedTuple
+
+from cachesvc.config.project import Target
+from cachesvc.model.errors import CachesvcError
+from cachesvc.pipeline.context import Call, Cancelled, Context
+from cachesvc.sandbox.spec import ENGINES, KINDS
+
+# Podman also reads references such as docker-archive:/path, which name files of the host.
+_REFERENCE = r"(?:[\w.-]+:\d+/)?\w[\w./-]*(?::\w[\w.-]*)?(?:@sha256:[0-9a-f]{64})?"
+_TRANSPORTS = ("dir", "oci", "oci-archive", "docker-archive", "docker-daemon", "sif", "tarball")
+_LONGEST = 500
+
+
+class Sandbox(NamedTuple):
+    kind: str
+    image: str = ""  # its digest
+    environment: Mapping[str, str] = {}  # the image's own
+
+
+def sandbox_for(context: Context, call: Call, target: Target) -> Sandbox:
+    request, settings = call.request, context.settings
+    kind, reference = request.sandbox, request.image or target.image
+    if kind not in (None, *KINDS, *ENGINES):
+        raise _refusal(f"No sandbox is called {kind}.", f"Use {', '.join(KINDS + ENGINES)}.")
+    if reference is None:
+        if kind in ENGINES:
+            raise _refusal(f"{kind} needs an image to build in.", "Give one with --image.")
+        return Sandbox(kind or settings.sandbox)
+    if kind in KINDS:
+        raise _refusal(f"The sandbox {kind} cannot run an image.", "Leave --sandbox out.")
+    _check(context, reference, by_user=bool(request.image) and not context.boundary)
+    return _pinned(call, kind or settings.engine, reference)
+
+
+def _check(context: Context, reference: str, *, by_user: bool) -> None:
+    is_name = len(reference) <= _LONGEST and re.fullmatch(_REFERENCE, reference, re.ASCII)
+    if not is_name or reference.partition(":")[0] in _TRANSPORTS or ".." in reference:
+        message, hint = f"{reference[:100]!r} is not an image's name.", "Write it as in gcc:14."
+        raise CachesvcError("bad_image", message, field="image", hint=hint)
+    if not (by_user or any(_fits(reference, each) for each in context.settings.images)):
+        raise CachesvcError(
+            "image_not_allowed",
+            f"The user's config does not allow the image {reference}.",
+            field="image",
+            hint=f'Put allowed_images = ["{reference}"] in {context.settings.config}.',
+            fixable=False,
+        )
+
+
+def _fits(reference: str, pattern: str) -> bool:
+    """What stands before the first slash may be a registry, so no wildcard reaches across it."""
+    from fnmatch import fnmatchcase
+
+    return pattern == "*" or all(map(fnmatchcase, reference.partition("/"), pattern.partition("/")))
+
+
+def _pinned(call: Call, engine: str | None, reference: str) -> Sandbox:
+    from cachesvc.sandbox import engines
+
+    def heed_cancel() -> None:
+        if call.cancel.is_set():
+            raise Cancelled
+
+    engine = engine or engines.installed()
+    on_pull = partial(call.observer.progress, "fetch", f"Pulling {reference}")
+    found = engines.image(engine, reference, on_pull, heed_cancel)
+    return Sandbox(engine, *found)
+
+
+def _refusal(message: str, hint: str) -> CachesvcError:
+    return CachesvcError("bad_sandbox", message, field="sandbox", hint=hint)

@@ -1,0 +1,145 @@
+"""Git refs as temporary checkouts. The user's own checkout and repository stay untouched."""
+
+import contextlib
+import os
+import subprocess
+from collections.abc import Iterator
+
+from cachesvc.model.errors import CachesvcError
+from cachesvc.model.request import new_build_id
+from cachesvc.pipeline.context import Context
+from cachesvc.sandbox.view import within
+from cachesvc.source import git
+from cachesvc.store import history
+
+_GITLINK = "160000 "
+# Inside a git hook these point at another repository.
+_FOREIGN = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_PREFIX")
+
+
+def commit_of(context: Context, directory: str, ref: str) -> str:
+    if context.upload or (context.tenancy and not within(_top(directory), context.boundary or "")):
+        raise CachesvcError("not_git", "The server has no git data of this project.", field="ref")
+    repository = _Repository(context, _top(directory))
+    try:
+        if "\0" in ref:
+            raise CachesvcError("git_failed", "It holds a NUL.")
+        return repository.git(
+            "rev-parse", "--verify", "--end-of-options", f"{ref}^{{commit}}"
+        ).strip()
+    except CachesvcError as error:
+        hint = "A shallow clone may lack it; fetch it first."
+        message = f"Cannot find the git ref {ref[:200]}. {error}"
+        raise CachesvcError("unknown_ref", message, field="ref", hint=hint) from error
+
+
+def matching(context: Context, directory: str, pattern: str) -> list[str]:
+    """The branches and tags that a glob names. Anything else stands for itself."""
+    if not any(character in pattern for character in "*?["):
+        return [pattern]
+    from fnmatch import fnmatchcase
+
+    fields = "--format=%(refname) %(refname:short) %(symref)"
+    rows = _Repository(context, _top(directory)).git("for-each-ref", fields).splitlines()
+    names = (row.split(" ") for row in rows)
+    found = [
+        short
+        for full, short, alias in names
+        if not alias and (fnmatchcase(short, pattern) or fnmatchcase(full, pattern))
+    ]
+    if not found:
+        hint = "Remote branches start with origin/. A shallow clone may lack them."
+        message = f"No git ref matches {pattern[:200]}."
+        raise CachesvcError("unknown_ref", message, field="ref", hint=hint)
+    return found
+
+
+def head_of(context: Context, directory: str) -> str | None:
+    """The commit that is checked out, with -dirty after it if a tracked file differs."""
+    with contextlib.suppress(CachesvcError):
+        status = ("--no-optional-locks", "status", "--porcelain", "--untracked-files=no")
+        changes = _Repository(context, _top(directory)).git(*status)
+        return commit_of(context, directory, "HEAD") + ("-dirty" if changes else "")
+    return None
+
+
+@contextlib.contextmanager
+def checked_out(context: Context, directory: str, commit: str | None) -> Iterator[str]:
+    """Yields the place of `directory` in a checkout of the commit, or with none, itself."""
+    if commit is None:
+        yield directory
+        return
+    top = _top(directory)
+    with history.job(context.store, new_build_id()) as folder:
+        _export(context, top, commit, f"{folder}/checkout")
+        place = os.path.realpath(f"{folder}/checkout{directory[len(top) :]}")
+        if not (place + "/").startswith(f"{folder}/checkout/") or not os.path.isdir(place):
+            message = f"Commit {commit[:10]} has no {directory[len(top) + 1 :]}."
+            raise CachesvcError("no_such_folder", message)
+        yield place
+
+
+def _top(directory: str) -> str:
+    top = git.find_top(directory)
+    if top is None:
+        raise CachesvcError("not_git", f"{directory} is not in a git repository.", field="ref")
+    return top
+
+
+def _export(context: Context, top: str, commit: str, place: str) -> None:
+    """As `git checkout` would write it, with an index that says what is tracked."""
+    os.makedirs(f"{place}/.git")
+    with open(f"{place}/.git/config", "w") as config:
+        config.write(f"objectformat = {'sha256' if len(commit) == 64 else 'sha1'}\n")
+    repository = _Repository(context, top)
+    repository.aim_at(place)
+    repository.git("read-tree", "--no-recurse-submodules", commit)
+    repository.git("checkout-index", "--all")
+    for line in repository.git("ls-files", "--stage", "-z").split("\0"):
+        if line.startswith(_GITLINK):
+            details, _, path = line.partition("\t")
+            if os.path.exists(f"{top}/{path}/.git"):  # else it stays empty, as in a clone
+                _export(context, f"{top}/{path}", details.split()[1], f"{place}/{path}")
+
+
+class _Repository:
+    """An agent can edit .git/config, so for an agent git runs no program that it names."""
+
+    def __init__(self, context: Context, top: str) -> None:
+        self._top = top
+        self._is_untrusted = context.boundary is not None
+        self._settings = {"core.fsmonitor": "false", "core.hooksPath": os.devnull}
+        self._environment = {k: v for k, v in os.environ.items() if k not in _FOREIGN}
+        if self._is_untrusted:
+            self._environment["GIT_ALLOW_PROTOCOL"] = "none"  # a partial clone would fetch
+
+    def aim_at(self, place: str) -> None:
+        """Use another work tree and index from now on."""
+        if self._is_untrusted:
+            fields = self.git("config", "--list", "--show-scope", "--name-only", "-z").split("\0")
+            for scope, key in zip(fields[::2], fields[1::2], strict=False):
+                if key.startswith("filter.") and scope in ("local", "worktree"):
+                    self._settings[key] = ""
+        self._settings |= {"core.sparseCheckout": "false", "core.splitIndex": "false"}
+        self._environment |= {"GIT_WORK_TREE": place, "GIT_INDEX_FILE": f"{place}/.git/index"}
+
+    def git(self, *arguments: str) -> str:
+        # These go after any that the caller has set. -c could not carry a key that holds "=".
+        environment = dict(self._environment)
+        count = int(environment.get("GIT_CONFIG_COUNT") or 0)
+        for number, (key, value) in enumerate(self._settings.items(), count):
+            environment |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": value}
+        environment["GIT_CONFIG_COUNT"] = str(count + len(self._settings))
+        try:
+            done = subprocess.run(
+                ["git", *arguments],
+                cwd=self._top,
+                env=environment,
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+            )
+        except FileNotFoundError as error:
+            raise CachesvcError("tool_missing", "git is not installed.", fixable=False) from error
+        if done.returncode:
+            raise CachesvcError("git_failed", f"git says: {os.fsdecode(done.stderr).strip()}")
+        return os.fsdecode(done.stdout)

@@ -1,0 +1,138 @@
+"""Keep the cache of a tool that goes by content, such as go's, from one build to the next.
+
+The tool hashes its packages' own files. The cache rests on all else that its cached programs saw,
+such as a header that cgo includes from another folder, and is dropped when any of that changes.
+"""
+
+import contextlib
+import json
+import os
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+import toolchains
+from cachesvc.pipeline.context import Context, Plan
+from cachesvc.pipeline.execute.inputs import Seen, inside_question, relative
+from cachesvc.pipeline.lookup import observations
+from cachesvc.pipeline.reuse import compiler_cache
+from cachesvc.pipeline.reuse.warm.commands import Command
+from cachesvc.pipeline.reuse.warm.files import Files
+from cachesvc.sandbox.layout import make_folder
+from cachesvc.sandbox.spec import Mount
+from cachesvc.sandbox.tracing.flags import CHANGES, READ
+from cachesvc.sandbox.view import build_owner
+from cachesvc.source.digest import digest_of, encode
+from cachesvc.store import disk, workspaces
+from cachesvc.store.workspaces import Workspace
+
+
+class HeldCache:
+    """A claimed cache. It is dropped unless `keep` finds it fit."""
+
+    def __init__(
+        self,
+        context: Context,
+        plan: Plan,
+        kind: toolchains.HashedCache,
+        place: Workspace,
+        pool: str,
+    ) -> None:
+        self._context, self._plan, self._kind, self._place = context, plan, kind, place
+        self._pool = pool
+        saved = json.loads(place.load() or b"null")
+        self._inside: observations.Observations
+        self._outside: observations.Observations
+        self._made: dict[str, str]  # the content of what builds had made at each path
+        self._inside, self._outside, self._made = saved or ({}, {}, {})
+        witness = observations.Witness(context, plan)
+        self.is_filled = bool(saved) and not (
+            witness.changed_inside(self._inside) or witness.changed_outside(self._outside)
+        )
+        if not self.is_filled:
+            self._inside, self._outside, self._made = {}, {}, {}
+            disk.remove(place.sources)
+            make_folder(place.sources, build_owner(plan.action.sandbox))
+            for name, text in kind.seeds.items():
+                with open(f"{place.sources}/{name}", "w") as file:
+                    file.write(text)
+                    os.fchmod(file.fileno(), 0o644)
+
+    @property
+    def mount(self) -> Mount:
+        return Mount(self._place.sources, self._kind.folder, writable=True)
+
+    @property
+    def seen(self) -> Seen:
+        return Seen(frozenset(self._inside), self._outside, frozenset())
+
+    def misled(self, commands: Sequence[Command], files: Files) -> bool:
+        """Whether the build has made a file anew that the cache rests on, and differently."""
+        if not any(command.role == "hasher" for command in commands):
+            return False
+        return any(files.content(path) != content for path, content in self._made.items())
+
+    def keep(self, commands: Sequence[Command], files: Files, seen: Seen) -> None:
+        """`commands` are those of a build that the cache has not misled."""
+        unhashed = self._unhashed(commands, files)
+        if unhashed is None:
+            return
+        witness = observations.Witness(self._context, self._plan)
+        for place, flags in unhashed.items():
+            question = inside_question(self._plan.tree, relative(place) or "", flags)
+            self._inside[question] = witness.inside(question)
+            self._made[place] = files.content(place)
+        self._place.save(encode([self._inside, self._outside | seen.outside, self._made]))
+        size = disk.usage(self._place.folder)
+        if size < self._context.store.max_size // 4:
+            self._place.keep(self._plan.project.identity, self._pool, "", size, ())
+
+    def _unhashed(self, commands: Sequence[Command], files: Files) -> dict[str, int] | None:
+        """What cached programs saw that the tool did not hash. None if it cannot be known now."""
+        leaders: dict[Command | None, Command] = {}  # the tool's child that each is, or is under
+        within: set[Command | None] = set()
+        opened, changed_at = set[str](), dict[str, int]()
+        for command in commands:
+            parent = command.parent
+            if command.role == "hasher":
+                opened.update(path for path, flags in command.flags.items() if flags & READ)
+            elif parent in leaders:
+                leaders[command] = leaders[parent]
+            elif parent and parent.role == "hasher" and self._kind.reads_more(command.argv):
+                leaders[command] = command
+            if command.role == "hasher" or parent in within:
+                within.add(command)
+            for path, time in command.written.items():
+                if command not in within or relative(path) is not None:
+                    changed_at[path] = max(time, changed_at.get(path, 0))
+        found: dict[str, int] = {}
+        for command in (each for each in commands if each in leaders):
+            for path, flags in command.flags.items():
+                folder, _, name = path.rpartition("/")
+                is_own = path in opened and folder == leaders[command].cwd
+                text = partial(files.text, path)
+                if flags & CHANGES or (is_own and self._kind.hashes(name, text)):
+                    continue
+                changed = changed_at.get(path, 0) if flags & READ else 0
+                if changed and (changed > command.first[path] or not files.is_made(path)):
+                    return None
+                if relative(path) is not None:
+                    found[path] = found.get(path, 0) | flags
+        return found
+
+
+@contextlib.contextmanager
+def claim(context: Context, plan: Plan, *, clean: bool) -> Iterator[HeldCache | None]:
+    """None if the build has no such tool, or could not be traced."""
+    action, kind = plan.action, plan.hashed_cache
+    if clean or kind is None or action.sandbox != "bubblewrap" or not context.settings.trace:
+        yield None
+        return
+    key = [kind.folder, action.tools, action.environment, action.mounts, action.files]
+    pool = compiler_cache.POOL + digest_of(encode(key))
+    candidates = [
+        each
+        for each in workspaces.idle(context.store)
+        if (each.project, each.action) == (plan.project.identity, pool)
+    ]
+    with workspaces.claim(context.store, candidates) as place:
+        yield HeldCache(context, plan, kind, place, pool)

@@ -1,0 +1,170 @@
+"""Look up in the remote, and bring a shared Entry into the store. A remote never fails a build."""
+
+import contextlib
+import json
+from collections.abc import Iterator
+
+from cachesvc.model.errors import CachesvcError
+from cachesvc.pipeline.context import Call, Cancelled, Context, Plan
+from cachesvc.pipeline.lookup import observations, search
+from cachesvc.pipeline.lookup.search import Miss
+from cachesvc.pipeline.notes import wording
+from cachesvc.pipeline.sharing import pause
+from cachesvc.remote import blobs, keys
+from cachesvc.remote import entries as shared_entries
+from cachesvc.remote.bucket import Abandoned, Bucket, Unreachable
+from cachesvc.remote.entries import Shared
+from cachesvc.source.digest import encode, name_for
+from cachesvc.store import counters, entries
+from cachesvc.store.blobs import Damaged
+from cachesvc.store.entries import Product
+
+
+def pull(context: Context, call: Call, plan: Plan, miss: Miss, notes: list[str]) -> Product | Miss:
+    """`miss` is the store's own verdict. A dry run downloads no output and stores no Entry."""
+    settings = context.settings.remote
+    bucket = Bucket(settings.url or "", settings.timeout, call.cancel, writes=False)
+    try:
+        keys.check_trusted(settings.trusted_keys)
+        with counted(context, call, plan, bucket):
+            search = Search(context, plan, bucket, settings.trusted_keys)
+            if found := search.match():
+                return _take(context, call, plan, bucket, found)
+            notes += search.faults
+            # After an edit, it goes without saying that nobody else has built this.
+            other = None if miss.reason == "input_changed" else search.nearest()
+    except CachesvcError as error:
+        notes.append(f"The remote was not used. {error} {error.problem.hint or ''}".strip())
+        return miss
+    except (Unreachable, Damaged) as error:
+        notes.append(pause.begin(context, str(error)))
+        return miss
+    if other and other.reason not in ("new", "input_changed"):
+        notes.append(f"The remote's nearest Entry does not fit: {wording.cause(*other)}.")
+    return other if other and miss.reason == "new" else miss
+
+
+def lists_of(plan: Plan) -> tuple[str, ...]:
+    """Nearest first. A project has no name that all machines share; its top folders stand in."""
+    project, action = name_for(*sorted(plan.tree.folders)), plan.action_digest
+    return (
+        f"key-{plan.key}",
+        f"action-{name_for(action, project)}",
+        f"action-{action}",
+        f"project-{project}",
+    )
+
+
+@contextlib.contextmanager
+def counted(context: Context, call: Call, plan: Plan, bucket: Bucket) -> Iterator[None]:
+    """Keeps garbage collection from what is moved meanwhile, and counts its bytes."""
+    project = (call.origin or plan.project).identity
+    try:
+        with context.store.writers().held(shared=True):
+            yield
+    except Abandoned:
+        raise Cancelled from None
+    finally:
+        moved = {"pulled_bytes": bucket.received, "pushed_bytes": bucket.sent}
+        context.store.index.update(lambda txn: counters.add(txn, project, moved))
+
+
+class Search:
+    """Both stages of the look-up, with every Observation checked on this machine."""
+
+    def __init__(
+        self, context: Context, plan: Plan, bucket: Bucket, trusted: tuple[str, ...]
+    ) -> None:
+        self.faults: dict[str, None] = {}  # notes on the Entries that were passed over
+        self._context, self._plan, self._bucket, self._trusted = context, plan, bucket, trusted
+        self._witness = observations.Witness(context, plan)
+        self._rejected: list[search.Difference] = []
+        self._lists = shared_entries.listed(bucket, lists_of(plan))
+
+    def match(self) -> Shared | None:
+        plan, (of_key, of_project, of_action, _) = self._plan, self._lists
+        recent = [name for name in dict.fromkeys(of_project + of_action) if name not in of_key]
+        for names in (of_key, recent):
+            found = [each for each in self._read(names) if each.entry.action == plan.action_digest]
+            self._fetch([each for each in found if each.entry.key != plan.key], "inside")
+            for shared in found:
+                entry = shared.entry
+                try:
+                    inside = search.changed_inside(self._context, plan, self._witness, entry)
+                    outside = []
+                    if inside == []:
+                        self._download(shared.sized(entry.outside))
+                        outside = self._witness.changed_since(entry.outside)
+                except Damaged as error:
+                    self._pass_over(error)
+                    continue
+                if inside == [] and not outside:
+                    return shared
+                if entry.name in of_key or entry.name in of_project:
+                    self._rejected.append(search.Difference(entry, inside, outside))
+        return None
+
+    def nearest(self) -> Miss | None:
+        """Why no Entry matched."""
+        if self._rejected:
+            return search.explained(min(self._rejected, key=lambda each: each.distance))
+        found = [e for e in self._read(self._lists[-1]) if e.entry.tree == self._plan.tree.digest]
+        self._fetch(found, "action")
+        actions = []
+        for shared in found:
+            with contextlib.suppress(Damaged):
+                actions.append(json.loads(self._context.store.blobs.get(shared.entry.action))[1])
+        return search.other_action(actions, self._plan.action) if actions else None
+
+    def _read(self, names: list[str]) -> list[Shared]:
+        def read(name: str) -> Shared | None:
+            try:
+                return shared_entries.get(self._bucket, name, self._trusted)
+            except keys.Untrusted as signer:
+                self._pass_over(f"its key, {signer}, is not among your trusted keys")
+            except Damaged as error:
+                self._pass_over(error)
+            return None
+
+        return [each for each in self._bucket.each(read, names) if each]
+
+    def _fetch(self, found: list[Shared], field: str) -> None:
+        """One Blob of each, together. Whichever is damaged is then missing from the store."""
+        sizes = {(digest := getattr(each.entry, field)): each.sizes[digest] for each in found}
+        try:
+            self._download(sizes)
+        except Damaged:
+            for digest, size in sizes.items():
+                with contextlib.suppress(Damaged):
+                    self._download({digest: size})
+
+    def _download(self, sizes: dict[str, int]) -> None:
+        blobs.download(self._bucket, self._context.store.blobs, sizes)
+
+    def _pass_over(self, why: object) -> None:
+        self.faults[f"A shared Entry was passed over: {why}."] = None
+
+
+def output_sizes(product: Product) -> dict[str, int]:
+    return {node.content: node.size for node in product.details.outputs.values() if node.is_file}
+
+
+def _take(context: Context, call: Call, plan: Plan, bucket: Bucket, shared: Shared) -> Product:
+    store = context.store
+    if not call.request.dry_run:
+        context.analyzer.start()
+        call.observer.progress("pull", "Downloading the outputs")
+    product = read_product(context, bucket, shared)
+    # Its Observations hold for this Tree, so it is this Key's as much as the producer's.
+    entry = product.entry._replace(
+        key=plan.key, tree=plan.tree.digest, project=plan.project.identity
+    )
+    if not call.request.dry_run:
+        blobs.download(bucket, store.blobs, output_sizes(product))
+        entries.publish(store, entry, encode(plan.action._asdict()), plan.tree)
+    return product._replace(entry=entry)
+
+
+def read_product(context: Context, bucket: Bucket, shared: Shared) -> Product:
+    blobs.download(bucket, context.store.blobs, shared.sized(*shared.entry.blobs))
+    return search.placeable(entries.product_of(context.store, shared.entry))

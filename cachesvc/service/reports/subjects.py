@@ -1,0 +1,175 @@
+"""What a report is about, and what it is compared with: a file, or the artifacts of a Build."""
+
+import contextlib
+import os
+import shutil
+from collections.abc import Callable
+from typing import NamedTuple
+
+import toolchains
+from analyzers.client import AnalysisFailed
+from analyzers.inspection import Inspection, Surroundings
+from analyzers.report import Report, Row, plain
+from cachesvc.config.project import Project
+from cachesvc.model.errors import CachesvcError
+from cachesvc.model.request import Request
+from cachesvc.model.result import Result
+from cachesvc.pipeline.context import Context
+from cachesvc.pipeline.deliver.analyze import report_of, view_of
+from cachesvc.pipeline.resolve import gate, planning, refs
+from cachesvc.sandbox.view import SYSTEM_PATHS
+from cachesvc.service.builds import find
+from cachesvc.source.tree import LINK, Node
+from cachesvc.store import entries
+from cachesvc.store.history import Record
+
+Builder = Callable[[Request, Project], Result]
+
+_MOST_LINKS = 40
+
+
+class Subject(NamedTuple):
+    """One file. With a `node` it is a Blob, whose analysis is cached."""
+
+    context: Context
+    path: str
+    file: str
+    node: Node | None = None
+
+    def report(self) -> Report:
+        if self.node:
+            return report_of(self.context, self.path, self.node)
+        try:
+            return self.context.analyzer.analyze(self.file, name=self.path)
+        except AnalysisFailed as error:
+            return plain(os.path.getsize(self.file), str(error))
+
+    def rows(self, report: Report, by: str) -> tuple[Row, ...]:
+        """Raises AnalysisFailed."""
+        if by == "sections" or report.format == "other":
+            return report.rows
+        if self.node:
+            return view_of(self.context, self.node.content, by)
+        return self.context.analyzer.view(self.file, by)
+
+
+class Subjects(NamedTuple):
+    by_path: dict[str, Subject]
+    surroundings: Surroundings  # its `place` is the folder that the paths start from
+    record: Record | None = None
+
+    def inspect(self, subject: Subject) -> Inspection:
+        """Raises AnalysisFailed."""
+        place = (
+            os.path.join(self.surroundings.place, subject.path) if subject.node else subject.file
+        )
+        analyzer = subject.context.analyzer
+        surroundings, context = self.surroundings._replace(place=place), subject.context
+        if context.tenancy:
+            seen = (*SYSTEM_PATHS, *context.settings.mounts, *surroundings.library_folders)
+            surroundings = surroundings._replace(readable=(*seen, context.boundary or "/usr"))
+        return analyzer.inspect(subject.file, surroundings)
+
+
+def of_file(context: Context, directory: str, path: str, field: str) -> Subjects:
+    real = gate.confine(context, os.path.join(directory, path), field)
+    if not os.path.isfile(real) or not os.access(real, os.R_OK):
+        raise CachesvcError("no_such_file", f"{path} is not a readable file.", field=field)
+    return Subjects({path: Subject(context, path, real)}, Surroundings(directory))
+
+
+def outputs_of(context: Context, record: Record) -> dict[str, Node]:
+    build = record.build
+    if record.details is None:
+        raise CachesvcError(
+            "no_artifacts",
+            f"Build {build.build_id} has no artifacts: its status is {build.result.status}.",
+            field="build_id",
+            hint="Name a build that succeeded.",
+        )
+    return entries.get_details(context.store, record.details).outputs
+
+
+def of_build(context: Context, record: Record) -> Subjects:
+    build, blobs, outputs = record.build, context.store.blobs, outputs_of(context, record)
+    paths = dict.fromkeys([*(artifact.path for artifact in build.result.artifacts), *outputs])
+    files = {
+        f"{build.root}/{path}": blobs.path(node.content)
+        for path in outputs
+        if (node := _behind_links(outputs, path))
+    }
+    return Subjects(
+        {
+            path: Subject(context, path, blobs.path(outputs[path].content), outputs[path])
+            for path in paths
+            if outputs[path].is_file
+        },
+        Surroundings(build.root, files, *_compiler(context, record)),
+        record,
+    )
+
+
+def to_compare(
+    context: Context, against: str, directory: str, record: Record | None, build: Builder
+) -> Subjects:
+    """A file if there is one of that name, else a Build, else a git ref."""
+    # Confined first, or the error would tell whether a file outside exists.
+    if os.path.isfile(gate.confine(context, os.path.join(directory, against), "against")):
+        return of_file(context, directory, against, "against")
+    if len(against) >= 4 and not against.strip("0123456789abcdef"):
+        with contextlib.suppress(CachesvcError):
+            found = find(context, against, directory)
+            return of_build(context, found)
+    request = request_of(record) if record else Request(directory, restore=False)
+    try:
+        commit = refs.commit_of(context, request.directory, against)
+    except CachesvcError as error:
+        message = f"{against[:200]} is not a file, a build with artifacts or a git ref. {error}"
+        raise CachesvcError(
+            "unknown_base", message, field="against", hint=error.problem.hint
+        ) from error
+    origin = planning.find_project(context, request.directory)
+    with refs.checked_out(context, request.directory, commit) as place:
+        result = build(request._replace(directory=place), origin)
+    if result.status == "cancelled":
+        raise KeyboardInterrupt
+    if not result.has_outputs:
+        hint = result.build_id and f"The log of build {result.build_id} has more."
+        message = f"{against} does not build. {result.summary}"
+        raise CachesvcError("base_failed", message, field="against", hint=hint)
+    return of_build(context, find(context, result.build_id, directory))
+
+
+def request_of(record: Record) -> Request:
+    """What was asked for in a Build, less the restore."""
+    fields = record.request or {"directory": ""}
+    request = Request(**fields)
+    return request._replace(
+        directory=os.path.normpath(os.path.join(record.build.root, request.directory)),
+        steps=tuple(map(tuple, request.steps)),
+        outputs=tuple(request.outputs),
+        mounts=tuple(request.mounts),
+        restore=False,
+    )
+
+
+def _behind_links(outputs: dict[str, Node], path: str) -> Node | None:
+    for _ in range(_MOST_LINKS):
+        node = outputs.get(path)
+        if node is None or node.kind != LINK:
+            return node
+        path = os.path.normpath(os.path.join(os.path.dirname(path), node.content))
+    return None
+
+
+def _compiler(context: Context, record: Record) -> tuple[str | None, tuple[str, ...]]:
+    """The C compiler that a Build was told to use, and its library folders."""
+    entry = context.store.index.read(lambda txn: entries.get(txn, record.entry or ""))
+    action = entry and context.store.index.get_json(entries.ACTION + entry.action)
+    if not action:
+        return None, ()
+    environment = action["environment"]
+    words = [os.path.basename(word) for word in environment.get("CC", "").split()]
+    name = next((w for w in words if w in action["tools"] and toolchains.is_compiler(w)), None)
+    path = name and shutil.which(name, path=environment["PATH"])
+    return name, toolchains.library_folders(path) if path else ()

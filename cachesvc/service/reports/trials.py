@@ -1,0 +1,73 @@
+"""Measure what some flags save, by building with each of them through the cache."""
+
+import toolchains
+from cachesvc.model.errors import CachesvcError
+from cachesvc.model.findings import ReportAdvice
+from cachesvc.model.result import Result
+from cachesvc.pipeline.context import Context
+from cachesvc.pipeline.resolve import planning
+from cachesvc.service.reports.subjects import Builder, request_of
+from cachesvc.store import workspaces
+from cachesvc.store.history import Record
+
+
+def try_flags(
+    context: Context, record: Record | None, build: Builder
+) -> dict[str, list[ReportAdvice]]:
+    """By the path of each artifact."""
+    if record is None:
+        hint = "Leave the file out, and name it with --artifact."
+        raise CachesvcError("usage", "Only a build can be made again with other flags.", hint=hint)
+    request = request_of(record)
+    project = planning.find_project(context, request.directory)
+    artifacts = record.build.result.artifacts
+    is_cached = (
+        record.entry is None  # only its worker can tell
+        or _finished(build(request._replace(dry_run=True), project)).cache.outcome == "hit"
+    )
+    if not is_cached or _digests(_finished(build(request, project))) != _digests(
+        record.build.result
+    ):
+        raise CachesvcError(
+            "sources_changed",
+            f"The checkout no longer gives build {record.build.build_id}, so a saving would not be "
+            "that of the flags alone.",
+            hint="Build again first.",
+        )
+    candidates = toolchains.SHRINKING_FLAGS
+    together = tuple(flag for flags in candidates.values() for flag in flags)
+    # Under a name of their own, so that they do not take the project's warm workspaces.
+    aside = project._replace(identity=f"{project.identity} (trials)")
+    advice: dict[str, list[ReportAdvice]] = {artifact.path: [] for artifact in artifacts}
+    try:
+        for action, flags in (*candidates.items(), ("all_flags", together)):
+            result = _finished(build(request._replace(extra_flags=flags), aside))
+            tried = {artifact.path: artifact for artifact in result.artifacts}
+            how = f"Add `{' '.join(flags)}` to the flags of the compiler and the linker."
+            if not result.has_outputs:
+                how = f"It does not build with `{' '.join(flags)}`: see build {result.build_id}."
+            for old in artifacts:
+                new = tried.get(old.path, old)
+                if old.format != "other" and (new.digest != old.digest or not result.has_outputs):
+                    advice[old.path].append(
+                        ReportAdvice(action, old.size - new.size, "measured", how)
+                    )
+    finally:
+        workspaces.discard_project(context.store, aside.identity)
+    if not any(advice.values()):
+        raise CachesvcError(
+            "flags_unused",
+            "No flag changed any artifact.",
+            hint="The flags reach C and C++ compilers that the build calls by name, not by path.",
+        )
+    return advice
+
+
+def _finished(result: Result) -> Result:
+    if result.status == "cancelled":
+        raise KeyboardInterrupt
+    return result
+
+
+def _digests(result: Result) -> dict[str, str]:
+    return {artifact.path: artifact.digest for artifact in result.artifacts}
