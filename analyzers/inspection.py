@@ -1,7 +1,7 @@
 """What an Artifact needs at run time and how it could shrink. It depends on the machine too."""
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 
 class Surroundings(NamedTuple):
@@ -14,13 +14,17 @@ class Surroundings(NamedTuple):
     readable: tuple[str, ...] = ("/",)  # the host's files count only in these folders
 
 
+# A `system` library is the target's own, which this machine cannot check.
+LibraryStatus = Literal["found", "missing", "system"]
+
+
 class Library(NamedTuple):
     """One library of the transitive tree. A library that several need is listed once."""
 
     name: str
     kind: str
     path: str | None
-    status: str  # found, missing, or system: the target's own, which this machine cannot check
+    status: LibraryStatus
     needed_by: str | None  # None for a direct dependency
     unused: bool  # direct, and no symbol is taken from it
 
@@ -33,7 +37,7 @@ class Version(NamedTuple):
 class Advice(NamedTuple):
     action: str  # a stable word, such as strip
     saves: int
-    basis: str  # exact, estimated or measured
+    basis: Literal["exact", "estimated", "measured"]
     how: str
 
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from analyzers.advice import elf as advice
 from analyzers.advice.subject import Subject
 from analyzers.binary import Binary
-from analyzers.inspection import Inspection, Library, Version
+from analyzers.inspection import Inspection, Library, LibraryStatus, Version
 from analyzers.needs import elf_image, elf_links, elf_loader, elf_system, elf_usage, go
 from analyzers.needs.elf_image import Image
 from analyzers.needs.elf_loader import Process
@@ -49,7 +49,9 @@ def _libraries(
     process: Process, system: System, files: Files, unused: list[str]
 ) -> Iterator[Library]:
     for name, parent, file, _, _ in process.libraries:
-        status = "found" if file else "system" if system.may_have(name) else "missing"
+        status: LibraryStatus = (
+            "found" if file else "system" if system.may_have(name) else "missing"
+        )
         needed_by = parent.name if parent and parent.parent else None
         yield Library(name, "needed", file and file.path, status, needed_by, name in unused)
     # Without its loader a program does not start, whatever else is found.

@@ -9,7 +9,7 @@ from analyzers import macho_tables, magic
 from analyzers.advice import macho as advice
 from analyzers.advice.subject import Subject
 from analyzers.binary import Binary, Damage
-from analyzers.inspection import Inspection, Library, Version
+from analyzers.inspection import Inspection, Library, LibraryStatus, Version
 from analyzers.macho_tables import Image
 from analyzers.needs import go
 from analyzers.needs.files import File, Files, check_count
@@ -91,7 +91,7 @@ def _libraries(files: Files, image: Image, unused: set[str]) -> Iterator[Library
                 yield Library(name, kind, dylib[0].path, "found", needed_by, is_unused)
                 queue.append((name, os.path.dirname(dylib[0].path), dylib[1], rpaths))
             else:
-                status = "system" if _is_system(name, paths) else "missing"
+                status: LibraryStatus = "system" if _is_system(name, paths) else "missing"
                 yield Library(name, kind, None, status, needed_by, is_unused)
 
 

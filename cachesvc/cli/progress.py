@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from cachesvc.cli.escaping import log_lines, one_line
 from cachesvc.cli.output import Stream
-from cachesvc.model.request import Observer
+from cachesvc.model.request import Observer, Stage
 
 if TYPE_CHECKING:
     from cachesvc.cli.terminal import StatusLine
@@ -38,7 +38,7 @@ class Progress(Observer):
         self._decoder = codecs.getincrementaldecoder("utf-8")("surrogateescape")
         self._unfinished = ""
 
-    def progress(self, stage: str, message: str) -> None:
+    def progress(self, stage: Stage, message: str) -> None:
         self._finish_line()
         if self._status is None and self._stream.isatty():
             from cachesvc.cli import terminal

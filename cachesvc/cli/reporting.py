@@ -10,11 +10,10 @@ from cachesvc.cli.progress import Progress
 from cachesvc.cli.views import reports
 from cachesvc.model.errors import CachesvcError
 from cachesvc.model.findings import ArtifactReport
-from cachesvc.model.request import VIEWS, ReportRequest
+from cachesvc.model.request import VIEWS, ReportRequest, Stage
 from cachesvc.model.result import as_json
 from cachesvc.model.units import format_size
 from cachesvc.service import Service
-from cachesvc.service.reports import EVERY_VIEW
 
 
 class _SideBuilds(Progress):
@@ -28,7 +27,7 @@ class _SideBuilds(Progress):
         )
         self._purposes = [purpose for purpose in purposes if purpose]
 
-    def progress(self, stage: str, message: str) -> None:
+    def progress(self, stage: Stage, message: str) -> None:
         if self._purposes:
             super().progress("aside", " and ".join(self._purposes))
             self._purposes = []
@@ -61,7 +60,7 @@ def _as_page(service: Service, request: ReportRequest, options: Namespace) -> An
     if options.markdown:
         raise CachesvcError("usage", "--markdown and --html were both given.", hint="Choose one.")
     path = _page_path(options.html, request.directory)
-    artifacts = _reports(service, request._replace(by=EVERY_VIEW, limit=0))
+    artifacts = _reports(service, request._replace(every_view=True, limit=0))
     content = html.document(artifacts, options.by or "symbols").encode()
     with open(path, "wb") as file:
         file.write(content)

@@ -3,7 +3,7 @@
 import asyncio
 import os
 import time
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from cachesvc.mcp.builds import Builds
 from cachesvc.model.errors import CachesvcError
@@ -14,7 +14,7 @@ _MOST_PLANS = 20
 
 
 class Eviction(NamedTuple):
-    status: str  # planned or evicted
+    status: Literal["planned", "evicted"]
     summary: str
     plan_id: str
     entries: int

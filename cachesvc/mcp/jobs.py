@@ -15,7 +15,7 @@ from typing import Generic, TypeVar
 import anyio
 
 from cachesvc.mcp.reply import encodable, shortened
-from cachesvc.model.request import Observer, new_build_id
+from cachesvc.model.request import Observer, Stage, new_build_id
 from cachesvc.pipeline.notes.logs import from_root, without_escapes
 from cachesvc.sandbox.spec import WORKSPACE
 
@@ -41,7 +41,7 @@ class Job(Observer, Generic[T]):
         self._waiters: set[asyncio.Queue[str | None]] = set()
         threading.Thread(target=self._run, args=(work,), name=self.id).start()
 
-    def progress(self, stage: str, message: str) -> None:
+    def progress(self, stage: Stage, message: str) -> None:
         self.stage = message
         if self._listener:
             self._listener.progress(stage, message)

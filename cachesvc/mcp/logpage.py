@@ -4,7 +4,7 @@ import re
 from typing import NamedTuple
 
 from cachesvc.mcp.reply import encodable, json_size
-from cachesvc.model.result import Build
+from cachesvc.model.result import Build, Status
 
 MAX_PAGE = 7_400  # characters, as JSON
 MAX_LINE = 1_000  # escaping can make a line seven times as long, and one must always fit
@@ -12,7 +12,7 @@ MAX_LINE = 1_000  # escaping can make a line seven times as long, and one must a
 
 class LogPage(NamedTuple):
     build_id: str
-    status: str
+    status: Status
     line_count: int
     match_count: int | None  # in the whole log, when searching
     offset: int

@@ -3,7 +3,7 @@
 import difflib
 import types
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple, get_args, get_origin, get_type_hints
+from typing import Any, Literal, NamedTuple, Union, get_args, get_origin, get_type_hints
 
 from cachesvc.model.errors import CachesvcError
 
@@ -45,9 +45,11 @@ def output_schema(record: Any, depth: int) -> Json:
 
     No field is required and others may appear, so a bare error is valid too.
     """
-    if get_origin(record) is types.UnionType:
+    if get_origin(record) in (types.UnionType, Union):
         schema = output_schema(get_args(record)[0], depth)  # records write these as `X | None`
         return schema | {"type": [schema["type"], "null"]}
+    if get_origin(record) is Literal:
+        return {"type": "string"}  # no `enum`: a later version may add a value
     if get_origin(record) is tuple:
         items = {"items": output_schema(get_args(record)[0], depth)} if depth else {}
         return {"type": "array"} | items

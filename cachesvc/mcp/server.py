@@ -19,6 +19,7 @@ from cachesvc.mcp import guidance, resources
 from cachesvc.mcp.builds import WAIT_SECONDS, Builds
 from cachesvc.mcp.tools import TOOLS, Call, Tool
 from cachesvc.model.errors import CachesvcError, Problem
+from cachesvc.model.request import Role
 from cachesvc.service import Service
 
 Context = ServerRequestContext[Any]
@@ -54,7 +55,7 @@ class Door(Protocol):
         self,
         context: Context,
         name: str,
-        role: str,
+        role: Role,
         arguments: Mapping[str, Any],
         work: Callable[[Builds], Awaitable[R]],
         refuse: Callable[[Problem], R],
@@ -74,7 +75,7 @@ class _OwnDoor(Door):
         self,
         context: Context,
         name: str,
-        role: str,
+        role: Role,
         arguments: Mapping[str, Any],
         work: Callable[[Builds], Awaitable[R]],
         refuse: Callable[[Problem], R],

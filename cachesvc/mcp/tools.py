@@ -20,7 +20,7 @@ from cachesvc.model import command as commands
 from cachesvc.model.answers import Description, Stats
 from cachesvc.model.errors import CachesvcError, Problem
 from cachesvc.model.platforms import Matrix
-from cachesvc.model.request import VIEWS, ReportRequest, Request
+from cachesvc.model.request import VIEWS, ReportRequest, Request, Role, View
 from cachesvc.model.result import Candidate, Result, Smoke, refusal
 from cachesvc.model.units import parse_duration
 from toolchains import USUAL_MATRIX
@@ -45,7 +45,7 @@ class Tool(NamedTuple):
     arguments: tuple[Argument, ...]
     record: type
     depth: int = 1  # of the output schema; clients pay for its every character in each session
-    role: str = "viewer"
+    role: Role = "viewer"
 
     def definition(self) -> types.Tool:
         return types.Tool(
@@ -129,7 +129,7 @@ async def _size_report(
     call: Call,
     build_id: str | None,
     artifact: str | None,
-    by: str | None,
+    by: View | None,
     against: str | None,
     limit: int,
 ) -> SizeReport:

@@ -1,16 +1,18 @@
 """The answers of the operations other than a build or a report, as records."""
 
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from cachesvc.model.errors import Problem
 from cachesvc.model.result import Candidate, Result
+
+FileKind = Literal["file", "executable", "link", "folder"]
 
 
 class Difference(NamedTuple):
     """An output that a clean build does not give as it is cached."""
 
     path: str
-    change: str  # content, mode, only_cached or only_rebuilt
+    change: Literal["content", "mode", "only_cached", "only_rebuilt"]
     sections: tuple[str, ...]  # of a binary, those that differ
 
 
@@ -51,7 +53,7 @@ class Listed(NamedTuple):
     """One name in a folder of the Tree."""
 
     name: str
-    kind: str  # file, executable, link or folder
+    kind: FileKind
     size: int | None
 
 

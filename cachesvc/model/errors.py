@@ -1,6 +1,8 @@
 """The one exception that users are meant to see, and the record of a health check."""
 
-from typing import NamedTuple
+from typing import Literal, NamedTuple
+
+CheckStatus = Literal["ok", "warning", "fault"]
 
 
 class Problem(NamedTuple):
@@ -35,9 +37,9 @@ class CachesvcError(Exception):
 
 
 class Check(NamedTuple):
-    """One line of `cachesvc doctor`. `status` is ok, warning or fault."""
+    """One line of `cachesvc doctor`."""
 
     name: str
-    status: str
+    status: CheckStatus
     detail: str
     cure: str | None = None

@@ -1,6 +1,8 @@
 """What `report` finds in an artifact, as records."""
 
-from typing import NamedTuple
+from typing import Literal, NamedTuple
+
+from cachesvc.model.request import View
 
 
 class ReportRow(NamedTuple):
@@ -16,7 +18,7 @@ class ReportDependency(NamedTuple):
     name: str
     kind: str
     path: str | None
-    status: str = "found"  # found, missing or system
+    status: Literal["found", "missing", "system"] = "found"
     needed_by: str | None = None  # None for a direct dependency
     unused: bool = False
 
@@ -29,7 +31,7 @@ class ReportVersion(NamedTuple):
 class ReportAdvice(NamedTuple):
     action: str
     saves: int  # a measured one is negative if the flags made the file larger
-    basis: str  # exact, estimated or measured
+    basis: Literal["exact", "estimated", "measured"]
     how: str
 
 
@@ -50,7 +52,7 @@ class ArtifactReport(NamedTuple):
     damaged: str | None
     dependencies: tuple[ReportDependency, ...]
     rows: tuple[ReportRow, ...]
-    by: str = "sections"
+    by: View = "sections"
     against: str | None = None
     compressed_size: int | None = None  # of a web asset, with gzip
     dependencies_gained: tuple[str, ...] = ()

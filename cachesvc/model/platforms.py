@@ -1,9 +1,11 @@
 """The compatibility report of a matrix, as records."""
 
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from cachesvc.model.errors import Problem
-from cachesvc.model.result import Artifact, Candidate, Smoke
+from cachesvc.model.result import Artifact, CacheOutcome, Candidate, Smoke, Status
+
+CellStatus = Literal[Status, "not_installed", "wrong_platform", "smoke_failed"]
 
 
 class Cell(NamedTuple):
@@ -11,11 +13,11 @@ class Cell(NamedTuple):
 
     toolchain: str
     target: str | None
-    status: str  # a Build's, or not_installed, wrong_platform or smoke_failed
+    status: CellStatus
     summary: str
     hint: str | None
     build_id: str | None
-    cache: str | None  # hit, miss or bypass
+    cache: CacheOutcome | None
     error_count: int
     warning_count: int
     artifacts: tuple[Artifact, ...]
@@ -37,7 +39,7 @@ class PlatformError(NamedTuple):
 
 
 class Matrix(NamedTuple):
-    status: str  # success, failed, cancelled, running, need_input or error
+    status: Status  # never over_budget or timeout, which only a cell has
     summary: str
     cells: tuple[Cell, ...] = ()
     errors: tuple[PlatformError, ...] = ()  # first those that only some toolchains give

@@ -3,7 +3,7 @@
 import os
 from collections import deque
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Literal, NamedTuple, get_args
 
 Steps = tuple[tuple[str, ...], ...]
 
@@ -28,8 +28,30 @@ class Request(NamedTuple):
     extra_flags: tuple[str, ...] = ()  # added to every run of a C or C++ compiler
 
 
-ROLES = ("viewer", "builder", "admin")  # each may do all that those before it may
-VIEWS = ("sections", "symbols", "templates", "units", "packages")
+Role = Literal["viewer", "builder", "admin"]  # each may do all that those before it may
+ROLES: tuple[Role, ...] = get_args(Role)
+View = Literal["sections", "symbols", "templates", "units", "packages"]
+VIEWS: tuple[View, ...] = get_args(View)
+
+Stage = Literal[
+    # Of one build.
+    "upload",
+    "wait",
+    "pull",
+    "dispatch",
+    "worker",
+    "fetch",
+    "stage",
+    "run",
+    "store",
+    "analyze",
+    "smoke",
+    "push",
+    # Another build begins: of a matrix's cell, of a ref to prewarm, or to compare with.
+    "cell",
+    "ref",
+    "aside",
+]
 
 
 class ReportRequest(NamedTuple):
@@ -39,18 +61,19 @@ class ReportRequest(NamedTuple):
     file: str | None = None
     build_id: str | None = None
     artifact: str | None = None
-    by: str = "sections"
+    by: View = "sections"
     against: str | None = None  # a file, a build id or a git ref
     limit: int = 20  # rows; 0 means all
     most_artifacts: int = 0  # 0 means all
     try_flags: bool = False  # rebuild with flags that may shrink it, and measure each
+    every_view: bool = False  # list each artifact once for each view, whatever `by` says
 
 
 class Observer:
     """Hears of a build as it goes, on the thread that runs it. This one ignores everything."""
 
-    def progress(self, stage: str, message: str) -> None:
-        """A slow stage begins: wait, stage, run, store or analyze. A hit has none."""
+    def progress(self, stage: Stage, message: str) -> None:
+        """A slow stage begins. A local hit has none."""
 
     def output(self, data: bytes) -> None:
         """The build wrote these bytes, which may end in the middle of a line."""
@@ -62,7 +85,7 @@ class Events(Observer):
     def __init__(self) -> None:
         self.pending: deque[dict[str, str]] = deque()
 
-    def progress(self, stage: str, message: str) -> None:
+    def progress(self, stage: Stage, message: str) -> None:
         self.pending.append({"stage": stage, "message": message})
 
     def output(self, data: bytes) -> None:

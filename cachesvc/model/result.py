@@ -1,6 +1,6 @@
 """The outcome of a build, as records. `as_json` gives the form that users see."""
 
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from cachesvc.model.errors import Problem
 
@@ -9,17 +9,38 @@ USAGE_EXIT = 125
 TIMEOUT_EXIT = 124
 CANCELLED_EXIT = 130
 
+Status = Literal[
+    "success", "over_budget", "failed", "timeout", "cancelled", "running", "need_input", "error"
+]
+SmokeStatus = Literal["passed", "failed", "timeout", "not_run", "cancelled", "running"]
+CacheOutcome = Literal["hit", "miss", "bypass"]
+Tier = Literal["local", "remote"]
+WorkspaceState = Literal["warm", "empty"]
+MissReason = Literal[
+    "new",
+    "input_changed",
+    "outside_changed",
+    "command_changed",
+    "environment_changed",
+    "toolchain_changed",
+    "dependencies_changed",
+    "settings_changed",
+    "evicted",
+    "damaged",
+    "clean",
+]
+
 
 class Cache(NamedTuple):
     """What the cache made of a request."""
 
-    outcome: str | None = None  # hit, miss or bypass
-    reason: str | None = None
+    outcome: CacheOutcome | None = None
+    reason: MissReason | None = None
     changed: tuple[str, ...] = ()
     key: str | None = None
-    tier: str | None = None
+    tier: Tier | None = None
     saved_ms: int = 0
-    workspace: str | None = None  # warm or empty
+    workspace: WorkspaceState | None = None
     producer: str | None = None  # of a shared Entry, with the commit that it built
     commit: str | None = None
     worker: str | None = None  # that ran the build, with the versions of the tools that it used
@@ -59,19 +80,19 @@ class Candidate(NamedTuple):
 class Smoke(NamedTuple):
     """The outcome of a command that was run against a build's outputs."""
 
-    status: str  # passed, failed, timeout, not_run (see `reason`), cancelled or running
+    status: SmokeStatus
     command: str
     runner: str | None = None  # native, wine, qemu-aarch64, ...
     exit_code: int | None = None
     duration_ms: int = 0
     tail_log: str = ""
-    reason: str | None = None
+    reason: str | None = None  # why it was not run
 
 
 class Result(NamedTuple):
     """The outcome of a Build, in one shape whatever the status."""
 
-    status: str  # success, over_budget, failed, timeout, cancelled, running, need_input or error
+    status: Status
     summary: str
     build_id: str | None = None
     exit_code: int | None = None

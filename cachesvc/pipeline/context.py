@@ -11,6 +11,7 @@ from cachesvc.config.project import Budget, Project
 from cachesvc.config.settings import Settings
 from cachesvc.model.errors import Problem
 from cachesvc.model.request import Observer, Request, Steps
+from cachesvc.model.result import WorkspaceState
 from cachesvc.sandbox.spec import Limits, Mount, Outcome
 from cachesvc.source.tree import Folder
 from cachesvc.store.entries import Key, Product
@@ -139,7 +140,7 @@ class Built(NamedTuple):
     log: str
     diagnostics: list[Diagnostic]
     notes: list[str]
-    workspace: str | None  # warm or empty
+    workspace: WorkspaceState | None
     product: Product | None = None
     problem: Problem | None = None
     worker: tuple[str | None, str | None] = None, None  # its name, and its tools' versions

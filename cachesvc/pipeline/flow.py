@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from typing import TypeVar
 
 from cachesvc.model.errors import CachesvcError
-from cachesvc.model.result import Cache, Result
+from cachesvc.model.result import Cache, CacheOutcome, Result, Tier
 from cachesvc.pipeline.context import Call, Cancelled, Context, Plan, SourceChanged, Unfetched
 from cachesvc.pipeline.deliver import analyze, budgets, record
 from cachesvc.pipeline.deliver.restore import placement_of, restore
@@ -73,7 +73,7 @@ def _plan(context: Context, call: Call) -> Plan:
 
 def _predict(context: Context, call: Call, plan: Plan) -> Result:
     found = Miss("clean") if call.request.clean else look_up_whole(context, plan)
-    tier = "local"
+    tier: Tier = "local"
     if isinstance(found, Miss) and _may_pull(context, plan, found):
         tier, (plan, found) = "remote", _pull(context, call, plan, found)
     if isinstance(found, Miss):
@@ -102,13 +102,13 @@ def _pull(context: Context, call: Call, plan: Plan, miss: Miss) -> tuple[Plan, P
     return plan._replace(notes=tuple(notes)), found
 
 
-def hit_on(plan: Plan, entry: Entry, tier: str) -> Cache:
+def hit_on(plan: Plan, entry: Entry, tier: Tier) -> Cache:
     producer, commit = entry.producer[:2] if entry.producer else (None, None)
     return Cache("hit", key=plan.key, tier=tier, producer=producer, commit=commit)
 
 
 def _verdict(plan: Plan, miss: Miss) -> Cache:
-    outcome = "bypass" if miss.reason == "clean" else "miss"
+    outcome: CacheOutcome = "bypass" if miss.reason == "clean" else "miss"
     return Cache(outcome, miss.reason, miss.changed[:_MOST_CHANGED], plan.key)
 
 
@@ -117,7 +117,7 @@ def _try_cache(context: Context, call: Call, plan: Plan) -> Result | Miss:
     return found if isinstance(found, Miss) else _hit(context, call, plan, found, "local")
 
 
-def _hit(context: Context, call: Call, plan: Plan, found: Product, tier: str) -> Result | Miss:
+def _hit(context: Context, call: Call, plan: Plan, found: Product, tier: Tier) -> Result | Miss:
     try:
         context.store.blobs.require(found.blobs())
         if not confirm(context, plan, found.entry):

@@ -1,7 +1,7 @@
 """What a sandbox is asked to run, and what it answers."""
 
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from cachesvc.sandbox.trace import Trace
 
@@ -10,6 +10,8 @@ HOME = "/home/build"
 SYSTEM_PATH = ("/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin", "/bin")
 KINDS = ("bubblewrap", "none")
 ENGINES = ("podman", "docker")  # the kinds of sandbox that run an image
+
+Ending = Literal["exited", "timeout", "cancelled", "out_of_memory"]
 
 
 class Limits(NamedTuple):
@@ -51,7 +53,7 @@ class Job(NamedTuple):
 class Outcome(NamedTuple):
     """How a job ended. None of its processes is alive by now."""
 
-    ending: str  # exited, timeout, cancelled or out_of_memory
+    ending: Ending
     exit_code: int  # of the last step that ran; 128 + N after signal N
     steps_passed: int
     enforced: tuple[str, ...]  # those of time, memory, cpu, processes and log that really held

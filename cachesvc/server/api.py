@@ -16,6 +16,7 @@ from cachesvc.mcp.builds import Builds
 from cachesvc.mcp.schema import Argument, checked
 from cachesvc.model import command, request
 from cachesvc.model.errors import CachesvcError
+from cachesvc.model.request import Role
 from cachesvc.model.result import as_json
 from cachesvc.server.fairness import Busy
 from cachesvc.server.team import Member, Team, Visit, outcome_of
@@ -43,7 +44,7 @@ Handler = Callable[[Request, Member, Visit, Send], Awaitable[Response | None]]
 class _Endpoint:
     """An ASGI application, so that the Visit lasts until the last byte is sent."""
 
-    def __init__(self, team: Team, name: str, role: str, handler: Handler) -> None:
+    def __init__(self, team: Team, name: str, role: Role, handler: Handler) -> None:
         self._team, self._name, self._role, self._handler = team, name, role, handler
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -68,7 +69,7 @@ class _Endpoint:
 
 
 def routes(team: Team) -> list[Route]:
-    handlers: dict[str, tuple[str, Handler]] = {
+    handlers: dict[str, tuple[Role, Handler]] = {
         "trees": ("viewer", _offer_tree),
         "blobs": ("viewer", _take_blobs),
         "builds": ("builder", _build),

@@ -9,6 +9,7 @@ from cachesvc.mcp.builds import Builds
 from cachesvc.mcp.server import CHECKOUT, TREE, Context, Door
 from cachesvc.mcp.tools import TOOLS, Tool
 from cachesvc.model.errors import CachesvcError, Problem
+from cachesvc.model.request import Role
 from cachesvc.server.team import Team, may, outcome_of
 from cachesvc.server.tokens import User
 
@@ -26,7 +27,7 @@ class TeamDoor(Door):
         self,
         context: Context,
         name: str,
-        role: str,
+        role: Role,
         arguments: Mapping[str, Any],
         work: Callable[[Builds], Awaitable[R]],
         refuse: Callable[[Problem], R],

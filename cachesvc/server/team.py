@@ -12,7 +12,7 @@ from typing import Any
 from cachesvc.config.settings import Settings
 from cachesvc.mcp.builds import Builds
 from cachesvc.model.errors import CachesvcError
-from cachesvc.model.request import ROLES
+from cachesvc.model.request import ROLES, Role
 from cachesvc.pipeline.context import Tenancy
 from cachesvc.server import audit
 from cachesvc.server.config import Config
@@ -102,7 +102,7 @@ class Team:
                 visit.member.last_call = time.monotonic()
             self._record(visit, started, time.monotonic() - clock)
 
-    def admit(self, visit: Visit, role: str) -> Member:
+    def admit(self, visit: Visit, role: Role) -> Member:
         user = visit.user
         assert user is not None
         if user.name not in self._members:
@@ -161,7 +161,7 @@ class Team:
             logging.getLogger(__name__).error("%s", error)
 
 
-def may(user: User, role: str) -> bool:
+def may(user: User, role: Role) -> bool:
     return ROLES.index(user.role) >= ROLES.index(role)
 
 

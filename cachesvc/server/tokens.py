@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from cachesvc.config.settings import Settings
 from cachesvc.model.errors import CachesvcError
-from cachesvc.model.request import ROLES
+from cachesvc.model.request import ROLES, Role
 from cachesvc.sandbox.view import SYSTEM_PATHS, within
 from cachesvc.server import database
 from cachesvc.source.digest import digest_of
@@ -24,14 +24,14 @@ CREATE TABLE IF NOT EXISTS revoked (user TEXT PRIMARY KEY, at REAL);
 
 class User(NamedTuple):
     name: str
-    role: str
+    role: Role
     root: str | None  # None: only what they upload
 
 
 class Token(NamedTuple):
     id: str
     user: str
-    role: str
+    role: Role
     root: str | None
     created: float
     expires: float

@@ -18,7 +18,7 @@ from cachesvc.config.settings import load as load_settings
 from cachesvc.model import command
 from cachesvc.model.errors import CachesvcError, Check
 from cachesvc.model.request import Observer, ReportRequest, Request, Steps, new_build_id
-from cachesvc.model.result import CANCELLED_EXIT, Build, Freed, Result, Smoke, refusal
+from cachesvc.model.result import CANCELLED_EXIT, Build, Freed, Result, Smoke, SmokeStatus, refusal
 from cachesvc.pipeline import flow
 from cachesvc.pipeline.context import Call, Cancelled, Context, Tenancy
 from cachesvc.pipeline.resolve import gate
@@ -171,7 +171,7 @@ class Service:
             return outcome
         if outcome.error:
             raise CachesvcError.of(outcome.error)
-        status = "cancelled" if outcome.status == "cancelled" else "not_run"
+        status: SmokeStatus = "cancelled" if outcome.status == "cancelled" else "not_run"
         return Smoke(status, command.show(steps), reason=outcome.summary)
 
     def fingerprint(self, directory: str) -> str:

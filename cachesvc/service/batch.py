@@ -4,7 +4,7 @@ import threading
 from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar
 
-from cachesvc.model.request import Observer
+from cachesvc.model.request import Observer, Stage
 from cachesvc.pipeline.context import Context
 
 A = TypeVar("A")
@@ -22,7 +22,7 @@ class Batch(Observer):
         self._width = context.settings.dispatch_at_once if context.settings.temporal else 1
         self._lock = threading.Lock()
 
-    def progress(self, stage: str, message: str) -> None:
+    def progress(self, stage: Stage, message: str) -> None:
         with self._lock:
             self._observer.progress(stage, message)
 

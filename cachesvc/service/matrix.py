@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 import toolchains
 from cachesvc.model import command
 from cachesvc.model.errors import CachesvcError
-from cachesvc.model.platforms import Cell, Matrix, PlatformError
+from cachesvc.model.platforms import Cell, CellStatus, Matrix, PlatformError
 from cachesvc.model.request import Request, Steps
 from cachesvc.model.result import Message, Result, Smoke
 from cachesvc.pipeline.context import Context
@@ -54,7 +54,7 @@ def matrix(
         cell = _cell(context, name, target, chosen[name], result)
         is_refused = cell.status in ("error", "need_input") and not result.build_id
         if is_refused and not (result.error and result.error.code == "install_failed"):
-            return Matrix(cell.status, result.summary, (), (), result.candidates, result.error)
+            return Matrix(result.status, result.summary, (), (), result.candidates, result.error)
         steps = request.smoke or (known.smoke if known else ())
         if steps and result.build_id and cell.status in ("success", "over_budget"):
             cell = _smoked(cell, smoke, result.build_id, steps)
@@ -82,7 +82,8 @@ def _cell(
     platform: tuple[str, str] | None,
     result: Result,
 ) -> Cell:
-    status, summary, problem = result.status, result.summary, result.error
+    status: CellStatus = result.status
+    summary, problem = result.summary, result.error
     made = {
         (report.format, report.arch or "")
         for each in result.artifacts[:_MOST_ARTIFACTS]

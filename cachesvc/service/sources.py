@@ -4,7 +4,7 @@ import os
 import threading
 
 from cachesvc.model import command
-from cachesvc.model.answers import Description, Listed, TargetInfo, ToolInfo
+from cachesvc.model.answers import Description, FileKind, Listed, TargetInfo, ToolInfo
 from cachesvc.model.errors import CachesvcError
 from cachesvc.model.request import Observer, Request
 from cachesvc.pipeline.context import Call, Context
@@ -15,7 +15,12 @@ from cachesvc.source.tree import EXECUTABLE, FILE, FOLDER, LINK, Folder
 from cachesvc.store import history
 
 MAX_SOURCE_BYTES = 1 << 20
-_KINDS = {FILE: "file", EXECUTABLE: "executable", LINK: "link", FOLDER: "folder"}
+_KINDS: dict[str, FileKind] = {
+    FILE: "file",
+    EXECUTABLE: "executable",
+    LINK: "link",
+    FOLDER: "folder",
+}
 
 
 def describe(context: Context, directory: str) -> Description:

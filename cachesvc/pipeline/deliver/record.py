@@ -87,7 +87,11 @@ def failure(
     warnings = baseline.load(context, call, plan).marked(_messages(built.diagnostics, "warning"))
     ending = built.outcome.ending
     result = Result(
-        status="error" if built.problem else ending if ending in _ENDINGS else "failed",
+        status="error"
+        if built.problem
+        else ending
+        if ending in ("timeout", "cancelled")
+        else "failed",
         summary="",
         exit_code=None if built.problem else _ENDINGS.get(ending, built.outcome.exit_code),
         cache=cache,

@@ -9,6 +9,7 @@ import os
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+from cachesvc.model.result import MissReason
 from cachesvc.pipeline.context import Action, Context, Plan
 from cachesvc.pipeline.lookup import observations
 from cachesvc.pipeline.lookup.placement import is_safe_link, is_safe_path
@@ -20,7 +21,7 @@ from cachesvc.store.entries import Entry, Product
 
 
 class Miss(NamedTuple):
-    reason: str
+    reason: MissReason
     changed: tuple[str, ...] = ()
 
 
@@ -42,7 +43,8 @@ def look_up(context: Context, plan: Plan) -> Product | Miss:
     lists = entries.by_key(plan.key), entries.by_action(action, project), entries.by_action(action)
     tried: set[str] = set()
     rejected: list[Difference] = []
-    lost, trusted = None, context.settings.remote.trusted_keys
+    lost: MissReason | None = None
+    trusted = context.settings.remote.trusted_keys
     for stage, list_key in enumerate(lists):
         for name, entry in entries.listed(store, list_key).items():
             if name in tried:

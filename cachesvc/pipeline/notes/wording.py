@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from cachesvc.model.result import Artifact, Result
+from cachesvc.model.result import Artifact, MissReason, Result
 from cachesvc.model.units import format_delta, format_duration, format_size
 
-_REASONS = {
+_REASONS: dict[MissReason, str] = {
     "new": "not built before",
     "evicted": "its Entry was evicted",
     "damaged": "its Entry was damaged",
@@ -25,7 +25,7 @@ def some(names: Sequence[str], most: int = 5) -> str:
     return f"{shown} and {len(names) - most} more" if len(names) > most else shown
 
 
-def cause(reason: str | None, changed: Sequence[str]) -> str:
+def cause(reason: MissReason | None, changed: Sequence[str]) -> str:
     return _REASONS[reason or "new"].format(some(changed, 2) or "a source")
 
 

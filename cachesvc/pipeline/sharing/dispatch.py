@@ -4,13 +4,14 @@ import contextlib
 import os
 import re
 import threading
-from typing import Any
+from typing import Any, cast
 
 import toolchains
 from cachesvc.cluster import caller
 from cachesvc.cluster.protocol import Answer, Ticket
 from cachesvc.config.settings import user_name
 from cachesvc.model.errors import CachesvcError
+from cachesvc.model.request import Stage
 from cachesvc.model.result import result_from_json
 from cachesvc.pipeline.context import Built, Call, Cancelled, Context, Plan, SourceChanged
 from cachesvc.pipeline.lookup import search
@@ -150,7 +151,7 @@ class _Job:
     def _relay(self, events: list[dict[str, str]]) -> None:
         for event in events:
             if "stage" in event:
-                self._call.observer.progress(event["stage"], event["message"])
+                self._call.observer.progress(cast(Stage, event["stage"]), event["message"])
             else:
                 self._call.observer.output(data := event["output"].encode("latin-1"))
                 with open(self._log_path, "ab") as log:

@@ -26,8 +26,6 @@ from cachesvc.service.reports.subjects import Builder, Subject, Subjects
 from cachesvc.source.tree import Node
 from cachesvc.store.blobs import Damaged
 
-EVERY_VIEW = "all"  # as `by`: each artifact is listed once for each view
-
 _BINARIES = ("elf", "pe", "coff", "macho", "wasm")
 _NO_UNITS = "No readable debug information names its units. Build with -g, and do not strip."
 
@@ -52,7 +50,7 @@ def report(context: Context, request: ReportRequest, build: Builder) -> list[Art
         from cachesvc.service.reports.trials import try_flags
 
         measured = try_flags(context, current.record, build)
-    views = [request._replace(by=by) for by in VIEWS] if request.by == EVERY_VIEW else [request]
+    views = [request._replace(by=by) for by in VIEWS] if request.every_view else [request]
     found: list[ArtifactReport] = []
     for new, old in pairs[: request.most_artifacts or None]:
         if new:
