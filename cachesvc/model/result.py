@@ -16,6 +16,7 @@ SmokeStatus = Literal["passed", "failed", "timeout", "not_run", "cancelled", "ru
 CacheOutcome = Literal["hit", "miss", "bypass"]
 Tier = Literal["local", "remote"]
 WorkspaceState = Literal["warm", "empty"]
+LimitName = Literal["time", "memory", "cpu", "processes", "log"]
 MissReason = Literal[
     "new",
     "input_changed",
@@ -109,7 +110,7 @@ class Result(NamedTuple):
     candidates: tuple[Candidate, ...] = ()
     error: Problem | None = None
     links: dict[str, str | None] = {"log": None, "report": None}  # noqa: RUF012
-    limits: tuple[str, ...] = ()  # those that were really enforced, when a build ran
+    limits: tuple[LimitName, ...] = ()  # those that were really enforced, when a build ran
     smoke: Smoke | None = None
 
     @property

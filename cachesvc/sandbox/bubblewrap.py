@@ -1,4 +1,4 @@
-"""The command that starts a bubblewrap container, and the cures for one that does not start."""
+"""The command that starts a bubblewrap container, and the hints for one that does not start."""
 
 import os
 import re
@@ -29,7 +29,7 @@ _NAMESPACES = (
     "`sudo sysctl kernel.unprivileged_userns_clone=1`. Inside Docker or Podman, start the outer "
     "container with `--privileged`."
 )
-_CURES = (
+_HINTS = (
     ("RTM_NEWADDR|RTM_NEWLINK|uid map: Permission denied", _APPARMOR),
     ("Unknown option", "Install bubblewrap 0.6.1 or later."),
     ("namespace|Operation not permitted|make / slave", _NAMESPACES),
@@ -106,13 +106,13 @@ def _find(name: str, folders: tuple[str, ...], package: str) -> str:
     return found
 
 
-def unavailable(reason: str, cure: str | None = None) -> CachesvcError:
-    """The error for a container that did not start. The cure follows from what bwrap said."""
-    known = (cure for symptom, cure in _CURES if re.search(symptom, reason))
-    cure = cure or next(known, "Check the mounts, and run `cachesvc doctor`.")
+def unavailable(reason: str, hint: str | None = None) -> CachesvcError:
+    """The error for a container that did not start. The hint follows from what bwrap said."""
+    known = (hint for symptom, hint in _HINTS if re.search(symptom, reason))
+    hint = hint or next(known, "Check the mounts, and run `cachesvc doctor`.")
     return CachesvcError(
         "sandbox_unavailable",
         f"The build container cannot start: {reason.rstrip('.')}.",
-        hint=cure + _OPT_OUT,
+        hint=hint + _OPT_OUT,
         fixable=False,
     )

@@ -8,6 +8,9 @@ import os
 
 _PREFIX = "cachesvc-"
 _PERIOD = 100_000  # microseconds; the kernel's default for a CPU quota
+# Another job may take a group for stale in the instant before it is locked. A choice: that is too
+# rare to happen three times running.
+_MAKE_TRIES = 3
 _SWAP_FILES = ("memory.memsw.limit_in_bytes", "memory.swap.max")  # absent without swap accounting
 
 
@@ -119,8 +122,7 @@ def _folder(mounts: list[list[str]], names: str, path: str) -> str | None:
 
 
 def _make(parent: str, version: int, settings: dict[str, str]) -> Group | None:
-    # Another job may take a group for stale in the instant before it is locked.
-    for _ in range(3):
+    for _ in range(_MAKE_TRIES):
         try:
             for name in os.listdir(parent):
                 if name.startswith(_PREFIX):

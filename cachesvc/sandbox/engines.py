@@ -18,11 +18,15 @@ from cachesvc.sandbox.bubblewrap import HOST_NAME, made_up_files
 from cachesvc.sandbox.spec import ENGINES, HOME, WORKSPACE, Job, Mount
 from cachesvc.sandbox.view import build_owner
 
+# Choices, long enough for a busy engine and for a large image on a slow line. They only end a hang.
 _ASK_SECONDS = 60
 _PULL_SECONDS = 3600
-_POLL_SECONDS = 0.1
+_POLL_SECONDS = 0.1  # a choice: how late a pull may notice that it was cancelled
+_LONGEST_REASON = 500  # characters; a choice, to keep an error message readable
 # Both engines only warn of a limit that they cannot keep, as when rootless on cgroup v1.
-_IGNORED = re.compile(r"limit.*(ignored|discarded)|not support.*(memory limit|pids|cpu)", re.I)
+_LIMIT_IGNORED = re.compile(
+    r"limit.*(ignored|discarded)|not support.*(memory limit|pids|cpu)", re.I
+)
 
 
 class Image(NamedTuple):
@@ -36,11 +40,11 @@ def installed() -> str:
 
 
 def image(
-    engine: str, reference: str, on_pull: Callable[[], None], meanwhile: Callable[[], None]
+    engine: str, reference: str, on_pull: Callable[[], None], check_cancelled: Callable[[], None]
 ) -> Image:
     """Pulls it if the engine lacks it. A tag means whatever it names on this machine now.
 
-    `meanwhile` is called throughout a pull, and ends it by raising.
+    `check_cancelled` is called throughout a pull, and ends it by raising.
     """
     inspect = ("image", "inspect", "--", reference)
     found = _ask(engine, *inspect)
@@ -49,7 +53,7 @@ def image(
             raise unavailable(engine, alive.stderr)
         on_pull()
         pull = ("pull", "--quiet", "--", reference)
-        pulled = _ask(engine, *pull, seconds=_PULL_SECONDS, meanwhile=meanwhile)
+        pulled = _ask(engine, *pull, seconds=_PULL_SECONDS, check_cancelled=check_cancelled)
         found = pulled if pulled.returncode else _ask(engine, *inspect)
     if found.returncode:
         raise CachesvcError(
@@ -91,13 +95,13 @@ def removal(job: Job, name: str) -> list[str]:
 
 
 def keeps_limits(warnings: str) -> bool:
-    return not _IGNORED.search(warnings)
+    return not _LIMIT_IGNORED.search(warnings)
 
 
-def unavailable(engine: str, said: str) -> CachesvcError:
+def unavailable(engine: str, output: str) -> CachesvcError:
     return CachesvcError(
         "sandbox_unavailable",
-        f"{engine} cannot start the build container: {_last_line(said)}",
+        f"{engine} cannot start the build container: {_last_line(output)}",
         hint=f"Check that `{engine} run` works for your user. The image needs /bin/sh and "
         "/usr/bin/env.",
         fixable=False,
@@ -152,7 +156,7 @@ def _ask(
     engine: str,
     *words: str,
     seconds: int = _ASK_SECONDS,
-    meanwhile: Callable[[], None] = lambda: None,
+    check_cancelled: Callable[[], None] = lambda: None,
 ) -> subprocess.CompletedProcess[str]:
     deadline = time.monotonic() + seconds
     with subprocess.Popen(
@@ -165,10 +169,10 @@ def _ask(
     ) as client:
         try:
             while time.monotonic() < deadline:
-                meanwhile()
+                check_cancelled()
                 with contextlib.suppress(subprocess.TimeoutExpired):
-                    said = client.communicate(timeout=_POLL_SECONDS)
-                    return subprocess.CompletedProcess(client.args, client.returncode, *said)
+                    output = client.communicate(timeout=_POLL_SECONDS)
+                    return subprocess.CompletedProcess(client.args, client.returncode, *output)
         finally:
             client.kill()
     raise unavailable(engine, f"`{words[0]}` gave no answer in {seconds} s")
@@ -190,6 +194,6 @@ def _which(engine: str) -> str | None:
     return shutil.which(engine, path=os.pathsep.join(filter(os.path.isabs, os.get_exec_path())))
 
 
-def _last_line(said: str) -> str:
-    lines = [line for line in said.splitlines() if line.strip() and "--help" not in line]
-    return lines[-1][:500] if lines else "it gave no reason"
+def _last_line(output: str) -> str:
+    lines = [line for line in output.splitlines() if line.strip() and "--help" not in line]
+    return lines[-1][:_LONGEST_REASON] if lines else "it gave no reason"

@@ -12,11 +12,11 @@ from cachesvc.sandbox.tracing.flags import READ, WRITE
 from cachesvc.sandbox.view import build_owner
 
 _KIND = "bubblewrap"
-_CGROUP_CURE = (
+_CGROUP_HINT = (
     "For a limit that the kernel keeps, run cachesvc in a cgroup that lets it make child groups, "
     "or cap all of it: `systemd-run --user --scope -p {} cachesvc ...`."
 )
-_TRACING_CURE = (
+_TRACING_HINT = (
     "Tracing needs Linux 5.5 or later on x86-64 or aarch64, a bwrap that is not setuid, and the "
     "right to read a child's memory: `sudo sysctl kernel.yama.ptrace_scope=1`, and for root in a "
     "container `--cap-add SYS_PTRACE`. EBUSY means that another seccomp listener is in the way; "
@@ -44,7 +44,7 @@ def _tracing(outcome: Outcome) -> Check:
             paths = len(trace.accesses) + len(trace.outside)
             return Check("tracing", "ok", f"seccomp recorded the {paths} paths of a trial build")
     reason = outcome.untraced or "the trace of a trial build lacks its files"
-    return Check("tracing", "warning", f"Builds run untraced: {reason}.", _TRACING_CURE)
+    return Check("tracing", "warning", f"Builds run untraced: {reason}.", _TRACING_HINT)
 
 
 def _container() -> Check:
@@ -82,8 +82,8 @@ def _limits(limits: Limits) -> list[Check]:
     ]
 
 
-def _limit(name: str, amount: str, keeper: str | None, setting: str) -> Check:
-    if keeper:
-        return Check(name, "ok", f"{amount}, by {keeper}")
+def _limit(name: str, amount: str, enforced_by: str | None, setting: str) -> Check:
+    if enforced_by:
+        return Check(name, "ok", f"{amount}, by {enforced_by}")
     detail = f"{amount}, by a watchdog: a build can exceed it for a moment before it is stopped"
-    return Check(name, "warning", detail, _CGROUP_CURE.format(setting))
+    return Check(name, "warning", detail, _CGROUP_HINT.format(setting))

@@ -12,8 +12,8 @@ from collections.abc import Mapping
 from cachesvc.model.errors import CachesvcError
 from cachesvc.sandbox.spec import SYSTEM_PATH, WORKSPACE, Job
 
-_MOST_WORDS = 8000  # bwrap takes 9000, its own options included
-_LONGEST_WORD = 128 * 1024 - 64  # the kernel's limit, less room for an inert name
+_MOST_WORDS = 8000  # bwrap's MAX_ARGS is 9000, its own options included
+_LONGEST_WORD = 128 * 1024 - 64  # MAX_ARG_STRLEN of linux/binfmts.h, less room for an inert name
 
 _SCRIPT = r"""printf '\0' >&2; exec 2>&1
 refuse() { printf 'cachesvc: %s: %s\n' "$2" "$3"; exit "$1"; }

@@ -4,8 +4,12 @@ import ctypes
 import os
 import time
 
-_PR_SET_CHILD_SUBREAPER = 36
+_PR_SET_CHILD_SUBREAPER = 36  # linux/prctl.h
 _SIGKILL = 9
+# The pauses between rounds of killing. They are choices: short at first, since every step waits
+# for them, and growing, so that a process that is slow to die costs little CPU.
+_FIRST_PAUSE_SECONDS, _PAUSE_GROWTH, _LONGEST_PAUSE_SECONDS = 0.0005, 1.5, 0.02
+_PROC_FILE_BYTES = 4096  # a choice: one page holds all that is read of `stat` and `smaps_rollup`
 
 
 class Process:
@@ -43,10 +47,13 @@ def descendants() -> list[Process]:
 def use_more_than(members: list[Process], limit: int) -> bool:
     """Whether the processes together hold more than `limit` bytes of memory."""
     # Resident sizes count a shared page once for each process; the exact figure is slow to get.
-    return sum(m.resident_bytes for m in members) > limit and sum(map(_share, members)) > limit
+    return (
+        sum(m.resident_bytes for m in members) > limit
+        and sum(map(_proportional_bytes, members)) > limit
+    )
 
 
-def _share(process: Process) -> int:
+def _proportional_bytes(process: Process) -> int:
     _, found, rest = _read(f"/proc/{process.pid}/smaps_rollup").partition(b"\nPss:")
     if found:
         return int(rest.split()[0]) * 1024
@@ -67,13 +74,13 @@ def reap(wanted: int) -> int | None:
 
 def end_all() -> None:
     """Kills descendants until none is left, bar any that we have no right to signal."""
-    pause = 0.0005
+    pause = _FIRST_PAUSE_SECONDS
     while _has_children():
         killed = [_kill(process) for process in descendants()]
         if killed and not any(killed):
             return
         time.sleep(pause)
-        pause = min(pause * 1.5, 0.02)
+        pause = min(pause * _PAUSE_GROWTH, _LONGEST_PAUSE_SECONDS)
 
 
 def _has_children() -> bool:
@@ -100,6 +107,6 @@ def _read(path: str) -> bytes:
     """The content of a file of /proc, or nothing if its process is gone or closed to us."""
     try:
         with open(path, "rb", buffering=0) as file:
-            return file.read(4096)
+            return file.read(_PROC_FILE_BYTES)
     except OSError:
         return b""

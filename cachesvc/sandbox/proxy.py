@@ -10,20 +10,26 @@ import threading
 from collections.abc import Collection, Iterator
 
 SOCKET = "/cachesvc/proxy"  # in the container
-URL = "http://127.0.0.1:3128"
+_PORT = 3128  # customary for a proxy; any would do, since the container has a network of its own
+URL = f"http://127.0.0.1:{_PORT}"
+_BACKLOG = 128  # a choice, since a package manager opens many connections at once
+# A choice: the step starts soon after socat listens, and gives up after ten seconds.
+_WAIT_FOR_BRIDGE = "retry=500,interval=0.02"
 # Run before each step, since package managers know only TCP.
 BRIDGE = (
     *("sh", "-c"),
-    f"socat TCP-LISTEN:3128,bind=127.0.0.1,fork,backlog=128 UNIX-CONNECT:{SOCKET} 2>/dev/null &\n"
-    'socat -u /dev/null TCP:127.0.0.1:3128,retry=500,interval=0.02 && exec "$@"',
+    f"socat TCP-LISTEN:{_PORT},bind=127.0.0.1,fork,backlog={_BACKLOG} "
+    f"UNIX-CONNECT:{SOCKET} 2>/dev/null &\n"
+    f'socat -u /dev/null TCP:127.0.0.1:{_PORT},{_WAIT_FOR_BRIDGE} && exec "$@"',
     "sh",
 )
 _REQUEST = (
     rb"(?:CONNECT ([\w.-]+):(\d{1,5})|(GET|HEAD) http://([\w.-]+)(?::(\d{1,5}))?(/\S*))"
     rb" HTTP/1\.[01]\r\n"
 )
-_SILENCE_SECONDS = 300
-_CHUNK = 1 << 16
+_SILENCE_SECONDS = 300  # a choice: a slow registry has time to answer, and a dead one is let go
+_STOP_POLL_SECONDS = 0.02  # a choice, short since every fetch waits this long at its end
+_CHUNK = 1 << 16  # also the longest line of a request, as in http.server
 
 
 @contextlib.contextmanager
@@ -60,10 +66,10 @@ def serving(folder: str, registries: Collection[str]) -> Iterator[tuple[str, set
                     registry.sendall(b"\r\n".join([line, *headers, b"Connection: close\r\n\r\n"]))
                 else:
                     self.request.sendall(b"HTTP/1.1 200 OK\r\n\r\n")
-                _join(self.request, registry)
+                _relay_both_ways(self.request, registry)
 
     class Server(socketserver.ThreadingUnixStreamServer):
-        daemon_threads, request_queue_size = True, 128
+        daemon_threads, request_queue_size = True, _BACKLOG
 
     # A socket's path has room for about 100 bytes.
     descriptor = os.open(folder, os.O_PATH)
@@ -73,14 +79,16 @@ def serving(folder: str, registries: Collection[str]) -> Iterator[tuple[str, set
         os.close(descriptor)
     with server:
         os.chmod(f"{folder}/proxy", 0o666)
-        threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
+        threading.Thread(
+            target=server.serve_forever, args=(_STOP_POLL_SECONDS,), daemon=True
+        ).start()
         try:
             yield f"{folder}/proxy", refused
         finally:
             server.shutdown()
 
 
-def _join(one: socket.socket, other: socket.socket) -> None:
+def _relay_both_ways(one: socket.socket, other: socket.socket) -> None:
     with selectors.DefaultSelector() as selector:
         selector.register(one, selectors.EVENT_READ, (one, other))
         selector.register(other, selectors.EVENT_READ, (other, one))

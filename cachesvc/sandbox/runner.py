@@ -10,6 +10,7 @@ import threading
 from collections.abc import Callable
 
 from cachesvc.model.errors import CachesvcError
+from cachesvc.model.result import LimitName
 from cachesvc.sandbox import bubblewrap, engines, launch, layout
 from cachesvc.sandbox.log import Log
 from cachesvc.sandbox.spec import ENGINES, HOME, KINDS, WORKSPACE, Job, Outcome
@@ -18,8 +19,10 @@ from cachesvc.sandbox.tracing import record
 from cachesvc.sandbox.view import build_owner
 
 _SUPERVISOR = os.path.join(os.path.dirname(os.path.abspath(__file__)), "supervisor.py")
-_CANCEL_POLL_MS = 15
-_CHUNK = 1 << 16
+_CANCEL_POLL_MS = 15  # a choice: too short for a person to notice, and an Event cannot be polled
+_CHUNK = 1 << 16  # the default capacity of a pipe, given in pipe(7)
+_LARGEST_PIPE_BYTES = 1 << 20  # the default of /proc/sys/fs/pipe-max-size
+# Room for the client of Docker or Podman. A generous choice, since the engine limits the build.
 _CLIENT_BYTES, _CLIENT_THREADS = 512 << 20, 256
 _STOPPED = "the build was stopped"
 
@@ -69,14 +72,14 @@ def run(job: Job, cancel: threading.Event, on_output: Callable[[bytes], None]) -
             log.finish()
     if report is None:
         return Outcome("cancelled", 137, 0, (), False, None, _STOPPED if job.trace else None)
-    ending, exit_code, steps_passed, complaint, traced = marshal.loads(report)
+    ending, exit_code, steps_passed, startup_text, traced = marshal.loads(report)
     if ending == "unstarted":
         if job.image:
-            raise engines.unavailable(job.kind, complaint)
-        raise bubblewrap.unavailable(complaint or f"bwrap ended with code {exit_code}")
+            raise engines.unavailable(job.kind, startup_text)
+        raise bubblewrap.unavailable(startup_text or f"bwrap ended with code {exit_code}")
     # The supervisor's watchdog stands in for any limit that the kernel does not keep.
-    enforced: tuple[str, ...] = ("time", "memory", "cpu", "processes", "log")
-    if job.image and not engines.keeps_limits(complaint):
+    enforced: tuple[LimitName, ...] = ("time", "memory", "cpu", "processes", "log")
+    if job.image and not engines.keeps_limits(startup_text):
         enforced = ("time", "log")
     outcome = Outcome(ending, exit_code, steps_passed, enforced, log.cut)
     if not job.trace:
@@ -118,8 +121,8 @@ def _plan(job: Job) -> bytes:
             layout.make_folder(os.path.join(job.scratch, name), owner)
         container = bubblewrap.command(job) if contained else []
     except OSError as error:
-        cure = "Put the cache on a writable file system that supports file owners."
-        raise bubblewrap.unavailable(str(error), cure) from error
+        hint = "Put the cache on a writable file system that supports file owners."
+        raise bubblewrap.unavailable(str(error), hint) from error
     limits, removal = job.limits, []
     if job.image:
         name = f"cachesvc-{os.urandom(8).hex()}"
@@ -148,7 +151,9 @@ def _plan(job: Job) -> bytes:
     )
 
 
-def _tracing(job: Job, commands: list[list[str]]) -> tuple[object, ...]:
+def _tracing(
+    job: Job, commands: list[list[str]]
+) -> tuple[list[tuple[bytes, bool]], list[tuple[int, int]], int]:
     """The arguments of a Tracer."""
     mounts = [(os.fsencode(path), True) for path in (WORKSPACE, "/tmp", HOME)]
     mounts += [(os.fsencode(mount.target), mount.writable) for mount in job.mounts]
@@ -198,4 +203,4 @@ def _drain(output: int, log: Log) -> None:
     # One read empties a pipe. Waiting for its end could hang on a process beyond our rights.
     os.set_blocking(output, False)
     with contextlib.suppress(BlockingIOError):
-        log.write(os.read(output, 1 << 20))
+        log.write(os.read(output, _LARGEST_PIPE_BYTES))

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Literal, NamedTuple
 
+from cachesvc.model.result import LimitName
 from cachesvc.sandbox.trace import Trace
 
 WORKSPACE = "/workspace"
@@ -56,7 +57,7 @@ class Outcome(NamedTuple):
     ending: Ending
     exit_code: int  # of the last step that ran; 128 + N after signal N
     steps_passed: int
-    enforced: tuple[str, ...]  # those of time, memory, cpu, processes and log that really held
+    enforced: tuple[LimitName, ...]  # the limits that really held
     log_cut: bool
     trace: Trace | None = None  # only if it is complete
     untraced: str | None = None  # why not, if one was asked for

@@ -14,7 +14,7 @@ import select
 import sys
 import time
 
-from cachesvc.sandbox import processes as family
+from cachesvc.sandbox import processes as process_tree
 from cachesvc.sandbox.cgroups import Groups
 
 TYPE_CHECKING = False
@@ -24,8 +24,14 @@ if TYPE_CHECKING:
 _CALLER, _REPORT, _LOG = 0, 1, 2
 _STARTED = b"\0"  # from the script in launch.py
 _NOT_JOINED = b"\1"
-_KILLED = 128 + 9
+_KILLED = 128 + 9  # SIGKILL, as a shell reports it
+# The next four are choices. The watchdog should stop a runaway build soon, yet use at most a
+# twentieth of a CPU on a host with very many processes.
 _WATCH_SECONDS = 0.1
+_WATCH_REST_FACTOR = 20
+_REMOVAL_SECONDS = 60  # generous, but an engine that hangs must not hold the job for ever
+_SPARE_POLL_SECONDS = 1  # a spare that outlives its caller by this long does no harm
+_PIPE_BYTES = 1 << 16  # the default capacity of a pipe, given in pipe(7)
 _STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
 
 
@@ -61,46 +67,46 @@ class Supervision:
 
     def run(self) -> tuple[str, int, int, str]:
         """The ending, the exit code, the steps passed, and what starting a container printed."""
-        complaint = ""
+        startup_text = ""
         try:
             for passed, command in enumerate(self._commands):
-                ending, exit_code, said = self._step(passed, command)
-                if said == _NOT_JOINED:
+                ending, exit_code, startup_output = self._step(passed, command)
+                if startup_output == _NOT_JOINED:
                     self._groups.remove()
-                    ending, exit_code, said = self._step(passed, command)
-                complaint = said.decode(errors="replace").strip()
-                if ending == "exited" and _STARTED not in said:
-                    return "unstarted", exit_code, passed, complaint
+                    ending, exit_code, startup_output = self._step(passed, command)
+                startup_text = startup_output.decode(errors="replace").strip()
+                if ending == "exited" and _STARTED not in startup_output:
+                    return "unstarted", exit_code, passed, startup_text
                 if ending != "exited" or exit_code:
-                    return ending, exit_code, passed, complaint
-            return "exited", 0, len(self._commands), complaint
+                    return ending, exit_code, passed, startup_text
+            return "exited", 0, len(self._commands), startup_text
         finally:
             self._groups.remove()
 
     def _step(self, number: int, command: list[bytes]) -> tuple[str, int, bytes]:
         """The ending, the exit code, and what was said before the build's command began."""
-        said, say = os.pipe2(os.O_CLOEXEC)
+        startup_reader, startup_writer = os.pipe2(os.O_CLOEXEC)
         if self._tracer:
             self._tracer.prepare(number, command)
         pid = os.fork()
         if pid == 0:
-            self._become(command, say)
+            self._exec_step(command, startup_writer)
         try:
             if self._tracer:
                 self._tracer.attach(self._poll)
             ending, exit_code = self._wait(pid)
-            if self._removal and self._remove(pid, ending) and ending == "exited":
+            if self._removal and self._remove_container(pid, ending) and ending == "exited":
                 ending, exit_code = "out_of_memory", _KILLED
         finally:
-            family.end_all()
+            process_tree.end_all()
         if ending == "exited" and self._groups.ran_out_of_memory():
             ending, exit_code = "out_of_memory", _KILLED
-        words = _last_words(said, say)
+        startup_output = _drain_and_close(startup_reader, startup_writer)
         if self._tracer:
-            self._tracer.detach(self._poll, _STARTED in words)
-        return ending, exit_code, words
+            self._tracer.detach(self._poll, _STARTED in startup_output)
+        return ending, exit_code, startup_output
 
-    def _remove(self, client: int, ending: str) -> bool:
+    def _remove_container(self, client: int, ending: str) -> bool:
         """Has an engine remove the step's container. Says whether that ran out of memory."""
         import subprocess
 
@@ -108,17 +114,21 @@ class Supervision:
             os.kill(client, signal.SIGKILL)  # or it might yet start the container
         try:
             done = subprocess.run(
-                self._removal, env=self._environment, input=b"", capture_output=True, timeout=60
+                self._removal,
+                env=self._environment,
+                input=b"",
+                capture_output=True,
+                timeout=_REMOVAL_SECONDS,
             )
         except subprocess.TimeoutExpired:
             return False
         return done.stdout.strip() == b"true"
 
-    def _become(self, command: list[bytes], say: int) -> None:
+    def _exec_step(self, command: list[bytes], startup_writer: int) -> None:
         """Turns the forked child into the step. Never returns."""
         try:
             os.dup2(_LOG, 1)
-            os.dup2(say, 2)
+            os.dup2(startup_writer, 2)
             os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
             os.setsid()
             os.umask(0o022)
@@ -132,7 +142,7 @@ class Supervision:
                 return
             if self._tracer:
                 self._tracer.install()
-            _offer(self._files)
+            _open_on_descriptors(self._files)
             os.execve(command[0], command, self._environment)
         except OSError as error:
             os.write(2, str(error).encode(errors="replace"))
@@ -143,57 +153,58 @@ class Supervision:
         next_watch = time.monotonic() + _WATCH_SECONDS
         while True:
             ready = dict(self._pause(min(next_watch, self._deadline)))
-            caught = os.read(self._signals, 4096) if self._signals in ready else b""
+            caught = os.read(self._signals, _PIPE_BYTES) if self._signals in ready else b""
             stop = any(number in caught for number in _STOP_SIGNALS)
             # A forked copy of a dead caller may still hold the pipe open.
             if stop or _CALLER in ready or os.getppid() != self._caller:
                 return "cancelled", _KILLED
-            exit_code = family.reap(pid)
+            exit_code = process_tree.reap(pid)
             if exit_code is not None:
                 return "exited", exit_code
             now = time.monotonic()
             if now >= self._deadline:
                 return "timeout", _KILLED
             if now >= next_watch:
-                if ending := self._watch():
+                if ending := self._check_limits():
                     return ending, _KILLED
-                # On a host with very many processes, spend at most a twentieth of a CPU.
-                next_watch = now + max(_WATCH_SECONDS, 20 * (time.monotonic() - now))
+                next_watch = now + max(
+                    _WATCH_SECONDS, _WATCH_REST_FACTOR * (time.monotonic() - now)
+                )
 
     def _pause(self, until: float) -> list[tuple[int, int]]:
         if self._tracer:
             return self._tracer.serve(self._poll, until)
         return self._poll.poll(max(0.0, until - time.monotonic()) * 1000)
 
-    def _watch(self) -> str | None:
+    def _check_limits(self) -> str | None:
         """The ending, if the job has broken a limit. Measures what the kernel does not limit."""
         if self._groups.ran_out_of_memory():
             return "out_of_memory"
         watch_memory = "memory" not in self._groups.controllers
         watch_processes = "pids" not in self._groups.controllers and not self._has_rlimit
-        members = family.descendants() if watch_memory or watch_processes else []
-        if watch_memory and family.use_more_than(members, self._memory_bytes):
+        members = process_tree.descendants() if watch_memory or watch_processes else []
+        if watch_memory and process_tree.use_more_than(members, self._memory_bytes):
             return "out_of_memory"
         if watch_processes and sum(member.threads for member in members) > self._processes:
-            family.end_all()
-            _tell(b"cachesvc: stopped at the limit of %d processes\n" % self._processes)
+            process_tree.end_all()
+            _log_line(b"cachesvc: stopped at the limit of %d processes\n" % self._processes)
             return "exited"
         return None
 
 
-def _last_words(said: int, say: int) -> bytes:
+def _drain_and_close(startup_reader: int, startup_writer: int) -> bytes:
     """Empties a pipe and closes it."""
-    os.set_blocking(said, False)
+    os.set_blocking(startup_reader, False)
     try:
-        return os.read(said, 1 << 16)
+        return os.read(startup_reader, _PIPE_BYTES)
     except BlockingIOError:
         return b""
     finally:
-        os.close(said)
-        os.close(say)
+        os.close(startup_reader)
+        os.close(startup_writer)
 
 
-def _tell(line: bytes) -> None:
+def _log_line(line: bytes) -> None:
     """Adds a line to the log, unless the caller has stopped reading it."""
     poll = select.poll()
     poll.register(_CALLER, select.POLLIN)
@@ -224,7 +235,7 @@ def _choose_cpus(count: int) -> list[int]:
     return [allowed[(os.getpid() + n) % len(allowed)] for n in range(count)]
 
 
-def _offer(files: list[bytes]) -> None:
+def _open_on_descriptors(files: list[bytes]) -> None:
     """Makes each text readable on a descriptor of its own, from 3 up."""
     for number, text in enumerate(files, 3):
         readable, writable = os.pipe()
@@ -240,22 +251,22 @@ def _tracer_class() -> "type[Tracer]":
     return Tracer
 
 
-def _stand_by(caller: int) -> None:
+def _wait_as_spare(caller: int) -> None:
     """Waits for a plan, as a spare. A fork of a dead caller may still hold the pipe open."""
     _tracer_class()
-    while not select.select([_CALLER], [], [], 1)[0]:
+    while not select.select([_CALLER], [], [], _SPARE_POLL_SECONDS)[0]:
         if os.getppid() != caller:
             os._exit(1)
 
 
 def main() -> None:
     if sys.argv[1:]:
-        _stand_by(int(sys.argv[1]))
+        _wait_as_spare(int(sys.argv[1]))
     try:
         plan = marshal.load(sys.stdin.buffer)
     except EOFError:
         os._exit(1)  # the caller went away before it had said what to run
-    family.adopt_orphans()
+    process_tree.adopt_orphans()
     tracing = plan.pop("tracing")
     tracer = _tracer_class()(*tracing) if tracing else None
     report = Supervision(**plan, tracer=tracer).run()

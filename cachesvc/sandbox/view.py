@@ -5,7 +5,8 @@ from functools import lru_cache
 
 from cachesvc.sandbox.spec import HOME, WORKSPACE, Mount
 
-BUILD_ID = 65534  # the build's uid and gid inside every container, whoever started it
+# The build's uid and gid inside every container, whoever started it. It is the id of `nobody`.
+BUILD_ID = 65534
 
 # Those that a host lacks are left out. Maven's settings.xml is not here: it may hold passwords.
 SYSTEM_PATHS = (
@@ -50,7 +51,7 @@ def shows(path: str, mounts: tuple[Mount, ...], hidden: tuple[str, ...]) -> bool
     return next((shown for top, shown in _rules(mounts, hidden) if below.startswith(top)), False)
 
 
-@lru_cache(maxsize=16)
+@lru_cache(maxsize=16)  # a choice: a request asks about few sets of mounts, each many times
 def _rules(mounts: tuple[Mount, ...], hidden: tuple[str, ...]) -> list[tuple[str, bool]]:
     """Deepest first."""
     rules = dict.fromkeys(SYSTEM_PATHS, True)

@@ -259,7 +259,7 @@ def test_16_threads_each_stage_and_run_a_script(bench, server):
 
 WORKER = """
 import os, random, sys
-from cachesvc.request import Request
+from cachesvc.model.request import Request
 from cachesvc.service import Service
 
 service, chance = Service(), random.Random(sys.argv[1])

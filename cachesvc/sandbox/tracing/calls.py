@@ -7,21 +7,26 @@ from stat import S_ISREG
 from cachesvc.sandbox.tracing import effects, programs
 from cachesvc.sandbox.tracing.flags import CHANGES, MISSING, READ, STAT
 from cachesvc.sandbox.tracing.paths import ABSENT, NAMELESS, READ_ONLY, WRITABLE, View
-from cachesvc.sandbox.tracing.record import Doubt, Program, Record
-from cachesvc.sandbox.tracing.syscalls import CLONE_NEWNS, FOLLOW, NAME, NO, NOFOLLOW
-from cachesvc.sandbox.tracing.tasks import ADDRESS, Attempt, Task, Tasks
+from cachesvc.sandbox.tracing.record import IncompleteTrace, Program, Record
+from cachesvc.sandbox.tracing.syscalls import CLONE_NEWNS, FOLLOW, NAME, NO, NOFOLLOW, PATH_MAX
+from cachesvc.sandbox.tracing.tasks import ADDRESS, PendingExec, Task, Tasks
 
-Shape = tuple[str, int, int, int, int]  # a row of syscalls.ONE_PATH, less its numbers
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from cachesvc.sandbox.tracing.syscalls import Effect
+
+CallShape = tuple["Effect", int, int, int, int]  # a row of syscalls.ONE_PATH, less its numbers
 Found = tuple[bytes, int]  # a path and its mode
 
 _INT = 0xFFFFFFFF
-_CWD = -100 & _INT
-_AT_NOFOLLOW, _AT_FOLLOW = 0x100, 0x400
-_RESOLVE_IN_ROOT = 0x10
-_SA_RESTART = 0x10000000
+_CWD = -100 & _INT  # AT_FDCWD of linux/fcntl.h
+_AT_NOFOLLOW, _AT_FOLLOW = 0x100, 0x400  # AT_SYMLINK_* of linux/fcntl.h
+_RESOLVE_IN_ROOT = 0x10  # linux/openat2.h
+_SA_RESTART = 0x10000000  # asm-generic/signal-defs.h
 _AF_UNIX = b"\1\0"
-_PATH_MAX = 4096
-_MOST_INTERPRETERS = 7  # the kernel gives up sooner
+_SOCKADDR_UN_BYTES = 110  # the size of struct sockaddr_un, in linux/un.h
+_MOST_INTERPRETERS = 7  # exec_binprm in fs/exec.c allows a chain of six files; then the ELF loader
+# A choice, to bound memory. A larger response file is taken to ask for the native CPU.
 _MOST_RESPONSE_BYTES = 64 << 20
 _NOWHERE = (b"/proc", NAMELESS)
 
@@ -33,9 +38,11 @@ class Calls:
         self._record, self._view, self._tasks, self._machine = record, view, tasks, machine
         self._log = os.readlink(b"/proc/self/fd/2")
         self._interpreters: dict[bytes, bytes | None] = {}  # of read-only programs
-        self._lasting = False
+        self._is_stable = False  # whether the current call would give the same at any time
 
-    def one_path(self, task: Task, shape: Shape, raw: bytes, arguments: tuple[int, ...]) -> bool:
+    def one_path(
+        self, task: Task, shape: CallShape, raw: bytes, arguments: tuple[int, ...]
+    ) -> bool:
         """Returns whether the same call, by any process at any time, would add nothing."""
         effect, folder_at, _, options_at, last_link = shape
         folder = _CWD if folder_at == NO else arguments[folder_at]
@@ -46,17 +53,17 @@ class Calls:
             last_link = NOFOLLOW
         if not raw and (folder_at == NO or effect not in ("modify", "list")):
             return False
-        self._lasting = raw[:1] == b"/"
+        self._is_stable = raw[:1] == b"/"
         program = task.group.program
         path, mode = self._find(task, program, folder, raw, last_link)
         self._note(program, path, mode, effects.of(effect, mode, options))
-        return self._lasting
+        return self._is_stable
 
     def openat2(self, task: Task, folder: int, address: int, how: int, *_: int) -> None:
         options, _mode, resolve = struct.unpack("QQQ", task.read(how, 24))
         raw, program, top = task.text(address), task.group.program, b""
         if resolve & _RESOLVE_IN_ROOT:
-            top = self._shown(task, folder).rstrip(b"/")
+            top = self._descriptor_path(task, folder).rstrip(b"/")
         path, mode = self._find(task, program, folder, raw, _last_link_of_open(options), top)
         self._note(program, path, mode, effects.of("open", mode, options))
 
@@ -65,7 +72,7 @@ class Calls:
 
     def linkat(self, task: Task, *arguments: int) -> None:
         last_link = FOLLOW if arguments[4] & _AT_FOLLOW else NOFOLLOW
-        old, new = self._both(task, arguments, last_link)
+        old, new = self._find_both(task, arguments, last_link)
         self._note_both(task, old, new, effects.link(old[1], new[1]))
 
     def rename(self, task: Task, old: int, new: int, *_: int) -> None:
@@ -75,7 +82,7 @@ class Calls:
         self.renameat2(task, *arguments[:4], 0)
 
     def renameat2(self, task: Task, *arguments: int) -> None:
-        old, new = self._both(task, arguments, NAME)
+        old, new = self._find_both(task, arguments, NAME)
         self._note_both(task, old, new, effects.rename(old[1], new[1], arguments[4]))
 
     def bind(self, task: Task, _socket: int, address: int, size: int, *_: int) -> None:
@@ -86,7 +93,7 @@ class Calls:
 
     def clone3(self, task: Task, address: int, *_: int) -> None:
         if address and struct.unpack("Q", task.read(address, 8))[0] & CLONE_NEWNS:
-            raise Doubt("the build made a mount namespace")
+            raise IncompleteTrace("the build made a mount namespace")
 
     def exit(self, task: Task, code: int, *_: int) -> None:
         self._tasks.leave(task, code & 255 if task.id == task.group.leader else None)
@@ -104,22 +111,24 @@ class Calls:
         folder, address, argv, _, options = arguments[:5]
         caller, raw = task.group.program, task.text(address)
         new = Program(caller, caller.step, self._record.clock)
-        self._lasting = raw[:1] == b"/"
+        self._is_stable = raw[:1] == b"/"
         last_link = NOFOLLOW if options & _AT_NOFOLLOW else FOLLOW
         new.path, mode = self._find(task, new, folder, raw, last_link)
         runnable = _is_file(mode) and bool(mode & 0o111)
-        doubt: str | None = "a program was run from a file that has no path"
+        untraceable: str | None = "a program was run from a file that has no path"
         if runnable:
-            doubt = self._load(task, new, new.path, mode)
+            untraceable = self._load(task, new, new.path, mode)
             self._describe(task, new, task.words(argv))
         else:
             self._note(new, new.path, mode, effects.look(mode))
-            if self._lasting:
+            if self._is_stable:
                 return
-        self._tasks.attempt(task, Attempt(new, task, runnable or mode == NAMELESS, doubt))
+        self._tasks.begin_exec(
+            task, PendingExec(new, task, runnable or mode == NAMELESS, untraceable)
+        )
 
     def _load(self, task: Task, program: Program, path: bytes, mode: int) -> str | None:
-        """Reads a program and its interpreters. Returns why to doubt an exec that succeeds."""
+        """Reads a program and its interpreters. Returns why running it would end the trace."""
         for _ in range(_MOST_INTERPRETERS):
             self._note(program, path, mode, READ if _is_file(mode) else effects.look(mode))
             raw = self._interpreter(path) if _is_file(mode) else None
@@ -147,9 +156,9 @@ class Calls:
 
     def _describe(self, task: Task, program: Program, words: list[bytes]) -> None:
         program.argv = b"\0".join([*words, b""])
-        self._record.charge(program.argv)
-        program.cwd = task.shown(b"cwd")
-        streams = (task.shown(b"fd/1"), task.shown(b"fd/2"))
+        self._record.count_bytes(program.argv)
+        program.cwd = task.read_link(b"cwd")
+        streams = (task.read_link(b"fd/1"), task.read_link(b"fd/2"))
         program.stdout, program.stderr = (b"log" if s == self._log else s for s in streams)
         if not self._record.native:
             self._record.native = self._asks_for_native(task, program, words)
@@ -171,13 +180,15 @@ class Calls:
             waiting += programs.response_files(text.translate(None, b"\"'\0").split())
         return False
 
-    def _socket(self, task: Task, address: int, size: int, shape: Shape) -> None:
+    def _socket(self, task: Task, address: int, size: int, shape: CallShape) -> None:
         if address and size & _INT > 2:
-            name = task.read(address, min(size & _INT, 110))
+            name = task.read(address, min(size & _INT, _SOCKADDR_UN_BYTES))
             if name.startswith(_AF_UNIX):
                 self.one_path(task, shape, name[2:].partition(b"\0")[0], ())
 
-    def _both(self, task: Task, arguments: tuple[int, ...], last_link: int) -> tuple[Found, Found]:
+    def _find_both(
+        self, task: Task, arguments: tuple[int, ...], last_link: int
+    ) -> tuple[Found, Found]:
         program = task.group.program
         old = self._find(task, program, arguments[0], task.text(arguments[1]), last_link)
         return old, self._find(task, program, arguments[2], task.text(arguments[3]), NAME)
@@ -188,37 +199,37 @@ class Calls:
         self._note(task.group.program, *old, flags[0])
         self._note(task.group.program, *new, flags[1])
 
-    def _shown(self, task: Task, folder: int) -> bytes:
+    def _descriptor_path(self, task: Task, folder: int) -> bytes:
         folder &= _INT
-        return task.shown(b"cwd" if folder == _CWD else b"fd/%d" % folder)
+        return task.read_link(b"cwd" if folder == _CWD else b"fd/%d" % folder)
 
     def _find(
         self, task: Task, by: Program, folder: int, raw: bytes, last_link: int, top: bytes = b""
     ) -> Found:
         """Resolves a path, and notes what lay on the way. An empty one means the descriptor."""
         view, start = self._view, b""
-        if len(raw) >= _PATH_MAX:
+        if len(raw) >= PATH_MAX:
             return _NOWHERE
         if raw[:1] != b"/":
-            start = self._shown(task, folder)
+            start = self._descriptor_path(task, folder)
             if start[:1] != b"/":
                 return _NOWHERE
             if view.is_nameless(start):
                 if b".." in raw.split(b"/"):
-                    raise Doubt("a path led out of a folder that had been removed")
+                    raise IncompleteTrace("a path led out of a folder that had been removed")
                 return _NOWHERE
             if not raw:
                 return start, view.mode(start)
         found = view.walk(task, start, raw, last_link, top)
-        self._lasting &= view.lasting
-        for path in view.passed:
+        self._is_stable &= view.is_stable
+        for path in view.traversed:
             self._note(by, path, 1, STAT)
         return found
 
     def _note(self, program: Program, path: bytes, mode: int, flags: int) -> None:
         kind = self._view.area(path)[1]
         if kind == WRITABLE:
-            self._lasting = False
+            self._is_stable = False
             self._record.note_inside(program, path, flags)
         elif kind == READ_ONLY:
             if flags & CHANGES:  # EROFS

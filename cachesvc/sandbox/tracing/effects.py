@@ -6,8 +6,12 @@ from stat import S_ISDIR, S_ISLNK, S_IWUSR
 from cachesvc.sandbox.tracing.flags import LIST, MISSING, MODIFY, READ, REMOVE, STAT, TREE, WRITE
 from cachesvc.sandbox.tracing.paths import ABSENT, UNREACHABLE
 
-_AT_REMOVEDIR = 0x200
-_NOREPLACE, _EXCHANGE = 1, 2
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from cachesvc.sandbox.tracing.syscalls import Effect
+
+_AT_REMOVEDIR = 0x200  # linux/fcntl.h
+_NOREPLACE, _EXCHANGE = 1, 2  # RENAME_* of linux/fs.h
 EXCLUSIVE = os.O_CREAT | os.O_EXCL
 
 
@@ -15,7 +19,7 @@ def look(mode: int) -> int:
     return MISSING if mode in (ABSENT, UNREACHABLE) else STAT
 
 
-def of(effect: str, mode: int, options: int) -> int:
+def of(effect: "Effect", mode: int, options: int) -> int:
     """For a call with one path. `effect` is its entry in syscalls.ONE_PATH."""
     if effect == "look" or mode < 0:
         return look(mode)

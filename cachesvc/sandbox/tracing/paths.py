@@ -4,7 +4,7 @@ import errno
 import os
 from stat import S_ISDIR, S_ISLNK
 
-from cachesvc.sandbox.tracing.record import Doubt
+from cachesvc.sandbox.tracing.record import IncompleteTrace
 from cachesvc.sandbox.tracing.syscalls import FOLLOW, NAME
 from cachesvc.sandbox.tracing.tasks import Task
 
@@ -16,8 +16,8 @@ NAMELESS = -3  # a descriptor of something that is in no folder
 
 READ_ONLY, WRITABLE, VIRTUAL = range(3)
 
-_MOST_LINKS = 40
-_LONGEST_NAME = 255
+_MOST_LINKS = 40  # MAXSYMLINKS of the kernel, given in path_resolution(7)
+_LONGEST_NAME = 255  # NAME_MAX of linux/limits.h
 _FOLDER = 0o040755
 _LINK = 0o120777
 _OWN_ENTRIES = (b"/proc/self", b"/proc/thread-self")
@@ -28,8 +28,8 @@ class View:
 
     def __init__(self, task: Task, mounts: list[tuple[bytes, bool]]) -> None:
         self.root = os.open("root", os.O_PATH | os.O_DIRECTORY, dir_fd=task.folder)
-        self.passed: list[bytes] = []  # the links and the folders left by "..", of the last walk
-        self.lasting = True  # whether the last walk would go the same way at any time
+        self.traversed: list[bytes] = []  # the links and the folders left by "..", of the last walk
+        self.is_stable = True  # whether the last walk would go the same way at any time
         self._fixed: dict[bytes, tuple[int, bytes]] = {}
         self._lay_out([])
         real = {path: self.walk(task, b"", path, FOLLOW)[0] for path, _ in mounts}
@@ -50,7 +50,7 @@ class View:
             for n in range(1, len(path))
             if path[n : n + 1] == b"/"
         }
-        self._fixed |= {path: self._look(path) for path, _ in mounts}
+        self._fixed |= {path: self._lstat(path) for path, _ in mounts}
 
     def area(self, path: bytes) -> tuple[bytes, int]:
         """The mount that holds the path, and its kind."""
@@ -65,13 +65,13 @@ class View:
         self, task: Task, start: bytes, raw: bytes, last_link: int, top: bytes = b""
     ) -> tuple[bytes, int]:
         """Where `raw` leads from the folder `start`, and the mode of what is there."""
-        self.passed, self.lasting = [], True
+        self.traversed, self.is_stable = [], True
         here = top if raw[:1] == b"/" else start.rstrip(b"/")
         folder, _, last = raw.rpartition(b"/")
         plain = raw[:1] == b"/" and bool(last) and not top
         if plain and folder in self._folders:
-            here, passed = self._folders[folder]
-            self.passed, names, plain = [*passed], [last], False
+            here, traversed = self._folders[folder]
+            self.traversed, names, plain = [*traversed], [last], False
         else:
             names = _names(raw.rstrip(b"/") if last_link == NAME else raw)
         mode, links, fixed = _FOLDER, 0, self._fixed
@@ -79,10 +79,10 @@ class View:
             name = names.pop()
             if plain and not names:
                 plain = False
-                if self.lasting:
-                    self._folders[folder] = here, tuple(self.passed)
+                if self.is_stable:
+                    self._folders[folder] = here, tuple(self.traversed)
             if name == b"..":
-                self.passed.append(here or b"/")
+                self.traversed.append(here or b"/")
                 here = here if here == top else here[: here.rfind(b"/")]
             if name in (b".", b".."):
                 mode = _FOLDER
@@ -90,9 +90,9 @@ class View:
             if len(name) > _LONGEST_NAME:
                 return here or b"/", REFUSED
             path = here + b"/" + name
-            mode, target = fixed.get(path) or self._meet(task, path)
+            mode, target = fixed.get(path) or self._look_up(task, path)
             if target and (names or last_link == FOLLOW):
-                self.passed.append(path)
+                self.traversed.append(path)
                 links += 1
                 if links > _MOST_LINKS:
                     return path, REFUSED
@@ -101,12 +101,12 @@ class View:
                 names += _names(target)
                 here, mode = top if target[:1] == b"/" else here, _FOLDER
             elif names and (mode <= 0 or not S_ISDIR(mode)):
-                return self._dead_end(path, mode, names)
+                return self._unreachable(path, mode, names)
             else:
                 here = path
         return here or b"/", mode
 
-    def _dead_end(self, path: bytes, mode: int, names: list[bytes]) -> tuple[bytes, int]:
+    def _unreachable(self, path: bytes, mode: int, names: list[bytes]) -> tuple[bytes, int]:
         sought = path
         for name in reversed(names):
             if name == b".." or len(name) > _LONGEST_NAME:
@@ -116,20 +116,20 @@ class View:
         if mode == REFUSED or (mode != ABSENT and sought == path):
             return path, REFUSED
         if mode != ABSENT:
-            self.passed.append(path)
+            self.traversed.append(path)
         return sought, UNREACHABLE
 
-    def _meet(self, task: Task, path: bytes) -> tuple[int, bytes]:
+    def _look_up(self, task: Task, path: bytes) -> tuple[int, bytes]:
         if self.area(path)[1] == READ_ONLY:
-            found = self._fixed[path] = self._look(path)
+            found = self._fixed[path] = self._lstat(path)
             return found
-        self.lasting = False
+        self.is_stable = False
         if path in _OWN_ENTRIES:
             process, thread = task.inner_ids()
             return _LINK, process if path == b"/proc/self" else process + b"/task/" + thread
-        return self._look(path)
+        return self._lstat(path)
 
-    def _look(self, path: bytes) -> tuple[int, bytes]:
+    def _lstat(self, path: bytes) -> tuple[int, bytes]:
         """The mode of a path that has no link on the way, and its target if it is one itself."""
         try:
             mode = os.lstat(path[1:], dir_fd=self.root).st_mode
@@ -138,18 +138,20 @@ class View:
             if error.errno in (errno.ENOENT, errno.ENOTDIR, errno.ESRCH):
                 return ABSENT, b""
             if error.errno == errno.EINVAL:  # no longer a link
-                return self._look(path)
+                return self._lstat(path)
             if error.errno == errno.EACCES and self.area(path)[1] == READ_ONLY:
                 return REFUSED, b""
             # The build may still get there, from a folder that it has open.
-            raise Doubt(f"cannot examine {os.fsdecode(path[:200])!r}: {error.strerror}") from None
+            raise IncompleteTrace(
+                f"cannot examine {os.fsdecode(path[:200])!r}: {error.strerror}"
+            ) from None
 
-    def is_nameless(self, shown: bytes) -> bool:
+    def is_nameless(self, target: bytes) -> bool:
         """Whether what /proc shows for a descriptor is a file that has been unlinked."""
-        return shown.endswith(b" (deleted)") and self._look(shown)[0] == ABSENT
+        return target.endswith(b" (deleted)") and self._lstat(target)[0] == ABSENT
 
     def mode(self, path: bytes) -> int:
-        return self._look(path)[0] if path != b"/" else _FOLDER
+        return self._lstat(path)[0] if path != b"/" else _FOLDER
 
     def open(self, path: bytes) -> int:
         flags = os.O_RDONLY | os.O_NONBLOCK | os.O_NOFOLLOW | os.O_NOCTTY

@@ -3,9 +3,12 @@
 import os
 import struct
 
-_HEAD = 256  # what the kernel reads to choose a format
-_PT_INTERP = 3
-_ELF_MACHINES = {"x86_64": 62, "aarch64": 183}
+from cachesvc.sandbox.tracing.syscalls import PATH_MAX
+
+_HEAD = 256  # BINPRM_BUF_SIZE of linux/binfmts.h: what the kernel reads to choose a format
+_PT_INTERP = 3  # elf.h
+_ELF_HEADER_BYTES, _PROGRAM_HEADER_BYTES = 64, 56  # Elf64_Ehdr and Elf64_Phdr
+_ELF_MACHINES = {"x86_64": 62, "aarch64": 183}  # EM_* of elf.h
 _NATIVE_OPTIONS = (b"arch", b"tune", b"cpu", b"fpu", b"target", b"-tp")
 
 
@@ -15,19 +18,19 @@ def interpreter(file: int, machine: str) -> bytes | None:
     if head.startswith(b"#!"):
         line = head[2:].partition(b"\n")[0].partition(b"\0")[0]
         return line.replace(b"\t", b" ").lstrip(b" ").partition(b" ")[0] or None
-    if not head.startswith(b"\x7fELF\2\1") or len(head) < 64:
+    if not head.startswith(b"\x7fELF\2\1") or len(head) < _ELF_HEADER_BYTES:
         return None
     cpu, table, entry_size, count = struct.unpack_from("<18xH12xQ14xHH", head)
-    if cpu != _ELF_MACHINES[machine] or entry_size != 56 or table >> 62:
+    if cpu != _ELF_MACHINES[machine] or entry_size != _PROGRAM_HEADER_BYTES or table >> 62:
         return None
-    entries = os.pread(file, 56 * count, table)
-    if len(entries) < 56 * count:
+    entries = os.pread(file, _PROGRAM_HEADER_BYTES * count, table)
+    if len(entries) < _PROGRAM_HEADER_BYTES * count:
         return None
     for kind, offset, size in struct.iter_unpack("<I4xQ16xQ16x", entries):
         if kind == _PT_INTERP:
             if offset >> 62:
                 return None
-            return os.pread(file, min(size, 4096), offset).partition(b"\0")[0]
+            return os.pread(file, min(size, PATH_MAX), offset).partition(b"\0")[0]
     return b""
 
 
@@ -42,4 +45,4 @@ def asks_for_native(text: bytes) -> bool:
 
 def response_files(words: list[bytes]) -> list[bytes]:
     """The paths of the files that hold more arguments."""
-    return [word[1:] for word in words if word[:1] == b"@" and 1 < len(word) < 4096]
+    return [word[1:] for word in words if word[:1] == b"@" and 1 < len(word) < PATH_MAX]

@@ -2,14 +2,15 @@
 
 from cachesvc.sandbox.tracing.flags import CHANGES
 
+# A choice: room for over a million accesses, while a runaway build cannot exhaust the memory.
 MOST_BYTES = 512 << 20
-_ITEM_BYTES = 250  # what Python spends on a path or a process, apart from its text
+_ITEM_BYTES = 250  # an estimate of what Python spends on a path or a process, apart from its text
 
 Row = tuple[int, int, bytes, bytes, bytes, bytes, bytes, int | None]
 Packed = tuple[list[Row], list[tuple[int, bytes, int, int, int]], dict[bytes, int], bool]
 
 
-class Doubt(Exception):
+class IncompleteTrace(Exception):
     """The trace cannot be complete. The argument says why."""
 
 
@@ -21,7 +22,7 @@ class Program:
         self.path = self.cwd = self.stdout = self.stderr = b""
         self.argv = b""  # each word ends with NUL
         self.exit_code: int | None = None
-        self.launchers = 0  # the execs still to come before the step's own command
+        self.launch_execs_left = 0  # the execs still to come before the step's own command
         self.accesses: dict[bytes, list[int]] = {}  # flags, first, written
 
     def absorb(self, other: "Program") -> None:
@@ -40,16 +41,16 @@ class Record:
         self.clock = 0
         self._most_bytes, self._bytes = most_bytes, 0
 
-    def charge(self, text: bytes) -> None:
+    def count_bytes(self, text: bytes) -> None:
         """Counts one more thing that is kept."""
         self._bytes += len(text) + _ITEM_BYTES
         if self._bytes > self._most_bytes:
-            raise Doubt(f"the trace grew past {self._most_bytes >> 20} MiB")
+            raise IncompleteTrace(f"the trace grew past {self._most_bytes >> 20} MiB")
 
     def note_inside(self, program: Program, path: bytes, flags: int) -> None:
         access = program.accesses.get(path)
         if access is None:
-            self.charge(path)
+            self.count_bytes(path)
             access = program.accesses[path] = [0, self.clock, 0]
         access[0] |= flags
         if flags & CHANGES:
@@ -58,7 +59,7 @@ class Record:
     def note_outside(self, path: bytes, flags: int) -> None:
         known = self.outside.get(path, 0)
         if not known:
-            self.charge(path)
+            self.count_bytes(path)
         self.outside[path] = known | flags
 
     def pack(self) -> Packed:

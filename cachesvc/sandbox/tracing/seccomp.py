@@ -9,12 +9,14 @@ import struct
 import sys
 
 from cachesvc.sandbox.tracing import syscalls
-from cachesvc.sandbox.tracing.record import Doubt
+from cachesvc.sandbox.tracing.record import IncompleteTrace
 
+# SECCOMP_IOCTL_NOTIF_* and the structures that they pass, from linux/seccomp.h.
 RECEIVE, SEND, _ID_VALID, _SET_FLAGS = 0xC0502100, 0xC0182101, 0x40082102, 0x40082104
 NOTIFICATION = struct.Struct("=8xI4xII8x6Q")  # thread, call, ABI, arguments; the id comes first
 CONTINUE = struct.pack("=qiI", 0, 0, 1)  # a reply, less its id
 
+# From linux/bpf_common.h, linux/seccomp.h, asm/signal.h and linux/prctl.h.
 _LOAD, _IF_EQUAL, _IF_ABOVE, _IF_ANY_BIT, _RETURN = 0x20, 0x15, 0x25, 0x45, 0x06
 _ALLOW, _NOTIFY = 0x7FFF0000, 0x7FC00000
 _NUMBER, _ABI, _FIRST_ARGUMENT = 0, 4, 16
@@ -28,10 +30,10 @@ def machine() -> str:
     """The name of this machine's table of calls."""
     system = os.uname()
     if system.machine not in syscalls.MACHINES or sys.maxsize < 1 << 32:
-        raise Doubt(f"there is no tracer for this CPU ({system.machine})")
+        raise IncompleteTrace(f"there is no tracer for this CPU ({system.machine})")
     major, minor = system.release.replace("-", ".").split(".")[:2]
     if (int(major), int(minor)) < (5, 5):  # it would take the filter, and refuse CONTINUE
-        raise Doubt("tracing needs Linux 5.5 or later")
+        raise IncompleteTrace("tracing needs Linux 5.5 or later")
     return system.machine
 
 
@@ -52,7 +54,7 @@ def program(machine: str) -> bytes:
     return b"".join(struct.pack("=HBBI", *line) for line in (*code, allow, notify))
 
 
-class Handover:
+class FilterInstaller:
     """Made before a fork. The child calls `install`, and the parent `listener`."""
 
     def __init__(self, machine: str) -> None:
@@ -88,7 +90,7 @@ class Handover:
         said, rights, _, _ = self._parent.recvmsg(64, 64, _socket.MSG_CMSG_CLOEXEC)
         self._parent.close()
         if not rights:
-            raise Doubt(f"the kernel refused the seccomp filter ({said.decode()})")
+            raise IncompleteTrace(f"the kernel refused the seccomp filter ({said.decode()})")
         listener: int = struct.unpack("i", rights[0][2])[0]
         try:
             # Caller and tracer then take turns on one CPU, with no wake-up of another.

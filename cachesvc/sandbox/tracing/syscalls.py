@@ -1,5 +1,17 @@
 """The system calls that are traced: their numbers on each CPU, and where their arguments are."""
 
+# The numbers are those of the kernel's asm/unistd_64.h (x86-64) and asm-generic/unistd.h (aarch64).
+
+TYPE_CHECKING = False  # the supervisor does without the import of typing
+if TYPE_CHECKING:
+    from typing import Literal
+
+    Effect = Literal[
+        "open", "create", "look", "list", "make", "unlink", "rmdir", "truncate", "modify"
+    ]
+
+PATH_MAX = 4096  # linux/limits.h
+
 # A later call might take a path, so it ends the trace. This is file_setattr, of Linux 6.17.
 NEWEST = 469
 
@@ -11,7 +23,7 @@ FOLLOW, NOFOLLOW, NAME = range(3)
 NO = -1  # no such argument, or no such call
 
 # name: (x86-64, aarch64, effect, descriptor's argument, path's, flags', last link)
-ONE_PATH = {
+ONE_PATH: "dict[str, tuple[int, int, Effect, int, int, int, int]]" = {
     "open": (2, NO, "open", NO, 0, 1, FOLLOW),
     "openat": (257, 56, "open", 0, 1, 2, FOLLOW),
     "creat": (85, NO, "create", NO, 0, NO, FOLLOW),
@@ -113,7 +125,7 @@ UNTRACEABLE = {
     "clone": (56, 220),  # with CLONE_NEWNS only
     "unshare": (272, 97),  # likewise
 }
-CLONE_NEWNS = 0x20000
+CLONE_NEWNS = 0x20000  # linux/sched.h
 
 
 def numbers(machine: str) -> dict[str, int]:

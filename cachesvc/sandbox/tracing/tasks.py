@@ -7,22 +7,37 @@ space, which reads as empty once it is gone. So a reused id is never taken for i
 import os
 import struct
 
-from cachesvc.sandbox.tracing.record import Doubt, Program, Record
+from cachesvc.sandbox.tracing.record import IncompleteTrace, Program, Record
+from cachesvc.sandbox.tracing.syscalls import PATH_MAX
 
 ADDRESS = (1 << 56) - 1  # aarch64 keeps a tag in the top byte
-_LONGEST_WORD = 128 << 10
-_AT_RANDOM = 25
+_LONGEST_WORD = 128 << 10  # MAX_ARG_STRLEN of linux/binfmts.h, with 4 KiB pages
+_AT_RANDOM = 25  # linux/auxvec.h
+# How much of a process's memory to read at once. These are choices that affect only speed: one
+# read should bring a usual path, a usual argv, or a run of its strings.
+SHORT_PATH_BYTES, _POINTERS_BYTES, _STRINGS_BYTES = 256, 512, 2048
+_PROC_FILE_BYTES = 1 << 16  # a choice, far above the size of `status` and `auxv`
+# Ended threads are dropped when the table has doubled and grown by this many. A choice, so that a
+# small table is not swept at every call.
+_SWEEP_SLACK = 32
 
 
-class Unreadable(Doubt):
-    """A doubt that does not count if the thread was killed, since its call never ran."""
+class UnreadableMemory(IncompleteTrace):
+    """Does not count if the thread was killed, since its call never ran."""
 
 
-class Attempt:
+class PendingExec:
     """An exec whose result is not known yet. The kernel tells a listener of no results."""
 
-    def __init__(self, program: Program, task: "Task", likely: bool, doubt: str | None) -> None:
-        self.program, self.thread, self.likely, self.doubt = program, task.id, likely, doubt
+    def __init__(
+        self, program: Program, task: "Task", likely: bool, untraceable: str | None
+    ) -> None:
+        self.program, self.thread, self.likely, self.untraceable = (
+            program,
+            task.id,
+            likely,
+            untraceable,
+        )
         # Each exec puts 16 new random bytes on the stack, even with no address randomisation.
         vector = dict(struct.iter_unpack("QQ", task.file("auxv")))
         self._address = vector[_AT_RANDOM]
@@ -36,19 +51,19 @@ class Attempt:
             return True
 
 
-class Group:
+class ThreadGroup:
     """The threads of one process."""
 
     def __init__(self, leader: int, program: Program) -> None:
         self.leader, self.program = leader, program
         self.is_fork = True  # its Program is its parent's
-        self.attempt: Attempt | None = None
+        self.pending_exec: PendingExec | None = None
 
 
 class Task:
     """One thread."""
 
-    group: Group
+    group: ThreadGroup
 
     def __init__(self, thread: int) -> None:
         self.id = thread
@@ -67,7 +82,7 @@ class Task:
         try:
             memory = os.open("mem", os.O_RDWR, dir_fd=self.folder)
         except PermissionError:
-            raise Unreadable("the memory of a process cannot be read") from None
+            raise UnreadableMemory("the memory of a process cannot be read") from None
         if self.memory >= 0:
             os.close(self.memory)
         self.memory = memory
@@ -79,12 +94,12 @@ class Task:
         except OSError:
             data = b""
         if not data:
-            raise Unreadable("the memory of a process cannot be read")
+            raise UnreadableMemory("the memory of a process cannot be read")
         return data
 
     def text(self, address: int) -> bytes:
         """A C string, cut where no call would take it any more."""
-        for size in (256, 4096, _LONGEST_WORD):
+        for size in (SHORT_PATH_BYTES, PATH_MAX, _LONGEST_WORD):
             text, end, _ = self.read(address, size).partition(b"\0")
             if end:
                 break
@@ -95,18 +110,18 @@ class Task:
         words: list[bytes] = []
         start, near = 0, b""  # the strings often lie side by side, so one read brings many
         while address:
-            block = self.read(address, 512)
+            block = self.read(address, _POINTERS_BYTES)
             for (pointer,) in struct.iter_unpack("Q", block):
                 if not pointer:
                     return words
                 if pointer < start or near.find(0, min(pointer - start, len(near))) < 0:
-                    start, near = pointer, self.read(pointer, 2048)
+                    start, near = pointer, self.read(pointer, _STRINGS_BYTES)
                 end = near.find(0, pointer - start)
                 words.append(near[pointer - start : end] if end >= 0 else self.text(pointer))
             address += len(block)
         return words
 
-    def shown(self, name: bytes) -> bytes:
+    def read_link(self, name: bytes) -> bytes:
         """The target of a link in /proc/TID, or nothing for a closed descriptor."""
         try:
             return os.readlink(name, dir_fd=self.folder)
@@ -116,7 +131,7 @@ class Task:
     def file(self, name: str) -> bytes:
         file = os.open(name, os.O_RDONLY, dir_fd=self.folder)
         try:
-            return os.read(file, 1 << 16)
+            return os.read(file, _PROC_FILE_BYTES)
         finally:
             os.close(file)
 
@@ -141,14 +156,15 @@ class Tasks:
     def __init__(self, record: Record, first: Task, launcher: Program) -> None:
         self._record = record
         self._root = launcher
-        first.group = Group(first.id, launcher)
+        first.group = ThreadGroup(first.id, launcher)
         first.group.is_fork = False
         record.programs.add(launcher)
         self._all = {first.id: first}
-        self._sweep_at = 32
-        # Those whose memory will read as empty by the time that their id is reused. That leaves
-        # out a fork, which may share its parent's memory, and a thread that has called exit.
-        self.steady: dict[int, Task] = {}
+        self._sweep_at = _SWEEP_SLACK
+        # The threads that the tracer may use without checking that they still exist, since their
+        # memory will read as empty by the time that their id is reused. That leaves out a fork,
+        # which may share its parent's memory, and a thread that has called exit.
+        self.fast_path: dict[int, Task] = {}
         self.container = _ancestors(first)  # bwrap's own processes
 
     def caller(self, thread: int) -> Task:
@@ -157,31 +173,31 @@ class Tasks:
             self._sweep()
         task = self._find(thread)
         group = task.group
-        if group.attempt:
-            succeeded = group.attempt.has_succeeded(task)
-            if succeeded or group.attempt.thread == thread:
+        if group.pending_exec:
+            succeeded = group.pending_exec.has_succeeded(task)
+            if succeeded or group.pending_exec.thread == thread:
                 self._decide(group, succeeded)
         elif task.memory < 0:
             task.open_memory()
-        if not group.attempt and (not group.is_fork or group.leader != thread):
-            self.steady[thread] = task
+        if not group.pending_exec and (not group.is_fork or group.leader != thread):
+            self.fast_path[thread] = task
         return task
 
-    def attempt(self, task: Task, attempt: Attempt) -> None:
+    def begin_exec(self, task: Task, pending_exec: PendingExec) -> None:
         group = task.group
-        if group.attempt:
-            raise Doubt("two threads called exec at once")
-        self._meet_children(task)
-        group.attempt = attempt
-        self.steady.pop(task.id, None)
-        self.steady.pop(group.leader, None)  # a thread that calls exec takes the leader's id
+        if group.pending_exec:
+            raise IncompleteTrace("two threads called exec at once")
+        self._register_children(task)
+        group.pending_exec = pending_exec
+        self.fast_path.pop(task.id, None)
+        self.fast_path.pop(group.leader, None)  # a thread that calls exec takes the leader's id
 
     def leave(self, task: Task, exit_code: int | None) -> None:
         """`exit_code` is None if only a thread other than the leader ends."""
-        self.steady.pop(task.id, None)
+        self.fast_path.pop(task.id, None)
         if exit_code is None:
             return
-        self._meet_children(task)
+        self._register_children(task)
         if not task.group.is_fork:
             task.group.program.exit_code = exit_code
 
@@ -191,7 +207,7 @@ class Tasks:
         for task in tasks:
             task.close()
         for task in tasks:
-            self._bury(task)
+            self._decide_last_exec(task)
 
     def _find(self, thread: int) -> Task:
         task = self._all.get(thread)
@@ -205,7 +221,7 @@ class Tasks:
             if leader != thread:
                 task.group = self._find(leader).group
             else:
-                task.group = Group(thread, self._program_of(parent))
+                task.group = ThreadGroup(thread, self._program_of(parent))
         except BaseException:
             task.close()
             raise
@@ -218,13 +234,13 @@ class Tasks:
             return self._root
         try:
             task = self._find(parent)
-            if task.group.attempt and task.group.attempt.has_succeeded(task):
+            if task.group.pending_exec and task.group.pending_exec.has_succeeded(task):
                 self._decide(task.group, True)
         except (FileNotFoundError, ProcessLookupError):
             return self._root
         return task.group.program
 
-    def _meet_children(self, task: Task) -> None:
+    def _register_children(self, task: Task) -> None:
         """Ties forks that have made no call yet to their parent, before it changes or ends."""
         for thread in os.listdir(f"/proc/{task.id}/task"):
             try:
@@ -237,18 +253,18 @@ class Tasks:
                 except (FileNotFoundError, ProcessLookupError):
                     continue
 
-    def _decide(self, group: Group, succeeded: bool) -> None:
-        attempt, group.attempt = group.attempt, None
-        assert attempt
-        old, new = group.program, attempt.program
+    def _decide(self, group: ThreadGroup, succeeded: bool) -> None:
+        pending_exec, group.pending_exec = group.pending_exec, None
+        assert pending_exec
+        old, new = group.program, pending_exec.program
         if not succeeded:
             old.absorb(new)
             return
-        if attempt.doubt:
-            raise Doubt(attempt.doubt)
-        if old.launchers and not group.is_fork:
+        if pending_exec.untraceable:
+            raise IncompleteTrace(pending_exec.untraceable)
+        if old.launch_execs_left and not group.is_fork:
             new.absorb(old)
-            new.parent, new.launchers = None, old.launchers - 1
+            new.parent, new.launch_execs_left = None, old.launch_execs_left - 1
             self._record.programs.remove(old)
             self._root = new
         self._record.programs.add(new)
@@ -257,18 +273,18 @@ class Tasks:
     def _sweep(self) -> None:
         for task in [task for task in self._all.values() if not task.exists()]:
             self._drop(task)
-        self._sweep_at = 32 + 2 * len(self._all)
+        self._sweep_at = _SWEEP_SLACK + 2 * len(self._all)
 
     def _drop(self, task: Task) -> None:
         del self._all[task.id]
-        self.steady.pop(task.id, None)
+        self.fast_path.pop(task.id, None)
         task.close()
-        self._bury(task)
+        self._decide_last_exec(task)
 
-    def _bury(self, task: Task) -> None:
+    def _decide_last_exec(self, task: Task) -> None:
         """Decides the exec of a process that was killed before it made another call."""
-        if task.group.attempt and task.id == task.group.leader:
-            self._decide(task.group, task.group.attempt.likely)
+        if task.group.pending_exec and task.id == task.group.leader:
+            self._decide(task.group, task.group.pending_exec.likely)
 
 
 def _ancestors(task: Task) -> set[int]:

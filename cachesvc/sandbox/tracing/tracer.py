@@ -8,16 +8,16 @@ from stat import S_ISUID
 from time import monotonic
 
 from cachesvc.sandbox.tracing import seccomp, syscalls
-from cachesvc.sandbox.tracing.calls import Calls, Shape, restart_after_signal
+from cachesvc.sandbox.tracing.calls import Calls, CallShape, restart_after_signal
 from cachesvc.sandbox.tracing.paths import View
-from cachesvc.sandbox.tracing.record import Doubt, Packed, Program, Record
+from cachesvc.sandbox.tracing.record import IncompleteTrace, Packed, Program, Record
 from cachesvc.sandbox.tracing.seccomp import CONTINUE, RECEIVE, SEND
 from cachesvc.sandbox.tracing.syscalls import NO
-from cachesvc.sandbox.tracing.tasks import ADDRESS, Task, Tasks, Unreadable
+from cachesvc.sandbox.tracing.tasks import ADDRESS, SHORT_PATH_BYTES, Task, Tasks, UnreadableMemory
 
 _BLANK = bytes(seccomp.NOTIFICATION.size)
 _unpack = seccomp.NOTIFICATION.unpack
-_X32 = 0x40000000
+_X32 = 0x40000000  # __X32_SYSCALL_BIT of asm/unistd.h
 
 
 class Tracer:
@@ -32,50 +32,50 @@ class Tracer:
         """A launch is the count of the launch shell's words, and of its execs."""
         self._mounts, self._launches = mounts, launches
         self._record = Record(most_bytes)
-        self._doubt: str | None = None
-        self._handover: seccomp.Handover | None = None
-        self._refusal: Doubt | None = None  # counts only if the step then starts
+        self._untraced: str | None = None
+        self._installer: seccomp.FilterInstaller | None = None
+        self._refusal: IncompleteTrace | None = None  # counts only if the step then starts
         self._listener = -1
         self._step: tuple[View, Tasks, Calls] | None = None
-        self._steady: dict[int, Task] = {}
-        self._settled: set[tuple[int, int, bytes]] = set()  # calls that can add nothing more
+        self._fast_path: dict[int, Task] = {}
+        self._redundant: set[tuple[int, int, bytes]] = set()  # calls that can add nothing more
         self._open_files = resource.getrlimit(resource.RLIMIT_NOFILE)
 
     def prepare(self, step: int, command: list[bytes]) -> None:
-        self._handover = self._refusal = None
-        if self._doubt:
+        self._installer = self._refusal = None
+        if self._untraced:
             return
         try:
-            self._learn(seccomp.machine())
+            self._load_tables(seccomp.machine())
             if os.stat(command[0]).st_mode & S_ISUID and os.geteuid():
-                raise Doubt("bwrap is setuid, which a seccomp filter would disable")
+                raise IncompleteTrace("bwrap is setuid, which a seccomp filter would disable")
             words, execs = self._launches[step]
             self._number, self._launch, self._execs = step, command[-words:], execs
-            self._handover = seccomp.Handover(self._machine)
+            self._installer = seccomp.FilterInstaller(self._machine)
             # Each thread of the build takes two descriptors here.
             resource.setrlimit(resource.RLIMIT_NOFILE, (self._open_files[1],) * 2)
         except Exception as error:
             self._give_up(error)
 
-    def _learn(self, machine: str) -> None:
+    def _load_tables(self, machine: str) -> None:
         numbers = syscalls.numbers(machine)
         self._machine, self._abi = machine, syscalls.MACHINES[machine][1]
         self._names = {number: name for name, number in numbers.items()}
-        self._shapes: dict[int, Shape] = {
+        self._shapes: dict[int, CallShape] = {
             numbers[name]: row[2:] for name, row in syscalls.ONE_PATH.items() if name in numbers
         }
 
     def install(self) -> None:
         resource.setrlimit(resource.RLIMIT_NOFILE, self._open_files)
-        if self._handover:
-            self._handover.install()
+        if self._installer:
+            self._installer.install()
 
     def attach(self, poll: "select.poll") -> None:
-        if self._handover:
+        if self._installer:
             try:
-                self._listener = self._handover.listener()
-            except Doubt as doubt:
-                self._refusal = doubt
+                self._listener = self._installer.listener()
+            except IncompleteTrace as error:
+                self._refusal = error
             else:
                 poll.register(self._listener, select.POLLIN)
 
@@ -84,26 +84,26 @@ class Tracer:
             poll.register(self._listener)  # it is already gone if it hung up
             poll.unregister(self._listener)
             os.close(self._listener)
-        step, self._step, self._steady, self._listener = self._step, None, {}, -1
+        step, self._step, self._fast_path, self._listener = self._step, None, {}, -1
         if step:
             os.close(step[0].root)
             try:
                 step[1].close()
-            except Doubt as doubt:
-                self._give_up(doubt)
+            except IncompleteTrace as error:
+                self._give_up(error)
         elif started:
-            self._give_up(self._refusal or Doubt("the build's memory cannot be read"))
+            self._give_up(self._refusal or IncompleteTrace("the build's memory cannot be read"))
 
     def result(self) -> Packed | str:
         """The trace, or why there is none."""
         try:
-            return self._doubt or self._record.pack()
+            return self._untraced or self._record.pack()
         except Exception as error:
             return _reason(error)
 
     def serve(self, poll: "select.poll", until: float) -> list[tuple[int, int]]:
         """Answers calls until another descriptor is ready or the time has come, as poll would."""
-        listener, wait, observe = self._listener, poll.poll, self._observe
+        listener, wait, record_fast = self._listener, poll.poll, self._record_fast
         called = [(listener, select.POLLIN)]
         while True:
             left = until - monotonic()
@@ -117,9 +117,9 @@ class Tracer:
             except OSError:
                 continue  # withdrawn by a signal
             try:
-                observe(notification)
+                record_fast(notification)
             except Exception as error:
-                if seccomp.still_waits(listener, notification) or _is_lasting(error):
+                if seccomp.still_waits(listener, notification) or _is_unrelated_to_exit(error):
                     self._give_up(error)
             self._reply(notification[:8] + CONTINUE)
 
@@ -133,14 +133,14 @@ class Tracer:
                 return  # the thread was killed
             return
 
-    def _observe(self, notification: bytes) -> None:
+    def _record_fast(self, notification: bytes) -> None:
         """The short way, which most calls take: a known thread asks about one path."""
         fields = _unpack(notification)
         self._record.clock += 1
-        task, shape = self._steady.get(fields[0]), self._shapes.get(fields[1])
+        task, shape = self._fast_path.get(fields[0]), self._shapes.get(fields[1])
         if task and shape and fields[2] == self._abi and shape[2] != NO:
             try:
-                data = os.pread(task.memory, 256, fields[3 + shape[2]] & ADDRESS)
+                data = os.pread(task.memory, SHORT_PATH_BYTES, fields[3 + shape[2]] & ADDRESS)
             except OSError:
                 data = b""
             end = data.find(0)
@@ -148,27 +148,27 @@ class Tracer:
                 if end or shape[0] != "look":  # else it is an fstat
                     self._one_path(task, shape, data[:end], fields)
                 return
-        self._observe_any(fields)
+        self._record_any(fields)
 
-    def _one_path(self, task: Task, shape: Shape, raw: bytes, fields: tuple[int, ...]) -> None:
+    def _one_path(self, task: Task, shape: CallShape, raw: bytes, fields: tuple[int, ...]) -> None:
         key = (fields[1], 0 if shape[3] == NO else fields[3 + shape[3]], raw)
-        if key not in self._settled:
+        if key not in self._redundant:
             assert self._step
             if self._step[2].one_path(task, shape, raw, fields[3:]):
-                self._record.charge(raw)
-                self._settled.add(key)
+                self._record.count_bytes(raw)
+                self._redundant.add(key)
 
-    def _observe_any(self, fields: tuple[int, ...]) -> None:
+    def _record_any(self, fields: tuple[int, ...]) -> None:
         thread, number, abi = fields[:3]
         name = self._names.get(number) if abi == self._abi else None
-        if self._doubt or not self._step:
-            self._stand_by(name, fields)
+        if self._untraced or not self._step:
+            self._while_not_recording(name, fields)
             return
         _, tasks, calls = self._step
         if thread in tasks.container:
             return
         if name is None or name in syscalls.UNTRACEABLE:
-            raise Doubt(_untraceable(name, number, abi != self._abi))
+            raise IncompleteTrace(_untraceable(name, number, abi != self._abi))
         task = tasks.caller(thread)
         if shape := self._shapes.get(number):
             address = 0 if shape[2] == NO else fields[3 + shape[2]]
@@ -176,18 +176,18 @@ class Tracer:
         else:
             getattr(calls, name)(task, *fields[3:])
 
-    def _stand_by(self, name: str | None, fields: tuple[int, ...]) -> None:
+    def _while_not_recording(self, name: str | None, fields: tuple[int, ...]) -> None:
         """Handles a call made while bwrap sets up, or after the trace was given up."""
-        if name != ("rt_sigaction" if self._doubt else "execve"):
+        if name != ("rt_sigaction" if self._untraced else "execve"):
             return
         task = Task(fields[0])
         try:
             task.open_memory()
-            if self._doubt:
+            if self._untraced:
                 restart_after_signal(task, fields[4])
             elif task.text(fields[3]) == self._launch[0] and task.words(fields[4]) == self._launch:
                 self._begin(Task(fields[0]), fields)
-        except (Doubt, PermissionError):
+        except (IncompleteTrace, PermissionError):
             if self._step:  # until then, bwrap's processes may be closed to us
                 raise
         finally:
@@ -196,25 +196,25 @@ class Tracer:
     def _begin(self, task: Task, fields: tuple[int, ...]) -> None:
         """Starts to record, at the exec of the launch shell."""
         launcher = Program(None, self._number, self._record.clock)
-        launcher.launchers = self._execs + 1
+        launcher.launch_execs_left = self._execs + 1
         view = View(task, self._mounts)
         tasks = Tasks(self._record, task, launcher)
         self._step = view, tasks, Calls(self._record, view, tasks, self._machine)
-        self._steady = tasks.steady
-        self._observe_any(fields)
+        self._fast_path = tasks.fast_path
+        self._record_any(fields)
 
     def _give_up(self, error: Exception) -> None:
-        self._doubt = self._doubt or _reason(error)
-        self._steady = {}
+        self._untraced = self._untraced or _reason(error)
+        self._fast_path = {}
 
 
-def _is_lasting(error: Exception) -> bool:
+def _is_unrelated_to_exit(error: Exception) -> bool:
     """Whether an error may have another cause than the death of the thread that called."""
-    return not isinstance(error, OSError | KeyError | Unreadable)
+    return not isinstance(error, OSError | KeyError | UnreadableMemory)
 
 
 def _reason(error: Exception) -> str:
-    return str(error) if isinstance(error, Doubt) else f"the tracer failed: {error!r}"
+    return str(error) if isinstance(error, IncompleteTrace) else f"the tracer failed: {error!r}"
 
 
 def _untraceable(name: str | None, number: int, foreign: bool) -> str:
