@@ -1,11 +1,14 @@
 """The command line: its entry point, its signals and its one error boundary."""
 
+import json
+import os
 import signal
 import sys
 from collections.abc import Sequence
 
-from cachesvc.cli import arguments, output
+from cachesvc.cli import arguments, plain
 from cachesvc.cli.page import Answer
+from cachesvc.cli.stream import Stream
 from cachesvc.cli.views import builds
 from cachesvc.model.errors import CachesvcError, Problem
 from cachesvc.model.result import CANCELLED_EXIT, USAGE_EXIT, as_json, refusal
@@ -17,19 +20,19 @@ def main(argv: Sequence[str] | None = None) -> int:
     _cancel_on_signals()
     try:
         answer = _answer(words)
-        output.deliver(answer, as_data)
+        _write(answer, as_data)
     except KeyboardInterrupt:
         return CANCELLED_EXIT
     except OSError as error:
-        output.Stream(sys.stderr).write(f"error: Cannot write the answer: {error.strerror}.\n")
+        Stream(sys.stderr).write(f"error: Cannot write the answer: {error.strerror}.\n")
         return USAGE_EXIT
     return answer.status
 
 
 def _answer(words: list[str]) -> Answer:
     try:
-        command, options = arguments.parse(words)
-        return command.run(options)
+        subcommand, options = arguments.parse(words)
+        return subcommand.run(options)
     except CachesvcError as error:
         result = refusal(error.problem)
     except OSError as error:
@@ -39,6 +42,20 @@ def _answer(words: list[str]) -> Answer:
         result = refusal(Problem("cancelled", "Cancelled."))
         result = result._replace(status="cancelled", exit_code=CANCELLED_EXIT, error=None)
     return Answer(as_json(result), builds.outcome(result), result.exit_status, complaint=True)
+
+
+def _write(answer: Answer, as_data: bool) -> None:
+    """In the form that suits its reader: JSON, plain text or rich."""
+    stream = Stream(sys.stderr if answer.complaint and not as_data else sys.stdout)
+    on_terminal = stream.isatty()
+    if as_data:
+        stream.write(json.dumps(answer.data, indent=2 if on_terminal else None) + "\n")
+    elif on_terminal and not (answer.light or answer.complaint):
+        from cachesvc.cli import terminal
+
+        terminal.draw(answer.page, stream)
+    else:
+        stream.write(plain.render(answer.page, on_terminal and not os.environ.get("NO_COLOR")))
 
 
 def _cancel_on_signals() -> None:

@@ -5,7 +5,7 @@ import sys
 from typing import TYPE_CHECKING
 
 from cachesvc.cli.escaping import log_lines, one_line
-from cachesvc.cli.output import Stream
+from cachesvc.cli.stream import Stream
 from cachesvc.model.request import Observer, Stage
 
 if TYPE_CHECKING:

@@ -11,8 +11,8 @@ from rich.segment import Segment, Segments
 from rich.text import Text
 
 from cachesvc.cli.escaping import log_lines, one_line
-from cachesvc.cli.output import Stream
 from cachesvc.cli.page import Bar, Log, Page, Span, Table, span
+from cachesvc.cli.stream import Stream
 
 
 def draw(page: Page, stream: Stream) -> None:

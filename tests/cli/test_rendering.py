@@ -4,9 +4,9 @@ import pytest
 
 from cachesvc.cli import plain, terminal
 from cachesvc.cli.escaping import log_lines, one_line
-from cachesvc.cli.output import Stream
 from cachesvc.cli.page import Bar, Span, Table
 from cachesvc.cli.progress import Progress
+from cachesvc.cli.stream import Stream
 from cachesvc.cli.views import builds
 from cachesvc.model.result import Artifact, Result
 from tests.cli.terminal import visible

@@ -8,7 +8,7 @@ from markdown_it import MarkdownIt
 
 from cachesvc.cli import markdown, plain, terminal
 from cachesvc.cli.escaping import one_line
-from cachesvc.cli.output import Stream
+from cachesvc.cli.stream import Stream
 from cachesvc.cli.views import findings, reports
 from cachesvc.model.findings import ReportDependency
 from tests.cli.reports import FULL, LIKE_MARKUP, named, report

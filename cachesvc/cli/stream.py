@@ -1,13 +1,8 @@
-"""Writes an Answer in the form that suits its reader: JSON, plain text or rich."""
+"""A standard stream that can take any text, and survives the loss of its reader."""
 
 import errno
-import json
 import os
-import sys
 from typing import TextIO
-
-from cachesvc.cli import plain
-from cachesvc.cli.page import Answer
 
 
 class Stream:
@@ -35,16 +30,3 @@ class Stream:
 
     def flush(self) -> None:
         """rich calls this. Every write has been flushed already."""
-
-
-def deliver(answer: Answer, as_data: bool) -> None:
-    stream = Stream(sys.stderr if answer.complaint and not as_data else sys.stdout)
-    on_terminal = stream.isatty()
-    if as_data:
-        stream.write(json.dumps(answer.data, indent=2 if on_terminal else None) + "\n")
-    elif on_terminal and not (answer.light or answer.complaint):
-        from cachesvc.cli import terminal
-
-        terminal.draw(answer.page, stream)
-    else:
-        stream.write(plain.render(answer.page, on_terminal and not os.environ.get("NO_COLOR")))
