@@ -41,16 +41,16 @@ def _answer(words: list[str]) -> Answer:
     except KeyboardInterrupt:
         result = refusal(Problem("cancelled", "Cancelled."))
         result = result._replace(status="cancelled", exit_code=CANCELLED_EXIT, error=None)
-    return Answer(as_json(result), builds.outcome(result), result.exit_status, complaint=True)
+    return Answer(as_json(result), builds.outcome(result), result.exit_status, to_stderr=True)
 
 
 def _write(answer: Answer, as_data: bool) -> None:
     """In the form that suits its reader: JSON, plain text or rich."""
-    stream = Stream(sys.stderr if answer.complaint and not as_data else sys.stdout)
+    stream = Stream(sys.stderr if answer.to_stderr and not as_data else sys.stdout)
     on_terminal = stream.isatty()
     if as_data:
         stream.write(json.dumps(answer.data, indent=2 if on_terminal else None) + "\n")
-    elif on_terminal and not (answer.light or answer.complaint):
+    elif on_terminal and not (answer.skip_rich or answer.to_stderr):
         from cachesvc.cli import terminal
 
         terminal.draw(answer.page, stream)

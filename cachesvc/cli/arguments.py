@@ -15,7 +15,7 @@ from cachesvc.model.request import ROLES, VIEWS
 Flag = Callable[[argparse.ArgumentParser], object]
 
 
-class Command(NamedTuple):
+class Subcommand(NamedTuple):
     run: Callable[[argparse.Namespace], Answer]
     help: str
     flags: tuple[Flag, ...]
@@ -90,7 +90,7 @@ _CLEAN = _switch("--clean", "skip the look-up, warm workspaces and compiler cach
 _TARGET = _flag("-t --target", "a target of cachesvc.toml")
 
 COMMANDS = {
-    "build": Command(
+    "build": Subcommand(
         commands.build,
         "build the project, or restore its outputs from the cache",
         (
@@ -106,20 +106,20 @@ COMMANDS = {
         ),
         takes_steps=True,
     ),
-    "verify": Command(
+    "verify": Subcommand(
         commands.verify,
         "build from empty, and compare with what is cached",
         (_DIRECTORY, _TARGET, *_ACTION, _JSON),
         takes_steps=True,
     ),
-    "show": Command(commands.show, "show the result of a build", (_BUILD, _DIRECTORY, _JSON)),
-    "log": Command(commands.log, "print the log of a build", (_BUILD, _DIRECTORY, _JSON)),
-    "history": Command(
+    "show": Subcommand(commands.show, "show the result of a build", (_BUILD, _DIRECTORY, _JSON)),
+    "log": Subcommand(commands.log, "print the log of a build", (_BUILD, _DIRECTORY, _JSON)),
+    "history": Subcommand(
         commands.history,
         "list this project's builds, newest first",
         (_DIRECTORY, _switch("--all", "list those of every project"), _limit("builds"), _JSON),
     ),
-    "report": Command(
+    "report": Subcommand(
         commands.report,
         "show where the bytes of a file or of a build's artifacts go",
         (
@@ -140,12 +140,12 @@ COMMANDS = {
             _JSON,
         ),
     ),
-    "stats": Command(
+    "stats": Subcommand(
         commands.stats,
         "show the hit rate, the time saved and the disk use",
         (_SINCE, _JSON),
     ),
-    "prewarm": Command(
+    "prewarm": Subcommand(
         commands.prewarm,
         "fill the cache for git refs and targets, without touching the checkout",
         (
@@ -161,7 +161,7 @@ COMMANDS = {
         ),
         takes_steps=True,
     ),
-    "matrix": Command(
+    "matrix": Subcommand(
         commands.matrix,
         "build with several toolchains, and compare the results",
         (
@@ -174,7 +174,7 @@ COMMANDS = {
         ),
         takes_steps=True,
     ),
-    "gc": Command(
+    "gc": Subcommand(
         commands.gc,
         "evict what was used least recently, down to the size cap",
         (
@@ -184,7 +184,7 @@ COMMANDS = {
             _JSON,
         ),
     ),
-    "evict": Command(
+    "evict": Subcommand(
         commands.evict,
         "remove the cache entry that a build made or used",
         (
@@ -193,10 +193,10 @@ COMMANDS = {
             _JSON,
         ),
     ),
-    "keygen": Command(commands.keygen, "make a key pair for signing shared entries", (_JSON,)),
-    "clear": Command(commands.clear, "empty the cache", (_JSON,)),
-    "doctor": Command(commands.doctor, "check that this machine can run builds", (_JSON,)),
-    "mcp": Command(
+    "keygen": Subcommand(commands.keygen, "make a key pair for signing shared entries", (_JSON,)),
+    "clear": Subcommand(commands.clear, "empty the cache", (_JSON,)),
+    "doctor": Subcommand(commands.doctor, "check that this machine can run builds", (_JSON,)),
+    "mcp": Subcommand(
         commands.mcp,
         "serve MCP on stdin and stdout",
         (
@@ -204,8 +204,8 @@ COMMANDS = {
             _SERVER,
         ),
     ),
-    "skill": Command(commands.skill, "print the Agent Skill, SKILL.md", (_JSON,)),
-    "serve": Command(
+    "skill": Subcommand(commands.skill, "print the Agent Skill, SKILL.md", (_JSON,)),
+    "serve": Subcommand(
         commands.operator("serve"),
         "serve a team over HTTP: MCP at /mcp and /sse",
         (
@@ -217,7 +217,7 @@ COMMANDS = {
             _switch("--plain-http", "allow an address other than loopback without TLS"),
         ),
     ),
-    "worker": Command(
+    "worker": Subcommand(
         commands.worker,
         "run the builds that others send through Temporal",
         (
@@ -226,7 +226,7 @@ COMMANDS = {
             _repeated("--toolchain", "NAME", "offer only this preset or ecosystem"),
         ),
     ),
-    "token": Command(
+    "token": Subcommand(
         commands.operator("token"),
         "create, list or revoke the server's API tokens",
         (
@@ -238,7 +238,7 @@ COMMANDS = {
             _JSON,
         ),
     ),
-    "audit": Command(
+    "audit": Subcommand(
         commands.operator("audit"),
         "list the server's calls, and sum them by tool",
         (
@@ -272,7 +272,7 @@ def wants_json(words: list[str]) -> bool:
     return "--json" in _split(words)[0]
 
 
-def parse(words: list[str]) -> tuple[Command, argparse.Namespace]:
+def parse(words: list[str]) -> tuple[Subcommand, argparse.Namespace]:
     """Builds the parser of the named command alone, since a hit pays for every flag."""
     if not words or words[0] not in COMMANDS:
         _without_command(words)

@@ -37,7 +37,7 @@ def build(options: Namespace) -> Answer:
     hit = result.status == "success" and result.cache.outcome == "hit"
     page = builds.brief(result) if hit else builds.outcome(result, with_log=not progress.logged)
     refused = result.status in _REFUSALS
-    return Answer(as_json(result), page, result.exit_status, complaint=refused, light=hit)
+    return Answer(as_json(result), page, result.exit_status, to_stderr=refused, skip_rich=hit)
 
 
 def verify(options: Namespace) -> Answer:
@@ -46,7 +46,7 @@ def verify(options: Namespace) -> Answer:
         result, differences = service.verify(request, progress)
     page = builds.verification(result, differences, with_log=not progress.logged)
     data = as_json(result) | {"differences": as_json(differences)}
-    return Answer(data, page, result.exit_status, complaint=result.status in _REFUSALS)
+    return Answer(data, page, result.exit_status, to_stderr=result.status in _REFUSALS)
 
 
 def show(options: Namespace) -> Answer:
@@ -59,7 +59,7 @@ def log(options: Namespace) -> Answer:
     with _service() as service:
         found = service.find_build(options.build, _path(options))
         text = service.log(found)
-    return Answer({"build_id": found.build_id, "log": text}, [Log(text)], light=True)
+    return Answer({"build_id": found.build_id, "log": text}, [Log(text)], skip_rich=True)
 
 
 def history(options: Namespace) -> Answer:
@@ -107,7 +107,7 @@ def matrix(options: Namespace) -> Answer:
         found = service.matrix(_request(options), options.toolchains, options.target, progress)
     statuses = {"success": 0, "failed": 1, "cancelled": CANCELLED_EXIT}
     status = statuses.get(found.status, USAGE_EXIT)
-    return Answer(as_json(found), platforms.page(found), status, complaint=status == USAGE_EXIT)
+    return Answer(as_json(found), platforms.page(found), status, to_stderr=status == USAGE_EXIT)
 
 
 def gc(options: Namespace) -> Answer:
@@ -133,7 +133,7 @@ def keygen(_options: Namespace) -> Answer:
         f"CACHESVC_TRUSTED_KEYS={public}",
     )
     data = {"signing_key": secret, "public_key": public}
-    return Answer(data, [[line] for line in lines], light=True)
+    return Answer(data, [[line] for line in lines], skip_rich=True)
 
 
 def clear(_options: Namespace) -> Answer:
@@ -166,7 +166,7 @@ def mcp(options: Namespace) -> Answer:
         from cachesvc.mcp.bridge import serve_bridge
 
         serve_bridge(options.root, options.server)
-    return Answer(None, [], light=True)
+    return Answer(None, [], skip_rich=True)
 
 
 def worker(options: Namespace) -> Answer:
@@ -176,13 +176,13 @@ def worker(options: Namespace) -> Answer:
     from cachesvc.worker import serve
 
     serve(options.name, options.builds, options.toolchain)
-    return Answer(None, [], light=True)
+    return Answer(None, [], skip_rich=True)
 
 
 def skill(_options: Namespace) -> Answer:
     from cachesvc.skill import VERSION, text
 
-    return Answer({"version": VERSION, "text": text()}, [Log(text())], light=True)
+    return Answer({"version": VERSION, "text": text()}, [Log(text())], skip_rich=True)
 
 
 def operator(name: str) -> Callable[[Namespace], Answer]:

@@ -43,8 +43,8 @@ class Answer(NamedTuple):
     data: object  # for --json
     page: Page
     status: int = 0
-    complaint: bool = False  # the page goes to stderr
-    light: bool = False  # the page is not worth importing rich for
+    to_stderr: bool = False  # an error or a question, which is drawn as plain text
+    skip_rich: bool = False  # the page is not worth importing rich for
 
 
 def span(text: str | Span) -> Span:

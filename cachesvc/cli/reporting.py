@@ -44,7 +44,7 @@ def answer(service: Service, options: Namespace, directory: str) -> Answer:
     data = {"artifacts": as_json(artifacts), "over_budget": excess}
     if options.markdown:
         text = markdown.comment(artifacts, over_budget=excess)
-        return Answer(data | {"markdown": text}, [Log(text)], light=True)
+        return Answer(data | {"markdown": text}, [Log(text)], skip_rich=True)
     return Answer(data, reports.page(artifacts, excess))
 
 
@@ -65,7 +65,7 @@ def _as_page(service: Service, request: ReportRequest, options: Namespace) -> An
     with open(path, "wb") as file:
         file.write(content)
     line = [f"Wrote {options.html} ({format_size(len(content))})."]
-    return Answer({"html": path}, [line], light=True)
+    return Answer({"html": path}, [line], skip_rich=True)
 
 
 def _page_path(name: str, directory: str) -> str:

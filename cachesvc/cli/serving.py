@@ -22,7 +22,7 @@ def serve(options: Namespace) -> Answer:
     from cachesvc.server import app
 
     app.serve(app.Options(options.listen, options.tls_cert, options.tls_key, options.plain_http))
-    return Answer(None, [], light=True)
+    return Answer(None, [], skip_rich=True)
 
 
 def token(options: Namespace) -> Answer:
@@ -40,20 +40,20 @@ def token(options: Namespace) -> Answer:
         return Answer({"tokens": as_json(tokens.all())}, [_tokens(tokens.all())])
     if options.action == "revoke":
         count = tokens.revoke(options.user)
-        return Answer({"revoked": count}, [[f"Revoked {counted(count, 'token')}."]], light=True)
+        return Answer({"revoked": count}, [[f"Revoked {counted(count, 'token')}."]], skip_rich=True)
     user = User(options.user, options.role, options.root and os.path.expanduser(options.root))
     secret, made = tokens.create(own, user, options.expires or _TOKEN_SECONDS)
     remark = f"# For {made.user}, until {_when(made.expires)}. It is shown only this once."
     page = [[remark], [f"CACHESVC_TOKEN={secret}"]]
-    return Answer({"token": secret, **as_json(made)}, page, light=True)
+    return Answer({"token": secret, **as_json(made)}, page, skip_rich=True)
 
 
 def audit(options: Namespace) -> Answer:
     chosen = config.load(settings.load())
     log = audits.Audit(chosen.folder, chosen.audit_rows)
     wanted = audits.Filter(*(getattr(options, name) for name in audits.Filter._fields))
-    calls, sums = log.newest(wanted, options.limit), log.sums(wanted)
-    return Answer({"calls": as_json(calls), "tools": as_json(sums)}, _audit(calls, sums))
+    calls, by_tool = log.newest(wanted, options.limit), log.tool_totals(wanted)
+    return Answer({"calls": as_json(calls), "tools": as_json(by_tool)}, _audit(calls, by_tool))
 
 
 def _tokens(tokens: list[Token]) -> Table:
@@ -70,7 +70,7 @@ def _tokens(tokens: list[Token]) -> Table:
     return Table("llllw", ("Id", "User", "Role", "Expires", "Root"), rows)
 
 
-def _audit(calls: list[audits.Call], sums: list[audits.Sum]) -> Page:
+def _audit(calls: list[audits.Call], by_tool: list[audits.ToolTotal]) -> Page:
     if not calls:
         yield ["No such calls."]
         return
@@ -98,7 +98,7 @@ def _audit(calls: list[audits.Call], sums: list[audits.Sum]) -> Page:
             format_duration(round(each.duration_ms)),
             format_size(each.response_bytes),
         )
-        for each in sums
+        for each in by_tool
     ]
     yield Table("lrrrr", ("Tool", "Calls", "Refused", "Took", "Sent"), totals)
 

@@ -35,7 +35,7 @@ from cachesvc.store.uploads import frames
 _ATTEMPTS = 4
 
 
-class Sent(NamedTuple):
+class UploadedTree(NamedTuple):
     """A Tree that the server has."""
 
     project: Project
@@ -79,14 +79,14 @@ class Client:
         notes = self.receive(sent, result.build_id, with_restore=request.restore)
         return result._replace(notes=(*notes, *result.notes))
 
-    def send(self, directory: str, observer: Observer) -> Sent:
+    def send(self, directory: str, observer: Observer) -> UploadedTree:
         context = self._context
         with self._operation():
             project = planning.find_project(context, directory)
             plain = re.sub(r"\W+", "-", os.path.basename(project.root), flags=re.ASCII).strip("-")
             name = f"{plain[:60] or 'project'}-{name_for(socket.gethostname(), project.root)[:12]}"
             for attempt in range(_ATTEMPTS):
-                sent = Sent(project, scan(context, project, ()), name)
+                sent = UploadedTree(project, scan(context, project, ()), name)
                 try:
                     if self._upload(sent, observer):
                         return sent
@@ -98,7 +98,7 @@ class Client:
         message = "The sources keep changing, so they cannot be uploaded as they were hashed."
         raise CachesvcError("sources_changing", message, hint="Wait for whatever writes them.")
 
-    def receive(self, sent: Sent, build_id: str, *, with_restore: bool) -> list[str]:
+    def receive(self, sent: UploadedTree, build_id: str, *, with_restore: bool) -> list[str]:
         """Puts the Build in the local history, and its outputs in the checkout. Gives notes."""
         store, about = self._context.store, sent.fields | {"build_id": build_id}
         with self._operation(), store.writers().held(shared=True):
@@ -128,7 +128,7 @@ class Client:
                 notes.append(f"Not restored, as this system cannot hold them: {some(left)}.")
             return notes
 
-    def _upload(self, sent: Sent, observer: Observer) -> bool:
+    def _upload(self, sent: UploadedTree, observer: Observer) -> bool:
         """Only the changes since the Tree that was sent last, if the server still has that."""
         store = self._context.store
         key = f"{garbage.SENT}{name_for(self.connection.url, sent.checkout)}"
@@ -166,7 +166,7 @@ class Client:
             store.index.update(remember)
         return True
 
-    def _offer(self, sent: Sent, base: str | None) -> tuple[dict[str, Any], set[str]]:
+    def _offer(self, sent: UploadedTree, base: str | None) -> tuple[dict[str, Any], set[str]]:
         found = changes(base, sent.tree, entries.listing_loader(self._context.store))
         offer = {**sent.fields, "base": base, "changes": [(each.path, each.new) for each in found]}
         with self.connection.post("trees", encode(offer)) as response:

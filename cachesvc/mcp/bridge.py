@@ -14,7 +14,7 @@ from mcp.client.streamable_http import streamable_http_client
 from mcp.server import Server
 
 from cachesvc import __version__
-from cachesvc.client.checkout import Client, Sent
+from cachesvc.client.checkout import Client, UploadedTree
 from cachesvc.mcp import guidance, resources
 from cachesvc.mcp.reply import reply
 from cachesvc.mcp.server import CHECKOUT, INSTRUCTIONS, TREE, Context, checked_root, run_stdio
@@ -69,7 +69,7 @@ class _Bridge:
             raise resources.as_mcp_error(error.problem) from error
 
     async def _restored(
-        self, tool: str, sent: Sent, answer: types.CallToolResult
+        self, tool: str, sent: UploadedTree, answer: types.CallToolResult
     ) -> types.CallToolResult:
         """The outputs arrive with the first reply that says the build has ended."""
         data = answer.structured_content or {}
@@ -148,5 +148,5 @@ def serve_bridge(root: str, url: str) -> None:
         run_stdio(server, close)
 
 
-def _meta(sent: Sent) -> Any:
+def _meta(sent: UploadedTree) -> Any:
     return {CHECKOUT: sent.checkout, TREE: sent.tree.digest}

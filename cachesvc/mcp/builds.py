@@ -39,7 +39,7 @@ class Builds:
         self.wait_seconds = wait_seconds
         self._turn = asyncio.Lock()
         self._jobs: dict[str, Job[Result]] = {}  # oldest first
-        self._lasting: dict[Hashable, tuple[str, Job[Any]]] = {}
+        self._resumable: dict[Hashable, tuple[str, Job[Any]]] = {}
         self.plans: dict[str, tuple[float, Doomed]] = {}  # of evict_cache, with their times
 
     def at(self, service: Service, root: str) -> "Builds":
@@ -67,7 +67,7 @@ class Builds:
                     spoken = time.monotonic()
         finally:
             job.cancel.set()
-            self._forget_old()
+            self._forget_old_jobs()
         self._jobs.pop(job.id, None)
         return result
 
@@ -86,7 +86,7 @@ class Builds:
                 waiting.cancel()
             raise
         finally:
-            self._forget_old()
+            self._forget_old_jobs()
         if job.ended:
             self._jobs.pop(job.id, None)
         return result
@@ -99,21 +99,23 @@ class Builds:
         The same call again waits for the same work, unless the sources have changed.
         """
         now, call = time.monotonic(), (self.root, call)
-        for key, (begun_on, old) in list(self._lasting.items()):
-            if (key == call and begun_on != sources) or now - (old.ended or now) > _COLLECT_SECONDS:
+        for key, (old_sources, old) in list(self._resumable.items()):
+            if (key == call and old_sources != sources) or now - (
+                old.ended or now
+            ) > _COLLECT_SECONDS:
                 old.cancel.set()
-                del self._lasting[key]
-        if call not in self._lasting:
-            self._lasting[call] = sources, Job(work)
-        job: Job[T] = self._lasting[call][1]
+                del self._resumable[key]
+        if call not in self._resumable:
+            self._resumable[call] = sources, Job(work)
+        job: Job[T] = self._resumable[call][1]
         try:
             await job.wait(self.wait_seconds, progress)
         except BaseException:
             job.cancel.set()
             raise
         finally:
-            if (job.ended or job.cancel.is_set()) and self._lasting.get(call) == (sources, job):
-                del self._lasting[call]
+            if (job.ended or job.cancel.is_set()) and self._resumable.get(call) == (sources, job):
+                del self._resumable[call]
         return job.outcome() or (
             f"Still running ({job.stage}). Call again with the same arguments to wait for it."
         )
@@ -168,9 +170,9 @@ class Builds:
         return job
 
     def _all(self) -> list[Job[Any]]:
-        return [*self._jobs.values(), *(job for _, job in self._lasting.values())]
+        return [*self._jobs.values(), *(job for _, job in self._resumable.values())]
 
-    def _forget_old(self) -> None:
+    def _forget_old_jobs(self) -> None:
         for build_id in [key for key, job in self._jobs.items() if job.ended][:-_REMEMBERED]:
             del self._jobs[build_id]
 

@@ -22,13 +22,13 @@ class Eviction(NamedTuple):
 
 async def evict(builds: Builds, build_id: str | None, plan_id: str | None) -> Eviction:
     if plan_id is None:
-        doomed = await asyncio.to_thread(builds.service.plan_eviction, build_id)
-        plan_id, count = os.urandom(8).hex(), len(doomed.names)
-        builds.plans[plan_id] = time.monotonic(), doomed
+        plan = await asyncio.to_thread(builds.service.plan_eviction, build_id)
+        plan_id, count = os.urandom(8).hex(), len(plan.names)
+        builds.plans[plan_id] = time.monotonic(), plan
         for old in list(builds.plans)[:-_MOST_PLANS]:
             del builds.plans[old]
         summary = (
-            f"Entries that would go: {count}, which took {format_duration(doomed.rebuild_ms)} to "
+            f"Entries that would go: {count}, which took {format_duration(plan.rebuild_ms)} to "
             "build. Nothing has changed yet. To go ahead, call again with the plan_id."
         )
         return Eviction("planned", summary, plan_id, count)

@@ -18,7 +18,7 @@ _WHOLE = ("rows", "text")
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]")
 
 
-class _Room(NamedTuple):
+class _Allowance(NamedTuple):
     items: int  # of a list of the reply's
     inner_items: int  # of a list further in
     errors: int
@@ -27,24 +27,24 @@ class _Room(NamedTuple):
 
 
 # Tried in order. Errors and the log give way last, since they are what an agent acts on.
-_ROOMS = (
-    _Room(200, 50, MAX_ERRORS, 2_000, MAX_LOG),
-    _Room(60, 30, MAX_ERRORS, 1_000, MAX_LOG),
-    _Room(30, 20, MAX_ERRORS, 600, MAX_LOG),
-    _Room(10, 20, MAX_ERRORS, 400, MAX_LOG),
-    _Room(5, 20, MAX_ERRORS, 300, MAX_LOG),
-    _Room(3, 20, MAX_ERRORS, 300, MAX_LOG),
-    _Room(2, 10, MAX_ERRORS, 200, MAX_LOG),
-    _Room(1, 10, MAX_ERRORS, 120, 1_000),
-    _Room(1, 3, 3, 100, 500),
-    _Room(1, 1, 1, 70, 200),
+_ALLOWANCES = (
+    _Allowance(200, 50, MAX_ERRORS, 2_000, MAX_LOG),
+    _Allowance(60, 30, MAX_ERRORS, 1_000, MAX_LOG),
+    _Allowance(30, 20, MAX_ERRORS, 600, MAX_LOG),
+    _Allowance(10, 20, MAX_ERRORS, 400, MAX_LOG),
+    _Allowance(5, 20, MAX_ERRORS, 300, MAX_LOG),
+    _Allowance(3, 20, MAX_ERRORS, 300, MAX_LOG),
+    _Allowance(2, 10, MAX_ERRORS, 200, MAX_LOG),
+    _Allowance(1, 10, MAX_ERRORS, 120, 1_000),
+    _Allowance(1, 3, 3, 100, 500),
+    _Allowance(1, 1, 1, 70, 200),
 )
 
 
 def reply(record: Any) -> CallToolResult:
     """Every reply has `notes`, which say what was left out, and `error`."""
-    for room in _ROOMS:
-        data = _fitted(record, room)
+    for allowed in _ALLOWANCES:
+        data = _fitted(record, allowed)
         text = _as_text(data)
         if max(len(text), json_size(data)) <= MAX_CHARACTERS:
             break
@@ -71,19 +71,19 @@ def shortened(text: str, length: int) -> str:
     return f"{text[: length * 2 // 3]}…{text[-(length - length * 2 // 3 - 1) :]}"
 
 
-def _fitted(record: Any, room: _Room) -> Json:
+def _fitted(record: Any, allowed: _Allowance) -> Json:
     left_out: Counter[str] = Counter()
 
     def fit(value: Any, name: str, depth: int) -> Any:
         if isinstance(value, str):
-            return _fitted_text(encodable(value), name, room)
+            return _fitted_text(encodable(value), name, allowed)
         if hasattr(value, "_asdict"):
             value = value._asdict()
         if isinstance(value, dict):
             return {key: fit(item, key, depth + 1) for key, item in value.items()}
         if not isinstance(value, tuple | list):
             return value
-        kept = value if name in _WHOLE else value[: _most_items(name, depth, room)]
+        kept = value if name in _WHOLE else value[: _most_items(name, depth, allowed)]
         if len(kept) < len(value) and f"{name.removesuffix('s')}_count" not in counted:
             left_out[name] += len(value) - len(kept)
         return [fit(item, name, depth) for item in kept]
@@ -98,23 +98,23 @@ def _fitted(record: Any, room: _Room) -> Json:
     return data
 
 
-def _most_items(name: str, depth: int, room: _Room) -> int:
+def _most_items(name: str, depth: int, allowed: _Allowance) -> int:
     if name == "errors":
-        return room.errors
-    return min(room.items, _MOST.get(name, room.items)) if depth == 1 else room.inner_items
+        return allowed.errors
+    return min(allowed.items, _MOST.get(name, allowed.items)) if depth == 1 else allowed.inner_items
 
 
-def _fitted_text(text: str, name: str, room: _Room) -> str:
+def _fitted_text(text: str, name: str, allowed: _Allowance) -> str:
     if name in _WHOLE:
         return text
     if name != "tail_log":
         # JSON spends six characters on a control character.
-        escaped = len(_CONTROL.findall(text[: room.characters])) > room.characters // 3
-        return shortened(text, room.characters // 3 if escaped else room.characters)
-    if len(text) <= room.log:
+        escaped = len(_CONTROL.findall(text[: allowed.characters])) > allowed.characters // 3
+        return shortened(text, allowed.characters // 3 if escaped else allowed.characters)
+    if len(text) <= allowed.log:
         return text
-    tail = text[-room.log :]
-    start = tail.find("\n", 0, room.log // 4) + 1  # a whole line, unless that costs too much
+    tail = text[-allowed.log :]
+    start = tail.find("\n", 0, allowed.log // 4) + 1  # a whole line, unless that costs too much
     return tail[start:]
 
 

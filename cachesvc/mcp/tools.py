@@ -33,7 +33,7 @@ _INTERNAL_ERROR = Problem(
 )
 
 
-class Call(NamedTuple):
+class ToolCall(NamedTuple):
     builds: Builds
     progress: Progress
 
@@ -41,7 +41,7 @@ class Call(NamedTuple):
 class Tool(NamedTuple):
     name: str
     description: str
-    handler: Callable[..., Awaitable[Any]]  # takes a Call, then the arguments by name
+    handler: Callable[..., Awaitable[Any]]  # takes a ToolCall, then the arguments by name
     arguments: tuple[Argument, ...]
     record: type
     depth: int = 1  # of the output schema; clients pay for its every character in each session
@@ -61,7 +61,7 @@ class Tool(NamedTuple):
             ),
         )
 
-    async def answer(self, call: Call, given: Mapping[str, Any]) -> types.CallToolResult:
+    async def answer(self, call: ToolCall, given: Mapping[str, Any]) -> types.CallToolResult:
         try:
             return reply(await self.handler(call, **checked(self.arguments, given)))
         except CachesvcError as error:
@@ -75,7 +75,7 @@ class Tool(NamedTuple):
 
 
 async def _describe_workspace(
-    call: Call, cwd: str | None, skill_version: str | None
+    call: ToolCall, cwd: str | None, skill_version: str | None
 ) -> Description:
     directory = _directory(call, cwd)
     description = await asyncio.to_thread(call.builds.service.describe, directory)
@@ -91,7 +91,7 @@ async def _describe_workspace(
 
 
 async def _compile(
-    call: Call,
+    call: ToolCall,
     command: str | None,
     cwd: str | None,
     environment: dict[str, str] | None,
@@ -109,16 +109,16 @@ async def _compile(
     return result._replace(candidates=await _choices(call, result.candidates, cwd))
 
 
-async def _get_build(call: Call, build_id: str | None, wait_seconds: float) -> Result:
+async def _get_build(call: ToolCall, build_id: str | None, wait_seconds: float) -> Result:
     return await call.builds.wait(build_id, wait_seconds, call.progress)
 
 
-async def _cancel_build(call: Call, build_id: str) -> Result:
+async def _cancel_build(call: ToolCall, build_id: str) -> Result:
     return await call.builds.cancel(build_id)
 
 
 async def _read_log(
-    call: Call, build_id: str | None, contains: str | None, offset: int, limit: int
+    call: ToolCall, build_id: str | None, contains: str | None, offset: int, limit: int
 ) -> logpage.LogPage:
     build = await call.builds.find(build_id)
     log = await asyncio.to_thread(call.builds.service.log, build)
@@ -126,7 +126,7 @@ async def _read_log(
 
 
 async def _size_report(
-    call: Call,
+    call: ToolCall,
     build_id: str | None,
     artifact: str | None,
     by: View | None,
@@ -140,7 +140,7 @@ async def _size_report(
     return await asyncio.to_thread(size_report, call.builds.service.report, build, request)
 
 
-async def _smoke_test(call: Call, command: str | None, build_id: str | None) -> Smoke:
+async def _smoke_test(call: ToolCall, command: str | None, build_id: str | None) -> Smoke:
     service, steps = call.builds.service, commands.parse(command) if command else ()
     build = await call.builds.find(build_id)
 
@@ -153,7 +153,7 @@ async def _smoke_test(call: Call, command: str | None, build_id: str | None) -> 
 
 
 async def _build_matrix(
-    call: Call,
+    call: ToolCall,
     toolchains: tuple[str, ...] | None,
     targets: tuple[str, ...] | None,
     command: str | None,
@@ -178,7 +178,7 @@ async def _build_matrix(
     return matrix._replace(candidates=await _choices(call, matrix.candidates, cwd))
 
 
-async def _cache_stats(call: Call, since: str | None) -> Stats:
+async def _cache_stats(call: ToolCall, since: str | None) -> Stats:
     try:
         seconds = parse_duration(since) if since else None
     except ValueError as error:
@@ -188,12 +188,12 @@ async def _cache_stats(call: Call, since: str | None) -> Stats:
     return stats._replace(days=stats.days[::-1])  # a cut list should lose the oldest
 
 
-def _directory(call: Call, cwd: str | None) -> str:
+def _directory(call: ToolCall, cwd: str | None) -> str:
     return os.path.join(call.builds.root, cwd) if cwd else call.builds.root
 
 
 async def _choices(
-    call: Call, candidates: tuple[Candidate, ...], cwd: str | None
+    call: ToolCall, candidates: tuple[Candidate, ...], cwd: str | None
 ) -> tuple[Candidate, ...]:
     if not candidates:
         return ()
@@ -202,7 +202,7 @@ async def _choices(
 
 
 def _callable(
-    call: Call, candidates: tuple[Candidate, ...], project: str, cwd: str | None
+    call: ToolCall, candidates: tuple[Candidate, ...], project: str, cwd: str | None
 ) -> tuple[Candidate, ...]:
     """The service names folders from the project's root, but `cwd` starts at the server's."""
     return tuple(
@@ -211,7 +211,7 @@ def _callable(
     )
 
 
-def _from_root(call: Call, project: str, folder: str) -> str:
+def _from_root(call: ToolCall, project: str, folder: str) -> str:
     return os.path.relpath(os.path.join(project, folder), call.builds.root)
 
 

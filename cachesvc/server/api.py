@@ -19,7 +19,7 @@ from cachesvc.model.errors import CachesvcError
 from cachesvc.model.request import Role
 from cachesvc.model.result import as_json
 from cachesvc.server.fairness import Busy
-from cachesvc.server.team import Member, Team, Visit, outcome_of
+from cachesvc.server.team import AuditedCall, Member, Team, outcome_of
 from cachesvc.source import delta
 from cachesvc.source.digest import encode
 from cachesvc.store.blobs import Damaged
@@ -38,32 +38,32 @@ _BUILD = (
 )
 _OF_BUILD = (*_BUILD[:2], Argument("build_id", str, required=True))
 
-Handler = Callable[[Request, Member, Visit, Send], Awaitable[Response | None]]
+Handler = Callable[[Request, Member, AuditedCall, Send], Awaitable[Response | None]]
 
 
 class _Endpoint:
-    """An ASGI application, so that the Visit lasts until the last byte is sent."""
+    """An ASGI application, so that the AuditedCall lasts until the last byte is sent."""
 
     def __init__(self, team: Team, name: str, role: Role, handler: Handler) -> None:
         self._team, self._name, self._role, self._handler = team, name, role, handler
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        asked = Request(scope, receive)
-        client = asked.headers.get("user-agent", "")
-        with self._team.visit(scope["cachesvc"], client, self._name, {}) as visit:
+        incoming = Request(scope, receive)
+        client = incoming.headers.get("user-agent", "")
+        with self._team.audited(scope["cachesvc"], client, self._name, {}) as call:
 
             async def counted(message: Any) -> None:
-                visit.response_bytes += len(message.get("body", b""))
+                call.response_bytes += len(message.get("body", b""))
                 await send(message)
 
             try:
-                member = self._team.admit(visit, self._role)
-                response = await self._handler(asked, member, visit, counted)
-                visit.outcome = "ok" if response else visit.outcome
+                member = self._team.admit(call, self._role)
+                response = await self._handler(incoming, member, call, counted)
+                call.outcome = "ok" if response else call.outcome
             except ClientDisconnect:
                 return
             except CachesvcError as error:
-                visit.outcome, response = error.problem.code, refusal(error)
+                call.outcome, response = error.problem.code, refusal(error)
             if response:
                 await response(scope, receive, counted)
 
@@ -91,13 +91,13 @@ def refusal(error: CachesvcError, status: int | None = None) -> Response:
     )
 
 
-async def _offer_tree(asked: Request, member: Member, visit: Visit, _: Send) -> Response:
-    body = await _body(asked)
+async def _offer_tree(incoming: Request, member: Member, call: AuditedCall, _: Send) -> Response:
+    body = await _body(incoming)
 
     def offer() -> dict[str, int]:
         try:
             fields = json.loads(body)
-            visit.project = checkout = str(fields["checkout"])
+            call.project = checkout = str(fields["checkout"])
             known = member.uploads.get(checkout, fields["base"])
             if fields["base"] and known is None:
                 raise CachesvcError("unknown_tree", "The server lacks the earlier Tree.")
@@ -107,19 +107,19 @@ async def _offer_tree(asked: Request, member: Member, visit: Visit, _: Send) -> 
                 raise ValueError("it does not have its Digest")
         except (ValueError, TypeError, LookupError, RecursionError) as error:
             raise CachesvcError("bad_upload", f"The Tree was refused: {error}.") from error
-        visit.arguments = {"changes": len(changes), "bytes": len(body)}
+        call.arguments = {"changes": len(changes), "bytes": len(body)}
         return member.uploads.offer(checkout, tree, (n for _, n in changes if n and n.is_file))
 
     return _json({"missing": list(await asyncio.to_thread(offer))})
 
 
-async def _take_blobs(asked: Request, member: Member, visit: Visit, _: Send) -> Response:
+async def _take_blobs(incoming: Request, member: Member, call: AuditedCall, _: Send) -> Response:
     with tempfile.TemporaryFile(dir=member.uploads.blobs.incoming) as spool:
         async with member.uploading:  # one at a time, so that the spool is bounded too
-            async for chunk in asked.stream():
+            async for chunk in incoming.stream():
                 member.uploads.check_room(spool.tell() * 9 // 10)  # the rest may be framing
                 spool.write(chunk)
-            visit.arguments = {"bytes": spool.tell()}
+            call.arguments = {"bytes": spool.tell()}
             spool.seek(0)
             try:
                 await asyncio.to_thread(frames.unpack, spool, member.uploads.blobs)
@@ -128,10 +128,10 @@ async def _take_blobs(asked: Request, member: Member, visit: Visit, _: Send) -> 
     return _json({})
 
 
-async def _build(asked: Request, member: Member, visit: Visit, send: Send) -> None:
+async def _build(incoming: Request, member: Member, call: AuditedCall, send: Send) -> None:
     """Answers with lines of JSON, the last of them the Result. Hanging up cancels the build."""
-    given = checked(_BUILD, await _fields(asked, visit))
-    builds = _builds(member, visit, given)
+    given = checked(_BUILD, await _fields(incoming, call))
+    builds = _builds(member, call, given)
     wanted = request.Request(
         given["cwd"] or ".",
         steps=command.parse(given["command"]) if given["command"] else (),
@@ -147,7 +147,7 @@ async def _build(asked: Request, member: Member, visit: Visit, send: Send) -> No
         await send({"type": "http.response.body", "body": encode(event) + b"\n", "more_body": True})
 
     async def until_gone(scope: anyio.CancelScope) -> None:
-        while (await asked.receive())["type"] != "http.disconnect":
+        while (await incoming.receive())["type"] != "http.disconnect":
             pass
         scope.cancel()
 
@@ -156,24 +156,24 @@ async def _build(asked: Request, member: Member, visit: Visit, send: Send) -> No
     async with anyio.create_task_group() as group:
         group.start_soon(until_gone, group.cancel_scope)
         result = as_json(await builds.stream(wanted, say))
-        visit.outcome = outcome_of(result)
+        call.outcome = outcome_of(result)
         await say({"result": result})
         group.cancel_scope.cancel()
     await send({"type": "http.response.body"})
 
 
-async def _list_outputs(asked: Request, member: Member, visit: Visit, _: Send) -> Response:
-    given = checked(_OF_BUILD, await _fields(asked, visit))
-    service = _builds(member, visit, given).service
+async def _list_outputs(incoming: Request, member: Member, call: AuditedCall, _: Send) -> Response:
+    given = checked(_OF_BUILD, await _fields(incoming, call))
+    service = _builds(member, call, given).service
     build, outputs, _blobs = await asyncio.to_thread(service.delivery, given["build_id"])
     return _json({"build": as_json(build), "outputs": list(outputs.items())})
 
 
-async def _send_blobs(asked: Request, member: Member, visit: Visit, _: Send) -> Response:
-    fields = await _fields(asked, visit)
+async def _send_blobs(incoming: Request, member: Member, call: AuditedCall, _: Send) -> Response:
+    fields = await _fields(incoming, call)
     wanted = fields.pop("digests", None)
     given = checked(_OF_BUILD, fields)
-    service = _builds(member, visit, given).service
+    service = _builds(member, call, given).service
     places = (await asyncio.to_thread(service.delivery, given["build_id"])).blobs
     if not isinstance(wanted, list) or not all(str(digest) in places for digest in wanted):
         raise CachesvcError("evicted", "The build has no such Blob.", hint="Build it again.")
@@ -182,26 +182,26 @@ async def _send_blobs(asked: Request, member: Member, visit: Visit, _: Send) -> 
     return StreamingResponse(frames.packed(files), 200, headers, "application/octet-stream")
 
 
-def _builds(member: Member, visit: Visit, given: dict[str, Any]) -> Builds:
-    assert visit.user is not None
-    visit.project = given["checkout"] or "."
-    return member.at(visit.user, given["checkout"], given["tree"])
+def _builds(member: Member, call: AuditedCall, given: dict[str, Any]) -> Builds:
+    assert call.user is not None
+    call.project = given["checkout"] or "."
+    return member.at(call.user, given["checkout"], given["tree"])
 
 
-async def _fields(asked: Request, visit: Visit) -> dict[str, Any]:
+async def _fields(incoming: Request, call: AuditedCall) -> dict[str, Any]:
     try:
-        fields = await asyncio.to_thread(json.loads, await _body(asked))
+        fields = await asyncio.to_thread(json.loads, await _body(incoming))
     except (ValueError, RecursionError):
         fields = None
     if not isinstance(fields, dict):
         raise CachesvcError("bad_argument", "The body is not a JSON object.")
-    visit.arguments = {name: value for name, value in fields.items() if value}
+    call.arguments = {name: value for name, value in fields.items() if value}
     return fields
 
 
-async def _body(asked: Request) -> bytes:
+async def _body(incoming: Request) -> bytes:
     body = bytearray()
-    async for chunk in asked.stream():
+    async for chunk in incoming.stream():
         body += chunk
         if len(body) > _MOST_JSON_BYTES:
             raise CachesvcError("upload_too_large", "The list of files passes 64 MiB.")

@@ -34,7 +34,7 @@ from cachesvc.mcp.server import create_server
 from cachesvc.model.errors import CachesvcError
 from cachesvc.model.request import ROLES
 from cachesvc.server import api, config
-from cachesvc.server.door import TeamDoor
+from cachesvc.server.access import TeamAccess
 from cachesvc.server.fairness import Busy, Rate
 from cachesvc.server.identity import Identities
 from cachesvc.server.team import Team
@@ -80,11 +80,11 @@ class _App:
                 allowed_origins=[f"{s}://{each}" for s in ("http", "https") for each in allowed],
             )
         )
-        server = create_server(TeamDoor(team))
+        server = create_server(TeamAccess(team))
         # The SDK's limit is on all users' sessions together, so one user could take them all.
         self.sessions, sse = StreamableHTTPSessionManager(server, max_sessions=None), _Sse(server)
         most = max(1, team.config.calls_per_minute // 4)
-        self._openings = defaultdict[str, Rate](lambda: Rate(most, "new sessions"))
+        self._session_rates = defaultdict[str, Rate](lambda: Rate(most, "new sessions"))
         self._router = Router(
             [
                 Route("/mcp", StreamableHTTPASGIApp(self.sessions)),
@@ -96,11 +96,13 @@ class _App:
         )
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        asked = Request(scope)
-        response = self._open_answer(scope["path"]) or await self._hosts.validate_request(asked)
+        incoming = Request(scope)
+        response = self._public_answer(scope["path"]) or await self._hosts.validate_request(
+            incoming
+        )
         if response is None:
-            user = await self._identities.user_of(asked.headers.get("authorization", ""))
-            response = self._refuse_session(asked, user) if user else self._challenge(asked)
+            user = await self._identities.user_of(incoming.headers.get("authorization", ""))
+            response = self._refuse_session(incoming, user) if user else self._challenge(incoming)
             if user and response is None:
                 # The SDK ties each session to the user who opened it.
                 owner = AuthenticatedUser(AccessToken(token="", client_id=user.name, scopes=[]))
@@ -108,20 +110,20 @@ class _App:
         assert response is not None
         return await response(scope, receive, send)
 
-    def _refuse_session(self, asked: Request, user: User) -> Response | None:
-        path, version = asked.scope["path"], asked.headers.get("mcp-protocol-version")
+    def _refuse_session(self, incoming: Request, user: User) -> Response | None:
+        path, version = incoming.scope["path"], incoming.headers.get("mcp-protocol-version")
         has_sessions = path == "/mcp" and version in (None, *HANDSHAKE_PROTOCOL_VERSIONS)
         try:
-            if path == "/sse" or (has_sessions and "mcp-session-id" not in asked.headers):
-                self._openings[user.name].spend()
+            if path == "/sse" or (has_sessions and "mcp-session-id" not in incoming.headers):
+                self._session_rates[user.name].spend()
         except Busy as error:
-            response, client = api.refusal(error), asked.headers.get("user-agent", "")
-            with self._team.visit(user, client, "http", {"path": path}) as visit:
-                visit.outcome, visit.response_bytes = error.problem.code, len(response.body)
+            response, client = api.refusal(error), incoming.headers.get("user-agent", "")
+            with self._team.audited(user, client, "http", {"path": path}) as call:
+                call.outcome, call.response_bytes = error.problem.code, len(response.body)
             return response
         return None
 
-    def _open_answer(self, path: str) -> Response | None:
+    def _public_answer(self, path: str) -> Response | None:
         config = self._team.config
         if path == "/health":
             is_up = not self._team.is_stopping
@@ -136,7 +138,7 @@ class _App:
             )
         return None
 
-    def _challenge(self, asked: Request) -> Response:
+    def _challenge(self, incoming: Request) -> Response:
         error = CachesvcError(
             "unauthorized",
             "The token is missing, wrong, expired or revoked.",
@@ -148,18 +150,23 @@ class _App:
             f'resource_metadata="{config.url}{_METADATA}"' if config.oauth else 'realm="cachesvc"'
         )
         response.headers["WWW-Authenticate"] = f"Bearer {where}"
-        sender = {"path": asked.scope["path"], "from": asked.client.host if asked.client else ""}
-        with self._team.visit(None, asked.headers.get("user-agent", ""), "http", sender) as visit:
-            visit.outcome, visit.response_bytes = "unauthorized", len(response.body)
+        sender = {
+            "path": incoming.scope["path"],
+            "from": incoming.client.host if incoming.client else "",
+        }
+        with self._team.audited(
+            None, incoming.headers.get("user-agent", ""), "http", sender
+        ) as call:
+            call.outcome, call.response_bytes = "unauthorized", len(response.body)
         return response
 
-    async def _metrics(self, asked: Request) -> Response:
-        client = asked.headers.get("user-agent", "")
+    async def _metrics(self, incoming: Request) -> Response:
+        client = incoming.headers.get("user-agent", "")
         try:
-            with self._team.visit(asked.scope["cachesvc"], client, "/metrics", {}) as visit:
-                self._team.admit(visit, "admin")
+            with self._team.audited(incoming.scope["cachesvc"], client, "/metrics", {}) as call:
+                self._team.admit(call, "admin")
                 text = self._team.metrics.text()
-                visit.outcome, visit.response_bytes = "ok", len(text)
+                call.outcome, call.response_bytes = "ok", len(text)
         except CachesvcError as error:
             return api.refusal(error)
         return Response(text, media_type=CONTENT_TYPE_PLAIN_0_0_4)
@@ -204,7 +211,7 @@ async def _run(server: _Uvicorn, listener: socket.socket, app: _App, team: Team)
         while not stop.is_set():
             with contextlib.suppress(TimeoutError):
                 await asyncio.wait_for(stop.wait(), 60)
-            team.rest()
+            team.close_idle()
         await team.stop()
         await asyncio.sleep(0.2)  # for the last replies
         server.should_exit = AppStatus.should_exit = True

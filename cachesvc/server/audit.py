@@ -31,7 +31,7 @@ class Call(NamedTuple):
     response_bytes: int
 
 
-class Sum(NamedTuple):
+class ToolTotal(NamedTuple):
     tool: str
     calls: int
     refused: int
@@ -80,9 +80,11 @@ class Audit:
             c._replace(arguments=json.loads(c.arguments), refused=bool(c.refused)) for c in calls
         ]
 
-    def sums(self, wanted: Filter) -> list[Sum]:
+    def tool_totals(self, wanted: Filter) -> list[ToolTotal]:
         columns = "tool, count(*), sum(refused), sum(duration_ms), sum(response_bytes)"
-        return [Sum(*row) for row in self._select(columns, wanted, "GROUP BY 1 ORDER BY 2 DESC")]
+        return [
+            ToolTotal(*row) for row in self._select(columns, wanted, "GROUP BY 1 ORDER BY 2 DESC")
+        ]
 
     def _select(self, columns: str, wanted: Filter, ending: str) -> list[Any]:
         query = f"""SELECT {columns} FROM calls WHERE time >= ?1

@@ -63,7 +63,7 @@ class Member:
         return self.builds.at(self.service.within(upload.root, upload), upload.root)
 
 
-class Visit:
+class AuditedCall:
     """One call. Whoever answers it fills in how that went."""
 
     def __init__(self, user: User | None, client: str, tool: str, arguments: Any) -> None:
@@ -84,26 +84,28 @@ class Team:
         self._members: dict[str, Member] = {}
 
     @contextlib.contextmanager
-    def visit(self, user: User | None, client: str, tool: str, arguments: Any) -> Iterator[Visit]:
+    def audited(
+        self, user: User | None, client: str, tool: str, arguments: Any
+    ) -> Iterator[AuditedCall]:
         """Records the call, however it ends."""
-        visit = Visit(user, client, tool, arguments)
+        call = AuditedCall(user, client, tool, arguments)
         started, clock = time.time(), time.monotonic()
         try:
-            yield visit
+            yield call
         except CachesvcError as error:
-            visit.outcome = error.problem.code
+            call.outcome = error.problem.code
             raise
         except Exception:
-            visit.outcome = "error" if visit.outcome == "cancelled" else visit.outcome
+            call.outcome = "error" if call.outcome == "cancelled" else call.outcome
             raise
         finally:
-            if visit.member:
-                visit.member.calls -= 1
-                visit.member.last_call = time.monotonic()
-            self._record(visit, started, time.monotonic() - clock)
+            if call.member:
+                call.member.calls -= 1
+                call.member.last_call = time.monotonic()
+            self._record(call, started, time.monotonic() - clock)
 
-    def admit(self, visit: Visit, role: Role) -> Member:
-        user = visit.user
+    def admit(self, call: AuditedCall, role: Role) -> Member:
+        user = call.user
         assert user is not None
         if user.name not in self._members:
             self._members[user.name] = Member(self, user.name)
@@ -112,17 +114,17 @@ class Team:
         if not may(user, role):
             message = f"That needs the role {role}, and yours is {user.role}."
             raise CachesvcError("forbidden", message, hint="Ask the operator.", fixable=False)
-        if self.is_stopping and role != "viewer" and visit.tool != "cancel_build":
+        if self.is_stopping and role != "viewer" and call.tool != "cancel_build":
             raise Busy("stopping", "The server is stopping.", self.config.grace)
         if max(member.calls, member.builds.running()) >= self.config.calls_at_once * (
-            1 + (visit.tool in ("get_build", "cancel_build"))
+            1 + (call.tool in ("get_build", "cancel_build"))
         ):
             raise Busy("rate_limited", "You have too many calls under way.", 1)
         member.calls += 1
-        visit.member = member
+        call.member = member
         return member
 
-    def rest(self) -> None:
+    def close_idle(self) -> None:
         """Ends the helper processes and watchers of users who have gone quiet."""
         for member in self._members.values():
             is_busy = member.calls or member.builds.running()
@@ -141,22 +143,22 @@ class Team:
         for member in self._members.values():
             member.service.close()
 
-    def _record(self, visit: Visit, started: float, seconds: float) -> None:
-        self.metrics.count(visit.tool, visit.outcome, seconds)
-        call = audit.Call(
+    def _record(self, call: AuditedCall, started: float, seconds: float) -> None:
+        self.metrics.count(call.tool, call.outcome, seconds)
+        row = audit.Call(
             started,
-            visit.user.name if visit.user else "",
-            visit.client,
-            visit.project,
-            visit.tool,
-            visit.arguments,
-            visit.outcome,
-            visit.outcome in _REFUSALS,
+            call.user.name if call.user else "",
+            call.client,
+            call.project,
+            call.tool,
+            call.arguments,
+            call.outcome,
+            call.outcome in _REFUSALS,
             round(seconds * 1000, 1),
-            visit.response_bytes,
+            call.response_bytes,
         )
         try:
-            self._audit.add(call)
+            self._audit.add(row)
         except CachesvcError as error:
             logging.getLogger(__name__).error("%s", error)
 

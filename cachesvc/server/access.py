@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 from pydantic import BaseModel
 
 from cachesvc.mcp.builds import Builds
-from cachesvc.mcp.server import CHECKOUT, TREE, Context, Door
+from cachesvc.mcp.server import CHECKOUT, TREE, Access, Context
 from cachesvc.mcp.tools import TOOLS, Tool
 from cachesvc.model.errors import CachesvcError, Problem
 from cachesvc.model.request import Role
@@ -16,14 +16,14 @@ from cachesvc.server.tokens import User
 R = TypeVar("R", bound=BaseModel)
 
 
-class TeamDoor(Door):
+class TeamAccess(Access):
     def __init__(self, team: Team) -> None:
         self._team = team
 
     def tools(self, context: Context) -> Sequence[Tool]:
         return [tool for tool in TOOLS if may(_user(context), tool.role)]
 
-    async def enter(
+    async def call(
         self,
         context: Context,
         name: str,
@@ -33,16 +33,16 @@ class TeamDoor(Door):
         refuse: Callable[[Problem], R],
     ) -> R:
         user, meta = _user(context), dict(context.meta or {})
-        with self._team.visit(user, _client(context), name, arguments) as visit:
-            visit.project = str(meta.get(CHECKOUT) or arguments.get("cwd") or ".")
+        with self._team.audited(user, _client(context), name, arguments) as call:
+            call.project = str(meta.get(CHECKOUT) or arguments.get("cwd") or ".")
             try:
-                member = self._team.admit(visit, role)
+                member = self._team.admit(call, role)
                 answer = await work(member.at(user, meta.get(CHECKOUT), meta.get(TREE)))
-                visit.outcome = outcome_of(getattr(answer, "structured_content", {}))
+                call.outcome = outcome_of(getattr(answer, "structured_content", {}))
             except CachesvcError as error:
-                visit.outcome = error.problem.code
+                call.outcome = error.problem.code
                 answer = refuse(error.problem)
-            visit.response_bytes = len(answer.model_dump_json(exclude_none=True).encode())
+            call.response_bytes = len(answer.model_dump_json(exclude_none=True).encode())
             return answer
 
 
