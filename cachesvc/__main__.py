@@ -9,7 +9,8 @@ def run() -> None:
     if sys.getfilesystemencoding() != "utf-8":
         _restart_in_utf8()
     # Collecting garbage during the imports, and taking the interpreter apart afterwards, would be
-    # a fifth of a hit's time. Every write is flushed as it is made.
+    # a fifth of a hit's time. Every write is flushed as it is made. The threshold is a choice:
+    # high, but not off, since a server starts here too.
     gc.set_threshold(50_000)
     from cachesvc.cli import main
 

@@ -13,7 +13,8 @@ from cachesvc.model.findings import ArtifactReport
 from cachesvc.model.units import format_delta, format_size
 
 MAX_CHARACTERS = 50_000  # GitHub refuses more than 65,536, and a caller may add its own lines
-_PART_CHARACTERS = 12_000  # of one table or list, so that no artifact takes all the room
+# Choices: no table or list takes more than a quarter of the room, and a line stays readable.
+_PART_CHARACTERS = 12_000
 _LONGEST_NAME = 200
 _LONGEST_SENTENCE = 600
 _MOST_IN_A_LINE = 10

@@ -4,7 +4,8 @@ from cachesvc.cli.escaping import log_lines, one_line
 from cachesvc.cli.page import Bar, Block, Log, Page, Span, Table, span
 
 STYLES = {"bold": "1", "dim": "2", "red": "31", "green": "32", "yellow": "33", "cyan": "36"}
-_WIDEST_COLUMN = 100  # a longer cell sticks out, or one C++ symbol would widen every line
+# A choice, about a terminal's width. A longer cell sticks out, or one C++ symbol would widen all.
+_WIDEST_COLUMN = 100
 
 
 def render(page: Page, colour: bool = False) -> str:

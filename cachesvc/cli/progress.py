@@ -11,7 +11,7 @@ from cachesvc.model.request import Observer, Stage
 if TYPE_CHECKING:
     from cachesvc.cli.terminal import StatusLine
 
-_LONGEST_LINE = 65536  # a longer one is shown in pieces
+_LONGEST_LINE = 65536  # a choice that bounds the buffer; a longer line is shown in pieces
 # The stages that keep a line of their own, with its opening. The others pass quickly.
 _OPENINGS = {
     "ref": "Pre-warming ",

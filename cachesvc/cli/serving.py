@@ -15,7 +15,7 @@ from cachesvc.server import audit as audits
 from cachesvc.server import config
 from cachesvc.server.tokens import Token, Tokens, User
 
-_TOKEN_SECONDS = 90 * 86400
+_TOKEN_SECONDS = 90 * 86400  # a choice: a forgotten token lapses within a quarter
 
 
 def serve(options: Namespace) -> Answer:

@@ -12,7 +12,7 @@ from cachesvc.model.request import ReportRequest, Request
 from cachesvc.service import Service
 
 _MOST_CHARACTERS = 900_000  # GitHub drops a summary of over 1 MiB
-_LONGEST_REASON = 300
+_LONGEST_REASON = 300  # a choice: a few lines of a table's cell
 
 
 def opened(path: str | None, base: str | None) -> contextlib.AbstractContextManager[TextIO | None]:

@@ -32,7 +32,7 @@ from cachesvc.store.blobs import Damaged
 from cachesvc.store.index import Transaction
 from cachesvc.store.uploads import frames
 
-_ATTEMPTS = 4
+_ATTEMPTS = 4  # a choice: enough to outlast an editor's save, but not a file that never rests
 
 
 class UploadedTree(NamedTuple):

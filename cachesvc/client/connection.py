@@ -12,8 +12,10 @@ from cachesvc import __version__
 from cachesvc.model.errors import CachesvcError, Problem
 from cachesvc.source.digest import encode
 
+# Choices. During a build the server speaks every 15 s, so a silence of 120 means that it is gone.
 _CONNECT_SECONDS, _SILENCE_SECONDS = 10, 120
-_MOST_JSON_BYTES = 256 << 20
+_MOST_JSON_BYTES = 256 << 20  # a choice: four times the largest request that a server takes
+_MOST_ERROR_BYTES = 1 << 20  # a choice; a proxy may answer with a page of any size
 
 
 class Connection:
@@ -68,7 +70,7 @@ class Connection:
 
     def _refusal(self, response: http.client.HTTPResponse) -> CachesvcError:
         try:
-            problem = Problem(**json.loads(response.read(1 << 20))["error"])
+            problem = Problem(**json.loads(response.read(_MOST_ERROR_BYTES))["error"])
         except (ValueError, LookupError, TypeError):
             return self.lost(f"it answered {response.status} {response.reason}")
         return CachesvcError.of(problem)

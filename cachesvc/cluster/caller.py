@@ -17,17 +17,30 @@ from temporalio.client import Client, WorkflowFailureError, WorkflowHandle
 from temporalio.common import WorkflowIDConflictPolicy
 from temporalio.service import RPCError
 
-from cachesvc.cluster.protocol import WORKFLOWS, Answer, Ticket, connect, unreachable
+from cachesvc.cluster.protocol import (
+    HEARTBEAT_SECONDS,
+    LEASE_SECONDS,
+    WORKFLOWS,
+    Answer,
+    Ticket,
+    connect,
+    unreachable,
+)
 
-_RPC = timedelta(seconds=10)
-_TASK = timedelta(seconds=2)  # after which a frozen worker's turn at a workflow goes to another
-_POLL_SECONDS, _RENEW_SECONDS, _CANCEL_SECONDS, _CENSUS_SECONDS = 0.3, 10, 10, 6
+_RPC_TIMEOUT = timedelta(seconds=10)  # a choice: a Temporal that is slower counts as unreachable
+# After this, a frozen worker's turn at a workflow goes to another. A choice, since Temporal's
+# default of 10 s would hold up every build that the worker touched.
+_WORKFLOW_TASK_TIMEOUT = timedelta(seconds=2)
+_POLL_SECONDS = HEARTBEAT_SECONDS  # there is no news more often
+_RENEW_SECONDS = LEASE_SECONDS / 3  # so that a lease outlives one lost renewal
+_CANCEL_SECONDS = 10  # a choice: time for a worker to stop a build and send its partial log
+_CENSUS_SECONDS = 6  # a choice: the 2 s that a worker has to answer, and two lost workflow tasks
 
-Heard = Callable[[str, str], None]  # a worker's name, and the Blob with its latest news, if any
+OnNews = Callable[[str, str], None]  # a worker's name, and the Blob with its latest news, if any
 
 
-def build(address: str, ticket: Ticket, cancel: threading.Event, heard: Heard) -> Answer:
-    """Blocks, and calls `heard` on this thread. However it ends, this caller's lease is dropped."""
+def build(address: str, ticket: Ticket, cancel: threading.Event, on_news: OnNews) -> Answer:
+    """Blocks, and calls `on_news` on this thread. However it ends, the lease is dropped."""
     news: queue.SimpleQueue[tuple[str, str] | Answer | BaseException] = queue.SimpleQueue()
 
     def follow() -> None:
@@ -44,7 +57,7 @@ def build(address: str, ticket: Ticket, cancel: threading.Event, heard: Heard) -
         try:
             item = news.get()
             if isinstance(item, tuple):
-                heard(*item)
+                on_news(*item)
                 continue
         except KeyboardInterrupt:
             cancel.set()
@@ -58,8 +71,8 @@ def build(address: str, ticket: Ticket, cancel: threading.Event, heard: Heard) -
         return item
 
 
-async def _build(address: str, ticket: Ticket, cancel: threading.Event, heard: Heard) -> Answer:
-    client = await asyncio.wait_for(connect(address), _RPC.seconds)
+async def _build(address: str, ticket: Ticket, cancel: threading.Event, on_news: OnNews) -> Answer:
+    client = await asyncio.wait_for(connect(address), _RPC_TIMEOUT.seconds)
     caller = os.urandom(8).hex()
     while not cancel.is_set():
         handle = await client.start_workflow(
@@ -69,12 +82,12 @@ async def _build(address: str, ticket: Ticket, cancel: threading.Event, heard: H
             task_queue=WORKFLOWS,
             result_type=Answer,
             id_conflict_policy=WorkflowIDConflictPolicy.USE_EXISTING,
-            task_timeout=_TASK,
+            task_timeout=_WORKFLOW_TASK_TIMEOUT,
             start_signal="want",
             start_signal_args=[caller],
-            rpc_timeout=_RPC,
+            rpc_timeout=_RPC_TIMEOUT,
         )
-        answer = await _follow(client, handle, ticket, caller, cancel, heard)
+        answer = await _follow(client, handle, ticket, caller, cancel, on_news)
         # Else it was being cancelled for others when this caller joined it.
         if answer.status not in ("cancelled", "stopped") or cancel.is_set():
             return answer
@@ -87,13 +100,13 @@ async def _follow(
     ticket: Ticket,
     caller: str,
     cancel: threading.Event,
-    heard: Heard,
+    on_news: OnNews,
 ) -> Answer:
     result = asyncio.create_task(handle.result())
     renewed = attended = time.monotonic()
     while not (await asyncio.wait([result], timeout=_POLL_SECONDS))[0]:
         now = time.monotonic()
-        state = (await handle.describe(rpc_timeout=_RPC)).raw_description
+        state = (await handle.describe(rpc_timeout=_RPC_TIMEOUT)).raw_description
         if not state.HasField("pending_workflow_task"):
             attended = now
         if cancel.is_set() or now - attended > ticket.patience:
@@ -103,7 +116,7 @@ async def _follow(
             # A worker that is told to stop sends its partial log.
             deadline = now + (_CANCEL_SECONDS if state.pending_activities else 0)
             while not (await asyncio.wait([result], timeout=_POLL_SECONDS))[0]:
-                if time.monotonic() > deadline or await _runs_on(handle):
+                if time.monotonic() > deadline or await _goes_on_for_others(handle):
                     return Answer("cancelled")
             break
         if now - renewed > _RENEW_SECONDS:
@@ -111,16 +124,16 @@ async def _follow(
             renewed = now
         for activity in state.pending_activities:
             if beat := await client.data_converter.decode(activity.heartbeat_details.payloads):
-                heard(*beat)
+                on_news(*beat)
     try:
         return result.result()
     except WorkflowFailureError as error:
         return Answer("lost", str(error.cause))
 
 
-async def _runs_on(handle: WorkflowHandle[Any, Answer]) -> bool:
+async def _goes_on_for_others(handle: WorkflowHandle[Any, Answer]) -> bool:
     """The workflow has seen every signal and left its build alone, so others wait for it."""
-    state = (await handle.describe(rpc_timeout=_RPC)).raw_description
+    state = (await handle.describe(rpc_timeout=_RPC_TIMEOUT)).raw_description
     return not state.HasField("pending_workflow_task") and any(
         activity.state != PendingActivityState.PENDING_ACTIVITY_STATE_CANCEL_REQUESTED
         for activity in state.pending_activities
@@ -129,7 +142,7 @@ async def _runs_on(handle: WorkflowHandle[Any, Answer]) -> bool:
 
 async def _signal(handle: WorkflowHandle[Any, Answer], name: str, caller: str) -> None:
     with contextlib.suppress(RPCError):  # it may have just ended
-        await handle.signal(name, caller, rpc_timeout=_RPC)
+        await handle.signal(name, caller, rpc_timeout=_RPC_TIMEOUT)
 
 
 def workers(address: str) -> list[dict[str, Any]]:
@@ -151,13 +164,13 @@ def workers(address: str) -> list[dict[str, Any]]:
                     names,
                     id=f"census/{os.urandom(8).hex()}",
                     task_queue=WORKFLOWS,
-                    task_timeout=_TASK,
+                    task_timeout=_WORKFLOW_TASK_TIMEOUT,
                     execution_timeout=timedelta(seconds=_CENSUS_SECONDS),
                 )
                 return found
         return []
 
     try:
-        return asyncio.run(asyncio.wait_for(ask(), _CENSUS_SECONDS + _RPC.seconds))
+        return asyncio.run(asyncio.wait_for(ask(), _CENSUS_SECONDS + _RPC_TIMEOUT.seconds))
     except (RPCError, TimeoutError) as error:
         raise unreachable(address, error) from error

@@ -9,6 +9,10 @@ from cachesvc.model.errors import CachesvcError
 
 WORKFLOWS = "cachesvc1"
 BUSY = "Busy"  # the type of a worker's refusal
+# How often a busy worker reports. News of the log and cancels travel with a heartbeat, so this is
+# a choice between their delay and the load on Temporal.
+HEARTBEAT_SECONDS = 0.3
+LEASE_SECONDS = 30  # a choice: the build of a caller that was killed ends within twice this
 
 
 @dataclass

@@ -9,14 +9,20 @@ from temporalio import workflow
 from temporalio.common import RetryPolicy
 from temporalio.exceptions import ActivityError, ApplicationError, TimeoutError, TimeoutType
 
-from cachesvc.cluster.protocol import BUSY, Answer, Ticket, own_queue, route_queue
+from cachesvc.cluster.protocol import BUSY, LEASE_SECONDS, Answer, Ticket, own_queue, route_queue
 
 _ONCE = RetryPolicy(maximum_attempts=1)
-_HEARTBEAT = timedelta(seconds=5)
-_LEASE = timedelta(seconds=30)
-_TRANSFER = timedelta(hours=1)
-_MOST_LOSSES = 4
-_MOST_REFUSALS = 400  # about an hour's worth
+# A worker that is silent for this long is lost. A choice; with it, the performance page has a 1 s
+# build done 6.4 s after its worker was killed.
+_HEARTBEAT_TIMEOUT = timedelta(seconds=5)
+_LEASE = timedelta(seconds=LEASE_SECONDS)
+_TRANSFER = timedelta(hours=1)  # on top of the build's limit; a choice, generous for large outputs
+_MOST_LOSSES = 4  # a choice: a build that kills its worker must not go through all of them
+# A full worker hands a build straight back, until it seems that all are full. Then it holds the
+# build a second longer each time, in case a place comes free. Choices that add up to about an hour.
+_QUICK_REFUSALS, _LONGEST_HOLD_SECONDS, _MOST_REFUSALS = 3, 10, 400
+_PREFERRED_SECONDS = 1  # a choice: a worker that is alive takes a task from its queue at once
+_STATUS_TIMEOUT = timedelta(seconds=2)  # a choice: `stats` waits this long for a dead worker
 
 
 @workflow.defn(name="build")
@@ -59,15 +65,14 @@ class Build:
             try:
                 answer: Answer = await workflow.execute_activity(
                     "build",
-                    # A full worker hands it straight back, until it seems that all are full.
-                    args=[ticket, min(max(0, refusals - 3), 10)],
+                    args=[ticket, min(max(0, refusals - _QUICK_REFUSALS), _LONGEST_HOLD_SECONDS)],
                     result_type=Answer,
                     task_queue=own_queue(preferred) if preferred else route_queue(ticket.route),
                     schedule_to_start_timeout=timedelta(
-                        seconds=1 if preferred else ticket.patience
+                        seconds=_PREFERRED_SECONDS if preferred else ticket.patience
                     ),
                     start_to_close_timeout=timedelta(seconds=ticket.seconds) + _TRANSFER,
-                    heartbeat_timeout=_HEARTBEAT,
+                    heartbeat_timeout=_HEARTBEAT_TIMEOUT,
                     retry_policy=_ONCE,
                     cancellation_type=workflow.ActivityCancellationType.WAIT_CANCELLATION_COMPLETED,
                 )
@@ -98,7 +103,7 @@ class Census:
             workflow.execute_activity(
                 "status",
                 task_queue=own_queue(worker),
-                schedule_to_close_timeout=timedelta(seconds=2),
+                schedule_to_close_timeout=_STATUS_TIMEOUT,
                 retry_policy=_ONCE,
             )
             for worker in workers

@@ -24,7 +24,9 @@ from cachesvc.model.result import refusal
 
 T = TypeVar("T")
 
-_MOST_AWAITED = 100
+_MOST_AWAITED = 100  # a choice, above the 64 calls at once that a server allows by default
+# Choices. A tool answers `running` within a minute, so only a stalled server reaches the second.
+_CONNECT_SECONDS, _SILENCE_SECONDS = 10, 600
 
 
 class _Bridge:
@@ -92,12 +94,11 @@ class _Bridge:
         except Exception as error:
             while isinstance(error, ExceptionGroup):
                 error = error.exceptions[0]
-            if isinstance(error, MCPError) and error.code == types.INVALID_PARAMS:
+            is_refusal = isinstance(error, MCPError) and error.code == types.INVALID_PARAMS
+            if is_refusal or isinstance(error, CachesvcError):
                 raise error from None
-            if not isinstance(error, MCPError | httpx2.HTTPError | CachesvcError):
+            if not isinstance(error, MCPError | httpx2.HTTPError):
                 raise
-            if isinstance(error, CachesvcError):
-                raise error from None
             raise self._client.connection.lost(str(error) or "the connection broke") from None
 
     @contextlib.asynccontextmanager
@@ -113,7 +114,7 @@ class _Bridge:
             httpx2.AsyncClient(
                 headers=connection.headers,
                 verify=self._tls,
-                timeout=httpx2.Timeout(10, read=600),
+                timeout=httpx2.Timeout(_CONNECT_SECONDS, read=_SILENCE_SECONDS),
                 trust_env=False,
                 event_hooks={"response": [check]},
             ) as http,

@@ -18,16 +18,19 @@ from cachesvc.service.eviction import Doomed
 
 T = TypeVar("T")
 
-WAIT_SECONDS = 45  # some clients give up on a call after 60
-_CANCEL_SECONDS = 30
-_HEARTBEAT_SECONDS = 15
-_POLL_SECONDS = 0.5
-_REMEMBERED = 100
+WAIT_SECONDS = 45  # Cline's documentation has it give up on a call after 60
+_CANCEL_SECONDS = 30  # a choice: how long a cancel waits for the end, also within those 60
+_HEARTBEAT_SECONDS = 15  # a choice, well within the 60 s of silence that nginx allows by default
+_RELAY_SECONDS = 0.05  # a choice: a streamed log that lags by this much still looks live
+_POLL_SECONDS = 0.5  # a choice: each look at another process's build reads the history
+_REMEMBERED = 100  # ended Jobs; a choice that bounds memory, as the history has those that ran
 # Hits that run side by side pass the GIL back and forth at every system call, which tripled their
-# CPU time. So requests start in turn, and each has about the time of a slow hit to itself.
+# CPU time. So requests start in turn, and each has about the time of a slow hit to itself:
+# the performance page has hits over MCP at 8 to 30 ms.
 _TURN_SECONDS = 0.03
 _SHARED_TURN = asyncio.Lock()
-_COLLECT_SECONDS = 300  # after which an answer that nobody came for is worked out anew
+# How long an answer that nobody came for is kept. A choice: several of an agent's turns.
+_COLLECT_SECONDS = 300
 
 
 class Builds:
@@ -60,7 +63,7 @@ class Builds:
             spoken = time.monotonic()
             while (result := job.outcome()) is None or events.pending:
                 if result is None:
-                    await job.wait(0.05)
+                    await job.wait(_RELAY_SECONDS)
                 if events.pending or time.monotonic() - spoken > _HEARTBEAT_SECONDS:
                     for event in events.taken() or [{}]:
                         await say(event)

@@ -9,8 +9,8 @@ from cachesvc.mcp.builds import Builds
 from cachesvc.model.errors import CachesvcError
 from cachesvc.model.units import format_duration, format_size
 
-_PLAN_SECONDS = 600
-_MOST_PLANS = 20
+_PLAN_SECONDS = 600  # a choice: time for an agent to ask its user
+_MOST_PLANS = 20  # a choice that bounds memory; an agent acts on its latest plan
 
 
 class Eviction(NamedTuple):

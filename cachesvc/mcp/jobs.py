@@ -22,9 +22,9 @@ from cachesvc.sandbox.spec import WORKSPACE
 T = TypeVar("T")
 Progress = Callable[[float, float | None, str], Awaitable[None]]
 
-_TICK_SECONDS = 0.5  # at most one line of the log is sent in this time
-_HEARTBEAT_SECONDS = 5  # clients may give up on a silent request
-_TAIL_BYTES = 8_192
+_TICK_SECONDS = 0.5  # a choice: a person cannot read more than a line of the log in this time
+_HEARTBEAT_SECONDS = 5  # a choice, because clients may give up on a silent request
+_TAIL_BYTES = 8_192  # a choice: enough for a reply's 2,000 characters of log, at 4 bytes each
 
 
 class Job(Observer, Generic[T]):

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from cachesvc.mcp.reply import encodable, json_size
 from cachesvc.model.result import Build, Status
 
-MAX_PAGE = 7_400  # characters, as JSON
+MAX_PAGE = 7_400  # characters as JSON: a reply's 8,000, less room for the other fields
 MAX_LINE = 1_000  # escaping can make a line seven times as long, and one must always fit
 
 

@@ -9,7 +9,8 @@ from mcp.types import CallToolResult, TextContent
 
 from cachesvc.mcp.schema import Json
 
-MAX_CHARACTERS = 8_000  # of the text and of the JSON, each
+MAX_CHARACTERS = 8_000  # of the text and of the JSON, each; Cline's documentation cuts there
+# Choices: the first errors and the end of the log should fit beside the rest of a Result.
 MAX_ERRORS = 10
 MAX_LOG = 2_000
 _MOST = {"warnings": MAX_ERRORS, "artifacts": 20}
@@ -27,6 +28,7 @@ class _Allowance(NamedTuple):
 
 
 # Tried in order. Errors and the log give way last, since they are what an agent acts on.
+# The steps are choices; the last is small enough for any record to fit.
 _ALLOWANCES = (
     _Allowance(200, 50, MAX_ERRORS, 2_000, MAX_LOG),
     _Allowance(60, 30, MAX_ERRORS, 1_000, MAX_LOG),

@@ -21,7 +21,7 @@ from cachesvc.service import Service
 
 Contents = types.TextResourceContents | types.BlobResourceContents
 
-MAX_CHARACTERS = 1 << 20
+MAX_CHARACTERS = 1 << 20  # a choice, to match the largest source file that is served
 _JSON = "application/json"
 _TEXT = "text/plain"
 

@@ -9,6 +9,7 @@ from cachesvc.model.errors import CachesvcError
 
 Json = dict[str, Any]
 
+# Choices, far above any real call. They bound the work that one argument can cause.
 MAX_TEXT = 100_000
 MAX_VARIABLES = 1_000
 _TYPES = {

@@ -10,10 +10,10 @@ from cachesvc.model.result import Build, as_json
 
 T = TypeVar("T")
 
-_MOST_REPORTS = 20
-_LONGEST_NAME = 200  # a C++ symbol can fill a reply
+_MOST_REPORTS = 20  # as many artifacts as a build's reply lists
+_LONGEST_NAME = 200  # a choice, since one C++ symbol can fill a reply
 _ROOM = MAX_CHARACTERS - 700  # the rest is for the notes
-# Characters for each list of an artifact. Rows get what is left.
+# Characters for each list of an artifact. Choices, which leave a third of the room for the rows.
 _SHARES = {
     "advice": 2_200,
     "dependencies": 1_500,

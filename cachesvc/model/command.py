@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from cachesvc.model.errors import CachesvcError
 from cachesvc.model.request import Steps
 
-MAX_LENGTH = 100_000
+MAX_LENGTH = 100_000  # a choice, below the 128 KiB that Linux allows one argument
 # No possessive repeats: before Python 3.11.5 they keep what a failed alternative consumed.
 _LITERAL = r"""'[^']*'|\\\r\n|\\.|"(?P<quoted>(?:\\.|[^"\\])*)\""""
 _WORD = rf"""(?P<word>(?:{_LITERAL}|\$\(|[^ \t\r\n'"\\|&;<>()])+)"""

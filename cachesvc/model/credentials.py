@@ -14,7 +14,7 @@ _SHAPES = (
 _NAME = (
     r"(?i:token|secret|passw(?:or)?d|passphrase|(?:api|access|private|secret)[_-]?key|credentials?)"
 )
-_SHORTEST = 8  # so that USE_TOKEN=1 is a setting
+_SHORTEST = 8  # a choice, the usual least length of a password, so USE_TOKEN=1 is a setting
 
 
 def is_credential(name: str, value: str) -> bool:

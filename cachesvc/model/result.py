@@ -4,6 +4,7 @@ from typing import Any, Literal, NamedTuple
 
 from cachesvc.model.errors import Problem
 
+# 124 and 125 mean what they do for timeout(1), 123 is the next free one, and 130 is 128 + SIGINT.
 OVER_BUDGET_EXIT = 123
 USAGE_EXIT = 125
 TIMEOUT_EXIT = 124

@@ -25,7 +25,7 @@ from cachesvc.source.digest import encode
 from cachesvc.store.blobs import Damaged
 from cachesvc.store.uploads import frames
 
-_MOST_JSON_BYTES = 64 << 20
+_MOST_JSON_BYTES = 64 << 20  # a choice: a Tree of about 500,000 files, at 130 bytes each
 _STATUSES = {"forbidden": 403, "upload_too_large": 413, "unknown_tree": 409}
 _TEXTS = ("checkout", "tree", "command", "cwd", "target", "toolchain", "image", "smoke")
 _BUILD = (

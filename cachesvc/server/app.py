@@ -43,7 +43,12 @@ from cachesvc.store.locks import Lock
 
 _METADATA = "/.well-known/oauth-protected-resource"
 _LOOPBACK = ("127.0.0.1", "localhost", "[::1]")
-_THREADS = 512  # so that no user's slow calls can take them all
+_THREADS = 512  # a choice: 8 times one user's default `calls_at_once`, so none can take them all
+_BACKLOG = 1024  # a choice: room for every client to connect at once after a restart
+_IDLE_CHECK_SECONDS = 60  # a choice, small beside the time after which a user counts as idle
+_KEEP_ALIVE_SECONDS = 75  # as nginx's `keepalive_timeout`; uvicorn's own 5 s is short for agents
+# Choices. The builds have ended by then, and only their replies are still to be sent.
+_LAST_REPLIES_SECONDS, _SHUTDOWN_SECONDS = 0.2, 5
 
 
 class Options(NamedTuple):
@@ -193,7 +198,7 @@ def serve(options: Options) -> None:
         host = f"[{host}]" if ":" in host else host
         app = _App(team, (*_LOOPBACK, host, *named) if is_local or named else ())
         server = _Uvicorn(_uvicorn_config(app, options))
-        listener.listen(1024)
+        listener.listen(_BACKLOG)
         scheme = "https" if options.certificate else "http"
         print(f"cachesvc: Serving {scheme}://{host}:{port}", file=sys.stderr, flush=True)
         gc.freeze()
@@ -210,10 +215,10 @@ async def _run(server: _Uvicorn, listener: socket.socket, app: _App, team: Team)
         serving.add_done_callback(lambda _: stop.set())
         while not stop.is_set():
             with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(stop.wait(), 60)
+                await asyncio.wait_for(stop.wait(), _IDLE_CHECK_SECONDS)
             team.close_idle()
         await team.stop()
-        await asyncio.sleep(0.2)  # for the last replies
+        await asyncio.sleep(_LAST_REPLIES_SECONDS)
         server.should_exit = AppStatus.should_exit = True
         await serving
 
@@ -250,8 +255,8 @@ def _uvicorn_config(app: _App, options: Options) -> uvicorn.Config:
         lifespan="off",
         ws="none",
         log_level="warning",
-        timeout_keep_alive=75,
-        timeout_graceful_shutdown=5,
+        timeout_keep_alive=_KEEP_ALIVE_SECONDS,
+        timeout_graceful_shutdown=_SHUTDOWN_SECONDS,
     )
     try:
         made.load()

@@ -15,6 +15,7 @@ CREATE TABLE IF NOT EXISTS calls (
     refused INTEGER, duration_ms REAL, response_bytes INTEGER);
 CREATE INDEX IF NOT EXISTS by_user ON calls (user, refused);
 """
+# Choices: enough to recognize a call, while a row stays under about 2,000 characters.
 _LONGEST_TEXT, _LONGEST_ARGUMENTS, _MOST_ITEMS = 200, 1000, 20
 
 
@@ -65,6 +66,7 @@ class Audit:
         with database.reported("the audit"):
             row = call.time, call.user, *texts, arguments, *call[-4:]
             self._database.execute("INSERT INTO calls VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", row)
+            # Trimming on every call would be slow, so the bound may be passed by a fiftieth.
             if self._added[kind] % (self._most_rows // 50 + 1) == 0:
                 self._database.execute(
                     "DELETE FROM calls WHERE user = ?1 AND refused = ?2 AND rowid <= (SELECT rowid "

@@ -8,6 +8,10 @@ from cachesvc.config.settings import Settings
 from cachesvc.config.tomlfile import Table
 from cachesvc.model.units import parse_duration, parse_size
 
+# The defaults are choices, meant to stop a runaway client and not a busy one. None is measured.
+_UPLOAD_BYTES = 2 << 30
+_GRACE_SECONDS = 30  # as long as Kubernetes waits, by default, before it kills
+CPUS_PER_BUILD = 4  # so that a parallel make still has cores to use
 _COUNTS = {
     "queue": 64,
     "queue_per_user": 8,
@@ -51,7 +55,7 @@ class Config(NamedTuple):
 
 def load(settings: Settings) -> Config:
     table = settings.server.only(_KEYS)
-    builds = _count(table, "builds", max(2, settings.limits.cpus // 4))
+    builds = _count(table, "builds", max(2, settings.limits.cpus // CPUS_PER_BUILD))
     registries = tuple(each.strip().lower() for each in table.texts("registries"))
     if not all(re.fullmatch(r"[\w.-]+(:\d{1,5})?", each) for each in registries):
         raise table.error("registries", "must hold HOST or HOST:PORT, with no scheme or path")
@@ -63,10 +67,10 @@ def load(settings: Settings) -> Config:
         os.path.join(settings.store, "server"),
         builds,
         _count(table, "builds_per_user", max(1, builds // 2)),
-        int(table.amount("upload_size", parse_size) or 2 << 30),
+        int(table.amount("upload_size", parse_size) or _UPLOAD_BYTES),
         registries,
         url and url.rstrip("/"),
-        table.amount("grace", parse_duration) or 30,
+        table.amount("grace", parse_duration) or _GRACE_SECONDS,
         oauth,
         *(_count(table, key, default) for key, default in _COUNTS.items()),
     )

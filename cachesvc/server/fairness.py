@@ -12,7 +12,10 @@ from cachesvc.model.errors import CachesvcError
 from cachesvc.pipeline.context import Call, Cancelled
 from cachesvc.server.config import Config
 
-_POLL_SECONDS = 0.05
+_POLL_SECONDS = 0.05  # a choice: how soon a waiting build notices a cancel
+# For Retry-After, a running mean of the builds' times. Its start is a guess, and its weight is the
+# one that TCP gives a round trip (RFC 6298).
+_FIRST_GUESS_SECONDS, _WEIGHT = 10.0, 1 / 8
 
 
 class Busy(CachesvcError):
@@ -53,7 +56,7 @@ class Queue:
         self._changed = threading.Condition()
         self._tickets = itertools.count(1)
         self._served: dict[str, int] = {}
-        self._usual_seconds = 10.0
+        self._usual_seconds = _FIRST_GUESS_SECONDS
 
     @contextlib.contextmanager
     def place(self, user: str, call: Call) -> Iterator[None]:
@@ -67,7 +70,7 @@ class Queue:
         finally:
             with self._changed:
                 self.running[user] -= 1
-                self._usual_seconds += (time.monotonic() - started - self._usual_seconds) / 8
+                self._usual_seconds += (time.monotonic() - started - self._usual_seconds) * _WEIGHT
                 self._changed.notify_all()
 
     def _wait(self, user: str, call: Call) -> None:

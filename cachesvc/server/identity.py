@@ -11,8 +11,9 @@ from cachesvc.server.tokens import OAUTH, PREFIX, Tokens, User
 
 # No HMAC: the issuer's public key must never serve as a shared secret.
 _ALGORITHMS = ("RS256", "RS384", "RS512", "PS256", "PS384", "PS512", "ES256", "ES384", "EdDSA")
-_LEEWAY_SECONDS = 5
-_LONGEST = 16_384
+_LEEWAY_SECONDS = 5  # a choice: clocks that NTP keeps differ by much less
+_KEYS_SECONDS = 5  # a choice: a request waits this long for an issuer that is down
+_LONGEST_TOKEN = 16_384  # a choice, twice the header line that nginx passes by default
 
 
 class Identities:
@@ -20,12 +21,12 @@ class Identities:
 
     def __init__(self, tokens: Tokens, oauth: OAuth | None) -> None:
         self._tokens, self._oauth = tokens, oauth
-        self._keys = jwt.PyJWKClient(oauth.jwks_url, timeout=5) if oauth else None
+        self._keys = jwt.PyJWKClient(oauth.jwks_url, timeout=_KEYS_SECONDS) if oauth else None
 
     async def user_of(self, authorization: str) -> User | None:
         scheme, _, token = authorization.partition(" ")
         token = token.strip()
-        if scheme.lower() != "bearer" or len(token) > _LONGEST:
+        if scheme.lower() != "bearer" or len(token) > _LONGEST_TOKEN:
             return None
         return self._tokens.user_of(token) if token.startswith(PREFIX) else await self._of(token)
 

@@ -11,7 +11,7 @@ from prometheus_client import (
 
 from cachesvc.server.fairness import Queue
 
-_SECONDS = (0.01, 0.05, 0.25, 1, 5, 30, 120, 600)
+_SECONDS = (0.01, 0.05, 0.25, 1, 5, 30, 120, 600)  # a choice: from a hit to a long build
 
 
 class Metrics:

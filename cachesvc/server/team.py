@@ -23,7 +23,7 @@ from cachesvc.service import Service
 from cachesvc.source.digest import name_for
 from cachesvc.store.uploads import Uploads
 
-_IDLE_SECONDS = 900
+_IDLE_SECONDS = 900  # a choice: longer than a pause between edits, so those stay fast
 # Codes of the gates, as against a request that was tried and went wrong.
 _REFUSALS = frozenset(
     {"unauthorized", "forbidden", "rate_limited", "queue_full", "stopping", "upload_too_large"}

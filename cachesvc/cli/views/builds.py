@@ -14,6 +14,7 @@ from cachesvc.model.units import format_duration, format_size
 if TYPE_CHECKING:
     from cachesvc.model.answers import Difference, Prewarmed
 
+# Choices: a hit should take a few lines, and a miss less than a screen.
 _HIT_ROWS = 3
 _BUILD_ROWS = 10
 _COLOURS = {

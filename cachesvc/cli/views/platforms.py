@@ -8,6 +8,7 @@ from cachesvc.model.platforms import Cell, Matrix
 from cachesvc.model.result import Result
 from cachesvc.model.units import format_size
 
+# Choices, to keep the page near one screen. --json has more.
 _MOST_ERRORS = 20
 _ARTIFACTS_PER_CELL = 5
 _COLOURS = {"success": "green", "passed": "green", "not_installed": "yellow", "not_run": "yellow"}

@@ -9,6 +9,7 @@ from cachesvc.model.errors import Check
 from cachesvc.model.result import Freed
 from cachesvc.model.units import format_duration, format_size
 
+# Choices, to keep the page near one screen. --json has more.
 _PROJECTS = 10
 _DAYS = 14
 _CHECK_COLOURS = {"ok": "green", "warning": "yellow", "fault": "red"}
