@@ -119,6 +119,7 @@ def test_builds_of_other_projects_are_out_of_reach(confined, project):
     for name in ("log", "report"):
         with pytest.raises(MCPError):
             confined.read(f"cachesvc://builds/{build_id}/{name}")
+    assert "project-two" in project.sibling.cachesvc("stats", "--json").stdout
     confined.call("cache_stats")
     assert "project-two" not in confined.text
 

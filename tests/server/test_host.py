@@ -163,8 +163,8 @@ def test_pins_choose_only_among_installed_tools_and_reveal_no_file(tmp_path):
 def test_no_text_makes_the_search_for_credentials_quadratic():
     """At this length a quadratic search takes many minutes, and a linear one under a second."""
     script = """
-from cachesvc.credentials import is_credential, without_credentials
-from cachesvc.pipeline.secrets import redacted
+from cachesvc.model.credentials import is_credential, without_credentials
+from cachesvc.pipeline.execute.redaction import redacted
 for piece in ("eyJ-", "-eyJaaaaaaaa", "sk-", "://a:", "bearer ", "-----BEGIN ", "token='", "a+"):
     text = piece * (100_000 // len(piece)) * (10 if piece in ("eyJ-", "a+") else 1)
     is_credential(text, text), without_credentials(text), redacted(text, {}, ())

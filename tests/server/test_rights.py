@@ -150,4 +150,5 @@ def test_every_call_is_audited_without_its_secrets_and_survives_clear(site):
     assert len(site.audit("--user", user.name, "--outcome=refused")["calls"]) == 4
     assert "looks_like_credential" in site.operator.cachesvc("audit", "--user", user.name).stdout
     stored = b"".join(path.read_bytes() for path in site.bench.store.glob("server/audit.db*"))
+    assert b"MAX_TOKENS" in stored
     assert not [text for text in (planted, user.token, "hunter2") if text.encode() in stored]

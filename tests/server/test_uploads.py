@@ -4,6 +4,7 @@ import json
 import signal
 import subprocess
 import sys
+from importlib.util import find_spec
 
 import pytest
 from blake3 import blake3
@@ -137,3 +138,6 @@ def test_the_client_imports_nothing_that_is_only_for_linux(site):
     assert {f"cachesvc.sandbox.{name}" for name in linux}.isdisjoint(loaded)
     assert {"cachesvc.source.inotify", "cachesvc.source.watch", "resource"}.isdisjoint(loaded)
     assert "cachesvc.client.checkout" in loaded
+    # A module that has moved would be absent under its old name, whatever the client loads.
+    named = [f"sandbox.{name}" for name in linux] + ["source.inotify", "source.watch"]
+    assert [name for name in named if not find_spec(f"cachesvc.{name}")] == []
