@@ -8,31 +8,33 @@ import socket
 import sys
 import time
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+from cachesvc.client import messages
 from cachesvc.client.connection import Connection
+from cachesvc.client.messages import BuildRef, BuildRequest, Offer
 from cachesvc.client.names import placeable
 from cachesvc.config import settings
 from cachesvc.config.project import Project
-from cachesvc.model import command
+from cachesvc.model import command, events
 from cachesvc.model.errors import CachesvcError
 from cachesvc.model.request import Observer, Request
-from cachesvc.model.result import Build, Result, result_from_json
+from cachesvc.model.result import Result
 from cachesvc.pipeline.context import Context
 from cachesvc.pipeline.deliver import restore
 from cachesvc.pipeline.lookup import search
 from cachesvc.pipeline.notes.wording import some
 from cachesvc.pipeline.resolve import planning
 from cachesvc.pipeline.resolve.scan import scan
-from cachesvc.source import delta
 from cachesvc.source.digest import encode, name_for
-from cachesvc.source.tree import Folder, Node, changes
+from cachesvc.source.tree import Folder, changes
 from cachesvc.store import entries, garbage, history
 from cachesvc.store.blobs import Damaged
 from cachesvc.store.index import Transaction
 from cachesvc.store.uploads import frames
 
 _ATTEMPTS = 4  # a choice: enough to outlast an editor's save, but not a file that never rests
+_MOST_JSON_BYTES = 256 << 20  # a choice: four times the largest request that a server takes
 
 
 class UploadedTree(NamedTuple):
@@ -41,10 +43,6 @@ class UploadedTree(NamedTuple):
     project: Project
     tree: Folder
     checkout: str  # the name that the server knows it by
-
-    @property
-    def fields(self) -> dict[str, str]:
-        return {"checkout": self.checkout, "tree": self.tree.digest}
 
 
 class Client:
@@ -66,14 +64,22 @@ class Client:
         root = sent.project.root
         steps = tuple(tuple(planning.portable(word, root) for word in s) for s in request.steps)
         variables = {n: planning.portable(text, root) for n, text in request.environment.items()}
-        same = ("target", "toolchain", "image", "timeout", "clean", "dry_run", "outputs")
-        fields = {name: getattr(request, name) for name in same} | {
-            "cwd": directory[len(root) + 1 :].replace(os.sep, "/"),
-            "command": command.show(steps),
-            "smoke": command.show(request.smoke),
-            "environment": variables,
-        }
-        result = self._follow(fields | sent.fields, observer)
+        wanted = BuildRequest(
+            checkout=sent.checkout,
+            tree=sent.tree.digest,
+            cwd=directory[len(root) + 1 :].replace(os.sep, "/"),
+            command=command.show(steps),
+            smoke=command.show(request.smoke),
+            target=request.target,
+            toolchain=request.toolchain,
+            image=request.image,
+            environment=variables,
+            outputs=request.outputs,
+            timeout=request.timeout,
+            clean=request.clean,
+            dry_run=request.dry_run,
+        )
+        result = self._follow(wanted, observer)
         if result.build_id is None:
             return result
         notes = self.receive(sent, result.build_id, with_restore=request.restore)
@@ -100,10 +106,11 @@ class Client:
 
     def receive(self, sent: UploadedTree, build_id: str, *, with_restore: bool) -> list[str]:
         """Puts the Build in the local history, and its outputs in the checkout. Gives notes."""
-        store, about = self._context.store, sent.fields | {"build_id": build_id}
+        store = self._context.store
+        about = BuildRef(sent.checkout, sent.tree.digest, build_id)._asdict()
         with self._operation(), store.writers().held(shared=True):
             with self.connection.post("outputs", encode(about)) as response:
-                build, outputs = _delivery(json.load(response))
+                build, outputs = messages.delivery_from_json(json.load(response))
             search.check_outputs(outputs)
             wanted = {node.content for node in outputs.values() if node.is_file}
             wanted |= {build.log} if build.log else set()
@@ -142,7 +149,7 @@ class Client:
         if missing:
             files = {
                 node.content: (node.content, node.size, f"{sent.project.root}/{path}")
-                for path, node in offer["changes"]
+                for path, node in offer.changes
                 if node and node.is_file and node.content in missing
             }.values()
             observer.progress(
@@ -151,7 +158,7 @@ class Client:
             with self.connection.post("blobs", frames.packed(files), frames.length(files)):
                 pass
             try:
-                if self.connection.ask("trees", offer)["missing"]:
+                if self._missing(offer):
                     return False
             except CachesvcError as error:  # the earlier Tree may have made way for this one
                 if error.problem.code != "unknown_tree":
@@ -166,24 +173,26 @@ class Client:
             store.index.update(remember)
         return True
 
-    def _offer(self, sent: UploadedTree, base: str | None) -> tuple[dict[str, Any], set[str]]:
+    def _offer(self, sent: UploadedTree, base: str | None) -> tuple[Offer, set[str]]:
         found = changes(base, sent.tree, entries.listing_loader(self._context.store))
-        offer = {**sent.fields, "base": base, "changes": [(each.path, each.new) for each in found]}
-        with self.connection.post("trees", encode(offer)) as response:
-            return offer, set(json.load(response)["missing"])
+        offer = Offer(sent.checkout, sent.tree.digest, base, [(c.path, c.new) for c in found])
+        return offer, self._missing(offer)
 
-    def _follow(self, fields: dict[str, Any], observer: Observer) -> Result:
+    def _missing(self, offer: Offer) -> set[str]:
+        with self.connection.post("trees", encode(offer._asdict())) as response:
+            return set(json.loads(response.read(_MOST_JSON_BYTES))["missing"])
+
+    def _follow(self, wanted: BuildRequest, observer: Observer) -> Result:
         build_id = None
         try:
-            with self.connection.post("builds", encode(fields)) as response:
-                for event in map(json.loads, response):
-                    if "result" in event:
-                        return result_from_json(event["result"])
-                    build_id = event.get("build_id", build_id)
-                    if "stage" in event:
-                        observer.progress(event["stage"], event["message"])
-                    elif "output" in event:
-                        observer.output(event["output"].encode("latin-1"))
+            with self.connection.post("builds", encode(wanted._asdict())) as response:
+                for line in map(messages.line_from_json, map(json.loads, response)):
+                    if isinstance(line, messages.Finished):
+                        return line.result
+                    if isinstance(line, messages.Started):
+                        build_id = line.build_id
+                    elif not isinstance(line, messages.Heartbeat):
+                        events.tell(observer, line)
         except CachesvcError as error:
             if build_id is None or error.problem.code != "server_unreachable":
                 raise
@@ -201,8 +210,3 @@ class Client:
         finally:
             context.stamps.save()
         garbage.keep_within_cap(context.store)
-
-
-def _delivery(answer: dict[str, Any]) -> tuple[Build, dict[str, Node]]:
-    build = Build(**answer["build"] | {"result": result_from_json(answer["build"]["result"])})
-    return build, {path: node for path, node in delta.parsed(answer["outputs"]) if node}

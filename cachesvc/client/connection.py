@@ -5,16 +5,14 @@ import http.client
 import json
 import ssl
 from collections.abc import Iterable, Iterator
-from typing import Any
 from urllib.parse import urlsplit
 
 from cachesvc import __version__
 from cachesvc.model.errors import CachesvcError, Problem
-from cachesvc.source.digest import encode
+from cachesvc.model.result import from_fields
 
 # Choices. During a build the server speaks every 15 s, so a silence of 120 means that it is gone.
 _CONNECT_SECONDS, _SILENCE_SECONDS = 10, 120
-_MOST_JSON_BYTES = 256 << 20  # a choice: four times the largest request that a server takes
 _MOST_ERROR_BYTES = 1 << 20  # a choice; a proxy may answer with a page of any size
 
 
@@ -35,10 +33,6 @@ class Connection:
         self._path = parts.path.rstrip("/").removesuffix("/mcp").removesuffix("/sse")
         self.url = f"{parts.scheme}://{parts.netloc}{self._path}"
         self.headers = {"Authorization": f"Bearer {token}", "User-Agent": f"cachesvc {__version__}"}
-
-    def ask(self, route: str, fields: object) -> Any:
-        with self.post(route, encode(fields)) as response:
-            return json.loads(response.read(_MOST_JSON_BYTES))
 
     @contextlib.contextmanager
     def post(
@@ -70,7 +64,7 @@ class Connection:
 
     def _refusal(self, response: http.client.HTTPResponse) -> CachesvcError:
         try:
-            problem = Problem(**json.loads(response.read(_MOST_ERROR_BYTES))["error"])
+            problem = from_fields(Problem, json.loads(response.read(_MOST_ERROR_BYTES))["error"])
         except (ValueError, LookupError, TypeError):
             return self.lost(f"it answered {response.status} {response.reason}")
         return CachesvcError.of(problem)

@@ -3,14 +3,16 @@
 import asyncio
 import copy
 import time
-from collections.abc import Awaitable, Callable, Hashable
+from collections.abc import Awaitable, Callable, Hashable, Sequence
 from typing import Any, TypeVar
 
 import anyio
 
+from cachesvc.client.messages import Heartbeat, Line, Started
 from cachesvc.mcp.jobs import Job, Progress
 from cachesvc.model.errors import CachesvcError
-from cachesvc.model.request import Events, Observer, Request
+from cachesvc.model.events import EventBuffer
+from cachesvc.model.request import Observer, Request
 from cachesvc.model.result import Build, Result
 from cachesvc.model.units import format_duration
 from cachesvc.service import Service
@@ -54,19 +56,20 @@ class Builds:
     def running(self) -> int:
         return sum(not job.ended for job in self._all())
 
-    async def stream(self, request: Request, say: Callable[[object], Awaitable[None]]) -> Result:
+    async def stream(self, request: Request, say: Callable[[Line], Awaitable[None]]) -> Result:
         """Builds for however long it takes, and says all that happens."""
-        events = Events()
+        events = EventBuffer()
         job = self._start(request, events)
         try:
-            await say({"build_id": job.id})
+            await say(Started(job.id))
             spoken = time.monotonic()
             while (result := job.outcome()) is None or events.pending:
                 if result is None:
                     await job.wait(_RELAY_SECONDS)
                 if events.pending or time.monotonic() - spoken > _HEARTBEAT_SECONDS:
-                    for event in events.taken() or [{}]:
-                        await say(event)
+                    lines: Sequence[Line] = events.take() or [Heartbeat()]
+                    for line in lines:
+                        await say(line)
                     spoken = time.monotonic()
         finally:
             job.cancel.set()

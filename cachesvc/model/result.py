@@ -1,8 +1,11 @@
 """The outcome of a build, as records. `as_json` gives the form that users see."""
 
-from typing import Any, Literal, NamedTuple
+from collections.abc import Callable, Mapping
+from typing import Any, Literal, NamedTuple, TypeVar
 
 from cachesvc.model.errors import Problem
+
+R = TypeVar("R", bound=NamedTuple)
 
 # 124 and 125 mean what they do for timeout(1), 123 is the next free one, and 130 is 128 + SIGINT.
 OVER_BUDGET_EXIT = 123
@@ -151,22 +154,32 @@ def as_json(value: Any) -> Any:
     return value
 
 
-def result_from_json(data: dict[str, Any]) -> Result:
-    cache = Cache(**data["cache"])
-    return Result(**data)._replace(
+def from_fields(record: type[R], data: Mapping[str, Any]) -> R:
+    """Ignores the fields that the record lacks, which a later version may have sent."""
+    make: Callable[..., R] = record
+    return make(**{name: data[name] for name in record._fields if name in data})
+
+
+def result_from_json(data: Mapping[str, Any]) -> Result:
+    cache = from_fields(Cache, data["cache"])
+    return from_fields(Result, data)._replace(
         cache=cache._replace(changed=tuple(cache.changed)),
-        errors=tuple(Message(**item) for item in data["errors"]),
-        warnings=tuple(Message(**item) for item in data["warnings"]),
+        errors=tuple(from_fields(Message, item) for item in data["errors"]),
+        warnings=tuple(from_fields(Message, item) for item in data["warnings"]),
         artifacts=tuple(
-            Artifact(**{**item, "dependencies": tuple(item["dependencies"])})
+            from_fields(Artifact, {**item, "dependencies": tuple(item["dependencies"])})
             for item in data["artifacts"]
         ),
         notes=tuple(data["notes"]),
-        candidates=tuple(Candidate(**item) for item in data["candidates"]),
-        error=data["error"] and Problem(**data["error"]),
+        candidates=tuple(from_fields(Candidate, item) for item in data["candidates"]),
+        error=data["error"] and from_fields(Problem, data["error"]),
         limits=tuple(data["limits"]),
-        smoke=data["smoke"] and Smoke(**data["smoke"]),
+        smoke=data["smoke"] and from_fields(Smoke, data["smoke"]),
     )
+
+
+def build_from_json(data: Mapping[str, Any]) -> Build:
+    return from_fields(Build, {**data, "result": result_from_json(data["result"])})
 
 
 def refusal(problem: Problem) -> Result:

@@ -12,6 +12,8 @@ from starlette.responses import Response, StreamingResponse
 from starlette.routing import Route
 from starlette.types import Receive, Scope, Send
 
+from cachesvc.client import messages
+from cachesvc.client.messages import BuildRef, BuildRequest
 from cachesvc.mcp.builds import Builds
 from cachesvc.mcp.schema import Argument, checked
 from cachesvc.model import command, request
@@ -30,11 +32,11 @@ _STATUSES = {"forbidden": 403, "upload_too_large": 413, "unknown_tree": 409}
 _TEXTS = ("checkout", "tree", "command", "cwd", "target", "toolchain", "image", "smoke")
 _BUILD = (
     *(Argument(name, str) for name in _TEXTS),
-    Argument("environment", dict),
-    Argument("outputs", list),
+    Argument("environment", dict, default={}),
+    Argument("outputs", list, default=()),
     Argument("timeout", float, bounds=(0, 10**9)),
-    Argument("clean", bool),
-    Argument("dry_run", bool),
+    Argument("clean", bool, default=False),
+    Argument("dry_run", bool, default=False),
 )
 _OF_BUILD = (*_BUILD[:2], Argument("build_id", str, required=True))
 
@@ -97,13 +99,13 @@ async def _offer_tree(incoming: Request, member: Member, call: AuditedCall, _: S
     def offer() -> dict[str, int]:
         try:
             fields = json.loads(body)
-            call.project = checkout = str(fields["checkout"])
-            known = member.uploads.get(checkout, fields["base"])
-            if fields["base"] and known is None:
+            call.project = str(fields["checkout"])
+            checkout, digest, base, changes = messages.offer_from_json(fields)
+            known = member.uploads.get(checkout, base) if base else None
+            if base and known is None:
                 raise CachesvcError("unknown_tree", "The server lacks the earlier Tree.")
-            changes = delta.parsed(fields["changes"])
             tree = delta.applied(known.tree if known else delta.EMPTY, changes)
-            if tree.digest != fields["tree"]:
+            if tree.digest != digest:
                 raise ValueError("it does not have its Digest")
         except (ValueError, TypeError, LookupError, RecursionError) as error:
             raise CachesvcError("bad_upload", f"The Tree was refused: {error}.") from error
@@ -130,21 +132,25 @@ async def _take_blobs(incoming: Request, member: Member, call: AuditedCall, _: S
 
 async def _build(incoming: Request, member: Member, call: AuditedCall, send: Send) -> None:
     """Answers with lines of JSON, the last of them the Result. Hanging up cancels the build."""
-    given = checked(_BUILD, await _fields(incoming, call))
+    given = BuildRequest(**checked(_BUILD, await _fields(incoming, call)))
     builds = _builds(member, call, given)
     wanted = request.Request(
-        given["cwd"] or ".",
-        steps=command.parse(given["command"]) if given["command"] else (),
-        smoke=command.parse(given["smoke"]) if given["smoke"] else (),
-        environment=given["environment"] or {},
-        outputs=given["outputs"] or (),
-        clean=bool(given["clean"]),
-        dry_run=bool(given["dry_run"]),
-        **{name: given[name] for name in ("target", "toolchain", "image", "timeout")},
+        given.cwd or ".",
+        steps=command.parse(given.command) if given.command else (),
+        smoke=command.parse(given.smoke) if given.smoke else (),
+        target=given.target,
+        toolchain=given.toolchain,
+        image=given.image,
+        environment=given.environment,
+        outputs=given.outputs,
+        timeout=given.timeout,
+        clean=given.clean,
+        dry_run=given.dry_run,
     )
 
-    async def say(event: object) -> None:
-        await send({"type": "http.response.body", "body": encode(event) + b"\n", "more_body": True})
+    async def say(line: messages.Line) -> None:
+        body = encode(messages.line_as_json(line)) + b"\n"
+        await send({"type": "http.response.body", "body": body, "more_body": True})
 
     async def until_gone(scope: anyio.CancelScope) -> None:
         while (await incoming.receive())["type"] != "http.disconnect":
@@ -155,26 +161,26 @@ async def _build(incoming: Request, member: Member, call: AuditedCall, send: Sen
     await send({"type": "http.response.start", "status": 200, "headers": headers})
     async with anyio.create_task_group() as group:
         group.start_soon(until_gone, group.cancel_scope)
-        result = as_json(await builds.stream(wanted, say))
-        call.outcome = outcome_of(result)
-        await say({"result": result})
+        result = await builds.stream(wanted, say)
+        call.outcome = outcome_of(as_json(result))
+        await say(messages.Finished(result))
         group.cancel_scope.cancel()
     await send({"type": "http.response.body"})
 
 
 async def _list_outputs(incoming: Request, member: Member, call: AuditedCall, _: Send) -> Response:
-    given = checked(_OF_BUILD, await _fields(incoming, call))
+    given = BuildRef(**checked(_OF_BUILD, await _fields(incoming, call)))
     service = _builds(member, call, given).service
-    build, outputs, _blobs = await asyncio.to_thread(service.delivery, given["build_id"])
-    return _json({"build": as_json(build), "outputs": list(outputs.items())})
+    build, outputs, _blobs = await asyncio.to_thread(service.delivery, given.build_id)
+    return _json(messages.delivery_as_json(messages.Delivery(build, outputs)))
 
 
 async def _send_blobs(incoming: Request, member: Member, call: AuditedCall, _: Send) -> Response:
     fields = await _fields(incoming, call)
     wanted = fields.pop("digests", None)
-    given = checked(_OF_BUILD, fields)
+    given = BuildRef(**checked(_OF_BUILD, fields))
     service = _builds(member, call, given).service
-    places = (await asyncio.to_thread(service.delivery, given["build_id"])).blobs
+    places = (await asyncio.to_thread(service.delivery, given.build_id)).blobs
     if not isinstance(wanted, list) or not all(str(digest) in places for digest in wanted):
         raise CachesvcError("evicted", "The build has no such Blob.", hint="Build it again.")
     files = [(digest, *places[digest]) for digest in dict.fromkeys(wanted)]
@@ -182,10 +188,10 @@ async def _send_blobs(incoming: Request, member: Member, call: AuditedCall, _: S
     return StreamingResponse(frames.packed(files), 200, headers, "application/octet-stream")
 
 
-def _builds(member: Member, call: AuditedCall, given: dict[str, Any]) -> Builds:
+def _builds(member: Member, call: AuditedCall, given: BuildRequest | BuildRef) -> Builds:
     assert call.user is not None
-    call.project = given["checkout"] or "."
-    return member.at(call.user, given["checkout"], given["tree"])
+    call.project = given.checkout or "."
+    return member.at(call.user, given.checkout, given.tree)
 
 
 async def _fields(incoming: Request, call: AuditedCall) -> dict[str, Any]:

@@ -1,0 +1,103 @@
+"""What a client and a team server say to each other, by route under /v1.
+
+trees     Offer        -> {"missing": [Digest]}
+blobs     framed files -> {}
+builds    BuildRequest -> a line of JSON for each Line: Started first, and Finished last
+outputs   BuildRef     -> Delivery
+download  BuildRef, with "digests" -> framed files
+
+The two may be of different versions. A client ignores the fields and lines that it does not know.
+A server refuses a field that it does not know in a BuildRequest or BuildRef, since ignoring one
+would build something other than what was asked for.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from cachesvc.model.events import Event, event_as_json, event_from_json
+from cachesvc.model.result import Build, Result, as_json, build_from_json, result_from_json
+from cachesvc.source import delta
+from cachesvc.source.tree import Node
+
+
+class Offer(NamedTuple):
+    """A Tree, as its changes from one that the server has, or from nothing."""
+
+    checkout: str
+    tree: str
+    base: str | None
+    changes: Sequence[tuple[str, Node | None]]
+
+
+class BuildRequest(NamedTuple):
+    """With no checkout and Tree, it is for the user's root on the server."""
+
+    checkout: str | None
+    tree: str | None
+    cwd: str | None
+    command: str | None
+    smoke: str | None
+    target: str | None
+    toolchain: str | None
+    image: str | None
+    environment: Mapping[str, str]
+    outputs: tuple[str, ...]
+    timeout: float | None
+    clean: bool
+    dry_run: bool
+
+
+class BuildRef(NamedTuple):
+    checkout: str | None
+    tree: str | None
+    build_id: str
+
+
+class Started(NamedTuple):
+    build_id: str
+
+
+class Heartbeat(NamedTuple):
+    """Keeps the connection of a silent build open."""
+
+
+class Finished(NamedTuple):
+    result: Result
+
+
+Line = Started | Event | Heartbeat | Finished
+
+
+class Delivery(NamedTuple):
+    build: Build
+    outputs: dict[str, Node]
+
+
+def offer_from_json(data: Mapping[str, Any]) -> Offer:
+    """Raises ValueError, TypeError or LookupError."""
+    return Offer(str(data["checkout"]), data["tree"], data["base"], delta.parsed(data["changes"]))
+
+
+def line_as_json(line: Line) -> Mapping[str, object]:
+    if isinstance(line, Started):
+        return {"build_id": line.build_id}
+    if isinstance(line, Finished):
+        return {"result": as_json(line.result)}
+    return {} if isinstance(line, Heartbeat) else event_as_json(line)
+
+
+def line_from_json(data: Mapping[str, Any]) -> Line:
+    if "result" in data:
+        return Finished(result_from_json(data["result"]))
+    if "build_id" in data:
+        return Started(data["build_id"])
+    return event_from_json(data) or Heartbeat()
+
+
+def delivery_as_json(delivery: Delivery) -> Mapping[str, object]:
+    return {"build": as_json(delivery.build), "outputs": list(delivery.outputs.items())}
+
+
+def delivery_from_json(data: Mapping[str, Any]) -> Delivery:
+    outputs = {path: node for path, node in delta.parsed(data["outputs"]) if node}
+    return Delivery(build_from_json(data["build"]), outputs)

@@ -1,0 +1,58 @@
+"""What a build tells its Observer, as records that can cross a thread or a network.
+
+event = {"stage": Stage, "message": text} | {"output": the bytes, read as Latin-1}
+"""
+
+from collections import deque
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from cachesvc.model.request import Observer, Stage
+
+
+class StageBegan(NamedTuple):
+    stage: Stage
+    message: str
+
+
+class Output(NamedTuple):
+    data: bytes
+
+
+Event = StageBegan | Output
+
+
+class EventBuffer(Observer):
+    """Holds what a build says until another thread passes it on. The log's limit bounds it."""
+
+    def __init__(self) -> None:
+        self.pending: deque[Event] = deque()
+
+    def progress(self, stage: Stage, message: str) -> None:
+        self.pending.append(StageBegan(stage, message))
+
+    def output(self, data: bytes) -> None:
+        self.pending.append(Output(data))
+
+    def take(self) -> list[Event]:
+        return [self.pending.popleft() for _ in range(len(self.pending))]
+
+
+def tell(observer: Observer, event: Event) -> None:
+    if isinstance(event, StageBegan):
+        observer.progress(event.stage, event.message)
+    else:
+        observer.output(event.data)
+
+
+def event_as_json(event: Event) -> dict[str, str]:
+    if isinstance(event, StageBegan):
+        return {"stage": event.stage, "message": event.message}
+    return {"output": event.data.decode("latin-1")}
+
+
+def event_from_json(data: Mapping[str, Any]) -> Event | None:
+    """None for a kind of event that this version does not know."""
+    if "stage" in data:
+        return StageBegan(data["stage"], data["message"])
+    return Output(data["output"].encode("latin-1")) if "output" in data else None
