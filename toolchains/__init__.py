@@ -3,24 +3,7 @@
 from toolchains.c.compilers import SHRINKING_FLAGS, is_compiler
 from toolchains.c.makefiles import asks_sizes, globs_in, hidden_globs_in, rules_among
 from toolchains.c.presets import USUAL_MATRIX
-from toolchains.identity import identify, library_folders
-from toolchains.location import elsewhere, locate
-from toolchains.records import (
-    PRESET_FILES,
-    TOOL_CACHE,
-    Diagnostic,
-    Fetch,
-    HashedCache,
-    Identity,
-    Recipe,
-    Sources,
-    Steps,
-    Tool,
-    Toolchain,
-    ToolchainError,
-    Use,
-)
-from toolchains.registry import (
+from toolchains.ecosystems import (
     BUILD_COMMANDS,
     FLAG_VARIABLES,
     PRESETS,
@@ -41,7 +24,24 @@ from toolchains.registry import (
     program_of,
     role_of,
 )
-from toolchains.uses import uses
+from toolchains.location import elsewhere, locate
+from toolchains.records import (
+    PRESET_FILES,
+    TOOL_CACHE,
+    Diagnostic,
+    Fetch,
+    HashedCache,
+    Identity,
+    Recipe,
+    Sources,
+    Steps,
+    Tool,
+    Toolchain,
+    ToolchainError,
+    Use,
+)
+from toolchains.tool_identity import identify, library_folders
+from toolchains.used_ecosystems import uses
 
 __all__ = [
     "BUILD_COMMANDS",

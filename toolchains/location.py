@@ -4,10 +4,10 @@ import os
 from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
-from toolchains.exposure import Exposure
+from toolchains.ecosystems import ECOSYSTEMS, install_hint, preset_named, resolve_shim
+from toolchains.path_search import SYSTEM_PATH, PathSearch, first_in, is_program, is_system, venv_of
 from toolchains.records import Need, Steps, Tool, Toolchain, ToolchainError
-from toolchains.registry import ECOSYSTEMS, behind_shim, install_hint, preset_named
-from toolchains.search import SYSTEM_PATH, Search, first_in, is_program, is_system, venv_of
+from toolchains.tool_mounts import MountCollector
 
 
 class _Found(NamedTuple):
@@ -30,46 +30,47 @@ def locate(
     wanted: Collection[Need] = (),
 ) -> Toolchain:
     """`trusted` names the variables that the user set. Any other path may be a checkout's."""
-    search = Search(search_path, root, behind_shim)
+    search = PathSearch(search_path, root, resolve_shim)
     added, programs = _preset_additions(steps, preset, search)
     needs = [*(Need(step[0]) for step in steps if step), *map(Need, programs)]
     required = {need.program for need in needs}
     needs += wanted
-    apart = [each for each in ECOSYSTEMS if not each.links_c]
-    if not all(any(e.is_command(os.path.basename(step[0])) for e in apart) for step in steps):
+    without_c = [each.commands for each in ECOSYSTEMS if not each.tools.links_c]
+    if not all(any(e.matches(os.path.basename(step[0])) for e in without_c) for step in steps):
         for each in ECOSYSTEMS:
-            needs += each.needs(steps, {**environment, **added})
+            needs += each.tools.needs(steps, {**environment, **added})
 
-    named: dict[str, _Found] = {}
-    spelled: dict[str, Tool] = {}
+    by_name: dict[str, _Found] = {}
+    by_path: dict[str, Tool] = {}
     for program, variable in dict.fromkeys(needs):
         if "/" in program:
             if _may_use(program, variable in trusted, search):
-                spelled[program] = Tool(os.path.basename(program), os.path.normpath(program))
+                by_path[program] = Tool(os.path.basename(program), os.path.normpath(program))
         elif found := _find(program, search):
-            named[program] = found
+            by_name[program] = found
         elif program in required:
             message = f"The build runs {program!r}, which is not on PATH."
             raise ToolchainError("tool_missing", message, install_hint(program))
 
-    chosen = _through_links(list(named.values()), search)
-    exposure = Exposure(search, home)
-    for path in [*(found.path for found in chosen), *(tool.path for tool in spelled.values())]:
-        for name in exposure.add(path):
-            if name not in named and (found := _find(name, search)):
-                named[name] = found
+    chosen = _through_links(list(by_name.values()), search)
+    collector = MountCollector(search, home)
+    for path in [*(found.path for found in chosen), *(tool.path for tool in by_path.values())]:
+        for name in collector.add(path):
+            if name not in by_name and (found := _find(name, search)):
+                by_name[name] = found
                 chosen.append(found)
-                exposure.add(found.path)
-    tools = [*(Tool(found.name, found.path) for found in chosen), *spelled.values()]
+                collector.add(found.path)
+    tools = [*(Tool(found.name, found.path) for found in chosen), *by_path.values()]
     for tool in tools:
         for each in ECOSYSTEMS:
-            if each.is_command(tool.name) or (each.use and tool.name in each.packages):
-                exposure.include(each.expose(tool, search.real(tool.path)))
+            is_helper = each.setup.use and tool.name in each.tools.debian_packages
+            if each.commands.matches(tool.name) or is_helper:
+                collector.include(each.tools.mounts(tool, search.real(tool.path)))
     return Toolchain(
         tuple(dict.fromkeys(tools)),
         _folders(chosen, search),
-        exposure.mounts(),
-        {**exposure.environment, **added},
+        collector.mounts(),
+        {**collector.environment, **added},
     )
 
 
@@ -78,11 +79,11 @@ def elsewhere(steps: Steps, name: str | None) -> Toolchain:
     if name is None:
         return Toolchain((), (), (), {})
     ecosystem, preset = preset_named(name)
-    return Toolchain((), (), (), ecosystem.preset_environment(steps, preset))
+    return Toolchain((), (), (), ecosystem.presets.environment(steps, preset))
 
 
 def _preset_additions(
-    steps: Steps, name: str | None, search: Search
+    steps: Steps, name: str | None, search: PathSearch
 ) -> tuple[dict[str, str], tuple[str, ...]]:
     """The variables that a preset sets, and the programs that it needs."""
     if name is None:
@@ -92,10 +93,10 @@ def _preset_additions(
         if not search.find(program):
             message = f"The toolchain {name!r} needs {program!r}, which is not on PATH."
             raise ToolchainError("toolchain_missing", message, install_hint(program))
-    return ecosystem.preset_environment(steps, preset), preset.required
+    return ecosystem.presets.environment(steps, preset), preset.required
 
 
-def _find(name: str, search: Search) -> _Found | None:
+def _find(name: str, search: PathSearch) -> _Found | None:
     if not (found := search.find(name)):
         return None
     rank, path = found
@@ -104,7 +105,7 @@ def _find(name: str, search: Search) -> _Found | None:
     return _Found(rank, name, usual if usual and search.is_same(usual, path) else path)
 
 
-def _may_use(program: str, is_trusted: bool, search: Search) -> bool:
+def _may_use(program: str, is_trusted: bool, search: PathSearch) -> bool:
     """Whether a program given with its folder may be mounted, hashed and asked its version."""
     if not os.path.isabs(program):
         return False
@@ -121,7 +122,7 @@ def _may_use(program: str, is_trusted: bool, search: Search) -> bool:
     return path in hops or (folder in search.entries and search.real(path) == hops[-1])
 
 
-def _through_links(tools: list[_Found], search: Search) -> list[_Found]:
+def _through_links(tools: list[_Found], search: PathSearch) -> list[_Found]:
     """Goes from ~/bin/cmake to the cmake it links to, which finds its data by its own path."""
     followed = []
     for tool in tools:
@@ -133,7 +134,7 @@ def _through_links(tools: list[_Found], search: Search) -> list[_Found]:
     return followed
 
 
-def _misplaced(tools: list[_Found], folders: tuple[str, ...], search: Search) -> list[_Found]:
+def _misplaced(tools: list[_Found], folders: tuple[str, ...], search: PathSearch) -> list[_Found]:
     """The tools that a PATH of these folders and the system's would not lead to."""
     path = (*folders, *SYSTEM_PATH)
     return [
@@ -143,7 +144,7 @@ def _misplaced(tools: list[_Found], folders: tuple[str, ...], search: Search) ->
     ]
 
 
-def _folders(tools: list[_Found], search: Search) -> tuple[str, ...]:
+def _folders(tools: list[_Found], search: PathSearch) -> tuple[str, ...]:
     """The fewest folders, in the caller's order. One may hide a tool, and so call for another."""
     placed: set[_Found] = set()
     folders: tuple[str, ...] = ()

@@ -1,34 +1,62 @@
-"""The records that this package takes and gives, and its one error."""
+"""The records that pass between this package and its callers, and its one error."""
 
 from collections.abc import Callable, Collection, Mapping
 from typing import Literal, NamedTuple
 
 Steps = tuple[tuple[str, ...], ...]
-# compiler: turns files into files, as linkers and archivers also do. make, driver: runs the
-# recipes that are out of date. configure: probes. chore: changes files without reading them.
-# The last two track their own dependencies. relinker (cargo): goes by times, and links its
-# outputs again if they are gone. hasher (go): goes by content, with its state in a HashedCache.
+# What a process of a build is for. The last two track their own dependencies.
 Role = Literal[
-    "compiler",
-    "make",
-    "driver",
-    "configure",
+    "compiler",  # turns files into files, as linkers and archivers also do
+    "make",  # runs the recipes that are out of date
+    "driver",  # does the same, as ninja and `cmake --build` do
+    "configure",  # probes
     "shell",
-    "chore",
+    "chore",  # changes files without reading them
     "mover",
-    "relinker",
-    "hasher",
+    "relinker",  # cargo: goes by times, and links its outputs again if they are gone
+    "hasher",  # go: goes by content, with its state in a HashedCache
 ]
+Severity = Literal["error", "warning"]
+BuildSystem = Literal[
+    "cmake",
+    "meson",
+    "configure",
+    "make",
+    "ninja",
+    "Cargo",
+    "Go",
+    "Maven",
+    "Gradle",
+    "pip",
+    "npm",
+    "pnpm",
+    "yarn",
+    "tsc",
+]
+BinaryFormat = Literal["elf", "pe", "macho"]
+Architecture = Literal["x86_64", "aarch64"]
+ErrorCode = Literal[
+    "tool_missing",
+    "toolchain_missing",
+    "unknown_toolchain",
+    "bad_manifest",
+    "bad_settings",
+    "no_lockfile",
+    "unsupported_lockfile",
+    "git_dependency",
+]
+
 DEPENDENCIES = "/cachesvc/dependencies"  # a container shows what was fetched in or below it
 PRESET_FILES = "/cachesvc/preset"
 TOOL_CACHE = "/home/build/.tool-cache"  # for what a tool would otherwise put in the workspace
-Severity = Literal["error", "warning"]
+# A choice: how much of a name from the project a message quotes. It is about a terminal's line.
+MAX_QUOTED_NAME = 80
 
 
 class ToolchainError(Exception):
-    """A tool or preset that the build needs is not there. `hint` says what to do next."""
+    """A tool, preset or manifest is missing or unusable. `hint` says what to do next."""
 
-    def __init__(self, code: str, message: str, hint: str | None = None) -> None:
+    def __init__(self, code: ErrorCode, message: str, hint: str | None = None) -> None:
         super().__init__(message)
         self.code = code
         self.hint = hint
@@ -37,9 +65,9 @@ class ToolchainError(Exception):
 class Recipe(NamedTuple):
     """How to build a folder. `others` names the further build systems that it offers."""
 
-    system: str
+    system: BuildSystem
     steps: Steps
-    others: tuple[str, ...] = ()
+    others: tuple[BuildSystem, ...] = ()
 
 
 class Tool(NamedTuple):
@@ -84,7 +112,7 @@ class Preset(NamedTuple):
     required: tuple[str, ...]
     cmake_arguments: tuple[str, ...] = ()
     files: Mapping[str, str] = {}  # by name, the texts to show in PRESET_FILES, which is on PATH
-    platform: tuple[str, str] | None = None  # the format and architecture that it makes
+    platform: tuple[BinaryFormat, Architecture] | None = None  # of what it makes
     fetches: "tuple[Fetch, ...]" = ()
 
 
@@ -95,21 +123,6 @@ class Need(NamedTuple):
     variable: str | None = None
 
 
-class Origin(NamedTuple):
-    """Where a log was written, for turning its paths into the project's."""
-
-    workspace: str
-    directory: str
-    exists: Callable[[str], bool]
-    read: Callable[[str], str] = lambda _: ""
-    named: Callable[[str], list[str]] = lambda _: []  # the sources that have a name
-    is_explained: bool = False  # another ecosystem has found an error, so an echo adds nothing
-
-
-# Runs a program with arguments, and gives what it printed ("" if it failed).
-Ask = Callable[..., str]
-
-
 class Sources(NamedTuple):
     """The files that the build will see, by their paths from the project's root."""
 
@@ -118,16 +131,6 @@ class Sources(NamedTuple):
     shallow: Callable[[Collection[str], int], list[str]]  # those of these names, to a depth
     named: Callable[[str, str], list[str]]  # those of a name, anywhere below a folder
     files: Callable[[str], list[str]]  # all that are below a folder
-
-
-class Task(NamedTuple):
-    """A build that uses an ecosystem's tools."""
-
-    steps: Steps
-    folders: tuple[str, ...]  # where it runs them
-    is_direct: bool  # a step is one of those tools; else a script is thought to call them
-    environment: Mapping[str, str]
-    sources: Sources
 
 
 class Fetch(NamedTuple):
@@ -182,48 +185,3 @@ class Use(NamedTuple):
     wrappers: tuple[str, ...] = ()  # folders of the container, to stand first on its PATH
     path_first: tuple[str, ...] = ()  # the folders of a version that the project has chosen
     cache: HashedCache | None = None
-
-
-class Exposed(NamedTuple):
-    """What a tool needs of the host, besides the usual folders of its prefix."""
-
-    mounts: tuple[str, ...] = ()
-    environment: Mapping[str, str] = {}
-
-
-class Ecosystem(NamedTuple):
-    """All that is particular to one family of languages and build tools."""
-
-    name: str
-    commands: frozenset[str]
-    flag_variables: frozenset[str]
-    packages: Mapping[str, str]  # the Debian package of each program
-    is_command: Callable[[str], bool]
-    # From a folder's names, whether PATH has a tool, and a reader for that folder's files.
-    recipes: Callable[
-        [Collection[str], Callable[[str], bool], Callable[[str], bytes]], list[Recipe]
-    ]
-    identify: Callable[[Tool, Ask], Identity | None]
-    intermediates: Callable[[Collection[str], Callable[[str], bool]], set[str]]
-    diagnostics: Callable[[str, Origin], list[Diagnostic]]
-    manifests: tuple[str, ...] = ()
-    mention: bytes = b""  # a pattern for a script that calls its tools
-    use: Callable[[Task], Use] | None = None
-    # The command that a step amounts to, if not its first word: pip, for `python3 -m pip`.
-    stands_for: Callable[[tuple[str, ...]], str | None] = lambda _step: None
-    links_c: bool = True  # its tools may call a C compiler or a linker
-    # From a program's path and the project's root: what a version manager's stand-in would run
-    # (None if nothing), or else that same path.
-    behind_shim: Callable[[str, str], str | None] = lambda path, _: path
-    expose: Callable[[Tool, str], Exposed] = lambda _tool, _real_path: Exposed()
-    # A log, less those of its own messages that would pass for a C compiler's.
-    without_own: Callable[[str], str] = lambda log: log
-    presets: Mapping[str, Preset] = {}
-    is_fragment: Callable[[str, Recipe, Sources], bool] = lambda _folder, _recipe, _sources: False
-    parallel_environment: Callable[[int, Mapping[str, str]], dict[str, str]] = lambda _n, _e: {}
-    needs: Callable[[Steps, Mapping[str, str]], list[Need]] = lambda _steps, _environment: []
-    preset_environment: Callable[[Steps, Preset], dict[str, str]] = lambda _steps, _preset: {}
-    preset_steps: Callable[[Steps, Preset], Steps] = lambda steps, _preset: steps
-    role_of: Callable[[tuple[str, ...]], Role | None] = lambda _argv: None
-    is_bookkeeping: Callable[[str], bool] = lambda _path: False
-    missing_step: Callable[[Steps, Collection[str], str], Steps | None] = lambda _s, _n, _l: None

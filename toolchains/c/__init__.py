@@ -3,40 +3,42 @@
 from collections.abc import Callable, Collection
 
 from toolchains.c import compilers, presets, roles, systems
-from toolchains.records import Diagnostic, Ecosystem, Origin
+from toolchains.interface import (
+    Commands,
+    Detection,
+    Ecosystem,
+    LogParser,
+    Presets,
+    Reuse,
+    Setup,
+    Tools,
+)
 
 
-# A hit needs neither of these two, so they load on first use.
-def _intermediates(made: Collection[str], sources: Callable[[str], bool]) -> set[str]:
+def _intermediates(made: Collection[str], is_source: Callable[[str], bool]) -> set[str]:
     from toolchains.c.intermediates import intermediates
 
-    return intermediates(made, sources)
+    return intermediates(made, is_source)
 
 
-def _diagnostics(text: str, origin: Origin) -> list[Diagnostic]:
-    from toolchains.c.diagnostics import diagnostics
+def _log_parser() -> LogParser:
+    from toolchains.c.diagnostics import PARSER
 
-    return diagnostics(text, origin)
+    return PARSER
 
 
 ECOSYSTEM = Ecosystem(
     name="c",
-    commands=compilers.COMMANDS,
-    flag_variables=compilers.FLAG_VARIABLES,
-    presets=presets.PRESETS,
-    packages=compilers.PACKAGES,
-    is_command=compilers.is_command,
-    recipes=systems.recipes,
-    is_fragment=systems.is_fragment,
-    parallel_environment=systems.parallel_environment,
-    needs=compilers.needs,
-    preset_environment=presets.preset_environment,
-    preset_steps=presets.preset_steps,
-    expose=compilers.expose,
-    identify=compilers.identify,
+    commands=Commands(compilers.COMMANDS, compilers.is_command),
+    detection=Detection(
+        systems.recipes, is_fragment=systems.is_fragment, missing_step=systems.missing_step
+    ),
+    tools=Tools(
+        compilers.DEBIAN_PACKAGES, compilers.identify, compilers.mounts, needs=compilers.needs
+    ),
+    setup=Setup(compilers.FLAG_VARIABLES, parallel_environment=systems.parallel_environment),
+    log_parser=_log_parser,
     intermediates=_intermediates,
-    diagnostics=_diagnostics,
-    role_of=roles.role_of,
-    is_bookkeeping=roles.is_bookkeeping,
-    missing_step=systems.missing_step,
+    presets=Presets(presets.PRESETS, presets.preset_environment, presets.preset_steps),
+    reuse=Reuse(roles.role_of, roles.is_bookkeeping),
 )

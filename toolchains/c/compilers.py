@@ -3,8 +3,9 @@
 import os
 from collections.abc import Mapping
 
-from toolchains.records import Ask, Exposed, Identity, Need, Steps, Tool
-from toolchains.search import LAUNCHERS
+from toolchains.interface import Ask, ToolMounts
+from toolchains.path_search import LAUNCHERS
+from toolchains.records import Identity, Need, Steps, Tool
 
 _COMPILERS = frozenset({"cc", "c++", "gcc", "g++", "clang", "clang++"})
 _MAKES = frozenset({"make", "gmake"})
@@ -52,7 +53,7 @@ SHRINKING_FLAGS = {
     "lto": ("-flto",),
     "gc_sections": ("-ffunction-sections", "-fdata-sections", "-Wl,--gc-sections"),
 }
-PACKAGES = {
+DEBIAN_PACKAGES = {
     **{name: name for name in ("gcc", "g++", "clang", "make", "cmake", "meson", "automake")},
     **dict.fromkeys(("autoreconf", "autoconf", "autoheader"), "autoconf automake libtool"),
     "cc": "gcc",
@@ -143,6 +144,6 @@ def identify(tool: Tool, ask: Ask) -> Identity | None:
     return Identity(version, tuple(file for file in files if file))
 
 
-def expose(tool: Tool, real_path: str) -> Exposed:
+def mounts(tool: Tool, real_path: str) -> ToolMounts:
     """zig's own archives and its wheel keep its library beside it."""
-    return Exposed((f"{os.path.dirname(real_path)}/lib",) if tool.name == "zig" else ())
+    return ToolMounts((f"{os.path.dirname(real_path)}/lib",) if tool.name == "zig" else ())

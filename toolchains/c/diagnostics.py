@@ -4,11 +4,14 @@ import itertools
 import re
 
 from toolchains.c.linkers import Linker
-from toolchains.places import Places
-from toolchains.records import Diagnostic, Origin, Severity
+from toolchains.interface import LogContext, LogParser
+from toolchains.log_paths import MAX_LINE_LENGTH, LogPaths
+from toolchains.records import Diagnostic, Severity
 
 # A longer line loses its middle: the place is at its start, and the code at its end.
-_LINE_START, _LINE_END = 4000, 200
+# A choice: this much of the end holds any [-Wflag] with the words before it.
+_LINE_END = 200
+# A choice: room for find_package's long advice, but not for a whole log that a message quotes.
 _CMAKE_MESSAGE_LINES = 40
 _SOURCES = (".c", ".cc", ".cp", ".cpp", ".cxx", ".c++", ".C", ".m", ".mm", ".s", ".S", ".i", ".ii")
 _HEADERS = (".h", ".hh", ".hpp", ".hxx", ".h++", ".H", ".inc", ".inl", ".ipp", ".tcc", ".y", ".l")
@@ -32,6 +35,7 @@ _CMAKE = re.compile(
     r"CMake (?:Deprecation )?(Error|Warning)(?: \(dev\))?"
     r"(?: (?:at|in) ([^:]+)(?::(\d{1,9}))?(?: \(\w+\))?)?:(.*)"
 )
+# An echo only repeats that an inner tool failed. It is reported if nothing else says why.
 _ECHOES = (
     *("ld returned ", "linker command failed", "too many errors emitted", "assembler command"),
     *("failed with exit status", "rebuilding 'build.ninja'"),
@@ -39,13 +43,13 @@ _ECHOES = (
 _NOT_RUN = (": not found", ": command not found", "No such file or directory", "Permission denied")
 
 
-def diagnostics(text: str, origin: Origin) -> list[Diagnostic]:
+def diagnostics(text: str, context: LogContext) -> list[Diagnostic]:
     lines = [
-        line if len(line) <= _LINE_START + _LINE_END else _shortened(line)
+        line if len(line) <= MAX_LINE_LENGTH + _LINE_END else _shortened(line)
         for line in _ANSI.sub("", text).replace("\r\n", "\n").replace("\r", "\n").split("\n")
     ]
-    places = Places(origin)
-    reader = _Reader(places)
+    paths = LogPaths(context)
+    reader = _Reader(paths)
     resume = 0
     for index, (line, following) in enumerate(itertools.pairwise([*lines, ""])):
         if index < resume or not (":" in line or line.startswith(">>> ")):
@@ -59,13 +63,13 @@ def diagnostics(text: str, origin: Origin) -> list[Diagnostic]:
             resume = index + 1 + len(body)
         else:
             if place := _LOCATED.match(line):
-                places.heed_quote(place[1], int(place[2]), following)
+                paths.prefer_folder_by_quote(place[1], int(place[2]), following)
             reader.read(line)
-    return reader.result(origin.is_explained)
+    return reader.result(context.has_error)
 
 
 def _shortened(line: str) -> str:
-    return f"{line[:_LINE_START]} ... {line[-_LINE_END:]}"
+    return f"{line[:MAX_LINE_LENGTH]} ... {line[-_LINE_END:]}"
 
 
 def _indented(lines: list[str], start: int) -> list[str]:
@@ -128,16 +132,16 @@ class _Units:
 class _Reader:
     """Takes a log line by line."""
 
-    def __init__(self, places: Places) -> None:
-        self._places = places
+    def __init__(self, paths: LogPaths) -> None:
+        self._paths = paths
         self._found: list[Diagnostic] = []
         self._not_run: list[Diagnostic] = []  # harmless, unless something then failed
         self._echoes: list[Diagnostic] = []
-        self._linker = Linker(places, self._found)
+        self._linker = Linker(paths, self._found)
         self._units = _Units()
 
-    def result(self, is_explained: bool) -> list[Diagnostic]:
-        if is_explained or not self._echoes or any(d.severity == "error" for d in self._found):
+    def result(self, has_error: bool) -> list[Diagnostic]:
+        if has_error or not self._echoes or any(d.severity == "error" for d in self._found):
             return self._found
         # Later echoes are the outer tools passing the same failure on.
         return self._found + (self._not_run or self._echoes[:1])
@@ -145,12 +149,12 @@ class _Reader:
     def read(self, line: str) -> None:
         if match := _INCLUDED.match(line):
             if not match[2].startswith("<"):
-                self._units.add(self._places.file(match[2]), is_outer=match[1].isspace())
+                self._units.add(self._paths.file(match[2]), is_outer=match[1].isspace())
         elif _SNIPPET.match(line):
             return
         elif match := _FOLDER.match(line):
             self._units.end_compile()
-            (self._places.enter if match[1] == "Entering" else self._places.leave)(match[2])
+            (self._paths.enter if match[1] == "Entering" else self._paths.leave)(match[2])
         elif self._linker.read(line):
             return
         elif match := _LOCATED.match(line):
@@ -166,29 +170,29 @@ class _Reader:
         self._found.append(self._of_tool(message, path, line, _severity(kind)))
 
     def _read_located(self, path: str, line: str, column: str | None, kind: str, text: str) -> None:
-        file = None if path.startswith(("<", "{")) else self._places.file(path)
+        file = None if path.startswith(("<", "{")) else self._paths.file(path)
         unit = self._units.unit_of(file or "<none>")
         if kind == "note":
             return
         code, message = _split_code(text)
         place = (_number(line), _number(column) or None) if file else (None, None)
-        message = self._places.plain(message)
+        message = self._paths.without_workspace(message)
         self._found.append(Diagnostic(_severity(kind), file, *place, code, message, unit))
 
-    def _read_unlocated(self, speaker: str | None, kind: str, text: str) -> None:
-        if kind == "note" or (kind == "fatal" and speaker != "ninja"):  # git, mostly in $(shell)
+    def _read_unlocated(self, program: str | None, kind: str, text: str) -> None:
+        if kind == "note" or (kind == "fatal" and program != "ninja"):  # git, mostly in $(shell)
             return
-        if speaker == "configure" and text.startswith("in ") and text.endswith(":"):
+        if program == "configure" and text.startswith("in ") and text.endswith(":"):
             return
         if any(sign in text for sign in _ECHOES):
-            self._echoes.append(self._of_tool(f"{speaker}: {text}" if speaker else text))
+            self._echoes.append(self._of_tool(f"{program}: {text}" if program else text))
             return
         code, message = _split_code(text)
         path, line = None, None
-        if speaker == "ninja" and (place := _PLACE.match(message)):
+        if program == "ninja" and (place := _PLACE.match(message)):
             path, line, message = place.groups()
-        elif speaker and "." in speaker and self._places.known(speaker):
-            path = speaker
+        elif program and "." in program and self._paths.existing(program):
+            path = program
         self._found.append(self._of_tool(message, path, line, _severity(kind))._replace(code=code))
 
     def _read_build_tool(self, line: str) -> None:
@@ -218,6 +222,9 @@ class _Reader:
         line: str | None = None,
         severity: Severity = "error",
     ) -> Diagnostic:
-        file = self._places.file(path) if path else None
-        message = self._places.plain(message)
+        file = self._paths.file(path) if path else None
+        message = self._paths.without_workspace(message)
         return Diagnostic(severity, file, _number(line), None, None, message, None)
+
+
+PARSER = LogParser(diagnostics)

@@ -34,7 +34,7 @@ _IN_BUILD_FOLDER = frozenset({".gitignore", ".hgignore", "CACHEDIR.TAG", "Testin
 _ALSO_BUILT_BY_HAND = frozenset({"configure", "compile", "missing", "libtool"})
 
 
-def intermediates(made: Collection[str], sources: Callable[[str], bool]) -> set[str]:
+def intermediates(made: Collection[str], is_source: Callable[[str], bool]) -> set[str]:
     paths = set(made)
     build_folders = _folders_holding(paths, ("CMakeCache.txt", "meson-private/coredata.dat"))
     configured = _folders_holding(paths, ("config.status", "aclocal.m4"))
@@ -48,7 +48,7 @@ def intermediates(made: Collection[str], sources: Callable[[str], bool]) -> set[
             or not _FOLDERS.isdisjoint(folders)
             or (meson and any(folder.endswith(".p") for folder in folders))
             or (build_folders and _is_bookkeeping(folders, name, build_folders))
-            or (configured and _is_from_autotools(path, name, paths, sources))
+            or (configured and _is_from_autotools(path, name, paths, is_source))
             or _is_from_libtool(folders, name, paths)
         ):
             found.add(path)
@@ -81,7 +81,7 @@ def _is_bookkeeping(folders: list[str], name: str, build_folders: set[str]) -> b
 
 
 def _is_from_autotools(
-    path: str, name: str, paths: set[str], sources: Callable[[str], bool]
+    path: str, name: str, paths: set[str], is_source: Callable[[str], bool]
 ) -> bool:
     if name in _AUTOTOOLS_NAMES:
         return not (name in _ALSO_BUILT_BY_HAND and f"{path}.o" in paths)
@@ -89,7 +89,7 @@ def _is_from_autotools(
         return True
     # config.h records the container's checks, and would shadow a native out-of-tree build's.
     # Other headers made from templates, such as a library's version header, are outputs.
-    has_template = any(sources(p) or p in paths for p in (f"{path}.in", f"{path[:-2]}.hin"))
+    has_template = any(is_source(p) or p in paths for p in (f"{path}.in", f"{path[:-2]}.hin"))
     return name == "config.h" or (name.endswith("config.h") and has_template and "/" not in path)
 
 

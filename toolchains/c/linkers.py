@@ -3,10 +3,11 @@
 import posixpath
 import re
 
-from toolchains.places import Places
+from toolchains.log_paths import LogPaths
 from toolchains.records import Diagnostic, Severity
 
-_SPEAKER = re.compile(r"(?:[^\s:]*[/-])?ld(?:\.bfd|\.gold|\.lld)?(?:-\d+)?: ")
+_MAX_LINE_DIGITS = 9  # a choice, as in the patterns for compilers: more is no line number
+_PROGRAM = re.compile(r"(?:[^\s:]*[/-])?ld(?:\.bfd|\.gold|\.lld)?(?:-\d+)?: ")
 _ABOUT_SYMBOL = re.compile(
     r": (?:error: )?(undefined reference to |multiple definition of |relocation truncated )"
 )
@@ -19,8 +20,8 @@ _SUMMARIES = ("final link failed: bad value", "error adding symbols: DSO missing
 class Linker:
     """Remembers the object last named, since without -g ld gives only a source's base name."""
 
-    def __init__(self, places: Places, found: list[Diagnostic]) -> None:
-        self._places = places
+    def __init__(self, paths: LogPaths, found: list[Diagnostic]) -> None:
+        self._paths = paths
         self._found = found
         self._object = ""
         self._last = -1
@@ -31,14 +32,14 @@ class Linker:
             if place := _LLD_PLACE.match(line):
                 self._place_last(place[1] or place[2] or "")
             return True
-        speaker = _SPEAKER.match(line)
-        text = line[speaker.end() :] if speaker else line
+        program = _PROGRAM.match(line)
+        text = line[program.end() :] if program else line
         if ": in function " in text and text.endswith(":"):
             self._object = text.partition(": in function ")[0]
         elif about := _ABOUT_SYMBOL.search(text):
             where = text[: about.start()].removeprefix("error: ")
             self._add("error", text[about.start(1) :], where)
-        elif not speaker and ":(." not in text.partition(": ")[0]:
+        elif not program and ":(." not in text.partition(": ")[0]:
             return False
         elif "warning: " in text:
             where, _, message = text.partition("warning: ")
@@ -52,7 +53,7 @@ class Linker:
     def _add(self, severity: Severity, message: str, where: str) -> None:
         file, line = self._source(where)
         self._last = len(self._found)
-        message = self._places.plain(message)
+        message = self._paths.without_workspace(message)
         self._found.append(Diagnostic(severity, file, line, None, None, message, None))
 
     def _place_last(self, where: str) -> None:
@@ -67,7 +68,7 @@ class Linker:
             if part.endswith((".o", ".obj", ".o)")):
                 self._object = part
             elif "." in part and not part.startswith("(") and (file := self._find(part)):
-                is_line = following.isdecimal() and len(following) < 10
+                is_line = following.isdecimal() and len(following) <= _MAX_LINE_DIGITS
                 return file, int(following) if is_line else None
         return None, None
 
@@ -81,4 +82,4 @@ class Linker:
             if folder.endswith(".p") and name in base:
                 below = base.rpartition(name)[0].replace("_", "/")
                 guesses.insert(0, posixpath.join(posixpath.dirname(folder), below, name))
-        return next(filter(None, map(self._places.known, guesses)), None)
+        return next(filter(None, map(self._paths.existing, guesses)), None)

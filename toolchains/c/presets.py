@@ -1,10 +1,20 @@
 """The choices of compiler and platform that `--toolchain` names."""
 
 import os
+from typing import Literal
 
 from toolchains.c.compilers import CONFIGURERS
-from toolchains.records import DEPENDENCIES, PRESET_FILES, Fetch, Preset, Steps
+from toolchains.records import (
+    DEPENDENCIES,
+    PRESET_FILES,
+    Architecture,
+    BinaryFormat,
+    Fetch,
+    Preset,
+    Steps,
+)
 
+_System = Literal["Linux", "Windows", "Darwin"]  # as CMAKE_SYSTEM_NAME spells it
 _CROSS_FILE = "meson.ini"
 _ZIG_SEED = f"{DEPENDENCIES}/zig"
 # zig compiles its run-time library on first use, which takes longer than most builds. Each build
@@ -17,7 +27,12 @@ exec zig {} "$@"
 
 
 def _cross(
-    triple: str, system: str, cpu: str, made: str, required: str, **variables: str
+    triple: str,
+    system: _System,
+    cpu: Architecture,
+    binary_format: BinaryFormat,
+    required: str,
+    **variables: str,
 ) -> Preset:
     tools = {"CC": "gcc", "CXX": "g++", "AR": "ar", "RANLIB": "ranlib", "STRIP": "strip"}
     machine = f"system = '{system.lower()}'\ncpu_family = '{cpu}'\ncpu = '{cpu}'\nendian = 'little'"
@@ -29,15 +44,17 @@ def _cross(
         (required,),
         (f"-DCMAKE_SYSTEM_NAME={system}", f"-DCMAKE_SYSTEM_PROCESSOR={processor or cpu}"),
         {_CROSS_FILE: f"[host_machine]\n{machine}\n"},
-        (made, cpu),
+        (binary_format, cpu),
     )
 
 
-def _gnu(triple: str, system: str, cpu: str, made: str, **variables: str) -> Preset:
-    return _cross(triple, system, cpu, made, f"{triple}-gcc", **variables)
+def _gnu(
+    triple: str, system: _System, cpu: Architecture, binary_format: BinaryFormat, **variables: str
+) -> Preset:
+    return _cross(triple, system, cpu, binary_format, f"{triple}-gcc", **variables)
 
 
-def _zig(cpu: str) -> Preset:
+def _zig(cpu: Architecture) -> Preset:
     triple, flags = f"{cpu}-apple-darwin", f"-target {cpu}-macos -fno-sanitize=undefined"
     names = {"CC": f"{triple}-cc", "CXX": f"{triple}-c++", "AR": "ar", "RANLIB": "ranlib"}
     preset = _cross(

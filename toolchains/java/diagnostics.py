@@ -3,10 +3,14 @@
 import re
 from collections.abc import Iterator
 
-from toolchains.places import Places
-from toolchains.records import Diagnostic, Origin, Severity
+from toolchains.interface import LogContext, LogParser
+from toolchains.log_paths import MAX_LINE_LENGTH, LogPaths
+from toolchains.records import Diagnostic, Severity
 
-_LONGEST = 4000
+# javac follows a message with the source, a caret, and then up to three details, such as
+# required, found and reason.
+_DETAIL_LINES = 5
+_CAUSE_LINES = 7  # a choice: Gradle nests one cause on each line, and the first few say enough
 _JAVAC = re.compile(r"([^\s:][^:]*\.java):(\d{1,9}): (error|warning): (.*)")
 _MAVEN = re.compile(
     r"\[(ERROR|WARNING)\] ([^:]+\.java):\[(\d{1,9})(?:,(\d{1,9}))?\] (?:error: )?(.*)"
@@ -16,32 +20,34 @@ _LINT = re.compile(r"\[([a-z][\w-]*)\] (.*)")
 _DETAIL = re.compile(r"(?:\[ERROR\])? +((?:symbol|location|required|found|reason):.*)")
 _GOAL = re.compile(r"\[ERROR\] (Failed to execute goal .*?)(?: -> \[Help 1\])?$")
 _SCRIPT = re.compile(r"(?:Build file|Settings file|Script) '(.*)' line: (\d{1,9})")
-_OWN = re.compile(
+_OWN_MESSAGE = re.compile(
     r"\[(?:ERROR|WARNING|INFO)\]|\s*[^\s:][^:]*\.java:\d+: |[ew]: |error: warnings found and"
 )
-_MARKS = (".java:", "[ERROR] ", "* What went wrong:", ".kt:")
+_SIGNS_OF_USE = (".java:", "[ERROR] ", "* What went wrong:", ".kt:")
 
 
-def diagnostics(text: str, origin: Origin) -> list[Diagnostic]:
-    if not any(mark in text for mark in _MARKS):
+def diagnostics(text: str, context: LogContext) -> list[Diagnostic]:
+    if not any(mark in text for mark in _SIGNS_OF_USE):
         return []
-    lines, places = [line[:_LONGEST] for line in text.splitlines()], Places(origin)
+    lines, paths = [line[:MAX_LINE_LENGTH] for line in text.splitlines()], LogPaths(context)
     # Maven says each error again in its summary.
-    found = list({each[:4]: each for each in _compiled(lines, places)}.values())
+    found = list({each[:4]: each for each in _compiled(lines, paths)}.values())
     if not any(each.severity == "error" for each in found):
-        found += _failures(lines, places)
+        found += _failures(lines, paths)
     return found
 
 
-def without_own(text: str) -> str:
-    if not any(mark in text for mark in _MARKS):
+def without_own_messages(text: str) -> str:
+    if not any(mark in text for mark in _SIGNS_OF_USE):
         return text
-    return "\n".join(line for line in text.splitlines() if not _OWN.match(line[:_LONGEST]))
+    return "\n".join(
+        line for line in text.splitlines() if not _OWN_MESSAGE.match(line[:MAX_LINE_LENGTH])
+    )
 
 
-def _compiled(lines: list[str], places: Places) -> Iterator[Diagnostic]:
+def _compiled(lines: list[str], paths: LogPaths) -> Iterator[Diagnostic]:
     for index, line in enumerate(lines):
-        after = lines[index + 1 : index + 6]
+        after = lines[index + 1 : index + 1 + _DETAIL_LINES]
         if match := _JAVAC.match(line):
             file, number, kind, message = match.groups()
             caret = "".join(after[1:2])
@@ -63,20 +69,27 @@ def _compiled(lines: list[str], places: Places) -> Iterator[Diagnostic]:
                 break
             message += f"; {' '.join(detail[1].split())}"
         severity: Severity = "error" if kind[0] in "eE" else "warning"
-        place = places.file(file), int(number), column
-        yield Diagnostic(severity, *place, code, places.plain(message), None)
+        place = paths.file(file), int(number), column
+        yield Diagnostic(severity, *place, code, paths.without_workspace(message), None)
 
 
-def _failures(lines: list[str], places: Places) -> Iterator[Diagnostic]:
+def _failures(lines: list[str], paths: LogPaths) -> Iterator[Diagnostic]:
     """The build tool's own account, for a failure that is no compiler's."""
     file, number = None, None
     for index, line in enumerate(lines):
         if match := _GOAL.match(line):
-            yield Diagnostic("error", None, None, None, None, places.plain(match[1]), None)
+            yield Diagnostic(
+                "error", None, None, None, None, paths.without_workspace(match[1]), None
+            )
         elif match := _SCRIPT.match(line):
-            file, number = places.file(match[1]), int(match[2])
+            file, number = paths.file(match[1]), int(match[2])
         elif line == "* What went wrong:":
-            said = "\n".join(lines[index + 1 : index + 8]).partition("\n\n")[0]
-            message = places.plain(" ".join(word for word in said.split() if word != ">"))
+            said = "\n".join(lines[index + 1 : index + 1 + _CAUSE_LINES]).partition("\n\n")[0]
+            message = paths.without_workspace(
+                " ".join(word for word in said.split() if word != ">")
+            )
             yield Diagnostic("error", file, number, None, None, message, None)
             file, number = None, None
+
+
+PARSER = LogParser(diagnostics, without_own_messages)

@@ -10,24 +10,26 @@ import posixpath
 import re
 from collections.abc import Mapping
 
-from toolchains.java.installs import QUICK_START, resource
-from toolchains.records import DEPENDENCIES, Fetch, Need, Sources, Task, ToolchainError, Use
-from toolchains.search import head
+from toolchains.host_files import read_settings
+from toolchains.interface import Task
+from toolchains.java.tools import QUICK_START, resource
+from toolchains.records import DEPENDENCIES, Fetch, Need, Sources, ToolchainError, Use
 
-_OWN = "/workspace/.cachesvc"
-_TOP = f"{DEPENDENCIES}/gradle"
+_HELPERS = "/workspace/.cachesvc"
+_SHOWN = f"{DEPENDENCIES}/gradle"
 _REVISION = "1"  # of the scripts in gradle_fetch, so that a change to them fetches again
 _SCRIPTS = (".gradle", ".gradle.kts", "gradle.properties", ".lockfile", ".versions.toml")
-_LOGIC = ("buildSrc", "build-logic", "gradle")
+_BUILD_LOGIC_FOLDERS = ("buildSrc", "build-logic", "gradle")
 _RESOLVE = (
     *("--quiet", "--no-configuration-cache", "--no-build-cache"),
-    *("--init-script", f"{_OWN}/resolve.gradle", ":cachesvcResolve"),
+    *("--init-script", f"{_HELPERS}/resolve.gradle", ":cachesvcResolve"),
 )
 _WITH_A_VALUE = ("-p", "--project-dir")
 _OPTIONS = (
     "-Dorg.gradle.daemon=false -Dorg.gradle.vfs.watch=false -Dorg.gradle.welcome=never "
     "-Dorg.gradle.java.installations.auto-download=false"
 )
+# A choice: this JVM is both the launcher and the build, so it needs more heap than a launcher.
 _JVM = f"-Xms256m -Xmx1g -Dfile.encoding=UTF-8 {QUICK_START}"
 # A launcher that has the arguments wanted for the build does it itself, and starts no second JVM.
 _ONE_JVM = f"{_JVM} '-Dorg.gradle.jvmargs={_JVM}'"
@@ -50,8 +52,11 @@ def use(task: Task) -> Use:
         name="gradle",
         directory="",
         files=files,
-        steps=(*((*resolve, *words) for words in dict.fromkeys(runs)), ("sh", f"{_OWN}/keep.sh")),
-        shown=lambda _: {_TOP: ".cachesvc/shown", f"{_TOP}/home/init.d": ".cachesvc/init.d"},
+        steps=(
+            *((*resolve, *words) for words in dict.fromkeys(runs)),
+            ("sh", f"{_HELPERS}/keep.sh"),
+        ),
+        shown=lambda _: {_SHOWN: ".cachesvc/shown", f"{_SHOWN}/home/init.d": ".cachesvc/init.d"},
         writable=("home",),
         tools=("gradle", "java"),
         salt=_REVISION,
@@ -65,10 +70,10 @@ def use(task: Task) -> Use:
     )
     environment = {
         "GRADLE_OPTS": f"{options} {task.environment.get('GRADLE_OPTS', '')}".strip(),
-        "GRADLE_USER_HOME": f"{_TOP}/home",
-        "CACHESVC_GRADLE_REPOSITORY": f"{_TOP}/repository",
+        "GRADLE_USER_HOME": f"{_SHOWN}/home",
+        "CACHESVC_GRADLE_REPOSITORY": f"{_SHOWN}/repository",
     }
-    pinned = _wrapped(task.sources, task.folders[0])
+    pinned = _wrapper_folders(task.sources, task.folders[0])
     return Use((Need("gradle"),), environment, (fetch,), path_first=pinned)
 
 
@@ -84,14 +89,14 @@ def _arguments(folder: str, words: tuple[str, ...]) -> tuple[str, ...]:
 def _is_build_logic(path: str) -> bool:
     *folders, _ = path.split("/")
     outer = folders[: folders.index("src")] if "src" in folders else folders
-    return path.endswith(_SCRIPTS) or any(name in _LOGIC for name in outer)
+    return path.endswith(_SCRIPTS) or any(name in _BUILD_LOGIC_FOLDERS for name in outer)
 
 
 def _user_home(home: str) -> str:
     return os.environ.get("GRADLE_USER_HOME") or f"{home}/.gradle"
 
 
-def _wrapped(sources: Sources, folder: str) -> tuple[str, ...]:
+def _wrapper_folders(sources: Sources, folder: str) -> tuple[str, ...]:
     """The version that the project's wrapper names, if a wrapper has downloaded it before."""
     text = sources.read(posixpath.join(folder, "gradle/wrapper/gradle-wrapper.properties"))
     if not (match := re.search(rb"/(gradle-\d[\w.+-]*)-(?:bin|all)\.zip", text)):
@@ -112,4 +117,4 @@ def _user_files(home: str) -> Mapping[str, bytes]:
     top = _user_home(home)
     patterns = ("gradle.properties", "init.gradle*", "init.d/*")
     names = (name for each in patterns for name in glob.glob(each, root_dir=top))
-    return {f".gradle/{name}": os.fsencode(head(f"{top}/{name}", 1 << 20)) for name in names}
+    return {f".gradle/{name}": os.fsencode(read_settings(f"{top}/{name}")) for name in names}

@@ -6,11 +6,13 @@ import re
 from collections.abc import Iterator, Mapping
 from functools import partial
 
-from toolchains.java.installs import QUICK_START, home_of, resource
-from toolchains.records import DEPENDENCIES, Fetch, Need, Sources, Task, ToolchainError, Use
-from toolchains.search import first_in, head
+from toolchains.host_files import read_settings
+from toolchains.interface import Task
+from toolchains.java.tools import QUICK_START, home_of, resource
+from toolchains.path_search import first_in
+from toolchains.records import DEPENDENCIES, Fetch, Need, Sources, ToolchainError, Use
 
-_OWN = "/workspace/.cachesvc"
+_HELPERS = "/workspace/.cachesvc"
 _HOME = "/home/build"
 _REPOSITORY = f"{DEPENDENCIES}/maven"
 _REVISION = "1"  # of Resolve.java and the script, so that a change to them fetches again
@@ -22,7 +24,7 @@ _WITH_A_VALUE = (
     *("-pl", "--projects", "-rf", "--resume-from", "-T", "--threads", "-s", "--settings", "-gs"),
     *("--global-settings", "-t", "--toolchains", "-l", "--log-file", "-b", "--builder"),
 )
-_LONG = {"--define": "-D", "--activate-profiles": "-P", "--file": "-f"}
+_SHORT_FORMS = {"--define": "-D", "--activate-profiles": "-P", "--file": "-f"}
 # Properties that would steer Maven or its connections, and not only the project.
 _RESERVED = (
     *("maven.", "aether.", "java", "jdk.", "sun.", "com.", "org.", "http", "socks", "user."),
@@ -48,7 +50,10 @@ def use(task: Task) -> Use:
     runs_code = bool(extensions) or any(_needs_extension(sources.read(path)) for path in files)
     resolve = (
         *(program, "--batch-mode", "--quiet", "--global-settings", f"{_HOME}/.m2/global.xml"),
-        *(f"-Dmaven.repo.local={_OWN}/repository", f"-Dmaven.ext.class.path={_OWN}/classes"),
+        *(
+            f"-Dmaven.repo.local={_HELPERS}/repository",
+            f"-Dmaven.ext.class.path={_HELPERS}/classes",
+        ),
         f"-Dcachesvc.extensions={str(runs_code).lower()}",
     )
     fetch = Fetch(
@@ -56,10 +61,10 @@ def use(task: Task) -> Use:
         directory="",
         files=(*files, *extensions),
         steps=(
-            ("sh", f"{_OWN}/prepare.sh", program),
+            ("sh", f"{_HELPERS}/prepare.sh", program),
             *((*resolve, *words) for words in dict.fromkeys(commands)),
         ),
-        install=(("sh", f"{_OWN}/tidy.sh"),),
+        install=(("sh", f"{_HELPERS}/tidy.sh"),),
         shown=lambda _: {
             _REPOSITORY: ".cachesvc/repository",
             f"{_HOME}/.m2/settings.xml": ".cachesvc/settings.xml",
@@ -109,8 +114,8 @@ def _options(words: Iterator[str]) -> Iterator[tuple[str, str]]:
         name, _, value = word.partition("=")
         if word in _WITH_A_VALUE:
             next(words, "")
-        elif name in _LONG or word in _LONG.values():
-            yield _LONG.get(name, word), value or next(words, "")
+        elif name in _SHORT_FORMS or word in _SHORT_FORMS.values():
+            yield _SHORT_FORMS.get(name, word), value or next(words, "")
         elif word.startswith(("-D", "-P")):
             yield word[:2], word[2:]
         elif not word.startswith("-"):
@@ -155,7 +160,7 @@ def _settings(path: str) -> bytes:
     """The fetch does not have the user's variables, so their values are written in."""
     from html import escape
 
-    text = re.sub(r"(?s)<!--.*?-->", "", head(path, 1 << 20))
+    text = re.sub(r"(?s)<!--.*?-->", "", read_settings(path))
     text = text.replace("${user.home}", escape(os.path.expanduser("~")))
     variable = r"\$\{env\.(\w+)\}"
     return os.fsencode(re.sub(variable, lambda m: escape(os.environ.get(m[1], m[0])), text))

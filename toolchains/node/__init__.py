@@ -1,8 +1,11 @@
 """Node: npm, pnpm and Yarn 1, with tsc. An installed node_modules is fetched for each lockfile."""
 
+from collections.abc import Callable, Collection
+
+from toolchains.interface import Commands, Detection, Ecosystem, LogParser, Setup, Task, Tools
 from toolchains.node.manifests import recipes
-from toolchains.node.tools import COMMANDS, expose, identify, intermediates
-from toolchains.records import Diagnostic, Ecosystem, Origin, Task, Use
+from toolchains.node.tools import COMMANDS, identify, mounts
+from toolchains.records import Use
 
 
 def _use(task: Task) -> Use:
@@ -11,39 +14,35 @@ def _use(task: Task) -> Use:
     return use(task)
 
 
-def _diagnostics(text: str, origin: Origin) -> list[Diagnostic]:
-    marks = ("error TS", " [ERROR] ", " [WARNING] ", "╭─[", ": ERROR: ")
-    if not any(mark in text for mark in marks):
-        return []
-    from toolchains.node.diagnostics import diagnostics
+def _intermediates(made: Collection[str], is_source: Callable[[str], bool]) -> set[str]:
+    from toolchains.node.intermediates import intermediates
 
-    return diagnostics(text, origin)
+    return intermediates(made, is_source)
 
 
-def _without_own(log: str) -> str:
-    if "✘" not in log and "▲" not in log and ": ERROR: " not in log:
-        return log
-    from toolchains.node.diagnostics import without_own
+def _log_parser() -> LogParser:
+    from toolchains.node.diagnostics import PARSER
 
-    return without_own(log)
+    return PARSER
 
 
 # tsc has no role, so it never runs warm. Its incremental builds can keep outdated JavaScript and
 # overlook errors: tests/toolchains/node/test_node.py has such edits.
 ECOSYSTEM = Ecosystem(
     name="node",
-    commands=COMMANDS,
-    flag_variables=frozenset({"NODE_ENV", "NODE_OPTIONS"}),
-    packages={"node": "nodejs", "npm": "npm", "npx": "npm", "tsc": "node-typescript"},
-    is_command=COMMANDS.__contains__,
-    recipes=recipes,
-    identify=identify,
-    intermediates=intermediates,
-    diagnostics=_diagnostics,
-    manifests=("package.json",),
-    mention=rb"(?<![\w./-])(?:np[mx]|pnpm|yarn|tsc|node)(?![\w./-])|node_modules/\.bin",
-    use=_use,
-    links_c=False,
-    expose=expose,
-    without_own=_without_own,
+    commands=Commands(COMMANDS, COMMANDS.__contains__),
+    detection=Detection(
+        recipes,
+        manifests=("package.json",),
+        script_pattern=rb"(?<![\w./-])(?:np[mx]|pnpm|yarn|tsc|node)(?![\w./-])|node_modules/\.bin",
+    ),
+    tools=Tools(
+        debian_packages={"node": "nodejs", "npm": "npm", "npx": "npm", "tsc": "node-typescript"},
+        identify=identify,
+        mounts=mounts,
+        links_c=False,
+    ),
+    setup=Setup(frozenset({"NODE_ENV", "NODE_OPTIONS"}), _use),
+    log_parser=_log_parser,
+    intermediates=_intermediates,
 )

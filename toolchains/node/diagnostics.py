@@ -4,52 +4,56 @@ import re
 from collections.abc import Iterator
 from itertools import islice, takewhile
 
-from toolchains.node.calls import GOES_INTO
-from toolchains.places import Places
-from toolchains.records import (
-    Diagnostic,
-    Origin,
-    Severity,
-)
+from toolchains.interface import LogContext, LogParser
+from toolchains.log_paths import MAX_LINE_LENGTH, LogPaths
+from toolchains.node.command_lines import FOLDER_CHANGE
+from toolchains.records import Diagnostic, Severity
+
+_SIGNS_OF_USE = ("error TS", " [ERROR] ", " [WARNING] ", "╭─[", ": ERROR: ")
+_MAX_REASONS = 20  # a choice: tsc explains a mismatch with a line for each level of the type
 
 
-def diagnostics(text: str, origin: Origin) -> list[Diagnostic]:
+def diagnostics(text: str, context: LogContext) -> list[Diagnostic]:
     """npm and Yarn name a workspace's folder only after its errors, so those wait for that."""
-    places, found, waiting = Places(origin), list[Diagnostic](), list[Diagnostic]()
+    if not any(sign in text for sign in _SIGNS_OF_USE):
+        return []
+    paths, found, waiting = LogPaths(context), list[Diagnostic](), list[Diagnostic]()
 
-    def settle(*folders: str) -> None:
+    def place_waiting(*folders: str) -> None:
         for folder in folders:
-            places.enter(folder)
-        found.extend(each._replace(file=each.file and places.file(each.file)) for each in waiting)
+            paths.enter(folder)
+        found.extend(each._replace(file=each.file and paths.file(each.file)) for each in waiting)
         for folder in folders:
-            places.leave(folder)
+            paths.leave(folder)
         waiting.clear()
 
-    lines = [line[:4000] for line in text.split("\n")]
+    lines = [line[:MAX_LINE_LENGTH] for line in text.split("\n")]
     for number, line in enumerate(lines):
         # pnpm puts the workspace's folder and the script before each line.
         label = re.match(r"([\w@./-]+) [\w:-]+: ", line)
-        prefix = label[0] if label and origin.exists(f"{label[1]}/package.json") else ""
+        prefix = label[0] if label and context.exists(f"{label[1]}/package.json") else ""
         after = (lines[n].removeprefix(prefix) for n in range(number + 1, len(lines)))
         if message := _message(line.removeprefix(prefix), after):
-            waiting.append(message._replace(message=places.plain(message.message)))
+            waiting.append(message._replace(message=paths.without_workspace(message.message)))
             if label and prefix:
-                settle(f"{origin.workspace}/{label[1]}")
+                place_waiting(f"{context.workspace}/{label[1]}")
         elif failed := re.match(r"(?:npm (?:error|ERR!) path|Directory:) (/.*)", line):
-            settle(failed[1])
+            place_waiting(failed[1])
         elif (
             line.startswith("> ") or "Entering directory" in line or "cd " in line or " --" in line
         ):
-            settle()
+            place_waiting()
             named = re.findall(r"^> \S+@\S* \S+ (/.*)|Entering directory [`'](.*)'", line)
-            for folder in (*map("".join, named), *re.findall(GOES_INTO, line)):
-                places.enter(folder)
-    settle()
+            for folder in (*map("".join, named), *re.findall(FOLDER_CHANGE, line)):
+                paths.enter(folder)
+    place_waiting()
     return found
 
 
-def without_own(log: str) -> str:
+def without_own_messages(log: str) -> str:
     """Also less the echo from esbuild's launcher."""
+    if "✘" not in log and "▲" not in log and ": ERROR: " not in log:
+        return log
     esbuild = r"[✘▲] \[(?:ERROR|WARNING)\] |Error: Command failed: \S+/esbuild "
     return re.sub(rf"(?m)^.*(?:{esbuild}|\.[cm]?[jt]sx?:\d+:\d+: ERROR: ).*", "", log)
 
@@ -60,7 +64,7 @@ def _message(line: str, after: Iterator[str]) -> Diagnostic | None:
         tsc = re.match(r"(?:(\S.*?)[(:](\d+)[,:](\d+)(?:\):| -) )?error (TS\d+): (.*)", line)
         if tsc is None:
             return None
-        reasons = takewhile(lambda each: each.startswith("  "), islice(after, 20))
+        reasons = takewhile(lambda each: each.startswith("  "), islice(after, _MAX_REASONS))
         words = " ".join(each.strip() for each in (tsc[5], *reasons))
         row, column = (int(tsc[2]), int(tsc[3])) if tsc[1] else (None, None)
         return Diagnostic("error", tsc[1], row, column, tsc[4], words, None)
@@ -80,3 +84,6 @@ def _message(line: str, after: Iterator[str]) -> Diagnostic | None:
         row, column = int(place[2]), int(place[3])
         return Diagnostic(severity, place[1], row, column, rolldown[2], rolldown[4], None)
     return None
+
+
+PARSER = LogParser(diagnostics, without_own_messages)

@@ -1,31 +1,25 @@
 """Reads a package.json, and tells from it how a folder is built."""
 
-import posixpath
 from collections.abc import Callable, Collection
-from typing import Any
+from typing import Any, Literal
 
-from toolchains.records import (
-    Recipe,
-)
+from toolchains.records import Recipe
 
-MANAGERS = ("npm", "pnpm", "yarn")
+Manager = Literal["npm", "pnpm", "yarn"]
+MANAGERS: tuple[Manager, ...] = ("npm", "pnpm", "yarn")
 Manifest = dict[str, Any]
-LOCKFILES = {
+LOCKFILES: dict[str, Manager] = {
     "npm-shrinkwrap.json": "npm",
     "package-lock.json": "npm",
     "pnpm-lock.yaml": "pnpm",
     "yarn.lock": "yarn",
 }
-KINDS = ("dependencies", "devDependencies", "optionalDependencies", "peerDependencies")
-HOOKS = ("postinstall", "prepare")
+_INSTALLED_FIELDS = ("dependencies", "devDependencies", "optionalDependencies")
+DEPENDENCY_FIELDS = (*_INSTALLED_FIELDS, "peerDependencies")
+INSTALL_HOOKS = ("postinstall", "prepare")
 
 
-def at(folder: str, path: str) -> str:
-    whole = posixpath.normpath(posixpath.join(folder, path))
-    return "" if whole == "." else whole
-
-
-def parsed(data: bytes | str) -> Manifest | None:
+def json_object(data: bytes | str) -> Manifest | None:
     import json
 
     try:
@@ -41,16 +35,21 @@ def table(manifest: Manifest | None, name: str) -> dict[str, Any]:
 
 
 def declared_in(*manifests: Manifest) -> dict[str, Any]:
-    return {k: v for each in manifests for kind in KINDS[:3] for k, v in table(each, kind).items()}
+    return {
+        k: v
+        for each in manifests
+        for kind in _INSTALLED_FIELDS
+        for k, v in table(each, kind).items()
+    }
 
 
 def manager_of(
-    names: Collection[str], manifest: Manifest, typed: str = ""
-) -> tuple[str, str | None]:
+    names: Collection[str], manifest: Manifest, typed_manager: str = ""
+) -> tuple[Manager, str | None]:
     """With its lockfile. Among several, package.json chooses, and then the command."""
-    chosen = (str(manifest.get("packageManager")).partition("@")[0], typed, *MANAGERS)
+    chosen = (str(manifest.get("packageManager")).partition("@")[0], typed_manager, *MANAGERS)
     locked = {manager: name for name, manager in reversed(LOCKFILES.items()) if name in names}
-    manager = next(each for each in chosen if each in (locked or MANAGERS))
+    manager = next(each for name in chosen for each in locked or MANAGERS if each == name)
     return manager, locked.get(manager)
 
 
@@ -59,7 +58,7 @@ def recipes(
 ) -> list[Recipe]:
     if "package.json" not in names:
         return [Recipe("tsc", (("tsc",),))] if "tsconfig.json" in names else []
-    manifest = parsed(read("package.json"))
+    manifest = json_object(read("package.json"))
     manager = manager_of(names, manifest or {})[0]
     if manifest is None or "build" in table(manifest, "scripts"):
         command = f"{manager} run build"

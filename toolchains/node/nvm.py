@@ -4,10 +4,13 @@ import os
 import posixpath
 import re
 
-from toolchains.records import Task
-from toolchains.search import first_in, head
+from toolchains.host_files import read_start
+from toolchains.interface import Task
+from toolchains.path_search import first_in
+from toolchains.project_paths import upwards
 
-_MOST_ALIASES = 5
+# A choice: default -> lts/* -> lts/iron -> v20 takes three, and the bound ends a cycle.
+_MAX_ALIASES = 5
 
 
 def nvm_folders(task: Task) -> tuple[str, ...]:
@@ -16,8 +19,8 @@ def nvm_folders(task: Task) -> tuple[str, ...]:
     if not os.path.isabs(top) or not os.path.isdir(versions := f"{top}/versions/node"):
         return ()
     wanted = _pinned(task) or ("" if first_in(os.get_exec_path(), "node") else "default")
-    for _ in range(_MOST_ALIASES):
-        if ".." not in wanted and (meaning := head(f"{top}/alias/{wanted}").strip()):
+    for _ in range(_MAX_ALIASES):
+        if ".." not in wanted and (meaning := read_start(f"{top}/alias/{wanted}").strip()):
             wanted = meaning
     start = "v" if wanted in ("node", "stable") else f"v{wanted.removeprefix('v')}."
     fitting = [name for name in os.listdir(versions) if f"{name}.".startswith(start)]
@@ -26,12 +29,9 @@ def nvm_folders(task: Task) -> tuple[str, ...]:
 
 
 def _pinned(task: Task) -> str:
-    folder = task.folders[0]
-    while True:
+    for folder in upwards(task.folders[0]):
         for name in (".nvmrc", ".node-version"):
             text = task.sources.read(posixpath.join(folder, name)).decode("utf-8-sig", "replace")
             if version := re.search(r"(?m)^[ \t]*([\w./*-]+)[ \t\r]*(?:#.*)?$", text):
                 return version[1].lower()
-        if not folder:
-            return ""
-        folder = posixpath.dirname(folder)
+    return ""

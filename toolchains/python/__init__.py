@@ -1,40 +1,44 @@
 """Python wheels, built by pip or `build` with whichever backend the project names."""
 
 import os
-import posixpath
 from collections.abc import Callable, Collection
 
-from toolchains.records import (
+from toolchains.interface import (
     Ask,
-    Diagnostic,
+    Commands,
+    Detection,
     Ecosystem,
-    Exposed,
-    Identity,
-    Origin,
-    Recipe,
+    LogParser,
+    Setup,
     Task,
-    Tool,
-    Use,
+    ToolMounts,
+    Tools,
 )
+from toolchains.records import Identity, Recipe, Tool, Use
 
-_MANIFESTS = ("pyproject.toml", "setup.py")
+MANIFESTS = ("pyproject.toml", "setup.py")
 _MODULES = {"pip": "pip", "build": "pyproject-build"}
 _COMMANDS = frozenset({"pip", "pip3", "pyproject-build"})
+_DEBIAN_PACKAGES = {
+    **dict.fromkeys(("python", "python3", "pip", "pip3"), "python3-pip"),
+    "pyproject-build": "python3-build",
+}
+_FLAG_VARIABLES = frozenset(
+    {"LDSHARED", "CMAKE_ARGS", "SETUPTOOLS_SCM_PRETEND_VERSION", "PDM_BUILD_SCM_VERSION"}
+)
 # Without --verbose, pip hides the compiler's warnings.
 _WHEEL = ("python3", "-m", "pip", "wheel", "--verbose", "--no-deps", "--wheel-dir", "dist", ".")
 _DESCRIBE = (
     "import sys, sysconfig; print('Python', sys.version.split()[0]); "
     "print(*sysconfig.get_config_vars('LIBDIR', 'INSTSONAME'), sep='/')"
 )
-_PACKAGES = (".whl", ".tar.gz")
-_WORK_FOLDERS = ("build", "target", ".eggs")
 
 
 def _is_interpreter(name: str) -> bool:
     return name.startswith("python") and not name[6:].strip("0123456789.")
 
 
-def _stands_for(step: tuple[str, ...]) -> str | None:
+def stands_for(step: tuple[str, ...]) -> str | None:
     if len(step) > 2 and step[1] == "-m" and _is_interpreter(step[0]):
         return _MODULES.get(step[2])
     return None
@@ -60,69 +64,40 @@ def _identify(tool: Tool, ask: Ask) -> Identity | None:
     return None
 
 
-def _expose(_tool: Tool, real: str) -> Exposed:
+def _mounts(_tool: Tool, real: str) -> ToolMounts:
     """conda's Python has the compiler look for a linker in a folder of its own."""
     prefix = os.path.dirname(os.path.dirname(real))
-    return Exposed((f"{prefix}/compiler_compat", f"{prefix}/share/python_compiler_compat"))
-
-
-def _intermediates(made: Collection[str], sources: Callable[[str], bool]) -> set[str]:
-    """A backend's work folders count only once they have been packed."""
-    packed = {path for path in made if path.endswith(_PACKAGES)}
-    has_wheel = any(path.endswith(".whl") for path in packed)
-
-    def is_scratch(path: str) -> bool:
-        *folders, _ = path.split("/")
-        return any(
-            name == "__pycache__"
-            or (has_wheel and name.endswith(".egg-info"))
-            or (has_wheel and name in _WORK_FOLDERS and is_package("/".join(folders[:depth])))
-            for depth, name in enumerate(folders)
-        )
-
-    def is_package(folder: str) -> bool:
-        return any(sources(posixpath.join(folder, name)) for name in _MANIFESTS)
-
-    return {path for path in made if path not in packed and is_scratch(path)}
+    return ToolMounts((f"{prefix}/compiler_compat", f"{prefix}/share/python_compiler_compat"))
 
 
 def _use(task: Task) -> Use:
-    from toolchains.python.requirements import use
+    from toolchains.python.use import use
 
-    return use(task, _stands_for)
-
-
-def _diagnostics(text: str, origin: Origin) -> list[Diagnostic]:
-    from toolchains.python.diagnostics import diagnostics
-
-    return diagnostics(text, origin)
+    return use(task)
 
 
-def _without_own(text: str) -> str:
-    from toolchains.python.diagnostics import without_own
+def _intermediates(made: Collection[str], is_source: Callable[[str], bool]) -> set[str]:
+    from toolchains.python.intermediates import intermediates
 
-    return without_own(text)
+    return intermediates(made, is_source)
+
+
+def _log_parser() -> LogParser:
+    from toolchains.python.diagnostics import PARSER
+
+    return PARSER
 
 
 ECOSYSTEM = Ecosystem(
     name="python",
-    commands=_COMMANDS,
-    flag_variables=frozenset(
-        {"LDSHARED", "CMAKE_ARGS", "SETUPTOOLS_SCM_PRETEND_VERSION", "PDM_BUILD_SCM_VERSION"}
+    commands=Commands(_COMMANDS, _COMMANDS.__contains__, stands_for),
+    detection=Detection(
+        _recipes,
+        manifests=MANIFESTS,
+        script_pattern=rb"(?i)\bpip3?[)}]?\s+wheel\b|\s-m\s+build\b|\bpyproject-build\b",
     ),
-    packages={
-        **dict.fromkeys(("python", "python3", "pip", "pip3"), "python3-pip"),
-        "pyproject-build": "python3-build",
-    },
-    is_command=_COMMANDS.__contains__,
-    stands_for=_stands_for,
-    recipes=_recipes,
-    manifests=_MANIFESTS,
-    mention=rb"(?i)\bpip3?[)}]?\s+wheel\b|\s-m\s+build\b|\bpyproject-build\b",
-    use=_use,
-    identify=_identify,
-    expose=_expose,
+    tools=Tools(_DEBIAN_PACKAGES, _identify, _mounts),
+    setup=Setup(_FLAG_VARIABLES, _use),
+    log_parser=_log_parser,
     intermediates=_intermediates,
-    diagnostics=_diagnostics,
-    without_own=_without_own,
 )

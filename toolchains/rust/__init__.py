@@ -1,59 +1,32 @@
 """Rust: cargo and rustc, from the system or behind rustup."""
 
-import posixpath
 import re
 from collections.abc import Callable, Collection
 
-from toolchains.places import upwards
-from toolchains.records import Ask, Ecosystem, Identity, Need, Recipe, Role, Task, Tool, Use
-from toolchains.rust.crates import HOME, fetch_for, locked_folder, package_folders
-from toolchains.rust.diagnostics import diagnostics_in, without_own
-from toolchains.rust.rustup import COMMANDS, behind_shim, pinned_folders, plus_word
+from toolchains.interface import (
+    Ask,
+    Commands,
+    Detection,
+    Ecosystem,
+    LogParser,
+    Reuse,
+    Setup,
+    Task,
+    Tools,
+)
+from toolchains.records import Identity, Recipe, Role, Tool, Use
+from toolchains.rust.rustup import COMMANDS, resolve_shim
 
-
-def _use(task: Task) -> Use:
-    pinned = pinned_folders(task)
-    steps = tuple((s[0], *s[2:]) if pinned and plus_word(s) else s for s in task.steps)
-    use = Use(
-        needs=(Need("cargo"), Need("rustc")),
-        environment={"CARGO_NET_OFFLINE": "true"},
-        steps=steps if steps != task.steps else (),
-        path_first=pinned,
-    )
-    if task.is_direct and not any(posixpath.basename(step[0]) == "cargo" for step in steps):
-        return use._replace(needs=())
-    folders = (locked_folder(task.sources, folder) for folder in package_folders(task))
-    locked = sorted({folder for folder in folders if folder is not None})
-    if not locked:
-        return use
-    # The variable overrides a mirror that the project's own settings name.
-    home = {"CARGO_HOME": HOME, "CARGO_SOURCE_CRATES_IO_REPLACE_WITH": "fetched"}
-    return use._replace(
-        environment={**use.environment, **home}, fetches=(fetch_for(task.sources, locked),)
-    )
+_FLAG_VARIABLES = frozenset(
+    {
+        *("RUSTFLAGS", "RUSTDOCFLAGS", "CARGO_ENCODED_RUSTFLAGS", "CARGO_BUILD_RUSTFLAGS"),
+        *("CARGO_BUILD_TARGET", "CARGO_INCREMENTAL"),
+    }
+)
 
 
 def _identify(tool: Tool, ask: Ask) -> Identity | None:
     return Identity(ask(tool.path, "--version"), ()) if tool.name in COMMANDS else None
-
-
-def _intermediates(made: Collection[str], _sources: Callable[[str], bool]) -> set[str]:
-    """Of a profile's folder, all but what cargo links to the top of it or of its examples."""
-    profiles = {path.removesuffix(".cargo-lock") for path in made if path.endswith("/.cargo-lock")}
-    if not profiles:
-        return set()
-    found = set()
-    for path in made:
-        if posixpath.basename(path) in ("Cargo.lock", "CACHEDIR.TAG") or re.search(
-            r"(?:^|/)(?:\.rust(?:c_info|doc_fingerprint)\.json|\.future-incompat-report\.json)$",
-            path,
-        ):
-            found.add(path)
-        elif profile := next((f"{up}/" for up in upwards(path) if f"{up}/" in profiles), None):
-            name = path.removeprefix(profile).removeprefix("examples/")
-            if "/" in name or name.startswith(".") or re.search(r"-[0-9a-f]{16}\b", name):
-                found.add(path)
-    return found
 
 
 def _role_of(argv: tuple[str, ...]) -> Role | None:
@@ -72,26 +45,35 @@ def _recipes(names: Collection[str], *_: object) -> list[Recipe]:
     return [Recipe("Cargo", (("cargo", "build"),))] if "Cargo.toml" in names else []
 
 
+def _use(task: Task) -> Use:
+    from toolchains.rust.use import use
+
+    return use(task)
+
+
+def _intermediates(made: Collection[str], is_source: Callable[[str], bool]) -> set[str]:
+    from toolchains.rust.intermediates import intermediates
+
+    return intermediates(made, is_source)
+
+
+def _log_parser() -> LogParser:
+    from toolchains.rust.diagnostics import PARSER
+
+    return PARSER
+
+
 ECOSYSTEM = Ecosystem(
     name="rust",
-    commands=COMMANDS,
-    flag_variables=frozenset(
-        {
-            *("RUSTFLAGS", "RUSTDOCFLAGS", "CARGO_ENCODED_RUSTFLAGS", "CARGO_BUILD_RUSTFLAGS"),
-            *("CARGO_BUILD_TARGET", "CARGO_INCREMENTAL"),
-        }
+    commands=Commands(COMMANDS, COMMANDS.__contains__),
+    detection=Detection(
+        _recipes,
+        manifests=("Cargo.toml",),
+        script_pattern=rb"(?i)\b(?:cargo|rustc|corrosion|maturin|setuptools[-_]rust)\b",
     ),
-    packages={"cargo": "cargo", "rustc": "rustc"},
-    is_command=COMMANDS.__contains__,
-    recipes=_recipes,
-    identify=_identify,
+    tools=Tools({"cargo": "cargo", "rustc": "rustc"}, _identify, resolve_shim=resolve_shim),
+    setup=Setup(_FLAG_VARIABLES, _use),
+    log_parser=_log_parser,
     intermediates=_intermediates,
-    diagnostics=diagnostics_in,
-    manifests=("Cargo.toml",),
-    mention=rb"(?i)\b(?:cargo|rustc|corrosion|maturin|setuptools[-_]rust)\b",
-    use=_use,
-    behind_shim=behind_shim,
-    without_own=without_own,
-    role_of=_role_of,
-    is_bookkeeping=_is_bookkeeping,
+    reuse=Reuse(_role_of, _is_bookkeeping),
 )

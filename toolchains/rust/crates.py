@@ -6,23 +6,18 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from toolchains.places import upwards
-from toolchains.records import (
-    DEPENDENCIES,
-    Fetch,
-    Sources,
-    Task,
-    ToolchainError,
-)
-from toolchains.search import head
+from toolchains.host_files import read_settings
+from toolchains.interface import Task
+from toolchains.project_paths import join_within_root, upwards
+from toolchains.records import DEPENDENCIES, MAX_QUOTED_NAME, Fetch, Sources, ToolchainError
 
 _CONFIGS = ("config", "config.toml")
-HOME, _FETCHED = f"{DEPENDENCIES}/cargo", ".fetched/cargo"
+CARGO_HOME, _FETCHED = f"{DEPENDENCIES}/cargo", ".fetched/cargo"
 _REGISTRY_TABLES = ("source", "registries", "registry", "net", "http", "credential-alias")
 _DEPENDENCY_TABLES = r"(?:(?:dev|build)[-_])?dependencies"
 
 
-def _table(data: bytes) -> dict[str, Any]:
+def _parse_toml(data: bytes) -> dict[str, Any]:
     """Nothing for a damaged file: cargo will say what is wrong with it."""
     import tomllib
 
@@ -32,15 +27,14 @@ def _table(data: bytes) -> dict[str, Any]:
         return {}
 
 
-def _inner(table: Mapping[str, Any], name: str) -> dict[str, Any]:
+def _subtable(table: Mapping[str, Any], name: str) -> dict[str, Any]:
     return found if isinstance(found := table.get(name), dict) else {}
 
 
 def package_folders(task: Task) -> list[str]:
     words = " ".join(word for step in task.steps for word in step) if task.is_direct else ""
     named = re.findall(r"--manifest-path[= ](.*?)Cargo\.toml", words)
-    paths = (posixpath.normpath(posixpath.join("/", task.folders[0], each)) for each in named)
-    return [path.lstrip("/") for path in paths] or list(task.folders)
+    return [join_within_root(task.folders[0], each) for each in named] or list(task.folders)
 
 
 def locked_folder(sources: Sources, folder: str) -> str | None:
@@ -65,7 +59,8 @@ def locked_folder(sources: Sources, folder: str) -> str | None:
         if "path" not in wanted and "workspace" not in wanted:
             raise ToolchainError(
                 "no_lockfile",
-                f"The project depends on the crate {name[:80]}, but the build sees no Cargo.lock.",
+                f"The project depends on the crate {name[:MAX_QUOTED_NAME]}, "
+                "but the build sees no Cargo.lock.",
                 "Run `cargo generate-lockfile`. If git ignores Cargo.lock, track it, or put "
                 'include = ["Cargo.lock"] in cachesvc.toml.',
             )
@@ -73,11 +68,13 @@ def locked_folder(sources: Sources, folder: str) -> str | None:
 
 
 def _dependencies(manifests: list[bytes]) -> Iterator[tuple[str, Mapping[str, Any]]]:
-    for top in (_table(text) for text in manifests if b"dependencies" in text):
-        targets = _inner(top, "target")
-        for table in (top, _inner(top, "workspace"), *(_inner(targets, t) for t in targets)):
-            for listed in (_inner(table, k) for k in table if re.fullmatch(_DEPENDENCY_TABLES, k)):
-                yield from ((name, _inner(listed, name)) for name in listed)
+    for top in (_parse_toml(text) for text in manifests if b"dependencies" in text):
+        targets = _subtable(top, "target")
+        for table in (top, _subtable(top, "workspace"), *(_subtable(targets, t) for t in targets)):
+            for listed in (
+                _subtable(table, k) for k in table if re.fullmatch(_DEPENDENCY_TABLES, k)
+            ):
+                yield from ((name, _subtable(listed, name)) for name in listed)
 
 
 def fetch_for(sources: Sources, folders: list[str]) -> Fetch:
@@ -92,7 +89,7 @@ def fetch_for(sources: Sources, folders: list[str]) -> Fetch:
         directory="",
         files=(*manifests, *lockfiles),
         steps=((*vendor, *options, f"{_FETCHED}/crates"),),
-        shown=lambda _: {HOME: _FETCHED},
+        shown=lambda _: {CARGO_HOME: _FETCHED},
         tools=("cargo",),
         keyed=lockfiles,
         made_up=lambda sources: _made_up(sources, manifests, lockfiles),
@@ -109,7 +106,7 @@ def _made_up(sources: Sources, manifests: list[str], locks: tuple[str, ...]) -> 
     locked = [
         (str(package.get("name")), package["source"].partition("#")[0])
         for path in locks
-        if isinstance(packages := _table(sources.read(path)).get("package"), list)
+        if isinstance(packages := _parse_toml(sources.read(path)).get("package"), list)
         for package in packages
         if isinstance(package, dict) and isinstance(package.get("source"), str)
     ]
@@ -128,7 +125,7 @@ def _made_up(sources: Sources, manifests: list[str], locks: tuple[str, ...]) -> 
         if "registry" in wanted and (origin := origins.get(str(wanted.get("package", name))))
     }
     replaced["fetched"] = {"directory": "cargo/crates"}
-    config = _toml({"source": replaced, "registries": registries})
+    config = _as_toml({"source": replaced, "registries": registries})
     stubs = {path: b"" for path in sources.files("") if path.endswith(".rs")}
     return stubs | {f"{_FETCHED}/config.toml": config}
 
@@ -138,17 +135,17 @@ def _user_files(home: str) -> dict[str, bytes]:
     folder = os.environ.get("CARGO_HOME") or f"{home}/.cargo"
     files = {}
     for name in (*_CONFIGS, "credentials", "credentials.toml"):
-        if settings := _table(os.fsencode(head(f"{folder}/{name}", 1 << 20))):
-            for source in _inner(settings, "source").values():
+        if settings := _parse_toml(os.fsencode(read_settings(f"{folder}/{name}"))):
+            for source in _subtable(settings, "source").values():
                 for key in {"directory", "local-registry"}.intersection(source):
                     source[key] = os.path.join(os.path.dirname(folder), str(source[key]))
-            files[f".cargo/{name}"] = _toml(
-                {key: _inner(settings, key) for key in _REGISTRY_TABLES}
+            files[f".cargo/{name}"] = _as_toml(
+                {key: _subtable(settings, key) for key in _REGISTRY_TABLES}
             )
     return files
 
 
-def _toml(table: Mapping[str, Any], above: str = "") -> bytes:
+def _as_toml(table: Mapping[str, Any], above: str = "") -> bytes:
     import json
 
     lines = []
@@ -156,6 +153,6 @@ def _toml(table: Mapping[str, Any], above: str = "") -> bytes:
         key = above + json.dumps(name, ensure_ascii=False)
         text = json.dumps(value, ensure_ascii=False, default=str)
         lines.append(
-            _toml(value, f"{key}.") if isinstance(value, dict) else f"{key} = {text}\n".encode()
+            _as_toml(value, f"{key}.") if isinstance(value, dict) else f"{key} = {text}\n".encode()
         )
     return b"".join(lines)

@@ -3,12 +3,10 @@
 import posixpath
 import re
 
-from toolchains.places import Places, upwards
-from toolchains.records import (
-    Diagnostic,
-    Origin,
-    Severity,
-)
+from toolchains.interface import LogContext, LogParser
+from toolchains.log_paths import MAX_LINE_LENGTH, LogPaths
+from toolchains.project_paths import upwards
+from toolchains.records import Diagnostic, Severity
 
 _HEADING = r"(error|warning)(?:\[(\w+)\])?: (.*)"
 _SUMMARIES = (
@@ -22,7 +20,7 @@ def _is_rust_log(text: str) -> bool:
     return any(sign in text for sign in (*signs, "\nCaused by:\n", "offline mode (--offline)"))
 
 
-def without_own(text: str) -> str:
+def without_own_messages(text: str) -> str:
     if not _is_rust_log(text):
         return text
     # What a linker said is quoted in a note, and reads as it does in a C build.
@@ -30,14 +28,14 @@ def without_own(text: str) -> str:
     return re.sub(r"(?m)^(?:error|warning): .*$", "", text)
 
 
-def diagnostics_in(text: str, origin: Origin) -> list[Diagnostic]:
+def diagnostics(text: str, context: LogContext) -> list[Diagnostic]:
     if not _is_rust_log(text):
         return []
-    places = Places(origin)
+    paths = LogPaths(context)
     # rustc runs in the root of its workspace, and cargo does not say where that is.
-    roots = [posixpath.dirname(path) for path in reversed(origin.named("Cargo.toml"))]
-    for folder in (*roots, *reversed([*upwards(origin.directory)])):
-        places.enter(f"{origin.workspace}/{folder}")
+    roots = [posixpath.dirname(path) for path in reversed(context.named("Cargo.toml"))]
+    for folder in (*roots, *reversed([*upwards(context.directory)])):
+        paths.enter(f"{context.workspace}/{folder}")
     found: list[Diagnostic] = []
     for block in re.split(r"\n(?=(?:error|warning)[:\[])", text):
         if not (heading := re.match(_HEADING, block)) or re.match(_SUMMARIES, heading[3]):
@@ -48,11 +46,20 @@ def diagnostics_in(text: str, origin: Origin) -> list[Diagnostic]:
         if place := re.match(r".*\n(?: .*\n)*? *--> (.+):(\d{1,9}):(\d{1,9})$", block, re.M):
             path, line = place[1], int(place[2])
             if quote := re.search(rf"(?m)^ *{line} \|(.*)", block):
-                places.heed_quote(path, line, quote[1])
-            where = (places.file(path), line, int(place[3]))
-            found.append(Diagnostic(severity, *where, code, places.plain(message[:4000]), None))
+                paths.prefer_folder_by_quote(path, line, quote[1])
+            where = (paths.file(path), line, int(place[3]))
+            found.append(
+                Diagnostic(
+                    severity, *where, code, paths.without_workspace(message[:MAX_LINE_LENGTH]), None
+                )
+            )
             continue
         causes = re.findall(r"\nCaused by:\n +(.*)|\n +thread .* (panicked at .*\n.*)", block)
-        message = " ".join(": ".join((message, *map("".join, causes))).split())[:4000]
-        found.append(Diagnostic(severity, None, None, None, code, places.plain(message), None))
+        message = " ".join(": ".join((message, *map("".join, causes))).split())[:MAX_LINE_LENGTH]
+        found.append(
+            Diagnostic(severity, None, None, None, code, paths.without_workspace(message), None)
+        )
     return found
+
+
+PARSER = LogParser(diagnostics, without_own_messages)

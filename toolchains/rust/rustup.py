@@ -4,15 +4,14 @@ import os
 import posixpath
 import re
 
-from toolchains.places import upwards
-from toolchains.records import (
-    Task,
-    ToolchainError,
-)
-from toolchains.search import first_in, head, pin
+from toolchains.host_files import read_settings, read_version_file
+from toolchains.interface import Task
+from toolchains.path_search import first_in
+from toolchains.project_paths import upwards
+from toolchains.records import MAX_QUOTED_NAME, ToolchainError
 
 COMMANDS = frozenset({"cargo", "rustc"})
-_PINS = ("rust-toolchain", "rust-toolchain.toml")
+_TOOLCHAIN_FILES = ("rust-toolchain", "rust-toolchain.toml")
 
 
 def _rustup_home() -> str:
@@ -28,7 +27,7 @@ def _is_proxy(path: str) -> bool:
 
 
 def _channel(content: str) -> str:
-    """Both kinds of file may be TOML. Importing its parser would cost a hit 10 ms."""
+    """Either file may be TOML. A pattern reads it, to spare a hit the import of tomllib."""
     text = content.lstrip("\ufeff").strip()
     if found := re.search(r"""(?m)^[^#\n]*\b(channel|path)\s*=\s*["']([^"'\n]*)""", text):
         return found[2] if found[1] == "channel" else f"path = {found[2]}"
@@ -43,36 +42,42 @@ def _installed(channel: str) -> str:
             return os.path.realpath(f"{folder}/{name}/bin")
     raise ToolchainError(
         "tool_missing",
-        f"The build asks for the Rust toolchain {channel[:80]!r}, which rustup has not installed.",
+        f"The build asks for the Rust toolchain {channel[:MAX_QUOTED_NAME]!r}, "
+        "which rustup has not installed.",
         "Run `rustup toolchain install` for it, or choose another with RUSTUP_TOOLCHAIN.",
     )
 
 
-def behind_shim(path: str, root: str) -> str | None:
+def resolve_shim(path: str, root: str) -> str | None:
     """What rustup would run. A pin within the project has come first on PATH already."""
     if not _is_proxy(path):
         return path
-    settings = head(f"{_rustup_home()}/settings.toml", 1 << 20)
+    settings = read_settings(f"{_rustup_home()}/settings.toml")
     chosen = dict(re.findall(r"""(?m)^["']?(.+?)["']? = ["'](.*)["']""", settings))
     channel = os.environ.get("RUSTUP_TOOLCHAIN")
     for folder in (f"/{each}" for each in upwards(root[1:])):
         channel = channel or chosen.get(folder)
-        channel = channel or _channel("".join(pin(folder, name, root) for name in _PINS))
+        channel = channel or _channel(
+            "".join(read_version_file(folder, name, root) for name in _TOOLCHAIN_FILES)
+        )
     channel = channel or chosen.get("default_toolchain")
     return first_in([_installed(channel)], os.path.basename(path)) if channel else None
 
 
 def pinned_folders(task: Task) -> tuple[str, ...]:
     """The folder of a toolchain that the command, or a folder below the root, asks rustup for."""
-    channels = [word[1:] for step in task.steps if (word := plus_word(step))]
+    channels = [word[1:] for step in task.steps if (word := toolchain_argument(step))]
     channels += filter(None, [task.environment.get("RUSTUP_TOOLCHAIN")])
     if not os.environ.get("RUSTUP_TOOLCHAIN"):
-        pins = (f"{up}/{name}" for up in upwards(task.folders[0]) if up for name in _PINS)
+        pins = (
+            f"{up}/{name}" for up in upwards(task.folders[0]) if up for name in _TOOLCHAIN_FILES
+        )
         channels += filter(None, (_channel(os.fsdecode(task.sources.read(path))) for path in pins))
     cargo = channels and first_in((p for p in os.get_exec_path() if p[:1] == "/"), "cargo")
     return (_installed(channels[0]),) if cargo and _is_proxy(cargo) else ()
 
 
-def plus_word(step: tuple[str, ...]) -> str | None:
+def toolchain_argument(step: tuple[str, ...]) -> str | None:
+    """The +nightly of `cargo +nightly build`."""
     is_ours = posixpath.basename(step[0]) in COMMANDS
     return step[1] if is_ours and step[1:] and step[1].startswith("+") else None

@@ -3,16 +3,14 @@
 import os
 from collections.abc import Callable, Iterable
 
+from toolchains.host_files import read_start, read_version_file
+
 SYSTEM_PATH = ("/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin", "/bin")
 # Programs that run a compiler for the build, and can stand in for it under its name.
 LAUNCHERS = frozenset({"ccache", "sccache", "distcc", "icecc"})
 
 _SYSTEM_FOLDERS = ("/usr/", "/bin/", "/sbin/", "/lib/", "/lib64/", "/etc/alternatives/")
-_MAX_LINKS = 40  # as in the kernel
-
-
-def is_within(path: str, folder: str) -> bool:
-    return path == folder or path.startswith(folder.rstrip("/") + "/")
+_MAX_LINKS = 40  # Linux's MAXSYMLINKS
 
 
 def is_system(path: str) -> bool:
@@ -35,31 +33,13 @@ def venv_of(program: str) -> str | None:
     return prefix if name.startswith("python") and os.path.isfile(f"{prefix}/pyvenv.cfg") else None
 
 
-def head(path: str, size: int = 4096) -> str:
-    """The start of a regular file, or "" if there is none to read."""
-    if not os.path.isfile(path):
-        return ""
-    try:
-        with open(path, "rb", buffering=0) as file:
-            return os.fsdecode(file.read(size))
-    except OSError:
-        return ""
-
-
-def pin(folder: str, name: str, root: str) -> str:
-    """A file that chooses a tool's version. The project's own may not be a link that leaves it."""
-    path = f"{folder}/{name}"
-    leaves = folder == root and os.path.islink(path) and not is_within(os.path.realpath(path), root)
-    return "" if leaves else head(path)
-
-
-class Search:
+class PathSearch:
     """One look at the caller's PATH. It remembers folders, so it must not outlive a request."""
 
     def __init__(
-        self, search_path: str, root: str, behind_shim: Callable[[str, str], str | None]
+        self, search_path: str, root: str, resolve_shim: Callable[[str, str], str | None]
     ) -> None:
-        self._behind_other_shim = behind_shim
+        self._resolve_other_shim = resolve_shim
         self._real_folders = {"/": "/"}
         self._chains: dict[str, tuple[str, ...]] = {}
         self.root = self.real_folder(root)
@@ -112,27 +92,35 @@ class Search:
             path: str | None = f"{folder}/{name}"
             if path and not is_program(path):
                 continue
-            if folder.endswith("/shims") and os.path.isdir(f"{folder[:-6]}/versions"):
-                path = self._behind_shim(folder[:-6], name)
+            pyenv = folder.removesuffix("/shims")
+            if pyenv != folder and os.path.isdir(f"{pyenv}/versions"):
+                path = self._resolve_pyenv_shim(pyenv, name)
             elif path:
-                path = self._behind_other_shim(path, self.root)
-            if path and self.is_outside_root(path) and not self._masquerades(path, name):
+                path = self._resolve_other_shim(path, self.root)
+            if (
+                path
+                and self.is_outside_root(path)
+                and not self._is_launcher_in_disguise(path, name)
+            ):
                 return rank, path
         return None
 
-    def _masquerades(self, path: str, name: str) -> bool:
+    def _is_launcher_in_disguise(self, path: str, name: str) -> bool:
         return name not in LAUNCHERS and os.path.basename(self.real(path)) in LAUNCHERS
 
-    def _behind_shim(self, pyenv: str, name: str) -> str | None:
+    def _resolve_pyenv_shim(self, pyenv: str, name: str) -> str | None:
         """What pyenv would run. Its shims need the home folder, so they cannot run inside."""
         chosen = os.environ.get("PYENV_VERSION", "").replace(":", " ")
         folder = self.root
         while not chosen and folder != "/":
-            chosen, folder = pin(folder, ".python-version", self.root), os.path.dirname(folder)
+            chosen, folder = (
+                read_version_file(folder, ".python-version", self.root),
+                os.path.dirname(folder),
+            )
         installed = sorted(os.listdir(f"{pyenv}/versions"), key=lambda v: (len(v), v), reverse=True)
         versions = (
             version
-            for wanted in (chosen or head(f"{pyenv}/version")).split()
+            for wanted in (chosen or read_start(f"{pyenv}/version")).split()
             for version in installed
             if version == wanted or version.startswith(f"{wanted}.")
         )

@@ -2,10 +2,11 @@
 
 import os
 
+from toolchains.ecosystems import ECOSYSTEMS
+from toolchains.path_search import SYSTEM_PATH
 from toolchains.records import Identity, Tool
-from toolchains.registry import ECOSYSTEMS
-from toolchains.search import SYSTEM_PATH
 
+# A choice: ample for printing a version on a loaded machine, and it ends a wrapper that hangs.
 _TIMEOUT_SECONDS = 20
 
 
@@ -13,7 +14,7 @@ def identify(tool: Tool) -> Identity:
     """Only programs that an ecosystem knows by name are run; any other is just its own file."""
     path = os.pathsep.join((os.path.dirname(tool.path), *SYSTEM_PATH))
     for each in ECOSYSTEMS:
-        if found := each.identify(tool, lambda *words: _ask(words, path)):
+        if found := each.tools.identify(tool, lambda *words: _ask(words, path)):
             break
     else:
         found = Identity("", ())

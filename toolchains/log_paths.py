@@ -6,31 +6,30 @@ import posixpath
 import re
 from collections.abc import Iterator
 
-from toolchains.records import Origin
+from toolchains.interface import LogContext
 
-# Parallel sub-makes leave many folders open at once. The bound keeps each look-up constant.
+# A choice: room for a long message, while it bounds the time that a pattern can spend on a line.
+MAX_LINE_LENGTH = 4000
+# A choice: each parallel sub-make holds a folder open, and few builds run more jobs than this.
+# The bound keeps each look-up constant.
 _MAX_OPEN_FOLDERS = 128
+# A choice: the messages about one file come together, so only the last few files are read again.
+_CACHED_FILES = 8
 
 
-def upwards(folder: str) -> Iterator[str]:
-    """A folder of the project, and each above it up to the root."""
-    yield folder
-    while folder:
-        folder = folder.rpartition("/")[0]
-        yield folder
-
-
-class Places:
+class LogPaths:
     """The folders that a build is in, at one point of its log."""
 
-    def __init__(self, origin: Origin) -> None:
-        self._workspace = origin.workspace
-        self._directory = origin.directory
-        self._exists = functools.cache(origin.exists)
-        self._lines = functools.lru_cache(8)(lambda path: origin.read(path).split("\n"))
+    def __init__(self, context: LogContext) -> None:
+        self._workspace = context.workspace
+        self._directory = context.directory
+        self._exists = functools.cache(context.exists)
+        self._lines = functools.lru_cache(_CACHED_FILES)(
+            lambda path: context.read(path).split("\n")
+        )
         self._open: dict[str, int] = {}  # how often each was entered, the latest last
         self._prefix = re.compile(
-            rf"(?:(?<![\w./-])|(?<=-[IL])){re.escape(origin.workspace)}(/|(?![\w.-]))"
+            rf"(?:(?<![\w./-])|(?<=-[IL])){re.escape(context.workspace)}(/|(?![\w.-]))"
         )
 
     def enter(self, folder: str) -> None:
@@ -43,7 +42,7 @@ class Places:
             if not self._open[inside]:
                 del self._open[inside]
 
-    def heed_quote(self, path: str, number: int, quote: str) -> None:
+    def prefer_folder_by_quote(self, path: str, number: int, quote: str) -> None:
         """Where several open folders hold a file of this name, the line quoted says which."""
         folders = itertools.islice(reversed(self._open), _MAX_OPEN_FOLDERS)
         files = {folder: self._inside(folder, path) for folder in folders}
@@ -54,15 +53,15 @@ class Places:
                 self._open[folder] = self._open.pop(folder)
                 return
 
-    def known(self, path: str) -> str | None:
+    def existing(self, path: str) -> str | None:
         """The file of the project that a path means, if there is one."""
         return next(filter(self._exists, self._readings(path)), None)
 
     def file(self, path: str) -> str:
-        """As `known`, else the likeliest path in the project, else the path as printed."""
-        return self.known(path) or next(self._readings(path), posixpath.normpath(path))
+        """As `existing`, else the likeliest path in the project, else the path as printed."""
+        return self.existing(path) or next(self._readings(path), posixpath.normpath(path))
 
-    def plain(self, message: str) -> str:
+    def without_workspace(self, message: str) -> str:
         return self._prefix.sub(lambda match: "" if match[1] else ".", message).strip()
 
     def _readings(self, path: str) -> Iterator[str]:

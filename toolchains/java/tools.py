@@ -3,8 +3,9 @@
 import os
 import re
 
-from toolchains.records import Ask, Exposed, Identity, Tool
-from toolchains.search import head
+from toolchains.host_files import read_start
+from toolchains.interface import Ask, ToolMounts
+from toolchains.records import Identity, Tool
 
 # A JVM that lives for seconds gains nothing from its second compiler or a concurrent collector.
 QUICK_START = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC -XX:-UsePerfData"
@@ -13,7 +14,7 @@ _JDK_TOOLS = ("java", "javac", "jar")
 _JDK_PARTS = ("bin", "conf", "include", "jmods", "jre", "legal", "lib", "release")
 # Not Maven's conf/settings.xml or Gradle's init.d, which may hold passwords.
 _PARTS = {"mvn": ("bin", "boot", "lib", "conf/logging"), "gradle": ("bin", "lib")}
-_CORES = {"mvn": ("Maven", "maven-core-"), "gradle": ("Gradle", "gradle-launcher-")}
+_CORE_JARS = {"mvn": ("Maven", "maven-core-"), "gradle": ("Gradle", "gradle-launcher-")}
 
 
 def home_of(program: str) -> str:
@@ -30,11 +31,11 @@ def identify(tool: Tool, _ask: Ask) -> Identity | None:
     """No JVM is started. The jars and modules that a build opens are among its Observations."""
     if tool.name in _JDK_TOOLS:
         release = f"{home_of(tool.path)}/release"
-        version = re.search(r'^JAVA_VERSION="(.*)"', head(release), re.MULTILINE)
+        version = re.search(r'^JAVA_VERSION="(.*)"', read_start(release), re.MULTILINE)
         return Identity(f"Java {version[1]}" if version else "", (release,))
-    if tool.name not in _CORES:
+    if tool.name not in _CORE_JARS:
         return None
-    (title, start), folder = _CORES[tool.name], f"{home_of(tool.path)}/lib"
+    (title, start), folder = _CORE_JARS[tool.name], f"{home_of(tool.path)}/lib"
     names = sorted(os.listdir(folder)) if os.path.isdir(folder) else []
     core = next((name for name in names if name.startswith(start)), None)
     if core is None:
@@ -42,13 +43,13 @@ def identify(tool: Tool, _ask: Ask) -> Identity | None:
     return Identity(f"{title} {core[len(start) :].removesuffix('.jar')}", (f"{folder}/{core}",))
 
 
-def expose(tool: Tool, real: str) -> Exposed:
+def mounts(tool: Tool, real: str) -> ToolMounts:
     home = home_of(real)
     if tool.name in _PARTS:
-        return Exposed(tuple(f"{home}/{part}" for part in _PARTS[tool.name]))
+        return ToolMounts(tuple(f"{home}/{part}" for part in _PARTS[tool.name]))
     # conda's JDK lies within the folder of the libraries that it links with.
     around = (os.path.dirname(home),) if home.endswith("/lib/jvm") else ()
-    return Exposed(
+    return ToolMounts(
         (*(f"{home}/{part}" for part in _JDK_PARTS), *around),
         {"JAVA_HOME": home} if tool.name == "javac" else {},
     )

@@ -4,10 +4,13 @@ import os
 import posixpath
 import re
 import tomllib
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
-from toolchains.records import DEPENDENCIES, Fetch, Need, Sources, Task, ToolchainError, Use
+from toolchains.host_files import read_settings
+from toolchains.interface import Task
+from toolchains.python import MANIFESTS, stands_for
+from toolchains.records import DEPENDENCIES, Fetch, Need, Sources, ToolchainError, Use
 
 _WHEELS = f"{DEPENDENCIES}/pip"
 _OFFLINE = {
@@ -38,13 +41,13 @@ def refuse(event, details):
 
 sys.addaudithook(refuse)
 """
-_WITHOUT_TABLE = ["setuptools>=40.8.0"]  # PEP 518
+_DEFAULT_REQUIRES = ["setuptools>=40.8.0"]  # PEP 518
 # What backends ask for only once they run.
-_ASKED_LATER = {"setuptools": ("wheel",), "meson-python": ("ninja", "patchelf")}
-_BY_NAME = r"([A-Za-z0-9][\w.-]*)[\w\s\[\](),.<>=!~*+-]*(;[^@]*)?"
+_DYNAMIC_REQUIRES = {"setuptools": ("wheel",), "meson-python": ("ninja", "patchelf")}
+_NAMED_REQUIREMENT = r"([A-Za-z0-9][\w.-]*)[\w\s\[\](),.<>=!~*+-]*(;[^@]*)?"
 
 
-def use(task: Task, stands_for: Callable[[tuple[str, ...]], str | None]) -> Use:
+def use(task: Task) -> Use:
     pip: tuple[str, ...] = ("python3", "-m", "pip")
     words: tuple[str, ...] = ()
     for step in task.steps:
@@ -79,19 +82,19 @@ def use(task: Task, stands_for: Callable[[tuple[str, ...]], str | None]) -> Use:
 
 
 def _groups(sources: Sources, folder: str, at_run_time: bool) -> list[tuple[str, ...]]:
-    if not {"pyproject.toml", "setup.py"}.intersection(sources.names(folder)):
+    if not set(MANIFESTS).intersection(sources.names(folder)):
         return []
     path = posixpath.join(folder, "pyproject.toml")
     try:
         tables = tomllib.loads(sources.read(path).decode("utf-8-sig"))
     except (ValueError, RecursionError) as error:
         raise ToolchainError("bad_manifest", f"{path} is not valid TOML: {error}.") from error
-    building = _listed(path, tables, "build-system", "requires", _WITHOUT_TABLE)
-    names = (_name(path, each) for each in building)
-    later = [extra for name in names for extra in _ASKED_LATER.get(name, ())]
+    building = _listed(path, tables, "build-system", "requires", _DEFAULT_REQUIRES)
+    names = (_checked_name(path, each) for each in building)
+    later = [extra for name in names for extra in _DYNAMIC_REQUIRES.get(name, ())]
     running = _listed(path, tables, "project", "dependencies", []) if at_run_time else []
     for each in running:
-        _name(path, each)
+        _checked_name(path, each)
     return [tuple(sorted({*building, *later})), tuple(sorted(running))]
 
 
@@ -103,8 +106,8 @@ def _listed(path: str, tables: dict[str, Any], table: str, key: str, usual: list
     return [each.strip() for each in value]
 
 
-def _name(path: str, requirement: str) -> str:
-    if not (match := re.fullmatch(_BY_NAME, requirement)) or "\0" in requirement:
+def _checked_name(path: str, requirement: str) -> str:
+    if not (match := re.fullmatch(_NAMED_REQUIREMENT, requirement)) or "\0" in requirement:
         raise ToolchainError(
             "bad_manifest",
             f"{path} has a requirement that is not a name with versions, such as a URL or a path.",
@@ -118,8 +121,6 @@ def _user_files(home: str) -> Mapping[str, bytes]:
     import configparser
     import io
 
-    from toolchains.search import head
-
     shared = (os.environ.get("XDG_CONFIG_DIRS") or "/etc/xdg").split(":")
     own = os.environ.get("XDG_CONFIG_HOME") or f"{home}/.config"
     paths = [*(f"{folder}/pip/pip.conf" for folder in shared), "/etc/pip.conf"]
@@ -132,11 +133,11 @@ def _user_files(home: str) -> Mapping[str, bytes]:
     merged.optionxform = lambda name: name.lower().replace("_", "-")  # type: ignore[method-assign,assignment]
     for path in () if named == os.devnull else (*paths, named):
         try:
-            merged.read_string(head(path, 1 << 20).removeprefix("\ufeff"))
+            merged.read_string(read_settings(path).removeprefix("\ufeff"))
         except configparser.Error:
             # The parser's message quotes the line, which may hold a password.
             message = f"{path} is not in the form that pip reads."
             raise ToolchainError("bad_settings", message, "See `pip config list`.") from None
     merged.write(text := io.StringIO())
-    netrc = head(os.environ.get("NETRC") or f"{home}/.netrc", 1 << 20)
+    netrc = read_settings(os.environ.get("NETRC") or f"{home}/.netrc")
     return {".config/pip/pip.conf": os.fsencode(text.getvalue()), ".netrc": os.fsencode(netrc)}

@@ -3,13 +3,13 @@
 import posixpath
 from typing import NamedTuple
 
-from toolchains.node.manifests import HOOKS, MANAGERS
+from toolchains.node.manifests import INSTALL_HOOKS, MANAGERS
 from toolchains.node.tools import COMMANDS
 
 _FOLDER_FLAGS = ("--prefix", "-C", "--dir", "--cwd")
 _PARTIAL_FLAGS = ("--omit=", "--prod", "--only=", "--no-optional", "-P")
 _INSTALL_VERBS = ("ci", "clean-install", "install", "i")
-GOES_INTO = rf"""(?<![\w-])(?:cd|{"|".join(_FOLDER_FLAGS)})[ =]+["']?([\w@./-]+)"""
+FOLDER_CHANGE = rf"""(?<![\w-])(?:cd|{"|".join(_FOLDER_FLAGS)})[ =]+["']?([\w@./-]+)"""
 # Stands first on a build's PATH, since a script's `npm ci` would fail on a read-only folder.
 # It knows a fetched node_modules by one of the writable folders in it.
 STAND_IN = f"""#!/bin/sh
@@ -30,7 +30,7 @@ done
 [ "$name$words" = yarn ] && words=" install"
 case ${{words# }} in {"|".join(_INSTALL_VERBS)}) if [ -d "$folder/node_modules/.vite-temp" ]; then
   [ -z "$partial" ] || fail "node_modules is installed whole here. Leave out $partial." 1
-  cd "$folder" && for hook in {" ".join(HOOKS)}; do
+  cd "$folder" && for hook in {" ".join(INSTALL_HOOKS)}; do
     ! grep -q "\\"$hook\\"[[:space:]]*:" package.json || "$real" run "$hook" || exit
   done
   exit 0
@@ -39,16 +39,16 @@ exec "$real" "$@"
 """
 
 
-class Call(NamedTuple):
+class CommandLine(NamedTuple):
     program: str  # empty if it is none of these tools
     folder: str
     installs: bool
 
     @staticmethod
-    def of(step: tuple[str, ...]) -> "Call":
+    def of(step: tuple[str, ...]) -> "CommandLine":
         name, folder, words = posixpath.basename(step[0]), "", []
         if name not in MANAGERS:
-            return Call(name if name in COMMANDS else "", "", False)
+            return CommandLine(name if name in COMMANDS else "", "", False)
         rest = iter(step[1 : step.index("--")] if "--" in step else step[1:])
         for word in rest:
             flag, _, value = word.partition("=")
@@ -58,4 +58,4 @@ class Call(NamedTuple):
                 words.append(word)
         bare = name == "yarn" and not words
         is_whole = not any(word.startswith(_PARTIAL_FLAGS) for word in step)
-        return Call(name, folder, is_whole and (bare or " ".join(words) in _INSTALL_VERBS))
+        return CommandLine(name, folder, is_whole and (bare or " ".join(words) in _INSTALL_VERBS))

@@ -4,16 +4,19 @@ import posixpath
 import re
 from collections.abc import Collection, Mapping
 
-from toolchains.places import upwards
-from toolchains.records import Ecosystem, Sources, Steps, Task, ToolchainError, Use
-from toolchains.registry import ECOSYSTEMS, program_of
+from toolchains.ecosystems import ECOSYSTEMS, program_of
+from toolchains.interface import Ecosystem, Task
+from toolchains.project_paths import upwards
+from toolchains.records import Sources, Steps, ToolchainError, Use
 
 _SCRIPTS = (
     *("GNUmakefile", "makefile", "Makefile", "Makefile.am", "CMakeLists.txt", "meson.build"),
     *("build.ninja", "package.json", "pyproject.toml", "setup.py", "build.rs"),
 )
+# Choices, because every hit pays for this search: deep enough for a layout such as
+# src/bindings/rust, with a bound on the folders whose dependencies one script can have fetched.
 _MANIFEST_DEPTH = 3
-_MOST_FOLDERS = 16
+_MAX_FOLDERS = 16
 
 
 def uses(
@@ -24,21 +27,21 @@ def uses(
     skipped: Collection[str] = (),
 ) -> dict[str, Use]:
     """By the ecosystem's name. `skipped` names those that a script will have to do without."""
-    found = {}
+    found: dict[str, Use] = {}
     manifests = sources.shallow(
-        {name for each in ECOSYSTEMS for name in each.manifests}, _MANIFEST_DEPTH
+        {name for each in ECOSYSTEMS for name in each.detection.manifests}, _MANIFEST_DEPTH
     )
     for each in ECOSYSTEMS:
-        if each.use is None:
+        if each.setup.use is None:
             continue
-        if any(each.is_command(posixpath.basename(program_of(step))) for step in steps):
-            found[each.name] = each.use(Task(steps, (directory,), True, environment, sources))
+        if any(each.commands.matches(posixpath.basename(program_of(step))) for step in steps):
+            found[each.name] = each.setup.use(Task(steps, (directory,), True, environment, sources))
         elif each.name not in skipped and (
             folders := _called_in(each, manifests, steps, directory, sources)
         ):
             # The script may never get to that tool, so nothing about it can refuse the build.
             try:
-                use = each.use(Task(steps, folders, False, environment, sources))
+                use = each.setup.use(Task(steps, folders, False, environment, sources))
             except ToolchainError as error:
                 use = Use(doubt=f"{error} {error.hint or ''}".strip())
             found[each.name] = use._replace(is_optional=True)
@@ -52,17 +55,17 @@ def _called_in(
     folders: list[str] = []
     for path in manifests:
         folder, name = posixpath.split(path)
-        if name not in ecosystem.manifests or any(f in upwards(folder) for f in folders):
+        if name not in ecosystem.detection.manifests or any(f in upwards(folder) for f in folders):
             continue
         scripts = [posixpath.join(directory, word) for step in steps for word in step[:2]]
         scripts += (
             posixpath.join(above, script)
             for above in {*upwards(folder), directory}
             for script in _SCRIPTS
-            if script not in ecosystem.manifests
+            if script not in ecosystem.detection.manifests
         )
         texts = [sources.read(posixpath.normpath(script)) for script in scripts]
         texts += (" ".join(step).encode(errors="replace") for step in steps)
-        if any(re.search(ecosystem.mention, text) for text in texts if text):
+        if any(re.search(ecosystem.detection.script_pattern, text) for text in texts if text):
             folders.append(folder)
-    return tuple(folders[:_MOST_FOLDERS])
+    return tuple(folders[:_MAX_FOLDERS])

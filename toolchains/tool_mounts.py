@@ -2,29 +2,33 @@
 
 import os
 
-from toolchains.records import Exposed
-from toolchains.search import Search, head, is_program, is_system, is_within
+from toolchains.host_files import is_within, read_start
+from toolchains.interface import ToolMounts
+from toolchains.path_search import PathSearch, is_program, is_system
 
 # The parts of an install prefix. The prefix itself is never shown: anything may lie in it.
-_PARTS = frozenset({"bin", "lib", "lib32", "lib64", "libexec", "include", "sysroot", "pyvenv.cfg"})
+_PREFIX_PARTS = frozenset(
+    {"bin", "lib", "lib32", "lib64", "libexec", "include", "sysroot", "pyvenv.cfg"}
+)
 # How the names start that build tools give their own folders under lib, libexec and share.
-_OWN_FOLDERS = (
+_TOOL_FOLDERS = (
     *("gcc", "c++", "clang", "cmake", "meson", "pkgconfig"),
     *("aclocal", "autoconf", "automake", "libtool"),
 )
+_SHEBANG_BYTES = 256  # all that Linux reads of a #! line (BINPRM_BUF_SIZE)
 _SHARED_PREFIXES = ("/", "/tmp", "/var", "/var/tmp", "/opt", "/srv", "/mnt", "/home")
 
 
-class Exposure:
+class MountCollector:
     """Gathers the mounts and variables for a set of tools."""
 
-    def __init__(self, search: Search, home: str) -> None:
+    def __init__(self, search: PathSearch, home: str) -> None:
         self._search = search
         homes = (os.path.normpath(home), search.real_folder(home))
         local = [f"{folder}/.local" for folder in homes]
-        self._mixed = {*_SHARED_PREFIXES, *homes, *local}
+        self._shared_prefixes = {*_SHARED_PREFIXES, *homes, *local}
         self._private = (*homes, *(f"{folder}/share" for folder in local), search.root)
-        self._seen: set[str] = set()
+        self._added: set[str] = set()
         self._paths: set[str] = set()
         self.environment: dict[str, str] = {}
 
@@ -38,9 +42,9 @@ class Exposure:
 
     def add(self, program: str) -> list[str]:
         """Shows a program. Returns the interpreters that it will look for on PATH."""
-        if program in self._seen or not is_program(program):
+        if program in self._added or not is_program(program):
             return []
-        self._seen.add(program)
+        self._added.add(program)
         if not self._search.is_outside_root(program):
             return []
         *links, real = self._search.chain(program)
@@ -52,14 +56,14 @@ class Exposure:
             return []
         return self._add_interpreter(real)
 
-    def include(self, exposed: Exposed) -> None:
-        for path in exposed.mounts:
+    def include(self, needed: ToolMounts) -> None:
+        for path in needed.mounts:
             if not is_system(path):
                 self._show(path)
-        self.environment |= exposed.environment
+        self.environment |= needed.environment
 
     def _add_interpreter(self, script: str) -> list[str]:
-        line = head(script, 256).partition("\n")[0]
+        line = read_start(script, _SHEBANG_BYTES).partition("\n")[0]
         words = line[2:].split() if line.startswith("#!") else []
         if not words or not os.path.isabs(words[0]):
             return []
@@ -71,16 +75,16 @@ class Exposure:
         prefix, folder = os.path.split(os.path.dirname(path))
         if folder not in ("bin", "sbin"):
             return
-        settings = head(f"{prefix}/pyvenv.cfg")
+        settings = read_start(f"{prefix}/pyvenv.cfg")
         if not settings and self._search.real_folder(f"{prefix}/{folder}") != os.path.dirname(real):
             return  # only a link lives here
-        if prefix in self._mixed:
-            self._add_from_mixed(prefix, real)
+        if prefix in self._shared_prefixes:
+            self._add_from_shared_prefix(prefix, real)
             return
         for name in _names(prefix):
-            if name in _PARTS or _is_target_folder(prefix, name):
+            if name in _PREFIX_PARTS or _is_target_folder(prefix, name):
                 self._show(f"{prefix}/{name}")
-        self._show_own_folders(f"{prefix}/share")
+        self._show_tool_folders(f"{prefix}/share")
         if settings:
             self._add_base_python(prefix, settings)
 
@@ -91,12 +95,12 @@ class Exposure:
             if key.strip() == "executable":  # what a venv of copies was copied from
                 self.add(value.strip())
 
-    def _add_from_mixed(self, prefix: str, program: str) -> None:
+    def _add_from_shared_prefix(self, prefix: str, program: str) -> None:
         """From a folder such as ~/.local, takes only what is plainly the tool's."""
-        start = head(program, 256)
+        start = read_start(program, _SHEBANG_BYTES)
         if not start.startswith("#!") or "perl" in start.partition("\n")[0]:
             for part in ("lib", "lib64", "libexec", "include", "share"):
-                self._show_own_folders(os.path.join(prefix, part))
+                self._show_tool_folders(os.path.join(prefix, part))
         elif "python" in start.partition("\n")[0]:
             for name in _names(os.path.join(prefix, "lib")):
                 packages = os.path.join(prefix, "lib", name, "site-packages")
@@ -105,14 +109,14 @@ class Exposure:
                     # Python derives this from HOME, which is another folder inside.
                     self.environment["PYTHONUSERBASE"] = prefix
 
-    def _show_own_folders(self, folder: str) -> None:
+    def _show_tool_folders(self, folder: str) -> None:
         for name in _names(folder):
-            if name.startswith(_OWN_FOLDERS):
+            if name.startswith(_TOOL_FOLDERS):
                 self._show(f"{folder}/{name}")
 
     def _show(self, path: str) -> None:
         real = self._search.real(path)
-        if not os.path.exists(real) or self._search.in_root(real) or real in self._mixed:
+        if not os.path.exists(real) or self._search.in_root(real) or real in self._shared_prefixes:
             return
         if not any(is_within(private, each) for private in self._private for each in (path, real)):
             self._paths.add(path)

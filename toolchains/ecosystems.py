@@ -3,26 +3,17 @@
 from collections.abc import Callable, Collection, Mapping
 
 from toolchains import c, go, java, node, python, rust
-from toolchains.records import (
-    Diagnostic,
-    Ecosystem,
-    Origin,
-    Preset,
-    Recipe,
-    Role,
-    Sources,
-    Steps,
-    ToolchainError,
-)
+from toolchains.interface import Ecosystem, LogContext
+from toolchains.records import Diagnostic, Preset, Recipe, Role, Sources, Steps, ToolchainError
 
 # In order of priority, for a folder that several of them could build.
 ECOSYSTEMS: tuple[Ecosystem, ...] = tuple(
     each.ECOSYSTEM for each in (c, rust, go, java, python, node)
 )
 
-BUILD_COMMANDS = frozenset(name for each in ECOSYSTEMS for name in each.commands)
-FLAG_VARIABLES = frozenset(name for each in ECOSYSTEMS for name in each.flag_variables)
-PRESETS = tuple(name for each in ECOSYSTEMS for name in each.presets)
+BUILD_COMMANDS = frozenset(name for each in ECOSYSTEMS for name in each.commands.names)
+FLAG_VARIABLES = frozenset(name for each in ECOSYSTEMS for name in each.setup.flag_variables)
+PRESETS = tuple(name for each in ECOSYSTEMS for name in each.presets.by_name)
 
 
 def detect(
@@ -31,7 +22,9 @@ def detect(
     read: Callable[[str], bytes] = lambda _: b"",
 ) -> Recipe | None:
     """How to build the folder that holds these files. `finds` says whether PATH has a tool."""
-    recipes = [recipe for each in ECOSYSTEMS for recipe in each.recipes(names, finds, read)]
+    recipes = [
+        recipe for each in ECOSYSTEMS for recipe in each.detection.recipes(names, finds, read)
+    ]
     if not recipes:
         return None
     return recipes[0]._replace(others=tuple(recipe.system for recipe in recipes[1:]))
@@ -39,61 +32,61 @@ def detect(
 
 def flag_variables(used: Collection[str]) -> frozenset[str]:
     """Those of C, and of the ecosystems of these names."""
-    chosen = (each for each in ECOSYSTEMS if each.use is None or each.name in used)
-    return frozenset(name for each in chosen for name in each.flag_variables)
+    chosen = (each for each in ECOSYSTEMS if each.setup.use is None or each.name in used)
+    return frozenset(name for each in chosen for name in each.setup.flag_variables)
 
 
-def behind_shim(path: str, root: str) -> str | None:
+def resolve_shim(path: str, root: str) -> str | None:
     name = path.rpartition("/")[2]
-    owner = next((each for each in ECOSYSTEMS if each.is_command(name)), None)
-    return owner.behind_shim(path, root) if owner else path
+    owner = next((each for each in ECOSYSTEMS if each.commands.matches(name)), None)
+    return owner.tools.resolve_shim(path, root) if owner else path
 
 
 def program_of(step: tuple[str, ...]) -> str:
     """What a step runs, looking through an interpreter that only starts a build tool."""
-    return next(filter(None, (each.stands_for(step) for each in ECOSYSTEMS)), step[0])
+    return next(filter(None, (each.commands.stands_for(step) for each in ECOSYSTEMS)), step[0])
 
 
 def ecosystem_of(steps: Steps) -> str:
     """That of the first step which is a known tool, or `any` if there are only scripts."""
     names = (program_of(step).rpartition("/")[2] for step in steps)
-    return next((e.name for name in names for e in ECOSYSTEMS if e.is_command(name)), "any")
+    return next((e.name for name in names for e in ECOSYSTEMS if e.commands.matches(name)), "any")
 
 
 def installed() -> list[str]:
     """The ecosystems and presets that PATH has tools for."""
     from shutil import which
 
-    presets = {name: preset for each in ECOSYSTEMS for name, preset in each.presets.items()}
+    presets = {name: preset for each in ECOSYSTEMS for name, preset in each.presets.by_name.items()}
     return [
         "any",
-        *(each.name for each in ECOSYSTEMS if any(map(which, each.commands))),
+        *(each.name for each in ECOSYSTEMS if any(map(which, each.commands.names))),
         *(name for name, preset in presets.items() if all(map(which, preset.required))),
     ]
 
 
 def is_fragment(folder: str, recipe: Recipe, sources: Sources) -> bool:
     """Whether the folder's build file works only as a part of some parent folder's."""
-    return any(each.is_fragment(folder, recipe, sources) for each in ECOSYSTEMS)
+    return any(each.detection.is_fragment(folder, recipe, sources) for each in ECOSYSTEMS)
 
 
 def is_build_command(name: str) -> bool:
     """Whether a bare name is a usual build tool or a compiler, versioned or cross-prefixed."""
-    return "/" not in name and any(each.is_command(name) for each in ECOSYSTEMS)
+    return "/" not in name and any(each.commands.matches(name) for each in ECOSYSTEMS)
 
 
 def parallel_environment(cpus: int, environment: Mapping[str, str]) -> dict[str, str]:
     """Variables to lay over the build's `environment`, so that it uses `cpus` processors."""
     added: dict[str, str] = {}
     for each in ECOSYSTEMS:
-        added.update(each.parallel_environment(cpus, environment))
+        added.update(each.setup.parallel_environment(cpus, environment))
     return added
 
 
 def preset_named(name: str) -> tuple[Ecosystem, Preset]:
     for each in ECOSYSTEMS:
-        if name in each.presets:
-            return each, each.presets[name]
+        if name in each.presets.by_name:
+            return each, each.presets.by_name[name]
     raise ToolchainError(
         "unknown_toolchain",
         f"There is no toolchain called {name!r}.",
@@ -106,7 +99,7 @@ def apply_preset(steps: Steps, preset: str | None) -> Steps:
     if preset is None:
         return steps
     ecosystem, chosen = preset_named(preset)
-    return ecosystem.preset_steps(steps, chosen)
+    return ecosystem.presets.steps(steps, chosen)
 
 
 def install_hint(program: str) -> str:
@@ -115,7 +108,7 @@ def install_hint(program: str) -> str:
     if program == "gradle":  # Debian's is too old
         return "Install 6.8 or later from conda-forge or gradle.org, or run ./gradlew once."
     for each in ECOSYSTEMS:
-        if package := each.packages.get(program):
+        if package := each.tools.debian_packages.get(program):
             return f"Install it (Debian and Ubuntu: sudo apt install {package}), or add it to PATH."
     return "Install it or add its folder to PATH. For a script of the project, write ./ before it."
 
@@ -138,34 +131,35 @@ def parse_log(
     named: Callable[[str], list[str]] = lambda _: [],
 ) -> list[Diagnostic]:
     """The errors and warnings of a log, in order and without duplicates."""
-    origin = Origin(workspace.rstrip("/"), directory, exists, read, named)
+    context = LogContext(workspace.rstrip("/"), directory, exists, read, named)
     found: list[Diagnostic] = []
     rest = text
     for each in ECOSYSTEMS:
         if each is not c.ECOSYSTEM:
-            found += each.diagnostics(text, origin)
-            rest = each.without_own(rest)
-    origin = origin._replace(is_explained=any(each.severity == "error" for each in found))
-    return list(dict.fromkeys([*c.ECOSYSTEM.diagnostics(rest, origin), *found]))
+            parser = each.log_parser()
+            found += parser.diagnostics(text, context)
+            rest = parser.without_own_messages(rest)
+    context = context._replace(has_error=any(each.severity == "error" for each in found))
+    return list(dict.fromkeys([*c.ECOSYSTEM.log_parser().diagnostics(rest, context), *found]))
 
 
 def missing_step(steps: Steps, directory_names: Collection[str], log: str) -> Steps | None:
     """For a command that failed for want of an earlier step, the whole command to try."""
     for each in ECOSYSTEMS:
-        if joined := each.missing_step(steps, directory_names, log):
+        if joined := each.detection.missing_step(steps, directory_names, log):
             return joined
     return None
 
 
 def role_of(argv: tuple[str, ...]) -> Role | None:
     """What a process of a build is for, if that is known."""
-    return next(filter(None, (each.role_of(argv) for each in ECOSYSTEMS)), None)
+    return next(filter(None, (each.reuse.role_of(argv) for each in ECOSYSTEMS)), None)
 
 
 def is_manifest(path: str) -> bool:
-    return any(path.rpartition("/")[2] in each.manifests for each in ECOSYSTEMS)
+    return any(path.rpartition("/")[2] in each.detection.manifests for each in ECOSYSTEMS)
 
 
 def is_bookkeeping(path: str) -> bool:
     """Whether a file is only a build tool's record of dependencies or progress."""
-    return any(each.is_bookkeeping(path) for each in ECOSYSTEMS)
+    return any(each.reuse.is_bookkeeping(path) for each in ECOSYSTEMS)
