@@ -1,6 +1,5 @@
 """Java: the JDK under Maven and Gradle."""
 
-import os
 import posixpath
 from collections.abc import Callable, Collection
 
@@ -37,9 +36,9 @@ def _recipes(
 def _is_fragment(folder: str, recipe: Recipe, sources: Sources) -> bool:
     """A module may need its siblings, which only a build from the top provides."""
     if recipe.system == "Maven":
-        above, name = os.path.split(folder)
-        parent = sources.read(os.path.join(above, "pom.xml")).replace(b"/</", b"</")
-        return os.fsencode(f"{name}</module>") in parent
+        from toolchains.java.poms import is_module
+
+        return is_module(sources, folder)
     return recipe.system == "Gradle" and {*_GRADLE_SETTINGS}.isdisjoint(sources.names(folder))
 
 

@@ -8,6 +8,7 @@ from functools import partial
 
 from toolchains.host_files import read_settings
 from toolchains.interface import Task
+from toolchains.java import poms, xml_files
 from toolchains.java.tools import QUICK_START, home_of, resource
 from toolchains.path_search import first_in
 from toolchains.records import DEPENDENCIES, Fetch, Need, Sources, ToolchainError, Use
@@ -17,7 +18,6 @@ _HOME = "/home/build"
 _REPOSITORY = f"{DEPENDENCIES}/maven"
 _REVISION = "1"  # of Resolve.java and the script, so that a change to them fetches again
 _OFFLINE = b"<settings><offline>true</offline><interactiveMode>false</interactiveMode></settings>"
-_PACKAGINGS = (b"jar", b"pom", b"war", b"ear", b"ejb", b"rar", b"maven-plugin")
 # All of these share one fetch.
 _UP_TO_PACKAGE = ("validate", "generate-sources", "compile", "test-compile", "test", "package")
 _WITH_A_VALUE = (
@@ -30,10 +30,6 @@ _RESERVED = (
     *("maven.", "aether.", "java", "jdk.", "sun.", "com.", "org.", "http", "socks", "user."),
     *("library.", "jansi.", "guice", "sisu.", "plexus.", "classworlds.", "cachesvc.", "skip"),
 )
-_REPOSITORIES = (
-    rb"(?s)<!--.*?(?:-->|\Z)"
-    rb"|<(pluginR|r)epositories\b(?:[^>]*/>|.*?(?:</\1epositories\s*>|\Z))"
-)
 
 
 def use(task: Task) -> Use:
@@ -43,11 +39,12 @@ def use(task: Task) -> Use:
     runs = runs or [(folder, ("clean", "install")) for folder in task.folders]
     program = direct[0][0] if direct else "mvn"
     sources = task.sources
-    poms = tuple(sources.named("pom.xml", ""))
     extensions = tuple(p for p in sources.named("extensions.xml", "") if ".mvn/" in p)
     commands = [_arguments(sources, folder, words) for folder, words in runs]
-    files = tuple(sorted({*poms, *(words[1] for words in commands)}))
-    runs_code = bool(extensions) or any(_needs_extension(sources.read(path)) for path in files)
+    built = [words[1] for words in commands]
+    files = tuple(sorted({*sources.named("pom.xml", ""), *built}))
+    parsed = poms.load(sources, files, built)
+    runs_code = bool(extensions) or any(map(poms.needs_extension, parsed))
     resolve = (
         *(program, "--batch-mode", "--quiet", "--global-settings", f"{_HOME}/.m2/global.xml"),
         *(
@@ -122,27 +119,13 @@ def _options(words: Iterator[str]) -> Iterator[tuple[str, str]]:
             yield "", word
 
 
-def _needs_extension(pom: bytes) -> bool:
-    """Whether Maven can make sense of it only by running a plugin."""
-    packaging = re.search(rb"<packaging>\s*([\w-]+)\s*<", pom)
-    return b"${os.detected." in pom or bool(packaging and packaging[1] not in _PACKAGINGS)
-
-
-def _made_up(poms: tuple[str, ...], sources: Sources) -> Mapping[str, bytes]:
+def _made_up(files: tuple[str, ...], sources: Sources) -> Mapping[str, bytes]:
     names = ("Resolve.java", "components.xml", "prepare.sh", "tidy.sh")
     return {
-        **{path: _without_repositories(sources.read(path)) for path in poms},
+        **{path: poms.without_repositories(sources.read(path)) for path in files},
         **{f".cachesvc/{name}": resource(f"maven_fetch/{name}") for name in names},
         ".cachesvc/settings.xml": _OFFLINE,
     }
-
-
-def _without_repositories(pom: bytes) -> bytes:
-    """One that took the id of a user's server would get its password. Line numbers stay."""
-    if b"\0" in pom:
-        text = pom.decode("utf-16", errors="replace").replace("\0", "")
-        pom = re.sub(r"^<\?xml[^>]*>", "", text).encode()
-    return re.sub(_REPOSITORIES, lambda match: b" " + b"\n" * match[0].count(b"\n"), pom)
 
 
 def _user_files(program: str, home: str) -> Mapping[str, bytes]:
@@ -158,9 +141,14 @@ def _user_files(program: str, home: str) -> Mapping[str, bytes]:
 
 def _settings(path: str) -> bytes:
     """The fetch does not have the user's variables, so their values are written in."""
-    from html import escape
 
-    text = re.sub(r"(?s)<!--.*?-->", "", read_settings(path))
-    text = text.replace("${user.home}", escape(os.path.expanduser("~")))
-    variable = r"\$\{env\.(\w+)\}"
-    return os.fsencode(re.sub(variable, lambda m: escape(os.environ.get(m[1], m[0])), text))
+    def expanded(text: str) -> str:
+        text = text.replace("${user.home}", os.path.expanduser("~"))
+        return re.sub(r"\$\{env\.(\w+)\}", lambda match: os.environ.get(match[1], match[0]), text)
+
+    data = os.fsencode(read_settings(path))
+    try:
+        return data and xml_files.rewrite(data, change=expanded)
+    except xml_files.MalformedXml as error:
+        message = f"{path} is not valid XML ({error})."
+        raise ToolchainError("bad_settings", message, "Correct it.") from None
