@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -156,3 +157,13 @@ def test_importing_loads_nothing_that_a_hit_does_not_need():
     loaded = set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
     assert "toolchains.location" in loaded
     assert not loaded & {"subprocess", "shutil", "pathlib", "toolchains.c.diagnostics"}
+
+
+def test_importing_loads_no_ecosystem_s_log_parser_outputs_or_fetch():
+    code = "import sys, toolchains; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    for name in ("diagnostics", "intermediates", "use"):
+        paths = list(Path(toolchains.__file__).parent.glob(f"*/{name}.py"))
+        assert paths
+        assert {f"toolchains.{path.parent.name}.{name}" for path in paths}.isdisjoint(loaded)
+    assert {"xml", "tomllib"}.isdisjoint(loaded)
