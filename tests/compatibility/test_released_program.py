@@ -1,0 +1,118 @@
+"""A release's own code, taken from git, beside today's: real builds with this machine's tools."""
+
+import subprocess
+import sys
+import sysconfig
+
+import pytest
+
+from tests.compatibility.programs import TODAY, machine, serving
+from tests.compatibility.stored import CHECKOUT
+from tests.workbench import HELLO
+
+pytestmark = pytest.mark.heavy
+
+EDIT = {"value.h": "#define VALUE 2\n"}
+
+
+def run(*argv):
+    done = subprocess.run(argv, capture_output=True, text=True, cwd="/")
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+@pytest.fixture(scope="module")
+def released(release, tmp_path_factory):
+    """The release's program. It needs its commit, so a shallow clone must be deepened first."""
+    top, commit = tmp_path_factory.mktemp("released"), (release / "commit").read_text().strip()
+    code, archive, python = top / "code", top / "code.tar", top / "venv/bin/python"
+    code.mkdir()
+    run("git", "-c", f"safe.directory={CHECKOUT}", "-C", CHECKOUT, "archive", "-o", archive, commit)
+    run("tar", "--no-same-owner", "-xf", archive, "-C", code)
+    # It borrows today's dependencies. Python does not read the .pth files of a folder that a .pth
+    # file adds, so no module of today's can stand in for one of the release's.
+    run(sys.executable, "-m", "venv", "--without-pip", top / "venv")
+    (site_packages,) = top.glob("venv/lib/python*/site-packages")
+    (site_packages / "release.pth").write_text(f"{code}\n{sysconfig.get_path('purelib')}\n")
+    where = run(python, "-c", "import importlib.util as u; print(u.find_spec('cachesvc').origin)")
+    assert where.startswith(str(code))
+    return (python, "-m", "cachesvc")
+
+
+def assert_hit(checkout, printed, *flags):
+    (checkout / "app").unlink(missing_ok=True)
+    result = checkout.build(*flags, expect="hit")
+    assert checkout.run("./app") == printed
+    return result
+
+
+def ids(checkout):
+    return [each["build_id"] for each in checkout.json("history", "--all")["builds"]]
+
+
+def test_an_entry_of_the_release_hits_and_its_workspace_does_no_harm(released, tmp_path):
+    old = machine(tmp_path, released, HELLO)
+    built, new = old.build(expect="miss"), old.using(TODAY)
+    assert new.build(expect="hit")["cache"]["key"] == built["cache"]["key"]
+    assert_hit(new, "1")
+    assert new.json("verify")["differences"] == []
+    new.write(EDIT)
+    assert new.build(expect="miss")["cache"]["changed"] == ["value.h"]
+    assert new.run("./app") == "2"
+
+
+def test_an_entry_that_the_release_pushed_hits_and_outlives_a_push_and_gc(released, tmp_path):
+    (tmp_path / "remote").mkdir()
+    remote = {"CACHESVC_REMOTE": f"file://{tmp_path}/remote"}
+    ci = machine(tmp_path / "ci", released, HELLO, **remote)
+    keys = ci.json("keygen")
+    remote["CACHESVC_TRUSTED_KEYS"] = keys["public_key"]
+    ci.bench.env |= remote | {"CACHESVC_SIGNING_KEY": keys["signing_key"]}
+    assert ci.cachesvc("prewarm", "--push").returncode == 0
+    ci.write(EDIT)
+    assert ci.using(TODAY).cachesvc("prewarm", "--push").returncode == 0
+    for program in (released, TODAY):
+        assert ci.using(program).json("gc", "--remote", "--max-age=30d")["entries"] == 0
+
+    old = machine(tmp_path / "old", released, HELLO, **remote)
+    new = machine(tmp_path / "new", TODAY, HELLO, **remote)
+    assert assert_hit(old, "1")["cache"]["tier"] == "remote"
+    assert assert_hit(new, "1")["cache"]["tier"] == "remote"
+    new.write(EDIT)
+    assert assert_hit(new, "2")["cache"]["tier"] == "remote"
+
+
+def test_the_release_opens_and_collects_a_store_that_today_wrote_to(released, tmp_path):
+    old = machine(tmp_path, released, HELLO)
+    new, first = old.using(TODAY), old.build(expect="miss")
+    new.write(EDIT)
+    second = new.build(expect="miss")
+
+    assert ids(old) == [second["build_id"], first["build_id"]]
+    assert old.json("log")["log"] == new.json("log")["log"]
+    assert old.json("stats")["misses"] == 2
+    assert old.json("gc")["entries"] == 0
+    assert_hit(new, "2")
+    old.write(HELLO)
+    assert_hit(old, "1")
+    new.write({"value.h": "#define VALUE 3\n"})
+    new.build(expect="miss")
+    assert new.run("./app") == "3"
+
+
+def test_the_released_client_builds_on_todays_server(released, tmp_path):
+    operator = machine(tmp_path / "operator")
+    token = operator.json("token", "create", "ada", "--role=builder")["token"]
+    laptop = machine(tmp_path / "laptop", released, HELLO, CACHESVC_TOKEN=token)
+    with serving(operator) as url:
+        laptop.build("--server", url, expect="miss")
+        assert_hit(laptop, "1", "--server", url)
+        assert "main.c" in laptop.json("log")["log"]
+        assert [each["path"] for each in laptop.json("report")["artifacts"]] == ["app"]
+        laptop.write(EDIT)
+        laptop.build("--server", url, expect="miss")
+        assert laptop.run("./app") == "2"
+        laptop.write({"value.h": "#define VALUE undeclared\n"})
+        failed = laptop.build("--server", url)
+        assert failed["status"] == "failed"
+        assert "undeclared" in failed["errors"][0]["message"]
