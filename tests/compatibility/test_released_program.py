@@ -1,4 +1,8 @@
-"""A release's own code, taken from git, beside today's: real builds with this machine's tools."""
+"""A release's own code, taken from git, beside today's: real builds with this machine's tools.
+
+0.1.0 crashes on a field that it does not know, in a record of the history or in a server's result.
+So a new field is stored beside those records, and is sent only to clients that ask for it.
+"""
 
 import subprocess
 import sys
