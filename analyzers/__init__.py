@@ -1,1 +1,14 @@
-"""Bytes in, Report out."""
+"""Bytes in, Report out.
+
+Other packages call `client`, and get the records of `report` and `inspection`. The client asks a
+`worker` process, in which `formats` makes a Report, `views` a deeper view, and `needs` an
+Inspection. Each of the three hands the file to the folder of its format, which has:
+
+    tables    the format's own structures, as records
+    report    the Report: its kind, its libraries, and a row for each section
+    symbols   which symbol owns which bytes, for the deeper views
+    needs     what it takes to run, and its protections
+    advice    how it could shrink
+
+What the formats share is in `reading`, `symbols`, `advice` and `go`.
+"""

@@ -1,4 +1,4 @@
-"""Choose the reader for a file by its first bytes. A new format is a new file and a line here."""
+"""Choose the reader for a file by its first bytes. A new format is a folder and a line here."""
 
 import os
 import stat
@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 from blake3 import blake3
 
 from analyzers import magic
-from analyzers.binary import Binary, Damage
-from analyzers.ranges import Visit
+from analyzers.reading.binary import Binary, Damage
+from analyzers.reading.ranges import Visit
 from analyzers.report import Report, plain
 
 _CHUNK = 1 << 20
@@ -31,16 +31,16 @@ def _starts(marks: bytes | tuple[bytes, ...]) -> Callable[[bytes], bool]:
     return lambda head: head.startswith(marks)
 
 
-_ZIP = _Format("zip", _starts(magic.ZIP), "zip.read")
+_ZIP = _Format("zip", _starts(magic.ZIP), "archives.zip.read")
 _FORMATS = (
-    _Format("elf", _starts(magic.ELF), "elf.read"),
-    _Format("pe", magic.is_pe, "pe.read_image"),
-    _Format("coff", magic.is_coff, "pe.read_object"),
-    _Format("coff", magic.is_big_coff, "pe.read_object"),
-    _Format("macho", _starts(magic.MACHO), "macho.read"),
-    _Format("macho", magic.is_fat, "macho.read_fat"),
-    _Format("ar", _starts(magic.ARCHIVES), "ar.read"),
-    _Format("wasm", _starts(magic.WASM), "wasm.read"),
+    _Format("elf", _starts(magic.ELF), "elf.report.read"),
+    _Format("pe", magic.is_pe, "pe.report.read_image"),
+    _Format("coff", magic.is_coff, "pe.report.read_object"),
+    _Format("coff", magic.is_big_coff, "pe.report.read_object"),
+    _Format("macho", _starts(magic.MACHO), "macho.report.read"),
+    _Format("macho", magic.is_fat, "macho.report.read_fat"),
+    _Format("ar", _starts(magic.ARCHIVES), "archives.ar.read"),
+    _Format("wasm", _starts(magic.WASM), "wasm.report.read"),
     _ZIP,
 )
 
@@ -68,7 +68,9 @@ def analyze(path: str, visit: Visit | None = None, name: str = "") -> Report:
     with opened(path, visit) as binary:
         report = read(binary, name_class)
         if name_class == "web":
-            return report._replace(compressed_size=_function("web.compressed_size")(binary))
+            return report._replace(
+                compressed_size=_function("web.compression.compressed_size")(binary)
+            )
     if report.format == "zip" and name_class in _ZIP_KINDS:
         return report._replace(kind=name_class)
     return report
@@ -100,7 +102,7 @@ def read(binary: Binary, name_class: str = "") -> Report:
 def _format_of(binary: Binary) -> _Format | None:
     head = _head(binary)
     if head.startswith(b"#!"):  # a jar or a Python application may follow its launcher
-        return _ZIP if _function("zip.has_directory")(binary) else None
+        return _ZIP if _function("archives.zip.has_directory")(binary) else None
     return next((known for known in _FORMATS if known.matches(head)), None)
 
 
@@ -109,5 +111,5 @@ def _head(binary: Binary) -> bytes:
 
 
 def _function(name: str) -> Any:
-    module, _, function = name.partition(".")
+    module, _, function = name.rpartition(".")
     return getattr(import_module(f"analyzers.{module}"), function)

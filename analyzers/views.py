@@ -4,21 +4,18 @@ import gc
 import posixpath
 from collections.abc import Callable, Sequence
 
-from analyzers import (
-    ar,
-    elf_symbols,
-    formats,
-    macho_symbols,
-    macho_tables,
-    magic,
-    names,
-    pe_symbols,
-    wasm_symbols,
-)
-from analyzers.binary import Binary
-from analyzers.ledger import Ledger, Tile, bracketed, merged
-from analyzers.parts import Part
+from analyzers import formats, magic
+from analyzers.archives import ar
+from analyzers.elf import symbols as elf_symbols
+from analyzers.macho import symbols as macho_symbols
+from analyzers.macho import tables as macho_tables
+from analyzers.pe import symbols as pe_symbols
+from analyzers.reading.binary import Binary
+from analyzers.reading.parts import Part
 from analyzers.report import Report, Row
+from analyzers.symbols import names
+from analyzers.symbols.ownership import Ledger, Tile, bracketed, merged
+from analyzers.wasm import symbols as wasm_symbols
 
 VIEWS = ("symbols", "templates", "units", "packages")
 
@@ -70,7 +67,7 @@ def _of_one(binary: Binary, format: str, by: str) -> Ledger:
     ledger = _READERS[format](binary)
     ledger.charge_bodies()
     if by == "units":
-        from analyzers import units  # pyelftools is slow to load
+        from analyzers.symbols import units  # pyelftools is slow to load
 
         units.regroup(binary, ledger)
     return ledger

@@ -22,7 +22,7 @@ def serve(timeout: float, memory_limit: int) -> None:
     answers = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)  # whatever native code prints must not land among the answers
     _limit_memory(memory_limit)
-    import_module("analyzers.elf")  # the usual format, loaded while the build still runs
+    import_module("analyzers.elf.report")  # the usual format, loaded while the build still runs
     for line in sys.stdin.buffer:
         # The client enforces the timeout; the alarm ends a stuck worker whose client has died.
         _set_alarm(math.ceil(timeout) + 1)

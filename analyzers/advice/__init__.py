@@ -1,1 +1,1 @@
-"""Say how an Artifact could shrink, and by how much, from what its own bytes show."""
+"""What the advice of every format shares. Each format's own is in its folder."""

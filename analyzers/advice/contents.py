@@ -9,9 +9,9 @@ from itertools import islice, pairwise
 from typing import NamedTuple
 
 from analyzers.advice.subject import Subject
-from analyzers.binary import Binary
 from analyzers.inspection import Advice
-from analyzers.ledger import Ledger
+from analyzers.reading.binary import Binary
+from analyzers.symbols.ownership import Ledger
 
 LARGE_DATA = 64 << 10
 _WORTH_SAYING = 8 << 10
@@ -57,7 +57,7 @@ def templates(functions: Iterable[Body], subject: Subject, saving: Saving) -> It
     found = list({body.offset: body for body in islice(mangled, _MOST_DEMANGLED)}.values())
     if subject.language == "go" or len(found) < _FEWEST_INSTANCES:
         return
-    from analyzers import names
+    from analyzers.symbols import names
 
     families: defaultdict[str, list[Body]] = defaultdict(list)
     for body, name in zip(found, names.templates([b.name for b in found], False), strict=True):
@@ -95,7 +95,7 @@ def large_data(
 
 
 def _advice(body: Body, samples: list[bytes], saving: Saving) -> Advice:
-    from analyzers import names
+    from analyzers.symbols import names
 
     name, sampled = names.symbols([body.name])[0][:_LONGEST_NAME], sum(map(len, samples))
     filled = 1 - sum(sample.count(0) for sample in samples) / sampled

@@ -2,6 +2,9 @@
 
 import subprocess
 
+from analyzers.inspection import Surroundings
+from analyzers.needs import inspect
+
 MINGW = "x86_64-w64-mingw32-gcc"
 
 PROGRAM = """
@@ -41,3 +44,11 @@ def assert_adds_up(report, path):
     assert sum(sizes) == report.size == path.stat().st_size
     assert sizes == sorted(sizes, reverse=True)
     assert sum(row.memory_size for row in report.rows) == report.memory_size
+
+
+def inspected(path):
+    return inspect(str(path), Surroundings(str(path)))
+
+
+def libraries(path):
+    return {each.name: each for each in inspected(path).libraries}

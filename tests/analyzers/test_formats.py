@@ -1,6 +1,7 @@
 import json
 import os
 import sys
+from importlib.util import find_spec
 
 import pytest
 
@@ -61,4 +62,7 @@ def test_a_report_loads_only_its_own_format(tmp_path):
     code = "import sys, analyzers.formats as f; f.analyze(sys.argv[1]); print(*sys.modules)"
     loaded = run(sys.executable, "-c", code, BUILDERS["wasm"](tmp_path)).split()
     assert "analyzers.wasm" in loaded
-    assert not {"lief", "analyzers.elf", "analyzers.pe", "analyzers.wasm_layout"} & set(loaded)
+    others = ("elf", "pe", "macho", "archives", "symbols", "wasm.symbols", "wasm.needs")
+    unwanted = {"lief", *(f"analyzers.{name}" for name in others)}
+    assert all(map(find_spec, unwanted))  # a name that no module has could never be loaded
+    assert not unwanted & set(loaded)

@@ -1,0 +1,1 @@
+"""ELF: the programs, libraries and objects of Linux."""

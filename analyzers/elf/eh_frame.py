@@ -1,0 +1,121 @@
+"""Charge unwind records to their functions, which finds the functions of a stripped file too."""
+
+import struct
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from analyzers.reading.binary import Binary, Damage
+from analyzers.reading.cursor import Cursor
+from analyzers.symbols.ownership import NOBODY, Area, Column, Ledger
+
+_WHAT = "an unwind record"
+_CODES = {2: "H", 3: "I", 4: "Q", 10: "h", 11: "i", 12: "q"}  # by the low bits of an encoding
+_RELATIVE, _OMITTED = 0x10, 0xFF
+_USUAL_INDEX = bytes((1, 0x1B, 0x03, 0x3B))  # a version, and encodings of four bytes each
+_LONGEST_COMMON_PART = 256
+
+
+class _Common(NamedTuple):
+    """How the records that share a CIE are encoded."""
+
+    fields: struct.Struct  # the function's start and size; a length and its exception table
+    is_relative: bool
+    table_at: int  # the last field's place among them, or 0 if there is none
+    table_is_relative: bool
+
+
+def charge(
+    binary: Binary,
+    ledger: Ledger,
+    area: Area,
+    relocated: Mapping[int, int] | None = None,
+) -> None:
+    """Read .eh_frame. In an object, `relocated` holds what is added to the field at an address."""
+    data = binary.read(area.offset, area.size, _WHAT)
+    order, word = ledger.order, ledger.word
+    head = struct.Struct(f"{order}II")
+    commons: dict[int, _Common | None] = {}
+
+    def address(value: int, place: int, is_relative: bool) -> int:
+        if relocated is not None:
+            return relocated.get(area.address + place, 0) + value
+        return value + area.address + place if is_relative else value
+
+    offsets: list[int] = []
+    sizes: list[int] = []
+    owners: list[int] = []
+    end = 0
+    while (at := end) + head.size <= len(data):
+        length, back = head.unpack_from(data, at)
+        if (end := at + 4 + length) > len(data):
+            raise Damage(f"{_WHAT} does not fit in its section")
+        if not length:
+            continue
+        if not back:
+            commons[at] = _common(data[at + 8 : min(end, at + _LONGEST_COMMON_PART)], order, word)
+        elif (common := commons.get(at + 4 - back)) and at + 8 + common.fields.size <= end:
+            start, size, *table = common.fields.unpack_from(data, at + 8)
+            start = address(start, at + 8, common.is_relative)
+            if size <= 0 or (relocated is not None and start not in ledger.starts):
+                continue
+            owner = ledger.function(start, size)
+            if relocated is None:
+                offsets.append(area.offset + at)
+                sizes.append(end - at)
+                owners.append(owner)
+            else:  # as a body, so that the record's relocations find their owner
+                ledger.starts[area.address + at] = owner
+                ledger.ends[area.address + at] = area.address + end
+            if table and (table[0] or relocated):
+                place = address(table[0], at + 8 + common.table_at, common.table_is_relative)
+                ledger.attach(owner, place)
+    ledger.charge_column(Column(offsets, sizes, owners))
+
+
+def _common(data: bytes, order: str, word: str) -> _Common | None:
+    cursor = Cursor(data, 0, _WHAT)
+    version, letters = cursor.byte(), data[1:].partition(b"\0")[0]
+    cursor.skip(len(letters) + 1)
+    codes = {0: word, **_CODES}
+    start, table = 0, _OMITTED
+    if letters.startswith(b"z"):
+        cursor.skip(2 if version >= 4 else 0)
+        for _ in range(4):  # two alignments, a register, and the length of what follows
+            cursor.number()
+        for letter in letters[1:].decode("latin-1"):
+            if letter == "R":
+                start = cursor.byte()
+            elif letter == "L":
+                table = cursor.byte()
+            elif letter == "P":
+                if not (code := codes.get(cursor.byte() & 15)):
+                    return None
+                cursor.skip(struct.calcsize(code))
+    if start & 15 not in codes:
+        return None
+    layout, table_at = f"{order}2{codes[start & 15]}", 0
+    if table & 15 in codes:
+        table_at = struct.calcsize(layout) + 1
+        layout += f"x{codes[table & 15]}"
+    return _Common(
+        struct.Struct(layout), start & 0x70 == _RELATIVE, table_at, table & 0x70 == _RELATIVE
+    )
+
+
+def charge_index(binary: Binary, ledger: Ledger, area: Area) -> None:
+    """Read .eh_frame_hdr, which has an entry for each record."""
+    if area.size < 12 or binary.read(area.offset, 4, _WHAT) != _USUAL_INDEX:
+        return
+    first, owners, base = area.offset + 12, ledger.starts, area.address
+    entries = binary.table(f"{ledger.order}i4x", first, (area.size - 12) // 8, _WHAT)
+    ledger.charge_entries([owners.get(base + start, NOBODY) for (start,) in entries], first, 8)
+
+
+def charge_arm_index(binary: Binary, ledger: Ledger, area: Area) -> None:
+    """Read .ARM.exidx. Linkers merge equal neighbours, so it does not tell where functions end."""
+    for index, (field,) in enumerate(
+        binary.table(f"{ledger.order}I4x", area.offset, area.size // 8, _WHAT)
+    ):
+        distance = (field & 0x3FFFFFFF) - (field & 0x40000000)  # of 31 bits, with a sign
+        owner = ledger.starts.get((area.address + 8 * index + distance) & ~1, NOBODY)
+        ledger.charge(owner, area.offset + 8 * index, 8)

@@ -1,0 +1,1 @@
+"""The tables that Go's linker puts in a program, be it ELF, PE or Mach-O."""

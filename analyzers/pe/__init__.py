@@ -1,0 +1,1 @@
+"""PE and COFF: the programs, DLLs and objects of Windows."""

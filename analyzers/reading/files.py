@@ -1,0 +1,113 @@
+"""See the host's files with a build's other outputs laid over them, and remember libraries."""
+
+import os
+import stat
+from collections.abc import Callable
+from functools import cached_property, lru_cache
+from typing import Any, NamedTuple, TypeVar
+
+from analyzers.inspection import Surroundings
+from analyzers.reading.binary import Binary, Damage
+
+_T = TypeVar("_T")
+_MOST_LIBRARIES = 5000
+_MOST_PROBES = 500_000
+
+
+class File(NamedTuple):
+    path: str  # as the loader would name it
+    stored_at: str
+    stamp: tuple[int, ...]
+    is_output: bool
+
+    @property
+    def identity(self) -> object:
+        """Equal for two names of one file."""
+        return self.stamp[:2]
+
+    def parsed(self, reader: Callable[[Binary], _T]) -> _T | None:
+        """What `reader` makes of the file, or None if it is damaged or cannot be read."""
+        result: _T | None = _parsed(reader, self.stored_at, self.stamp)
+        return result
+
+
+@lru_cache(maxsize=512)
+def _parsed(reader: Callable[[Binary], Any], path: str, _stamp: tuple[int, ...]) -> Any:
+    try:
+        with open(path, "rb") as file:
+            return reader(Binary(file))
+    except (Damage, OSError):
+        return None
+
+
+class Files:
+    """The files that one Artifact's loader would see."""
+
+    def __init__(self, path: str, surroundings: Surroundings) -> None:
+        self.toolchain_folders = surroundings.library_folders
+        self._outputs = surroundings.files
+        self._listings: dict[str, dict[str, str]] = {}
+        self._probes = 0
+        self._readable = tuple(each.rstrip("/") + "/" for each in surroundings.readable)
+        place = surroundings.place
+        self.artifact = File(place, path, _stamp(path) or (), place in self._outputs)
+        # Loaders follow the links to a program before they take its folder.
+        self.origin = os.path.dirname(place if self.artifact.is_output else os.path.realpath(place))
+
+    def find(self, path: str) -> File | None:
+        """Find a regular file. A relative path counts from the Artifact's folder."""
+        self._probes += 1
+        if self._probes > _MOST_PROBES:
+            raise OSError(f"its libraries take more than {_MOST_PROBES} tries to find")
+        path = os.path.join(self.origin, path)
+        plain = "/" + os.path.normpath(path).lstrip("/")
+        stored_at = self._outputs.get(plain, path)
+        stamp = _stamp(stored_at)
+        if stamp is None:
+            return None
+        is_output = plain in self._outputs
+        if not (is_output or os.path.realpath(path).startswith(self._readable)):
+            return None
+        if not is_output and plain != path and _stamp(plain) != stamp:  # ".." follows a link
+            plain = os.path.realpath(path)
+        return File(plain, stored_at, stamp, is_output)
+
+    def find_in_any_case(self, folder: str, name: str) -> File | None:
+        if folder not in self._listings:
+            names = [*listing(folder), *self._output_names.get(folder, ())]
+            self._listings[folder] = {each.lower(): each for each in names}
+        spelled = self._listings[folder].get(name.lower())
+        return self.find(os.path.join(folder, spelled)) if spelled else None
+
+    def other_outputs(self) -> list[File]:
+        found = (self.find(path) for path in self._outputs)
+        return [file for file in found if file and file.identity != self.artifact.identity]
+
+    @cached_property
+    def _output_names(self) -> dict[str, list[str]]:
+        names: dict[str, list[str]] = {}
+        for path in self._outputs:
+            names.setdefault(os.path.dirname(path), []).append(os.path.basename(path))
+        return names
+
+
+def listing(folder: str) -> list[str]:
+    try:
+        return sorted(os.listdir(folder))
+    except OSError:
+        return []
+
+
+def check_count(libraries: int) -> None:
+    if libraries > _MOST_LIBRARIES:
+        raise OSError(f"it needs more than {_MOST_LIBRARIES} libraries")
+
+
+def _stamp(path: str) -> tuple[int, ...] | None:
+    try:
+        found = os.stat(path)
+    except (OSError, ValueError):
+        return None
+    if not stat.S_ISREG(found.st_mode):  # opening a named pipe would block
+        return None
+    return found.st_dev, found.st_ino, found.st_size, found.st_mtime_ns, found.st_ctime_ns

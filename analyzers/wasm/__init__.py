@@ -1,0 +1,1 @@
+"""WebAssembly: modules, objects and components."""

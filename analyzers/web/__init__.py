@@ -1,0 +1,1 @@
+"""Web assets, which are known by their names and not by their bytes."""
