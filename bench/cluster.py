@@ -72,6 +72,8 @@ def _prewarm(machines: Farm) -> None:
     argv = [CACHESVC, "prewarm", "--json", "--ref=v*"]
     seconds, out = run(argv, project.path, project.bench.env)
     spread = Counter(each["result"]["cache"]["worker"] for each in json.loads(out)["builds"])
+    if not spread or None in spread:
+        raise SystemExit("The refs were not all built by workers.")
     alone = machines.machine(CACHESVC_TEMPORAL="", CACHESVC_REMOTE="").env
     what = f"Pre-warm of 8 refs of 2 s, split {' and '.join(map(str, spread.values()))}"
     table.ratio(what, seconds, "one machine", run(argv, project.path, alone)[0])

@@ -33,7 +33,7 @@ def main(seconds: int = SECONDS, first: int = 0) -> int:
                 found += 1
                 print(f"{name}, {fault}", flush=True)
     print(f"{tried} variants of {len(files)} files: {found} faults")
-    return int(found > 0)
+    return int(found > 0 or not tried)
 
 
 def _files(work: Path) -> dict[str, Path]:

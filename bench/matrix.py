@@ -25,13 +25,17 @@ def matrix(work: Path) -> None:
     env = BASE | CommandLine(work / "store").env
     env["PATH"] += f":{os.path.dirname(ziglang.__file__)}"
     seconds = []
-    for _ in range(2):
+    for outcome in ("miss", "hit"):
         started = time.monotonic()
         done = subprocess.run(
             [CACHESVC, "matrix", "--json"], cwd=place, env=env, capture_output=True
         )
         seconds.append(time.monotonic() - started)
-    for cell in json.loads(done.stdout)["cells"]:
+        cells = json.loads(done.stdout)["cells"]
+        # A toolchain that is not installed never asks the cache, and its row says so.
+        if {cell["cache"] for cell in cells} - {None, "bypass"} != {outcome}:
+            raise SystemExit(f"Expected a {outcome} in every cell, got: {done.stdout[:2000]!r}")
+    for cell in cells:
         programs = [a for a in cell["artifacts"] if Path(a["path"]).stem == "lua"]
         made = "".join(f", {each['format']}, {each['size']:,} bytes" for each in programs)
         smoke = cell["smoke"] or {"status": "none", "runner": "", "tail_log": cell["summary"]}

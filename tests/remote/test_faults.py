@@ -87,6 +87,7 @@ def test_a_server_killed_in_an_upload_holds_no_entry_and_the_next_push_completes
     with servers.nginx(folder) as again:
         team.url = team.url.replace(server.url, again.url)
         push(team.ci(files))
+        assert list(folder.glob("data/*/v1/entries/*"))
         assert pulled(team.member(files))["artifact_count"] == 300
 
 

@@ -138,6 +138,7 @@ def test_only_clean_sandboxed_traced_successes_are_pushed_and_only_with_the_key(
     cache = push(ci)[0]["cache"]
     assert (cache["outcome"], cache["workspace"]) == ("bypass", "empty")
     ci.build(expect="hit")
+    assert b"PATH=" in (ci / "out").read_bytes()
     assert team.secret.encode() not in (ci / "out").read_bytes()
 
 
@@ -151,6 +152,7 @@ def test_a_link_in_a_shared_folder_does_not_make_the_pusher_copy_its_key_there(t
     ci.write({"in": "two"})
     push(ci)
     written = "".join(p.read_text() for p in team.objects.glob("lists/*") if not p.is_symlink())
+    assert written
     assert team.secret[-32:] not in written
     pulled(team.member(FILES | {"in": "two"}))
 

@@ -77,6 +77,8 @@ def test_killing_the_caller_ends_everything(sandbox, kind):
 def test_no_cgroup_outlives_its_job(sandbox):
     sandbox.run("cat /proc/self/cgroup", kind="none")
     assert sandbox.log
+    if "/cachesvc-" not in sandbox.log:
+        pytest.skip("this process may not make cgroups")
     for line in sandbox.log.splitlines():
         if "/cachesvc-" in line:
             _, controllers, path = line.split(":", 2)

@@ -174,6 +174,13 @@ def test_a_write_that_gives_no_event_is_still_a_miss(bench, monkeypatch, way):
     for name, value in bench.env.items():
         monkeypatch.setenv(name, value)
     monkeypatch.setattr(watch, "MIN_FILES", 0)
+    confirm, confirmed = watch.Watcher.confirm, []
+
+    def spy(watcher, paths):
+        confirmed.append(confirm(watcher, paths))
+        return confirmed[-1]
+
+    monkeypatch.setattr(watch.Watcher, "confirm", spy)
     service, request = Service(resident=True), Request(str(project.path))
     with open(project / "src/in", "r+b") as file, mmap.mmap(file.fileno(), 0) as mapped:
         outcomes = [service.build(request).cache.outcome for _ in range(3)]
@@ -186,6 +193,7 @@ def test_a_write_that_gives_no_event_is_still_a_miss(bench, monkeypatch, way):
     service.close()
     assert outcomes == ["miss", "hit", "hit", "miss"]
     assert (project / "out").read_text() == "new"
+    assert False in confirmed  # or a plain walk found the change, and no watch was tested
 
 
 def test_workers_hash_as_this_process_does(tmp_path, monkeypatch):

@@ -239,11 +239,13 @@ def test_the_build_after_an_interrupted_one_is_right(bench, ending):
     try:
         # The compiler now waits for the text of its header, in the middle of a warm build.
         writer = wait_until(lambda: opened_once_read(fifo))
+        wait_until(lambda: "two.c" in project.cachesvc("log").stdout)
+        log = project.cachesvc("log").stdout
     finally:
         process.send_signal(ending)
-        out, err = process.communicate()
+        out, _ = process.communicate()
     os.close(writer)
-    assert "main.c" not in err
+    assert "main.c" not in log
     assert ending == signal.SIGKILL or json.loads(out)["status"] == "cancelled"
     rebuild(project, TWO, *args, workspace="empty")
     assert project.run("./app") == "32"
