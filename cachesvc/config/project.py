@@ -14,7 +14,7 @@ from cachesvc.source import git
 CONFIG_NAME = "cachesvc.toml"
 _KEYS = ("include", "exclude", "targets")
 _TARGET_KEYS = ("command", "env", "outputs", "toolchain", "image", "timeout", "smoke", "budget")
-_ENDINGS = ("exe", "dll", "so", "a", "dylib", "wasm", "js", "jar", "bin", "elf")
+_ARTIFACT_EXTENSIONS = ("exe", "dll", "so", "a", "dylib", "wasm", "js", "jar", "bin", "elf")
 _MISPLACED = (
     dict.fromkeys(settings.KEYS, "Put it in the user's config, ~/.config/cachesvc/config.toml.")
     | dict.fromkeys(_KEYS, "Move it above the first [table] of the file.")
@@ -136,7 +136,7 @@ def _budget(budgets: tomlfile.Table, glob: str) -> Budget:
     if not isinstance(budgets.values[glob], dict):
         return Budget(path, int(budgets.amount(glob, parse_size) or 0))
     hint = 'Quote a path that holds a dot, as in "app.exe" = "2 MiB".'
-    unquoted = {key: hint for key in budgets.values[glob] if key in _ENDINGS}
+    unquoted = {key: hint for key in budgets.values[glob] if key in _ARTIFACT_EXTENSIONS}
     table = budgets.table(glob).only(("size", "growth", "against"), unquoted)
     size, against = table.amount("size", parse_size), table.text("against")
     growth = table.values.get("growth")
@@ -149,7 +149,7 @@ def _budget(budgets: tomlfile.Table, glob: str) -> Budget:
     try:
         is_share = text.endswith("%")
         amount = float(text[:-1]) / 100 if is_share else parse_size(text)
-        if not 0 <= amount < 2**62:
+        if not 0 <= amount < tomlfile.AMOUNT_LIMIT:
             raise ValueError
     except ValueError as error:
         raise table.error("growth", 'must be a size such as "10 KiB", or "5%"') from error

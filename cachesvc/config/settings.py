@@ -35,6 +35,20 @@ _MISPLACED = dict.fromkeys(KEYS, "Move it above the first [table] of the file.")
     _LIMIT_KEYS, "Put it under [limits]."
 )
 
+# The defaults. Each is a choice.
+_MAX_SIZE = 10 << 30  # room for the workspaces of several projects, and a small part of a disk
+_REMOTE_TIMEOUT_SECONDS = 1.5  # so that a silent remote adds under two seconds to a miss
+_WORKER_WAIT_SECONDS = 30  # time for a worker to restart, and still bearable if there is none
+_DISPATCH_AT_ONCE = 8  # keeps a few workers busy, without one caller filling the queue
+_TIMEOUT_SECONDS = 4 * 3600  # meant to end a build that hangs, not one that is long
+_MEMORY_SHARE = 0.75  # of the machine's, which leaves the rest to its user
+_PROCESSES = 4096  # ample for a parallel build with its threads, and it stops a fork bomb
+_LOG_BYTES = 16 << 20  # more than anyone reads, and little for the store to keep
+
+# `memory = 8` means gigabytes to its writer, so a size below this is taken to lack its unit.
+_SMALLEST_SIZE = 1024
+_LONGEST_PRODUCER = 200  # characters; a choice, since the name goes into every shared Entry
+
 
 class Remote(NamedTuple):
     url: str | None
@@ -105,7 +119,7 @@ def _settings(table: tomlfile.Table, store: str, config: str, home: str) -> Sett
         store=store,
         config=config,
         home=home,
-        max_size=_size(table, "max_size", 10 << 30),
+        max_size=_size(table, "max_size", _MAX_SIZE),
         sandbox=sandbox,
         engine=engine,
         images=table.texts("allowed_images"),
@@ -119,8 +133,8 @@ def _settings(table: tomlfile.Table, store: str, config: str, home: str) -> Sett
         remote=_remote(table),
         token=_overridden(table, "token") or None,
         temporal=_overridden(table, "temporal") or None,
-        worker_wait=table.amount("worker_wait", parse_duration) or 30,
-        dispatch_at_once=max(1, int(table.amount("dispatch_at_once", _count) or 8)),
+        worker_wait=table.amount("worker_wait", parse_duration) or _WORKER_WAIT_SECONDS,
+        dispatch_at_once=max(1, int(table.amount("dispatch_at_once", _count) or _DISPATCH_AT_ONCE)),
         server=table.table("server"),
         limits=_limits(table.table("limits").only(_LIMIT_KEYS, _MISPLACED)),
     )
@@ -130,10 +144,10 @@ def _remote(table: tomlfile.Table) -> Remote:
     trusted = os.environ.get("CACHESVC_TRUSTED_KEYS", " ".join(table.texts("trusted_keys")))
     return Remote(
         url=os.path.expanduser(_overridden(table, "remote")) or None,
-        timeout=table.amount("remote_timeout", parse_duration) or 1.5,
+        timeout=table.amount("remote_timeout", parse_duration) or _REMOTE_TIMEOUT_SECONDS,
         trusted_keys=tuple(trusted.lower().replace(",", " ").split()),
         signing_key=_overridden(table, "signing_key").lower() or None,
-        producer=_overridden(table, "producer")[:200] or None,
+        producer=_overridden(table, "producer")[:_LONGEST_PRODUCER] or None,
     )
 
 
@@ -149,18 +163,17 @@ def _limits(table: tomlfile.Table) -> Limits:
     else:  # not Linux, so nothing is built here
         cpus = memory = 1
     return Limits(
-        seconds=table.amount("timeout", parse_duration) or 4 * 3600,
-        memory_bytes=_size(table, "memory", memory * 3 // 4),
+        seconds=table.amount("timeout", parse_duration) or _TIMEOUT_SECONDS,
+        memory_bytes=_size(table, "memory", int(memory * _MEMORY_SHARE)),
         cpus=max(1, min(cpus, int(table.amount("cpus", _count) or cpus))),
-        processes=max(1, int(table.amount("processes", _count) or 4096)),
-        log_bytes=_size(table, "log", 16 << 20),
+        processes=max(1, int(table.amount("processes", _count) or _PROCESSES)),
+        log_bytes=_size(table, "log", _LOG_BYTES),
     )
 
 
 def _size(table: tomlfile.Table, key: str, default: int) -> int:
     size = table.amount(key, parse_size)
-    # `memory = 8` means gigabytes to its writer, and nothing could run in 8 bytes.
-    if size is not None and size < 1024:
+    if size is not None and size < _SMALLEST_SIZE:
         raise table.error(key, f"is only {size:g} bytes", f'Give a unit: {key} = "{size:g} GiB".')
     return int(size or default)
 

@@ -7,7 +7,8 @@ from typing import Any
 
 from cachesvc.model.errors import CachesvcError
 
-MAX_BYTES = 1 << 20
+MAX_BYTES = 1 << 20  # a choice: far more than a person writes, and the file may be untrusted
+AMOUNT_LIMIT = 2**62  # a choice, which keeps an amount within the kernel's 64-bit integers
 _SECRETS = r"(?i)(?<=secret-)\w+|(?<=://).{,2000}(?=@)"  # a signing key, or a URL's password
 
 
@@ -64,7 +65,7 @@ class Table:
                 value = parse(value)
             except ValueError as error:
                 raise self.error(key, f"is wrong: {error}") from error
-        if value is not None and (type(value) not in (int, float) or not 0 < value < 2**62):
+        if value is not None and (type(value) not in (int, float) or not 0 < value < AMOUNT_LIMIT):
             raise self.error(key, "must be a number above zero")
         return value
 

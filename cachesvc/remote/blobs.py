@@ -20,8 +20,11 @@ else:
 
 FOLDER = "v1/blobs"
 NAME = "[0-9a-f]{64}-[0-9]+"
+# Part of the remote's format. A choice: the parts in flight must fit in little memory, and each
+# should be worth a request.
 PART_BYTES = 4 << 20
-_FRAME_BYTES = 1 << 16  # more than zstd adds to a part that does not shrink
+_ROUND_TRIP_BYTES = 64 << 10  # a choice: the time allowed for a request itself, as bytes to move
+_FRAME_BYTES = 1 << 16  # more than zstd can add to a part: 1/256 of it, by ZSTD_COMPRESSBOUND
 
 Sizes = Mapping[str, int]  # by Digest
 
@@ -100,7 +103,7 @@ def _chunks(bucket: Bucket, sizes: Sizes) -> Iterator[bytes]:
 
 def _cost(part: _Part) -> int:
     """In bytes. Even a tiny part takes a round trip."""
-    return part.size + (64 << 10)
+    return part.size + _ROUND_TRIP_BYTES
 
 
 def _parts(sizes: Sizes) -> Iterator[_Part]:

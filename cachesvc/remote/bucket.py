@@ -23,9 +23,15 @@ from cachesvc.store.blobs import Damaged
 A = TypeVar("A")
 T = TypeVar("T")
 
-_AT_ONCE = 8
-_SLOWEST_BYTES_PER_SECOND = 1 << 20
-_POLL_SECONDS = 0.05
+# These are all choices.
+_AT_ONCE = 8  # requests: enough to hide latency, while each holds its data in memory
+_SLOWEST_BYTES_PER_SECOND = 1 << 20  # a slower remote is unlikely to beat building here
+_POLL_SECONDS = 0.05  # how late a cancellation may be noticed
+_CHUNK = 1 << 16  # small, so that an object that is too large is refused early
+_CLIENT_TIMEOUT = "300s"  # long, since it only ends a request that nobody waits for any more
+_WRITER_RETRIES, _READER_RETRIES = 3, 1  # a reader can build instead, and a writer cannot
+_LONGEST_REASON = 200  # characters, to keep a note readable
+
 _SCHEMES = ("s3", "gs", "az", "abfs", "abfss", "http", "https", "file")
 _S3_TEXTS = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", "AWS_REGION")
 
@@ -53,7 +59,7 @@ class Bucket:
     def __init__(self, url: str, seconds: float, cancel: threading.Event, *, writes: bool) -> None:
         self.received = self.sent = 0
         self._url, self._seconds, self._cancel, self._writes = url, seconds, cancel, writes
-        self._left = seconds
+        self._seconds_left = seconds
         self._counting = threading.Lock()
 
     def get(self, path: str, most: int) -> bytes | None:
@@ -61,7 +67,7 @@ class Bucket:
             raise Damaged(f"{path[:40]} is a link")
         data = bytearray()
         try:
-            for chunk in obstore.get(self._store, path).stream(1 << 16):
+            for chunk in obstore.get(self._store, path).stream(_CHUNK):
                 data += chunk
                 if len(data) > most:
                     raise Damaged(f"{path[:40]} is larger than it can be")
@@ -116,42 +122,42 @@ class Bucket:
         """
         pending: deque[tuple[queue.SimpleQueue[T | Exception], float]] = deque()
 
-        def answer(item: A, box: queue.SimpleQueue[T | Exception]) -> None:
+        def answer(item: A, reply: queue.SimpleQueue[T | Exception]) -> None:
             try:
-                box.put(request(item))
+                reply.put(request(item))
             except Exception as error:
-                box.put(error)
+                reply.put(error)
             except BaseException:  # obstore panics on some settings, and that is no Exception
-                box.put(Unreachable("its URL or credentials are malformed"))
+                reply.put(Unreachable("its URL or credentials are malformed"))
 
         def oldest() -> T:
-            owed = sum(seconds for _, seconds in pending)
-            return self._awaited(pending.popleft()[0], owed)
+            transfer_seconds = sum(seconds for _, seconds in pending)
+            return self._wait_for(pending.popleft()[0], transfer_seconds)
 
         for item in items:
             pending.append((queue.SimpleQueue(), size(item) / _SLOWEST_BYTES_PER_SECOND))
-            self._left += pending[-1][1]
+            self._seconds_left += pending[-1][1]
             threading.Thread(target=answer, args=(item, pending[-1][0]), daemon=True).start()
             if len(pending) == _AT_ONCE:
                 yield oldest()
         while pending:
             yield oldest()
 
-    def _awaited(self, box: queue.SimpleQueue[T | Exception], owed: float) -> T:
+    def _wait_for(self, reply: queue.SimpleQueue[T | Exception], transfer_seconds: float) -> T:
         # Time that was saved earlier does not buy a longer silence.
-        most = self._seconds + owed
-        allowed = most if self._writes else min(self._left, most)
+        most = self._seconds + transfer_seconds
+        allowed = most if self._writes else min(self._seconds_left, most)
         deadline = time.monotonic() + allowed
         while True:
             if self._cancel.is_set():
                 raise Abandoned
             try:
-                outcome = box.get(timeout=_POLL_SECONDS)
+                outcome = reply.get(timeout=_POLL_SECONDS)
                 break
             except queue.Empty:
                 if time.monotonic() > deadline:
                     raise Unreachable("it did not answer in time") from None
-        self._left = deadline - time.monotonic()
+        self._seconds_left = deadline - time.monotonic()
         if isinstance(outcome, BaseError | OSError | ValueError):
             raise Unreachable(_reason(outcome)) from outcome
         if isinstance(outcome, Exception):
@@ -197,9 +203,13 @@ class Bucket:
         return from_url(
             url.geturl(),
             # Signatures, not TLS, make an Entry trustworthy, so the user may choose plain HTTP.
-            client_options={"allow_http": True, "timeout": "300s", "default_headers": headers},
+            client_options={
+                "allow_http": True,
+                "timeout": _CLIENT_TIMEOUT,
+                "default_headers": headers,
+            },
             retry_config={
-                "max_retries": 3 if self._writes else 1,
+                "max_retries": _WRITER_RETRIES if self._writes else _READER_RETRIES,
                 "retry_timeout": timedelta(seconds=self._seconds),
             },
         )
@@ -231,4 +241,5 @@ def _reason(error: Exception) -> str:
     found = re.search(r"status code: (\d{3} [\w ]*)|(Connection (?:refused|reset))", text)
     if found:
         return f"it answered {found[1].strip()}" if found[1] else found[2].lower()
-    return re.sub(r"\w+://\S+[@?]\S*", "[hidden]", text.partition("\n")[0])[:200].rstrip(". ")
+    line = re.sub(r"\w+://\S+[@?]\S*", "[hidden]", text.partition("\n")[0])
+    return line[:_LONGEST_REASON].rstrip(". ")

@@ -15,9 +15,9 @@ from cachesvc.store.entries import Entry, Producer
 
 ENTRIES, LISTS = "v1/entries", "v1/lists"
 NAME = "[0-9a-f]{32}"
-_PER_LIST = 16
-_MOST_BYTES = 1 << 16
-_TRIES = 3
+_PER_LIST = 16  # a choice: each name on a list may cost a miss one more request
+_MOST_BYTES = 1 << 16  # a choice, far above the size of any Entry or list
+_TRIES = 3  # a choice: a race that is lost every time costs only a miss
 
 
 class Shared(NamedTuple):
@@ -33,7 +33,7 @@ def get(bucket: Bucket, name: str, trusted: Collection[str] | None) -> Shared | 
     envelope = bucket.get(f"{ENTRIES}/{name}", _MOST_BYTES)
     if envelope is None:
         return None
-    signer, record = keys.opened(envelope, trusted)
+    signer, record = keys.verified(envelope, trusted)
     try:
         fields = {field: record[field] for field in Entry._fields if field != "producer"}
         producer = Producer(record["producer"], record["commit"], signer, name)

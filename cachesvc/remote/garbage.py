@@ -12,8 +12,9 @@ from cachesvc.remote.bucket import Bucket, Listed
 from cachesvc.store.blobs import Damaged
 from cachesvc.store.entries import details_from
 
-_GRACE_SECONDS = 3600  # a Blob that no Entry names may belong to a push that is under way
-_MOST_DETAILS_BYTES = 256 << 20
+# A Blob that no Entry names may belong to a push that is under way. A choice: few take an hour.
+_GRACE_SECONDS = 3600
+_MOST_DETAILS_BYTES = 256 << 20  # a choice, to bound memory, since anyone may have signed the size
 _NAMES = {
     entries.ENTRIES: entries.NAME,
     entries.LISTS: "(key|action|project)-[0-9a-f]+",
@@ -45,7 +46,7 @@ def collect(bucket: Bucket, max_age: float | None, max_size: int | None) -> Free
         freed |= named
     # A list is written after its Entry, so one that is older than all of those names none.
     oldest = kept[-1].modified if kept else float("inf")
-    doomed = (
+    to_delete = (
         dropped,
         [each for each in lists if each.modified < oldest],
         [
@@ -55,9 +56,9 @@ def collect(bucket: Bucket, max_age: float | None, max_size: int | None) -> Free
             and (_digest(part) in freed or now - part.modified > _GRACE_SECONDS)
         ],
     )
-    for folder, objects in zip(_NAMES, doomed, strict=True):  # an Entry before its Blobs
+    for folder, objects in zip(_NAMES, to_delete, strict=True):  # an Entry before its Blobs
         list(bucket.each(bucket.delete, [f"{folder}/{each.name}" for each in objects]))
-    removed = sum(each.size for objects in doomed for each in objects)
+    removed = sum(each.size for objects in to_delete for each in objects)
     left = sum(each.size for each in (*stored, *lists, *parts)) - removed
     return Freed(len(dropped), removed + jobs.collect(bucket), left)
 

@@ -17,9 +17,9 @@ from cachesvc.source.digest import encode
 from cachesvc.store.blobs import Blobs, Damaged
 
 FOLDER = "jobs"
-KEPT_SECONDS = 86400
-_SECONDS = 60  # for each request
-_MOST_BYTES = 256 << 20
+KEPT_SECONDS = 86400  # a choice: longer than a job, and a day's builds share their uploads
+_SECONDS = 60  # for each request; a choice, and patient, since a job fails without its files
+_MOST_BYTES = 256 << 20  # a choice, to bound the memory that one document takes
 
 
 class Prefix:

@@ -3,7 +3,7 @@
 import base64
 import json
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from cryptography.exceptions import InvalidSignature
@@ -38,7 +38,7 @@ def check_trusted(keys: Collection[str]) -> None:
         _raw(key, _PUBLIC, f"Trusted key {number}")
 
 
-def sign(secret: str, record: dict[str, Any]) -> bytes:
+def sign(secret: str, record: Mapping[str, object]) -> bytes:
     payload = encode(record)
     signature = base64.b64encode(_private(secret).sign(_PURPOSE + payload)).decode()
     return encode(
@@ -46,7 +46,7 @@ def sign(secret: str, record: dict[str, Any]) -> bytes:
     )
 
 
-def opened(envelope: bytes, trusted: Collection[str] | None) -> tuple[str, Any]:
+def verified(envelope: bytes, trusted: Collection[str] | None) -> tuple[str, Any]:
     """The signer and the record. With None for `trusted`, any signer will do."""
     try:
         fields = json.loads(envelope)

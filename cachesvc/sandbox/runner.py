@@ -93,16 +93,15 @@ def run(job: Job, cancel: threading.Event, on_output: Callable[[bytes], None]) -
 
 def _unpack(packed: record.Packed) -> Trace:
     rows, accesses, outside, native = packed
-    codec = sys.getfilesystemencoding(), "surrogateescape"
     processes = []
     for parent, step, *texts, exit_code in rows:
-        program, argv, cwd, stdout, stderr = (text.decode(*codec) for text in texts)
+        program, argv, cwd, stdout, stderr = map(os.fsdecode, texts)
         words = tuple(argv.split("\0")[:-1])
         processes.append(Process(parent, step, program, words, cwd, stdout, stderr, exit_code))
     return Trace(
         tuple(processes),
-        tuple(Access(a[0], a[1].decode(*codec), a[2], a[3], a[4]) for a in accesses),
-        {path.decode(*codec): flags for path, flags in outside.items()},
+        tuple(Access(a[0], os.fsdecode(a[1]), a[2], a[3], a[4]) for a in accesses),
+        {os.fsdecode(path): flags for path, flags in outside.items()},
         native,
     )
 

@@ -65,8 +65,8 @@ def _tally(found: list[counters.Row], name_of: Callable[[counters.Row], str]) ->
     totals: dict[str, list[int]] = {}
     for row in found:
         sums = totals.setdefault(name_of(row), [0, 0, 0, 0])
-        for at, field in enumerate(Tally._fields[1:]):
-            sums[at] += row[field]
+        for at, amount in enumerate((row["hits"], row["misses"], row["saved_ms"], row["build_ms"])):
+            sums[at] += amount
     return [Tally(name, *sums) for name, sums in totals.items()]
 
 

@@ -8,7 +8,8 @@ from typing import Any
 from cachesvc.source.scanner import MAX_DEPTH
 from cachesvc.source.tree import EXECUTABLE, FILE, FOLDER, LINK, Folder, Node, encode_listing
 
-_LONGEST_NAME, _LONGEST_PATH = 255, 3500
+_LONGEST_NAME = 255  # NAME_MAX of linux/limits.h
+_LONGEST_PATH = 3500  # a choice: PATH_MAX is 4096, and the workspace's own path goes in front
 EMPTY = Folder(b"", {})
 
 

@@ -14,7 +14,7 @@ from analyzers.magic import HEAD, is_compiled
 
 Digest = NewType("Digest", str)
 
-CHUNK = 1 << 20
+CHUNK = 1 << 20  # a choice: enough to make the cost of a read small, and little to hold in memory
 STAMP = struct.Struct("<qqqQ")
 NO_STAMP = bytes(STAMP.size)
 # The ctime of Windows is the time of creation, so there an edit can leave a Stamp as it was.
@@ -24,7 +24,7 @@ if sys.platform == "win32":
 else:
     READ_FLAGS = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
 # File times come from the kernel's coarse clock, which ticks every 10 ms at worst. A file system
-# that keeps no fractions rounds to as much as two seconds (FAT).
+# that keeps no fractions rounds to as much as two seconds (FAT). Both values add a margin.
 _FINE_TICK_NS = 30_000_000
 _COARSE_TICK_NS = 2_100_000_000
 

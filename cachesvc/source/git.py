@@ -11,8 +11,9 @@ from bisect import bisect_left
 
 from cachesvc.model.errors import CachesvcError
 
-_STAT_BYTES = 40
-_EXTENDED = 0x4000
+_STAT_BYTES = 40  # the ten 32-bit fields that open an entry
+_EXTENDED = 0x4000  # the bit of an entry's flags that announces 16 more
+_MOST_TEXT_BYTES = 1 << 20  # a choice: far more than a real .git/config, which is untrusted
 
 
 def find_top(folder: str) -> str | None:
@@ -118,6 +119,6 @@ def _text(path: str) -> str:
         return ""
     try:
         with open(path, "rb") as file:
-            return os.fsdecode(file.read(1 << 20)).strip()
+            return os.fsdecode(file.read(_MOST_TEXT_BYTES)).strip()
     except PermissionError:
         return ""

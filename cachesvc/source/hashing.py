@@ -11,10 +11,10 @@ from collections.abc import Sequence
 from cachesvc.source.digest import read_file
 from cachesvc.source.tree import EXECUTABLE, LINK, Node, decode_listing, encode_listing, file_node
 
-# A worker takes about 40 ms to start, so each must be given about twice that much to do.
+# A choice: BLAKE3 hashes this much in about 70 ms (at 3 GB/s), which repays the start of a Python.
 _BYTES_PER_WORKER = 200 << 20
-_FILE_COST = 64 << 10  # opening a file takes as long as hashing this much
-_MOST_WORKERS = 16
+_FILE_COST = 64 << 10  # an estimate: opening a file takes about as long as hashing this much
+_MOST_WORKERS = 16  # a choice, so that a host with many cores does not start a Python on each
 _BOOT = "import sys; sys.path += sys.argv[1:]; from cachesvc.source.hashing import serve; serve()"
 
 

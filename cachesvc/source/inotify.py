@@ -9,11 +9,13 @@ import os
 import struct
 from collections.abc import Iterator
 
+# The numbers and the event's layout are those of linux/inotify.h.
 # IN_MODIFY, IN_ATTRIB, IN_CLOSE_WRITE, IN_MOVED_FROM, IN_MOVED_TO, IN_CREATE and IN_DELETE
 _CHANGES = 0x2 | 0x4 | 0x8 | 0x40 | 0x80 | 0x100 | 0x200
 _ONLY_FOLDER, _DONT_FOLLOW = 0x01000000, 0x02000000
 OVERFLOW, WATCH_GONE, IS_FOLDER = 0x4000, 0x8000, 0x40000000
 _EVENT = struct.Struct("iIII")
+_READ_BYTES = 1 << 16  # a choice: any size works that holds one event with the longest name
 
 
 class Inotify:
@@ -35,7 +37,7 @@ class Inotify:
         """The watch, the mask and the name of each event so far."""
         while True:
             try:
-                data = os.read(self._descriptor, 1 << 16)
+                data = os.read(self._descriptor, _READ_BYTES)
             except BlockingIOError:
                 return
             at = 0

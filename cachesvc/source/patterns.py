@@ -27,6 +27,7 @@ _NAMED_CLASSES = {
     "upper": "A-Z",
     "xdigit": "0-9a-fA-F",
 }
+_CACHE_SIZE = 4096  # a choice: ample for a checkout's patterns, and a bound for a resident process
 
 
 class Pattern(NamedTuple):
@@ -68,7 +69,7 @@ class Rules:
         steps = [(p, _without_any_depth(p.segments)) for p in patterns]
         self._final = [(rest[0], p) for p, rest in reversed(steps) if len(rest) == 1]
         self._steps = steps
-        self._moves = any(len(rest) > 1 or len(p.segments) == 1 for p, rest in steps)
+        self._differs_inside = any(len(rest) > 1 or len(p.segments) == 1 for p, rest in steps)
         last = [segment for segment, _ in self._final]
         self._names = frozenset(filter(_is_literal, last))
         self._endings = tuple(s[1:] for s in last if _is_ending(s))
@@ -89,7 +90,7 @@ class Rules:
 
     def enter(self, name: str) -> "Rules":
         """The Rules inside the folder of this name."""
-        if not self._moves:
+        if not self._differs_inside:
             return self
         inside = []
         for pattern, rest in self._steps:
@@ -111,7 +112,7 @@ class Rules:
         return current.matches(name, False)
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=_CACHE_SIZE)
 def rules(patterns: tuple[Pattern, ...]) -> Rules:
     return Rules(patterns)
 
@@ -130,7 +131,7 @@ def _is_ending(segment: str) -> bool:
     return segment.startswith("*") and _is_literal(segment[1:])
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=_CACHE_SIZE)
 def _matcher(segment: str) -> Callable[[str], object]:
     if _is_literal(segment):
         return segment.__eq__

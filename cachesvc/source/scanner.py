@@ -15,14 +15,16 @@ from cachesvc.source.digest import NO_STAMP, STAMP, digest_of, is_settled
 from cachesvc.source.selection import Entry, Scope, Selection
 from cachesvc.source.tree import Folder, Node, decode_listing, encode_listing, join
 
-MAX_DEPTH = 200
-MAX_FILES = 5_000_000
-_HEADER = 68
-_BATCH = 25_000  # files that wait to be hashed together
+MAX_DEPTH = 200  # a choice: a walk recurses, and must stay within Python's limit of 1,000 frames
+MAX_FILES = 5_000_000  # a choice, so that a wrong root ends in an error and not in a lack of memory
+_HEADER = 64 + 4  # a record's Digest and count
+# The files that wait to be hashed together. A choice: enough to keep several workers busy, and few
+# enough to bound the memory of a first scan.
+_BATCH = 25_000
 
 
 class Visit:
-    """A folder as a walk found it. A later walk may take it over unseen."""
+    """A folder as a walk found it. A later walk may reuse it without reading the folder."""
 
     __slots__ = ("children", "files", "folder", "is_built", "is_kept", "scope", "stamps")
 
@@ -51,7 +53,7 @@ class Scanner:
         self._selection = selection
         self._recall = recall
         self._started = time.time_ns()
-        self._seen = 0
+        self._file_count = 0
         self._unhashed: list[_Unhashed] = []
         self._to_hash: list[tuple[str, int]] = []
 
@@ -65,7 +67,7 @@ class Scanner:
                 f"Cannot read {error.filename}: {error.strerror}.",
                 hint="Make it readable, or name it in .gitignore or `exclude` in cachesvc.toml.",
             ) from error
-        return (top and _built(top)) or Folder(b"", {}), top
+        return (top and _folder_of(top)) or Folder(b"", {}), top
 
     def _visit(self, path: str, scope: Scope, before: Visit | None) -> Visit | None:
         """A plain walk has no use for `before`. One that is told of changes has."""
@@ -75,8 +77,8 @@ class Scanner:
                 choice = self._selection.choose(path, scope, listed)
         except (FileNotFoundError, NotADirectoryError):
             return None
-        self._seen += len(choice.files)
-        if self._seen > MAX_FILES or path.count("/") >= MAX_DEPTH:
+        self._file_count += len(choice.files)
+        if self._file_count > MAX_FILES or path.count("/") >= MAX_DEPTH:
             raise CachesvcError(
                 "tree_too_large",
                 f"The project passes {MAX_FILES:,} files or {MAX_DEPTH} levels at {path[:200]}.",
@@ -135,9 +137,11 @@ class Scanner:
         self._unhashed, self._to_hash = [], []
 
 
-def _built(visit: Visit) -> Folder | None:
+def _folder_of(visit: Visit) -> Folder | None:
     if not visit.is_built:
-        folders = {name: inner for name, each in visit.children.items() if (inner := _built(each))}
+        folders = {
+            name: inner for name, each in visit.children.items() if (inner := _folder_of(each))
+        }
         if visit.files or folders or visit.is_kept:
             visit.folder = Folder(visit.files, folders)
         visit.is_built = True

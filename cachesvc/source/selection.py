@@ -18,12 +18,12 @@ _BUILD_FOLDER_MARKS = (
 )
 _INSTALLED = ("node_modules", "__pycache__", ".gradle")  # count as git-ignored
 # So does what these tools leave beside their build files, for they would pack it as it stands.
-_PYTHON_LEAVES = (
+_PYTHON_OUTPUTS = (
     *("/build/lib/", "/build/lib.*/", "/build/temp.*/", "/build/bdist.*/", "/build/scripts-*/"),
     *("/*.egg-info/", "/*/*.egg-info/", "/dist/*.whl", "/dist/*.tar.gz"),
 )
-_LEFT_BESIDE = {
-    **dict.fromkeys(("pyproject.toml", "setup.py"), _PYTHON_LEAVES),
+_OUTPUTS_BESIDE = {
+    **dict.fromkeys(("pyproject.toml", "setup.py"), _PYTHON_OUTPUTS),
     **dict.fromkeys(("build.gradle", "build.gradle.kts"), ("/build/",)),
     "pom.xml": ("/target/",),
 }
@@ -81,8 +81,8 @@ class Selection(NamedTuple):
             ignore = rules(ignore.patterns + _gitignore(folder))
             ignored = ignored or ignore.matches(name, True)
             ignore, folder = ignore.enter(name), os.path.join(folder, name)
-        disowned = ignored or ignore.matches(_ANY_NAME, False)
-        return rules(()) if disowned and not self._holds_tracked(self.root, top) else ignore
+        ignores_all = ignored or ignore.matches(_ANY_NAME, False)
+        return rules(()) if ignores_all and not self._holds_tracked(self.root, top) else ignore
 
     def choose(self, path: str, scope: Scope, listed: Iterable[Entry]) -> Choice:
         entries = {entry.name: entry for entry in listed}
@@ -104,11 +104,13 @@ class Selection(NamedTuple):
                 if inner := self._inner_scope(entry, scope, ignored or name in _INSTALLED):
                     folders[name] = inner
             elif is_file or entry.is_symlink():
-                doubtful = ignored or (not is_file and self._leads_out_of_reach(entry))
-                if doubtful and (scope.included or scope.include.matches(name, False)):
-                    doubtful = False
-                doubtful = doubtful or (name in restored and self.is_still_output(join(path, name)))
-                if not doubtful or self.is_tracked(entry.path, scope.repository):
+                only_if_tracked = ignored or (not is_file and self._leads_out_of_reach(entry))
+                if only_if_tracked and (scope.included or scope.include.matches(name, False)):
+                    only_if_tracked = False
+                only_if_tracked = only_if_tracked or (
+                    name in restored and self.is_still_output(join(path, name))
+                )
+                if not only_if_tracked or self.is_tracked(entry.path, scope.repository):
                     files.append(entry)
         kept = (scope.included or not scope.ignored) and path not in self.made_folders
         return Choice(files, folders, kept)
@@ -127,11 +129,11 @@ class Selection(NamedTuple):
                 scope = scope._replace(ignore=rules(()), repository=folder, ignored=False)
         elif path and is_build_folder(entries):
             # `config.h` in `include` means the project's own, not the one that CMake made here.
-            aimed = tuple(p for p in scope.include.patterns if p not in parse(self.include))
-            scope = scope._replace(ignored=True, include=rules(aimed))
-        for name, left in _LEFT_BESIDE.items():
+            anchored = tuple(p for p in scope.include.patterns if p not in parse(self.include))
+            scope = scope._replace(ignored=True, include=rules(anchored))
+        for name, outputs in _OUTPUTS_BESIDE.items():
             if name in entries:
-                scope = scope._replace(ignore=rules(scope.ignore.patterns + parse(left)))
+                scope = scope._replace(ignore=rules(scope.ignore.patterns + parse(outputs)))
         if ".gitignore" in entries and not scope.ignored:
             scope = scope._replace(ignore=rules(scope.ignore.patterns + _gitignore(folder)))
         return scope

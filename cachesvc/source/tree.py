@@ -14,6 +14,7 @@ from typing import NamedTuple
 from cachesvc.source.digest import Content, Digest, digest_of
 
 FILE, EXECUTABLE, LINK, FOLDER = "f", "x", "l", "d"
+_ENDING_LENGTH = 4  # a choice: names share endings this short, so a listing takes few searches
 
 
 class Node(NamedTuple):
@@ -116,9 +117,9 @@ class Folder:
         return parent.nodes.get(name) if parent else None
 
 
-@lru_cache(maxsize=8)
+@lru_cache(maxsize=8)  # a choice: only a few sets of names are ever asked for
 def _endings(names: frozenset[str]) -> set[bytes]:
-    return {os.fsencode(name[-4:]) + b"\0" for name in names}
+    return {os.fsencode(name[-_ENDING_LENGTH:]) + b"\0" for name in names}
 
 
 class Change(NamedTuple):

@@ -17,10 +17,10 @@ from cachesvc.source.scanner import Scanner, Visit
 from cachesvc.source.selection import Entry, Scope, Selection
 from cachesvc.source.tree import Folder, join, parents
 
-# Below this a walk takes a few milliseconds, and it has no blind spots.
+# A choice: a walk has no blind spots, and of fewer files than this it takes only milliseconds.
 MIN_FILES = 1000
-MOST_CONFIRMED = 2000
-_MOST_EVENTS = 100_000  # something writes faster than this can read
+MOST_CONFIRMED = 2000  # a choice: each costs an lstat, and a hit should stay quick
+_MOST_EVENTS = 100_000  # a choice: past this, something may write faster than events are read
 # On others (NFS, FUSE, a virtual machine's shares) files change without this kernel's knowledge.
 _LOCAL = frozenset(
     {"ext2", "ext3", "ext4", "xfs", "btrfs", "zfs", "f2fs", "bcachefs", "tmpfs", "overlay"}
@@ -50,7 +50,7 @@ class Watcher:
     ) -> tuple[Folder, dict[str, bytes]]:
         """The Tree, and the records that the Scanner learned."""
         with self._lock:
-            if self._watch and not self._watch.catch_up(selection):
+            if self._watch and not self._watch.read_events(selection):
                 self._stop()
             if self._watch is None and not self._has_given_up:
                 self._start()
@@ -61,7 +61,7 @@ class Watcher:
             except BaseException:
                 self._stop()
                 raise
-            if watch and watch.is_deaf:
+            if watch and watch.misses_events:
                 self._has_given_up = True
                 self._stop()
             elif watch:
@@ -104,10 +104,10 @@ class _Watch:
         self.root = root
         self.top: Visit | None = None
         self.dirty: set[str] = set()
-        self.restless: set[str] = set()  # may change with no event, so each scan looks at them
-        self.asked_git: set[str] = set()
+        self.always_dirty: set[str] = set()  # folders that may change with no event
+        self.depends_on_git: set[str] = set()
         self.tracked: dict[str, git.Tracked] = {}
-        self.is_deaf = False
+        self.misses_events = False
         self._folders: dict[int, set[str]] = {}
         self._placed: set[str] = set()
         self._ledger_version: object = None
@@ -128,12 +128,12 @@ class _Watch:
             if kind is None or kind in _LOCAL:
                 self._folders.setdefault(self._inotify.watch(folder), set()).add(path)
             else:
-                self.is_deaf = True
+                self.misses_events = True
         except OSError as error:
             if error.errno not in (errno.ENOENT, errno.ENOTDIR):
-                self.is_deaf = True
+                self.misses_events = True
 
-    def catch_up(self, selection: Selection) -> bool:
+    def read_events(self, selection: Selection) -> bool:
         """Work out which folders are dirty. False if that cannot be known."""
         poll = select.poll()
         poll.register(self._mount_table, select.POLLPRI)
@@ -149,9 +149,9 @@ class _Watch:
             if mask & WATCH_GONE and "" in self._folders.pop(watch, ()):
                 return False
         if any(selection.tracked(top) is not known for top, known in self.tracked.items()):
-            self.dirty |= self.asked_git
+            self.dirty |= self.depends_on_git
             self.tracked = {top: selection.tracked(top) for top in self.tracked}
-        self.dirty |= self.restless
+        self.dirty |= self.always_dirty
         return True
 
     def note_ledger(self, selection: Selection) -> None:
@@ -210,8 +210,10 @@ class _Rescanner(Scanner):
         return visit
 
     def _listed(self, path: str, files: list[Entry]) -> None:
-        _mark(self._watch.asked_git, path, self._asked_git)
-        _mark(self._watch.restless, path, self._asked_host or any(map(_has_other_names, files)))
+        _set_member(self._watch.depends_on_git, path, self._asked_git)
+        _set_member(
+            self._watch.always_dirty, path, self._asked_host or any(map(_has_other_names, files))
+        )
 
 
 def _has_other_names(entry: Entry) -> bool:
@@ -221,7 +223,7 @@ def _has_other_names(entry: Entry) -> bool:
         return False
 
 
-def _mark(paths: set[str], path: str, is_member: bool) -> None:
+def _set_member(paths: set[str], path: str, is_member: bool) -> None:
     if is_member:
         paths.add(path)
     else:

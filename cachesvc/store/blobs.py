@@ -17,12 +17,12 @@ class Damaged(Exception):
 
 
 class Blobs:
-    """`charge` hears of each Blob before it appears, so a crash can only overstate the total."""
+    """`count_bytes` is called before a Blob appears, so a crash can only overstate the total."""
 
-    def __init__(self, folder: str, incoming: str, charge: Callable[[int], None]) -> None:
+    def __init__(self, folder: str, incoming: str, count_bytes: Callable[[int], None]) -> None:
         self.folder = folder
         self.incoming = incoming
-        self._charge = charge
+        self._count_bytes = count_bytes
 
     def path(self, digest: str) -> str:
         if not digest.isalnum():
@@ -92,7 +92,7 @@ class Blobs:
             with open(temporary, "xb") as file:
                 content = write(file)
             if not os.path.exists(self.path(content.digest)):
-                self._charge(content.size)
+                self._count_bytes(content.size)
             os.replace(temporary, self.path(content.digest))
         except BaseException:
             with contextlib.suppress(OSError):

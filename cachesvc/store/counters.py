@@ -3,19 +3,33 @@
 import time
 from collections import Counter
 from collections.abc import Mapping
-from typing import Any
+from typing import Final, TypedDict
 
 from cachesvc.model.result import Build
 from cachesvc.source.digest import name_for
 from cachesvc.store.index import Transaction
 
 PREFIX = "count/"
-KEPT_SECONDS = 400 * 86400
-REMOTE_FIELDS = ("remote_hits", "pulled_bytes", "pushed_bytes")
+KEPT_SECONDS = 400 * 86400  # a choice: a year, with a month over to compare
+REMOTE_FIELDS: Final = ("remote_hits", "pulled_bytes", "pushed_bytes")
 _HOUR = 3600
-_MOST_FILES = 50
+_MOST_FILES = 50  # a choice: enough to rank the files that cause misses, and a row stays small
 
-Row = dict[str, Any]
+
+class Row(TypedDict):
+    """One project's counts for one hour, as they are stored."""
+
+    name: str  # the project's identity
+    hour: int  # since the epoch
+    hits: int
+    misses: int
+    saved_ms: int
+    build_ms: int
+    remote_hits: int
+    pulled_bytes: int
+    pushed_bytes: int
+    reasons: dict[str, int]  # the misses, by reason
+    files: dict[str, int]  # the misses, by changed file
 
 
 def count(txn: Transaction, build: Build) -> None:
@@ -30,7 +44,8 @@ def count(txn: Transaction, build: Build) -> None:
     else:
         row["misses"] += 1
         row["build_ms"] += build.result.duration_ms
-        row["reasons"] = Counter(row["reasons"]) + Counter([cache.reason])
+        if cache.reason:
+            row["reasons"][cache.reason] = row["reasons"].get(cache.reason, 0) + 1
         if cache.reason in ("input_changed", "outside_changed"):
             files = Counter(row["files"]) + Counter(cache.changed)
             row["files"] = dict(files.most_common(_MOST_FILES))
@@ -38,20 +53,29 @@ def count(txn: Transaction, build: Build) -> None:
 
 
 def add(txn: Transaction, project: str, amounts: Mapping[str, int]) -> None:
+    """Count traffic with the remote. The keys of `amounts` are among REMOTE_FIELDS."""
     key, row = _row(txn, project, time.time())
-    txn.put_json(key, row | {name: row[name] + amount for name, amount in amounts.items()})
+    for name in REMOTE_FIELDS:
+        row[name] += amounts.get(name, 0)
+    txn.put_json(key, row)
 
 
 def _row(txn: Transaction, project: str, moment: float) -> tuple[str, Row]:
     hour = int(moment // _HOUR)
     key = f"{PREFIX}{hour:08d}/{name_for(project)}"
-    return key, txn.get_json(key) or {
-        **dict.fromkeys(("hits", "misses", "saved_ms", "build_ms", *REMOTE_FIELDS), 0),
-        "name": project,
-        "hour": hour,
-        "reasons": {},
-        "files": {},
-    }
+    return key, txn.get_json(key) or Row(
+        name=project,
+        hour=hour,
+        hits=0,
+        misses=0,
+        saved_ms=0,
+        build_ms=0,
+        remote_hits=0,
+        pulled_bytes=0,
+        pushed_bytes=0,
+        reasons={},
+        files={},
+    )
 
 
 def rows(txn: Transaction, since: float | None) -> list[Row]:

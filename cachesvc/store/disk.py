@@ -6,7 +6,8 @@ import stat
 
 from cachesvc.source.digest import digest_of
 
-BLOCK = 4096
+BLOCK = 4096  # the default of ext4, XFS, Btrfs and NTFS
+_STAT_BLOCK = 512  # the unit of st_blocks, given in inode(7)
 
 
 def blocks(size: int) -> int:
@@ -21,7 +22,9 @@ def usage(path: str) -> int:
         current = pending.pop()
         with contextlib.suppress(OSError):
             status = os.lstat(current)
-            total += status.st_blocks * 512 if os.name == "posix" else blocks(status.st_size)
+            total += (
+                status.st_blocks * _STAT_BLOCK if os.name == "posix" else blocks(status.st_size)
+            )
             if stat.S_ISDIR(status.st_mode):
                 pending += (f"{current}/{name}" for name in os.listdir(current))
     return total

@@ -15,8 +15,9 @@ from toolchains import Diagnostic
 Key = NewType("Key", str)
 
 ENTRY, USED, LISTS, FOLDER, ACTION = "entry/", "used/", "list/", "folder/", "action/"
-# Each list is read and checked whole on a miss, so they are short.
-_PER_KEY, _PER_PROJECT, _PER_ACTION = 4, 16, 4
+# Each list is read and checked whole on a miss, so these lengths are chosen short. The longest is
+# for the states of one project under one Action, such as the branches that a user moves between.
+_PER_KEY, _PER_ACTION, _PER_PROJECT, _PER_ACTION_IN_PROJECT = 4, 4, 4, 16
 
 
 class Producer(NamedTuple):
@@ -139,16 +140,16 @@ def mark_used(txn: Transaction, entry: Entry, key: Key, project: str) -> None:
     """Put the Entry first in line for this Key and project, and last in line for eviction."""
     txn.put_json(USED + entry.name, time.time())
     _push(txn, by_key(key), entry.name, _PER_KEY)
-    _push(txn, by_action(entry.action, project), entry.name, _PER_PROJECT)
-    _push(txn, by_project(project), entry.name, _PER_ACTION)
+    _push(txn, by_action(entry.action, project), entry.name, _PER_ACTION_IN_PROJECT)
+    _push(txn, by_project(project), entry.name, _PER_PROJECT)
 
 
 def remove(store: Store, names: Iterable[str]) -> None:
     """The lists keep the names, which is how a later miss knows that it was an eviction."""
-    doomed = list(names)
+    removed = list(names)
 
     def delete(txn: Transaction) -> None:
-        for name in doomed:
+        for name in removed:
             txn.delete(ENTRY + name)
             txn.delete(USED + name)
 

@@ -11,7 +11,8 @@ from cachesvc.store.blobs import Damaged
 from cachesvc.store.index import Transaction
 from cachesvc.store.store import Store
 
-_LOW_SPACE = 1 << 30
+# Choices: below the first a large build may not fit, and below the second hardly any will.
+_LOW_SPACE, _NO_SPACE = 1 << 30, 1 << 20
 _NETWORK_FILE_SYSTEMS = ("nfs", "nfs4", "cifs", "smb3", "9p", "fuse.sshfs")
 
 
@@ -26,8 +27,8 @@ def store_checks(store: Store) -> list[Check]:
 
 def _space(store: Store) -> Check:
     if (kind := kind_of(store.folder)) in _NETWORK_FILE_SYSTEMS:
-        cure = "Point CACHESVC_DIR at a local disk: LMDB is not safe over a network."
-        return Check("store", "fault", f"{store.place} is on {kind}.", cure)
+        hint = "Point CACHESVC_DIR at a local disk: LMDB is not safe over a network."
+        return Check("store", "fault", f"{store.place} is on {kind}.", hint)
     free = shutil.disk_usage(store.folder).free
     detail = (
         f"{store.place} holds {format_size(garbage.size(store))} of "
@@ -35,8 +36,8 @@ def _space(store: Store) -> Check:
     )
     if free >= min(_LOW_SPACE, store.max_size):
         return Check("store", "ok", detail)
-    cure = "Free some space, or run `cachesvc gc --max-size SIZE` and lower `max_size`."
-    return Check("store", "warning" if free > 1 << 20 else "fault", detail, cure)
+    hint = "Free some space, or run `cachesvc gc --max-size SIZE` and lower `max_size`."
+    return Check("store", "warning" if free > _NO_SPACE else "fault", detail, hint)
 
 
 def _contents(store: Store) -> Check:
@@ -52,8 +53,8 @@ def _contents(store: Store) -> Check:
         entries.remove(store, bad)
     if bad or store.index.was_reset():
         what = f"{len(bad)} of {len(found)} Entries were" if bad else "The index was"
-        cure = "They will be built again. If this recurs, check the disk."
-        return Check("entries", "warning", f"{what} damaged, and that is now removed.", cure)
+        hint = "They will be built again. If this recurs, check the disk."
+        return Check("entries", "warning", f"{what} damaged, and that is now removed.", hint)
     return Check("entries", "ok", f"All {len(found)} match their checksums.")
 
 

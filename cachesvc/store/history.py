@@ -5,9 +5,10 @@ import json
 import os
 from collections.abc import Iterator
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypedDict
 
 from cachesvc.model.errors import CachesvcError, Problem
+from cachesvc.model.request import Steps
 from cachesvc.model.result import Build, as_json, result_from_json
 from cachesvc.source.digest import encode, name_for
 from cachesvc.store import disk
@@ -16,9 +17,27 @@ from cachesvc.store.store import Store
 
 PREFIX = "build/"
 _TOTALS = "usage/history"
+# Choices: the history should reach back weeks, be quick to search, and leave the store to Entries.
 _MAX_BUILDS = 5000
 _MAX_BYTES = 64 << 20
-_END_OF_TIME_US = 1 << 60
+_STORE_DIVISOR = 20  # at most a twentieth of the store's cap
+_KEPT_BY_TRIM = 0.75  # of those limits; a trim reads every key, so it should be rare
+_END_OF_TIME_US = 1 << 60  # later than any start, and within a key's 16 hexadecimal digits
+
+
+class SavedRequest(TypedDict, total=False):
+    """The fields of a Request that are stored. Its tuples are lists once it has been read back."""
+
+    directory: str  # relative to the project's root
+    steps: Steps
+    target: str | None
+    environment: dict[str, str]
+    outputs: tuple[str, ...]
+    mounts: tuple[str, ...]
+    toolchain: str | None
+    image: str | None
+    sandbox: str | None
+    timeout: float | None
 
 
 class Record(NamedTuple):
@@ -28,7 +47,7 @@ class Record(NamedTuple):
     entry: str | None = None  # its name
     details: str | None = None  # a Blob
     previous: dict[str, str] | None = None  # by path, the Digests that its artifacts replaced
-    request: dict[str, Any] | None = None  # enough to build the same of other sources
+    request: SavedRequest | None = None  # enough to build the same of other sources
     aside: bool = False  # of a git ref, or a trial: not a step in the user's own work
 
 
@@ -38,9 +57,9 @@ def add(txn: Transaction, record: Record, max_size: int) -> None:
     txn.put(_key(record.build), data)
     count, size = txn.get_json(_TOTALS, (0, 0))
     count, size = count + 1, size + len(data)
-    most_bytes = min(_MAX_BYTES, max_size // 20)
+    most_bytes = min(_MAX_BYTES, max_size // _STORE_DIVISOR)
     if count > _MAX_BUILDS or size > most_bytes:
-        count, size = _trim(txn, _MAX_BUILDS * 3 // 4, most_bytes * 3 // 4)
+        count, size = _trim(txn, int(_MAX_BUILDS * _KEPT_BY_TRIM), int(most_bytes * _KEPT_BY_TRIM))
     txn.put_json(_TOTALS, (count, size))
 
 

@@ -9,6 +9,8 @@ if sys.platform == "win32":
     import msvcrt
     import time
 
+    _RETRY_SECONDS = 0.02  # a choice: msvcrt's own waiting tries only once a second
+
     def _lock(descriptor: int, shared: bool, wait: bool) -> None:
         """Here a shared lock is exclusive too, which costs a client only some waiting."""
         while True:
@@ -16,7 +18,7 @@ if sys.platform == "win32":
                 return msvcrt.locking(descriptor, msvcrt.LK_NBLCK, 1)
             if not wait:
                 raise BlockingIOError
-            time.sleep(0.02)
+            time.sleep(_RETRY_SECONDS)
 
     def _unlock(descriptor: int) -> None:
         msvcrt.locking(descriptor, msvcrt.LK_UNLCK, 1)

@@ -48,6 +48,6 @@ def _key(digest: str, variant: str) -> str:
     return f"{PREFIX}{VERSION}/{digest}/{variant}"
 
 
-@lru_cache(maxsize=1024)
+@lru_cache(maxsize=1024)  # a choice: the artifacts of many builds, in bounded memory
 def _decode(data: bytes) -> Report:
     return from_json(json.loads(data))

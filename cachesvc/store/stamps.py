@@ -17,7 +17,9 @@ from cachesvc.source.tree import (
 from cachesvc.store.index import Index
 
 PREFIX = "stamp/"
+# Choices that bound the memory of a resident process. What is dropped is still in the index.
 _MAX_IN_MEMORY = 50_000
+_MAX_REPOSITORIES = 64
 
 
 class Stamps:
@@ -52,7 +54,7 @@ class Stamps:
             if not is_settled(stamp, moment):
                 return node
             self.learn("file", path, stamp, encode_listing([("", node)]))
-        self._hold(path, stamp, node)
+        self._keep_in_memory(path, stamp, node)
         return node
 
     def vouch(self, path: str, node: Node, mtime_ns: int) -> None:
@@ -63,9 +65,9 @@ class Stamps:
         status = os.lstat(path)
         if STAMPS_VOUCH and status.st_mtime_ns == mtime_ns and status.st_size == node.size:
             self.learn("file", path, stamp_of(status), encode_listing([("", node)]))
-            self._hold(path, stamp_of(status), node)
+            self._keep_in_memory(path, stamp_of(status), node)
 
-    def _hold(self, path: str, stamp: bytes, node: Node) -> None:
+    def _keep_in_memory(self, path: str, stamp: bytes, node: Node) -> None:
         if len(self._nodes) >= _MAX_IN_MEMORY:
             self._nodes = {}
         self._nodes[path] = stamp, node
@@ -85,7 +87,7 @@ class Stamps:
             if not is_settled(stamp, moment):
                 return git.Tracked(repository, joined)
             self.learn("git", repository, stamp, joined)
-        if len(self._tracked) >= 64:
+        if len(self._tracked) >= _MAX_REPOSITORIES:
             self._tracked = {}
         self._tracked[repository] = stamp, (tracked := git.Tracked(repository, joined))
         return tracked

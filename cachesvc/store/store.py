@@ -11,6 +11,7 @@ from cachesvc.store.locks import Lock
 FORMAT = 1
 BLOB_BYTES = "usage/blobs"
 _FOLDERS = ("blobs", "checkouts", "incoming", "jobs", "locks", "saved", "workspaces")
+# The signature is that of the Cache Directory Tagging Specification, which backup tools follow.
 _TAG = b"Signature: 8a477f597d28d172789f06886806bc55\n# The store of cachesvc.\n"
 
 
@@ -22,7 +23,7 @@ class Store:
         self.folder = os.path.join(place, f"v{FORMAT}")
         self.max_size = max_size
         self.index = open_index(self.folder)
-        self.blobs = Blobs(self.path("blobs"), self.path("incoming"), self._charge)
+        self.blobs = Blobs(self.path("blobs"), self.path("incoming"), self._count_bytes)
 
     def path(self, *names: str) -> str:
         return os.path.join(self.folder, *names)
@@ -53,7 +54,7 @@ class Store:
                 fixable=False,
             ) from error
 
-    def _charge(self, size: int) -> None:
+    def _count_bytes(self, size: int) -> None:
         def add(txn: Transaction) -> None:
             # With no total, as after damage, the next garbage collection measures it.
             if (total := txn.get_json(BLOB_BYTES)) is not None:

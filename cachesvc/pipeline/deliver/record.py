@@ -188,10 +188,17 @@ def _build(call: Call, plan: Plan, result: Result, log: str | None) -> Build:
     )
 
 
-def _repeatable(call: Call, plan: Plan) -> dict[str, object]:
+def _repeatable(call: Call, plan: Plan) -> history.SavedRequest:
     request = call.request
-    kept = ("steps", "target", "outputs", "mounts", "toolchain", "image", "sandbox", "timeout")
-    return {name: getattr(request, name) for name in kept} | {
+    return {
+        "steps": request.steps,
+        "target": request.target,
+        "outputs": request.outputs,
+        "mounts": request.mounts,
+        "toolchain": request.toolchain,
+        "image": request.image,
+        "sandbox": request.sandbox,
+        "timeout": request.timeout,
         "directory": request.directory[len(plan.project.root) + 1 :],
         "environment": dict(request.environment),
     }

@@ -87,10 +87,10 @@ class FilterInstaller:
 
     def listener(self) -> int:
         self._child.close()
-        said, rights, _, _ = self._parent.recvmsg(64, 64, _socket.MSG_CMSG_CLOEXEC)
+        message, rights, _, _ = self._parent.recvmsg(64, 64, _socket.MSG_CMSG_CLOEXEC)
         self._parent.close()
         if not rights:
-            raise IncompleteTrace(f"the kernel refused the seccomp filter ({said.decode()})")
+            raise IncompleteTrace(f"the kernel refused the seccomp filter ({message.decode()})")
         listener: int = struct.unpack("i", rights[0][2])[0]
         try:
             # Caller and tracer then take turns on one CPU, with no wake-up of another.

@@ -4,7 +4,7 @@
 
 Any number of threads and processes may use it at once. Commits are not synced: a power cut can
 damage the index, which costs misses and nothing else. LMDB trusts its pages, so it gets to see the
-file only under an unbroken seal, or after the pages have been checked.
+file only under an unbroken seal (see seal.py), or after the pages have been checked.
 """
 
 import contextlib
@@ -24,12 +24,15 @@ from cachesvc.store.locks import Lock
 
 T = TypeVar("T")
 
-_CHECKSUM = 16
-_MAX_READERS = 512
+_CHECKSUM = 16  # bytes; part of the stored format
+_MAX_READERS = 512  # a choice, above LMDB's 126, since each reading thread takes a slot
+# LMDB gives each reader a cache line of 64 bytes. Four more cover the table's header.
 _LOCK_TABLE_BYTES = 64 * (_MAX_READERS + 4)
-# Sparse; smaller ones suit `ulimit -v`. Windows makes the file as large as the map.
+# Choices. The map is sparse, so the first is simply more than any index needs, and the others are
+# for a process under `ulimit -v`. Windows makes the file as large as the map.
 _MAP_SIZES = (1 << 28,) if os.name == "nt" else (1 << 40, 1 << 34, 1 << 30, 1 << 27)
-_SLACK = 128 << 10  # free pages that any index in use has
+_SLACK = 128 << 10  # a choice: any index in use has some free pages, not worth a compaction
+_COMPACT_RATIO = 2  # a choice: a copy is worth its time once it halves the file
 _DAMAGE = (
     lmdb.CorruptedError,
     lmdb.InvalidError,
@@ -139,7 +142,7 @@ class Index:
     def examine(self) -> None:
         """Check the pages whatever the seal says."""
         with self._guard():
-            self._seal.lift()
+            self._seal.invalidate()
             self._sound_environment()
 
     def reset(self) -> None:
@@ -158,7 +161,7 @@ class Index:
             counts = environment.stat()
             pages = counts["branch_pages"] + counts["leaf_pages"] + counts["overflow_pages"]
             _unlink(copy)
-            if os.path.getsize(self.path) <= 2 * pages * counts["psize"] + _SLACK:
+            if os.path.getsize(self.path) <= _COMPACT_RATIO * pages * counts["psize"] + _SLACK:
                 return
             try:
                 with open(os.open(copy, os.O_WRONLY | os.O_CREAT, 0o600), "wb") as file:
@@ -194,7 +197,7 @@ class Index:
     def _commit(self, work: Callable[[Transaction], T]) -> T:
         with self._guard():
             environment = self._sound_environment()
-            self._seal.lift()
+            self._seal.invalidate()
             try:
                 with environment.begin(write=True) as raw:
                     return work(Transaction(raw))

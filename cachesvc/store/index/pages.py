@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from itertools import pairwise
 from typing import BinaryIO, NamedTuple
 
+# The layouts and numbers are those of LMDB's mdb.c: MDB_page, MDB_node, MDB_meta and MDB_db.
 _WORD = struct.Struct("N")
 _HEADER = struct.Struct("NHHHH")  # number, unused, flags, start and end of the free space
 _RUN = struct.Struct("NHHI")  # the same for an overflow page, which ends with a count of pages
@@ -20,6 +21,7 @@ _BIG_VALUE = 1
 _FREE_TREE_FLAGS = 0x4008  # whole numbers as keys, and a file that has no folder of its own
 _NO_PAGE = (1 << 8 * _WORD.size) - 1
 _PAGE_SIZES = (4096, 8192, 16384, 32768)
+# LMDB's CURSOR_STACK and MDB_MAXKEYSIZE, and the largest map that the Index asks for.
 _MAX_DEPTH, _MAX_KEY, _MAX_FILE = 32, 511, 1 << 40
 
 

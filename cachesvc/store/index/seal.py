@@ -11,6 +11,8 @@ import time
 
 from cachesvc.source.digest import stamp_of
 
+_READ_BYTES = 512  # more than a seal holds, so that what a crash appended shows
+
 
 class Seal:
     """Whoever sets or breaks it holds the index's guard."""
@@ -25,7 +27,7 @@ class Seal:
     def holds(self) -> bool:
         try:
             with open(self._path, "rb", buffering=0) as file:
-                return file.read(512) == self._imprint()
+                return file.read(_READ_BYTES) == self._expected()
         except OSError:
             return False
 
@@ -33,9 +35,9 @@ class Seal:
         with contextlib.suppress(OSError):
             # The kernel's own times are coarse, so a write in the same tick would not show.
             os.utime(self._index_path, ns=(time.time_ns(),) * 2)
-            self._write(self._imprint())
+            self._write(self._expected())
 
-    def lift(self) -> None:
+    def invalidate(self) -> None:
         with contextlib.suppress(OSError):
             self._write(b"-")
 
@@ -51,7 +53,7 @@ class Seal:
             if earlier is not None:
                 os.close(earlier)
 
-    def _imprint(self) -> bytes:
+    def _expected(self) -> bytes:
         return b"+" + stamp_of(os.stat(self._index_path)) + self._boot
 
     def _write(self, data: bytes) -> None:

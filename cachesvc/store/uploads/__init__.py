@@ -14,8 +14,8 @@ from cachesvc.source.tree import Folder, Node
 from cachesvc.store import disk
 from cachesvc.store.blobs import Blobs
 
-_MOST_TREES = 16
-_MOST_PIN_BYTES = 1 << 16
+_MOST_TREES = 16  # a choice: a few for each of a user's checkouts, all held in memory
+_MOST_PIN_BYTES = 1 << 16  # a choice: a file that pins a version has only a few lines
 
 
 class Upload(NamedTuple):
@@ -35,7 +35,7 @@ class Uploads:
             disk.remove(f"{folder}/{name}")
         for name in ("checkouts", "incoming", "blobs"):
             os.makedirs(f"{folder}/{name}", 0o700, exist_ok=True)
-        self.blobs = Blobs(f"{folder}/blobs", f"{folder}/incoming", self._charge)
+        self.blobs = Blobs(f"{folder}/blobs", f"{folder}/incoming", self._count_bytes)
         self._lock = threading.RLock()
         self._used = sum(_cost(each.stat().st_size) for each in os.scandir(self.blobs.folder))
         self._trees: dict[tuple[str, str], Folder] = {}  # by checkout and Digest, oldest first
@@ -115,7 +115,7 @@ class Uploads:
         if all(name != checkout for name, _ in self._trees):
             disk.remove(self._root(checkout))
 
-    def _charge(self, size: int) -> None:
+    def _count_bytes(self, size: int) -> None:
         with self._lock:
             self.check_room(_cost(size))
             self._used += _cost(size)

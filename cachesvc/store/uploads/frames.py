@@ -7,6 +7,8 @@ from typing import Protocol
 from cachesvc.source.digest import CHUNK
 from cachesvc.store.blobs import Blobs, Damaged
 
+_LONGEST_HEAD = 100  # more than a Digest, a space, 15 digits and a line end
+
 Files = Iterable[tuple[str, int, str]]  # the Digest, size and path of each
 
 
@@ -35,7 +37,7 @@ def packed(files: Files) -> Iterator[bytes]:
 
 def unpack(stream: Reader, blobs: Blobs) -> None:
     """Raises Damaged at the first that is not what it claims."""
-    while line := stream.readline(100):
+    while line := stream.readline(_LONGEST_HEAD):
         head = re.fullmatch(rb"([0-9a-f]{64}) (\d{1,15})\n", line)
         if head is None:
             raise Damaged("the stream of Blobs is garbled")
