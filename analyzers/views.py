@@ -14,12 +14,12 @@ from analyzers.reading.binary import Binary
 from analyzers.reading.parts import Part
 from analyzers.report import Report, Row
 from analyzers.symbols import names
-from analyzers.symbols.ownership import Ledger, Tile, bracketed, merged
+from analyzers.symbols.ownership import Ownership, RowRange, bracketed, merge_rows
 from analyzers.wasm import symbols as wasm_symbols
 
 VIEWS = ("symbols", "templates", "units", "packages")
 
-_READERS: dict[str, Callable[[Binary], Ledger]] = {
+_READERS: dict[str, Callable[[Binary], Ownership]] = {
     "elf": elf_symbols.read,
     "pe": pe_symbols.of_image,
     "coff": pe_symbols.of_object,
@@ -40,93 +40,97 @@ def view(path: str, by: str) -> tuple[Row, ...]:
 
 
 def _view(path: str, by: str) -> tuple[Row, ...]:
-    tiles: list[Tile] = []
-    with formats.opened(path, lambda *tile: tiles.append(tile)) as binary:
+    row_ranges: list[RowRange] = []
+    with formats.opened(path, lambda *row_range: row_ranges.append(row_range)) as binary:
         report = formats.read(binary)
         if report.format == "zip":
             return _folders(report.rows) if by == "packages" else report.rows
-        if not tiles or (report.format, by) == ("ar", "units"):
+        if not row_ranges or (report.format, by) == ("ar", "units"):
             return report.rows
-        ledger = _ledger(binary, report, by)
-    return ledger.rows(_labels(ledger, by), report.rows, tiles)
+        ownership = _ownership(binary, report, by)
+    return ownership.rows(_labels(ownership, by), report.rows, row_ranges)
 
 
-def _ledger(binary: Binary, report: Report, by: str) -> Ledger:
+def _ownership(binary: Binary, report: Report, by: str) -> Ownership:
     with binary.noting_damage():
         if report.format == "ar":
             return _of_archive(binary, by)
         if report.format == "macho" and macho_tables.slices(binary):
             return _of_slices(binary, by)
         return _of_one(binary, report.format, by)
-    return Ledger()
+    return Ownership()
 
 
-def _of_one(binary: Binary, format: str, by: str) -> Ledger:
+def _of_one(binary: Binary, format: str, by: str) -> Ownership:
     if format not in _READERS:
-        return Ledger()
-    ledger = _READERS[format](binary)
-    ledger.charge_bodies()
+        return Ownership()
+    ownership = _READERS[format](binary)
+    ownership.charge_bodies()
     if by == "units":
         from analyzers.symbols import units  # pyelftools is slow to load
 
-        units.regroup(binary, ledger)
-    return ledger
+        units.regroup(binary, ownership)
+    return ownership
 
 
-def _of_slices(binary: Binary, by: str) -> Ledger:
+def _of_slices(binary: Binary, by: str) -> Ownership:
     """A symbol that several slices have gets one row."""
-    ledger = Ledger()
+    ownership = Ownership()
     for one in macho_tables.slices(binary):
         with binary.noting_damage(), Part(binary, one.offset, one.size) as part:
             is_archive = part.head().startswith(magic.ARCHIVES)
             inner = _of_archive(part, by) if is_archive else _of_one(part, "macho", by)
-            ledger.absorb(inner, part.offset, part.size, f"{one.arch}: ")
-    return ledger
+            ownership.merge(inner, part.offset, part.size, f"{one.arch}: ")
+    return ownership
 
 
-def _of_archive(binary: Binary, by: str) -> Ledger:
-    ledger = Ledger()
+def _of_archive(binary: Binary, by: str) -> Ownership:
+    ownership = Ownership()
     for member in ar.members(binary):
         if member.is_file and by == "units":
-            ledger.charge(ledger.owner(member.name), member.offset, member.size)
+            ownership.charge(ownership.owner(member.name), member.offset, member.size)
         elif member.is_file:
             with binary.noting_damage(), Part(binary, member.offset, member.size) as part:
-                ledger.absorb(_of_member(part, by), part.offset, part.size)
-    return ledger
+                ownership.merge(_of_member(part, by), part.offset, part.size)
+    return ownership
 
 
-def _of_member(part: Part, by: str) -> Ledger:
+def _of_member(part: Part, by: str) -> Ownership:
     """What no symbol owns goes to the member's section, as [.text], not to the member."""
-    tiles: list[Tile] = []
-    part.visit = lambda *tile: tiles.append(tile)
+    row_ranges: list[RowRange] = []
+    part.visit = lambda *row_range: row_ranges.append(row_range)
     format = formats.read(part).format
-    if not tiles or format not in _READERS:
-        return Ledger()
-    ledger = _of_one(part, format, by)
-    ledger.split_columns()
-    ledger.zeroed.clear()  # an archive is not loaded
+    if not row_ranges or format not in _READERS:
+        return Ownership()
+    ownership = _of_one(part, format, by)
+    ownership.split_tables()
+    ownership.zeroed.clear()  # an archive is not loaded
     ranges = []
-    for (name, at, stop), (_, owned) in zip(tiles, ledger.pieces(tiles), strict=True):
-        section = ledger.owner(bracketed(name))
+    for (name, at, stop), (_, owned) in zip(
+        row_ranges, ownership.split_by_owner(row_ranges), strict=True
+    ):
+        section = ownership.owner(bracketed(name))
         for start, end, owner in owned:
-            if ledger.names[owner]:
+            if ownership.names[owner]:
                 ranges += [(at, start, section), (start, end, owner)]
                 at = end
         ranges.append((at, stop, section))
-    ledger.ranges = [one for one in ranges if one[0] < one[1]]
-    return ledger
+    ownership.ranges = [one for one in ranges if one[0] < one[1]]
+    return ownership
 
 
-def _labels(ledger: Ledger, by: str) -> list[str]:
+def _labels(ownership: Ownership, by: str) -> list[str]:
     if by == "symbols":
-        return names.symbols(ledger.names)
+        return names.symbols(ownership.names)
     if by == "templates":
-        return names.templates(ledger.names, ledger.has_go)
-    return names.packages(ledger.names, ledger.has_go) if by == "packages" else ledger.names
+        return names.templates(ownership.names, ownership.has_go)
+    return (
+        names.packages(ownership.names, ownership.has_go) if by == "packages" else ownership.names
+    )
 
 
 def _folders(entries: Sequence[Row]) -> tuple[Row, ...]:
-    return merged(
+    return merge_rows(
         (posixpath.dirname(name) or (name if name[0] == "[" else names.NO_PACKAGE), size, unpacked)
         for name, size, unpacked in entries
     )

@@ -11,19 +11,19 @@ from typing import NamedTuple
 from analyzers.advice.subject import Subject
 from analyzers.inspection import Advice
 from analyzers.reading.binary import Binary
-from analyzers.symbols.ownership import Ledger
+from analyzers.symbols.ownership import Ownership
 
 LARGE_DATA = 64 << 10
-_WORTH_SAYING = 8 << 10
-_MOST_OF_A_KIND = 3
+_SMALLEST_SAVING = 8 << 10
+_MOST_PER_ACTION = 3
 _FEWEST_INSTANCES = 4
 _MOST_DEMANGLED = 5000  # the largest; it bounds the time that every report pays
 _MOST_EXAMINED = 8
-_SAMPLES, _SAMPLE = 8, 32 << 10  # zlib looks back no further than one sample
-_UNPACKER = 1 << 10  # a call to zlib, and a buffer
+_SAMPLE_COUNT, _SAMPLE_SIZE = 8, 32 << 10  # zlib looks back no further than one sample
+_UNPACKER_SIZE = 1 << 10  # a call to zlib, and a buffer
 _LONGEST_NAME = 200
 
-Saving = Callable[[int, int], int]  # of the file, when at an offset some bytes are removed
+FileSaving = Callable[[int, int], int]  # of the file, when at an offset some bytes are removed
 
 
 class Body(NamedTuple):
@@ -41,17 +41,17 @@ class Pointers(NamedTuple):
     addresses: range = range(0)  # the program's own
 
 
-def bodies(ledger: Ledger) -> Iterator[Body]:
+def bodies(ownership: Ownership) -> Iterator[Body]:
     """The symbols that take room in the file."""
-    for start, following in pairwise([*sorted(ledger.starts), 1 << 64]):
-        owner, area = ledger.starts[start], ledger.area_at(start)
-        if area and ledger.addresses[owner] == start:
-            end = min(ledger.ends.get(start, following), area.address + area.size)
+    for start, following in pairwise([*sorted(ownership.starts), 1 << 64]):
+        owner, area = ownership.starts[start], ownership.area_at(start)
+        if area and ownership.addresses[owner] == start:
+            end = min(ownership.ends.get(start, following), area.address + area.size)
             if end > start:
-                yield Body(end - start, area.offset + start - area.address, ledger.names[owner])
+                yield Body(end - start, area.offset + start - area.address, ownership.names[owner])
 
 
-def templates(functions: Iterable[Body], subject: Subject, saving: Saving) -> Iterator[Advice]:
+def templates(functions: Iterable[Body], subject: Subject, saving: FileSaving) -> Iterator[Advice]:
     """`functions` come largest first."""
     mangled = (body for body in functions if body.name.startswith(("_Z", "_R", "?")))
     found = list({body.offset: body for body in islice(mangled, _MOST_DEMANGLED)}.values())
@@ -69,8 +69,8 @@ def templates(functions: Iterable[Body], subject: Subject, saving: Saving) -> It
         for name, (largest, *others) in families.items()
         if len(others) + 1 >= _FEWEST_INSTANCES
     ]
-    for saves, name, count in heapq.nlargest(_MOST_OF_A_KIND, repeated):
-        if saves >= _WORTH_SAYING:
+    for saves, name, count in heapq.nlargest(_MOST_PER_ACTION, repeated):
+        if saves >= _SMALLEST_SAVING:
             how = (
                 f"{name[:_LONGEST_NAME]} is compiled {count:,} times. Move the code that does not "
                 "depend on its parameters into one plain function; the saving is for all of it. "
@@ -80,7 +80,11 @@ def templates(functions: Iterable[Body], subject: Subject, saving: Saving) -> It
 
 
 def large_data(
-    binary: Binary, variables: Iterable[Body], subject: Subject, saving: Saving, pointers: Pointers
+    binary: Binary,
+    variables: Iterable[Body],
+    subject: Subject,
+    saving: FileSaving,
+    pointers: Pointers,
 ) -> Iterator[Advice]:
     if subject.language == "go":  # its large symbols are the runtime's own tables
         return
@@ -90,11 +94,11 @@ def large_data(
         samples = _samples(binary, body)
         if not _holds_pointers(samples, pointers):
             found.append(_advice(body, samples, saving))
-    worthwhile = [each for each in found if each.saves >= _WORTH_SAYING]
-    yield from heapq.nlargest(_MOST_OF_A_KIND, worthwhile, key=lambda each: each.saves)
+    worthwhile = [each for each in found if each.saves >= _SMALLEST_SAVING]
+    yield from heapq.nlargest(_MOST_PER_ACTION, worthwhile, key=lambda each: each.saves)
 
 
-def _advice(body: Body, samples: list[bytes], saving: Saving) -> Advice:
+def _advice(body: Body, samples: list[bytes], saving: FileSaving) -> Advice:
     from analyzers.symbols import names
 
     name, sampled = names.symbols([body.name])[0][:_LONGEST_NAME], sum(map(len, samples))
@@ -111,15 +115,17 @@ def _advice(body: Body, samples: list[bytes], saving: Saving) -> Advice:
         f"{name} has {body.size:,} bytes, and about {packed:,} after `gzip`. Embed it compressed "
         "and unpack it at run time with the system's zlib."
     )
-    saves = saving(body.offset, max(body.size - packed - _UNPACKER, 0))
+    saves = saving(body.offset, max(body.size - packed - _UNPACKER_SIZE, 0))
     return Advice("compress_large_data", saves, "estimated", how)
 
 
 def _samples(binary: Binary, body: Body) -> list[bytes]:
-    if body.size <= _SAMPLES * _SAMPLE:
+    if body.size <= _SAMPLE_COUNT * _SAMPLE_SIZE:
         return [binary.read(body.offset, body.size, body.name)]
-    step = (body.size - _SAMPLE) // (_SAMPLES - 1) // 8 * 8
-    return [binary.read(body.offset + n * step, _SAMPLE, body.name) for n in range(_SAMPLES)]
+    step = (body.size - _SAMPLE_SIZE) // (_SAMPLE_COUNT - 1) // 8 * 8
+    return [
+        binary.read(body.offset + n * step, _SAMPLE_SIZE, body.name) for n in range(_SAMPLE_COUNT)
+    ]
 
 
 def _holds_pointers(samples: list[bytes], pointers: Pointers) -> bool:

@@ -48,5 +48,5 @@ def aligned(size: int, alignment: int) -> int:
     return size + -size % max(alignment, 1)
 
 
-def some(names: list[str]) -> str:
+def abridged(names: list[str]) -> str:
     return ", ".join(names[:10]) + (" and more" if names[10:] else "")

@@ -9,10 +9,10 @@ from operator import itemgetter
 
 from analyzers.advice import contents
 from analyzers.advice.contents import Body, Pointers
-from analyzers.advice.subject import Subject, ranked, some
+from analyzers.advice.subject import Subject, abridged, ranked
 from analyzers.elf import loader_tables as elf
 from analyzers.elf import strip
-from analyzers.elf.loader_tables import Image
+from analyzers.elf.loader_tables import LoaderImage
 from analyzers.inspection import Advice
 from analyzers.reading.binary import Binary, name_at, text
 
@@ -25,15 +25,15 @@ _VARIABLE, _FUNCTION = 1, 2
 _GLOBAL_LABELS = (0x10, 0x10 | _VARIABLE)
 _MARK = re.compile(r"^__|(end|stop)$", re.IGNORECASE)  # a linker's label, or one after some data
 _CODE = 4  # a section flag
-_SMALLEST = 32  # of the symbols worth a look
+_SMALLEST_SYMBOL = 32  # of the symbols worth a look
 _LOWEST_FIXED_ADDRESS = 1 << 16
-_RELR_VERSION = 16 + len("GLIBC_ABI_DT_RELR\0")
+_RELR_VERSION_SIZE = 16 + len("GLIBC_ABI_DT_RELR\0")
 
 _Symbol = tuple[int, int, int, int, int]  # as `elf.symbols` yields it
 
 
 def advise(
-    binary: Binary, image: Image, subject: Subject, unused: list[str], needless: set[bytes]
+    binary: Binary, image: LoaderImage, subject: Subject, unused: list[str], needless: set[bytes]
 ) -> tuple[Advice, ...]:
     section = image.section(".comment")
     tools = binary.read(section.offset, min(section.size, 1 << 16), ".comment") if section else b""
@@ -50,7 +50,7 @@ def advise(
     )
 
 
-def _file_saving(image: Image, offset: int, removed: int) -> int:
+def _file_saving(image: LoaderImage, offset: int, removed: int) -> int:
     """How much the file shrinks when the segment around `offset` loses some bytes."""
     relro = image.segment(elf.RELRO)
     for own, following in pairwise(image.loads):
@@ -66,7 +66,7 @@ def _file_saving(image: Image, offset: int, removed: int) -> int:
 
 
 def _packed_relocations(
-    binary: Binary, image: Image, subject: Subject, tools: bytes
+    binary: Binary, image: LoaderImage, subject: Subject, tools: bytes
 ) -> Iterator[Advice]:
     machine, word = image.target.machine, image.target.word_size
     if lld := _LLD.search(tools):
@@ -84,7 +84,7 @@ def _packed_relocations(
     if not places:
         return
     tag, entry = (elf.DT_RELA, 3 * word) if image.tag(elf.DT_RELA) else (elf.DT_REL, 2 * word)
-    removed = len(places) * entry - _packed_words(places, word) * word - _RELR_VERSION
+    removed = len(places) * entry - _packed_words(places, word) * word - _RELR_VERSION_SIZE
     new_section = 16 + 6 * word + len(".relr.dyn\0")
     saves = _file_saving(image, image.offset_of(tag), removed) - new_section
     if saves > 0:
@@ -106,18 +106,20 @@ def _packed_words(places: list[int], word: int) -> int:
     return count
 
 
-def _unused_libraries(image: Image, subject: Subject, unused: list[str]) -> Iterator[Advice]:
+def _unused_libraries(image: LoaderImage, subject: Subject, unused: list[str]) -> Iterator[Advice]:
     if unused:
         removed = sum(len(name) + 1 for name in unused)
         how = (
             f"{subject.link_with('-Wl,--as-needed')}, ahead of the libraries, so as not to load "
-            f"{some(unused)}. Keep any that is there for its constructors."
+            f"{abridged(unused)}. Keep any that is there for its constructors."
         )
         saves = _file_saving(image, image.offset_of(elf.DT_STRTAB), removed)
         yield Advice("drop_unused_libraries", saves, "estimated", how)
 
 
-def _needless_exports(image: Image, subject: Subject, needless: set[bytes]) -> Iterator[Advice]:
+def _needless_exports(
+    image: LoaderImage, subject: Subject, needless: set[bytes]
+) -> Iterator[Advice]:
     if not needless or subject.language != "c":  # Go and Rust choose their exports themselves
         return
     tables = {elf.DT_VERSYM: 2, elf.DT_GNU_HASH: 5, elf.DT_HASH: 5}  # bytes for each symbol
@@ -139,7 +141,7 @@ def _needless_exports(image: Image, subject: Subject, needless: set[bytes]) -> I
         yield Advice("hide_exports", saves, "estimated", how)
 
 
-def _contents(binary: Binary, image: Image, subject: Subject) -> Iterator[Advice]:
+def _contents(binary: Binary, image: LoaderImage, subject: Subject) -> Iterator[Advice]:
     tables = {each.type: each for each in image.sections}
     table = tables.get(elf.SYMTAB) or tables.get(elf.DYNSYM)
     if not table or table.link >= len(image.sections):
@@ -150,7 +152,9 @@ def _contents(binary: Binary, image: Image, subject: Subject) -> Iterator[Advice
     symbols = list(elf.symbols(binary, image.target, table.offset, count))
     if table.type == elf.SYMTAB:  # among dynamic symbols alone, the next one may be far off
         symbols += _embedded_files(image, symbols, strings)
-    largest = sorted((s for s in symbols if s[4] >= _SMALLEST), key=itemgetter(4), reverse=True)
+    largest = sorted(
+        (s for s in symbols if s[4] >= _SMALLEST_SYMBOL), key=itemgetter(4), reverse=True
+    )
     stored = {n: each for n, each in enumerate(image.sections) if each.type == elf.PROGBITS}
 
     def bodies(type: int, smallest: int) -> Iterator[tuple[int, Body]]:
@@ -167,7 +171,7 @@ def _contents(binary: Binary, image: Image, subject: Subject) -> Iterator[Advice
         yield from contents.large_data(binary, plain, subject, saving, pointers)
 
 
-def _embedded_files(image: Image, symbols: list[_Symbol], strings: bytes) -> list[_Symbol]:
+def _embedded_files(image: LoaderImage, symbols: list[_Symbol], strings: bytes) -> list[_Symbol]:
     """`.incbin` and `ld -b binary` give a label no size. It is a variable up to the next symbol."""
     ends = {
         number: each.address + each.size
@@ -187,13 +191,15 @@ def _embedded_files(image: Image, symbols: list[_Symbol], strings: bytes) -> lis
     return found
 
 
-def _never_relocated(binary: Binary, image: Image, variables: list[tuple[int, Body]]) -> list[Body]:
+def _never_relocated(
+    binary: Binary, image: LoaderImage, variables: list[tuple[int, Body]]
+) -> list[Body]:
     moved = [address for address, _, _ in elf.relocations(binary, image)]
     moved = sorted([*moved, *elf.packed_relocations(binary, image)])
     return [b for at, b in variables if bisect_left(moved, at) == bisect_left(moved, at + b.size)]
 
 
-def _fixed_addresses(image: Image) -> range:
+def _fixed_addresses(image: LoaderImage) -> range:
     loads = [each for each in image.segments if each.type == elf.LOAD]
     if not loads or loads[0].address < _LOWEST_FIXED_ADDRESS:
         return range(0)

@@ -6,17 +6,17 @@ from typing import NamedTuple
 
 from analyzers.reading.binary import Binary, Damage
 from analyzers.reading.cursor import Cursor
-from analyzers.symbols.ownership import NOBODY, Area, Column, Ledger
+from analyzers.symbols.ownership import NO_OWNER, MappedSection, Ownership, TableEntries
 
 _WHAT = "an unwind record"
 _CODES = {2: "H", 3: "I", 4: "Q", 10: "h", 11: "i", 12: "q"}  # by the low bits of an encoding
 _RELATIVE, _OMITTED = 0x10, 0xFF
 _USUAL_INDEX = bytes((1, 0x1B, 0x03, 0x3B))  # a version, and encodings of four bytes each
-_LONGEST_COMMON_PART = 256
+_LONGEST_CIE = 256
 
 
-class _Common(NamedTuple):
-    """How the records that share a CIE are encoded."""
+class _Cie(NamedTuple):
+    """A Common Information Entry: how the records that refer to it are encoded."""
 
     fields: struct.Struct  # the function's start and size; a length and its exception table
     is_relative: bool
@@ -26,15 +26,15 @@ class _Common(NamedTuple):
 
 def charge(
     binary: Binary,
-    ledger: Ledger,
-    area: Area,
+    ownership: Ownership,
+    area: MappedSection,
     relocated: Mapping[int, int] | None = None,
 ) -> None:
     """Read .eh_frame. In an object, `relocated` holds what is added to the field at an address."""
     data = binary.read(area.offset, area.size, _WHAT)
-    order, word = ledger.order, ledger.word
+    order, word = ownership.order, ownership.word
     head = struct.Struct(f"{order}II")
-    commons: dict[int, _Common | None] = {}
+    cies: dict[int, _Cie | None] = {}
 
     def address(value: int, place: int, is_relative: bool) -> int:
         if relocated is not None:
@@ -52,27 +52,27 @@ def charge(
         if not length:
             continue
         if not back:
-            commons[at] = _common(data[at + 8 : min(end, at + _LONGEST_COMMON_PART)], order, word)
-        elif (common := commons.get(at + 4 - back)) and at + 8 + common.fields.size <= end:
-            start, size, *table = common.fields.unpack_from(data, at + 8)
-            start = address(start, at + 8, common.is_relative)
-            if size <= 0 or (relocated is not None and start not in ledger.starts):
+            cies[at] = _read_cie(data[at + 8 : min(end, at + _LONGEST_CIE)], order, word)
+        elif (cie := cies.get(at + 4 - back)) and at + 8 + cie.fields.size <= end:
+            start, size, *table = cie.fields.unpack_from(data, at + 8)
+            start = address(start, at + 8, cie.is_relative)
+            if size <= 0 or (relocated is not None and start not in ownership.starts):
                 continue
-            owner = ledger.function(start, size)
+            owner = ownership.function(start, size)
             if relocated is None:
                 offsets.append(area.offset + at)
                 sizes.append(end - at)
                 owners.append(owner)
             else:  # as a body, so that the record's relocations find their owner
-                ledger.starts[area.address + at] = owner
-                ledger.ends[area.address + at] = area.address + end
+                ownership.starts[area.address + at] = owner
+                ownership.ends[area.address + at] = area.address + end
             if table and (table[0] or relocated):
-                place = address(table[0], at + 8 + common.table_at, common.table_is_relative)
-                ledger.attach(owner, place)
-    ledger.charge_column(Column(offsets, sizes, owners))
+                place = address(table[0], at + 8 + cie.table_at, cie.table_is_relative)
+                ownership.attach(owner, place)
+    ownership.charge_table(TableEntries(offsets, sizes, owners))
 
 
-def _common(data: bytes, order: str, word: str) -> _Common | None:
+def _read_cie(data: bytes, order: str, word: str) -> _Cie | None:
     cursor = Cursor(data, 0, _WHAT)
     version, letters = cursor.byte(), data[1:].partition(b"\0")[0]
     cursor.skip(len(letters) + 1)
@@ -97,25 +97,25 @@ def _common(data: bytes, order: str, word: str) -> _Common | None:
     if table & 15 in codes:
         table_at = struct.calcsize(layout) + 1
         layout += f"x{codes[table & 15]}"
-    return _Common(
+    return _Cie(
         struct.Struct(layout), start & 0x70 == _RELATIVE, table_at, table & 0x70 == _RELATIVE
     )
 
 
-def charge_index(binary: Binary, ledger: Ledger, area: Area) -> None:
+def charge_index(binary: Binary, ownership: Ownership, area: MappedSection) -> None:
     """Read .eh_frame_hdr, which has an entry for each record."""
     if area.size < 12 or binary.read(area.offset, 4, _WHAT) != _USUAL_INDEX:
         return
-    first, owners, base = area.offset + 12, ledger.starts, area.address
-    entries = binary.table(f"{ledger.order}i4x", first, (area.size - 12) // 8, _WHAT)
-    ledger.charge_entries([owners.get(base + start, NOBODY) for (start,) in entries], first, 8)
+    first, owners, base = area.offset + 12, ownership.starts, area.address
+    entries = binary.table(f"{ownership.order}i4x", first, (area.size - 12) // 8, _WHAT)
+    ownership.charge_entries([owners.get(base + start, NO_OWNER) for (start,) in entries], first, 8)
 
 
-def charge_arm_index(binary: Binary, ledger: Ledger, area: Area) -> None:
+def charge_arm_index(binary: Binary, ownership: Ownership, area: MappedSection) -> None:
     """Read .ARM.exidx. Linkers merge equal neighbours, so it does not tell where functions end."""
     for index, (field,) in enumerate(
-        binary.table(f"{ledger.order}I4x", area.offset, area.size // 8, _WHAT)
+        binary.table(f"{ownership.order}I4x", area.offset, area.size // 8, _WHAT)
     ):
         distance = (field & 0x3FFFFFFF) - (field & 0x40000000)  # of 31 bits, with a sign
-        owner = ledger.starts.get((area.address + 8 * index + distance) & ~1, NOBODY)
-        ledger.charge(owner, area.offset + 8 * index, 8)
+        owner = ownership.starts.get((area.address + 8 * index + distance) & ~1, NO_OWNER)
+        ownership.charge(owner, area.offset + 8 * index, 8)

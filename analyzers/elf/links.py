@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from analyzers.elf import loader_tables as elf
-from analyzers.elf.loader_tables import Image, Target
+from analyzers.elf.loader_tables import LoaderImage, Target
 from analyzers.reading.binary import Binary, Damage, c_string, text
 
 _NO_DEFAULT_FOLDERS = 0x800
@@ -78,14 +78,14 @@ def symbols(binary: Binary) -> Symbols:
     return Symbols(frozenset(imports), frozenset(exports))
 
 
-def _versions(binary: Binary, image: Image, strings: bytes) -> Iterator[tuple[str, str]]:
+def _versions(binary: Binary, image: LoaderImage, strings: bytes) -> Iterator[tuple[str, str]]:
     if not image.tag(elf.DT_VERNEED):
         return
     at, order, what = image.offset_of(elf.DT_VERNEED), image.target.order, "a needed version"
-    room = _MOST_VERSIONS
+    budget = _MOST_VERSIONS
     while True:
         count, library, first, following = binary.record(f"{order}2xHIII", at, what)
-        if (room := room - count - 1) < 0:
+        if (budget := budget - count - 1) < 0:
             raise Damage("the list of needed versions has no end")
         entry = at + first
         for _ in range(count):
@@ -98,7 +98,7 @@ def _versions(binary: Binary, image: Image, strings: bytes) -> Iterator[tuple[st
         at += following
 
 
-def _count(binary: Binary, image: Image) -> int:
+def _count(binary: Binary, image: LoaderImage) -> int:
     """The number of dynamic symbols, which the dynamic table does not give."""
     order, what, size = image.target.order, "the hash table", elf.symbol_size(image.target)
     if section := next((each for each in image.sections if each.type == elf.DYNSYM), None):

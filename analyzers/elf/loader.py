@@ -9,7 +9,7 @@ from analyzers.elf import links as elf_links
 from analyzers.elf import system as elf_system
 from analyzers.elf.links import Links
 from analyzers.elf.system import System
-from analyzers.reading.files import File, Files, check_count
+from analyzers.reading.files import File, Files, check_library_count
 
 _TOKEN = re.compile(r"\$(?:(ORIGIN|LIB|PLATFORM)\b|\{(ORIGIN|LIB|PLATFORM)\})")
 
@@ -36,7 +36,7 @@ def load(files: Files, links: Links, system: System) -> Process:
         for name in parent.links.needed if parent.links else ():
             if name in by_name:
                 continue
-            check_count(len(by_name))
+            check_library_count(len(by_name))
             found = _search(files, system, links, parent, name)
             known = by_identity.setdefault(found.file.identity, found) if found.file else found
             by_name[name] = known

@@ -53,7 +53,7 @@ class Target(NamedTuple):
         return 8 if self.word == "Q" else 4
 
 
-class Image(NamedTuple):
+class LoaderImage(NamedTuple):
     target: Target
     segments: list[Segment]
     sections: list[Section]
@@ -83,7 +83,7 @@ class Image(NamedTuple):
         raise Damage("a table of the loader lies in no segment")
 
 
-def image(binary: Binary) -> Image:
+def image(binary: Binary) -> LoaderImage:
     what = "the ELF header"
     mark, width, byte_order = binary.record("4sBB", 0, what)
     if mark != magic.ELF or width not in (1, 2) or byte_order not in (1, 2):
@@ -94,7 +94,7 @@ def image(binary: Binary) -> Image:
     target = Target(order, word, machine)
     segments = list(_segments(binary, target, segments_at, segment_count))
     sections = _sections(binary, target, sections_at, *counts) if sections_at else []
-    found = Image(target, segments, sections, [])
+    found = LoaderImage(target, segments, sections, [])
     if table := found.segment(DYNAMIC):
         count = table.size // (2 * target.word_size)
         for tag, value in binary.table(f"{order}2{word}", table.offset, count, "the dynamic table"):
@@ -104,7 +104,7 @@ def image(binary: Binary) -> Image:
     return found
 
 
-def dynamic_strings(binary: Binary, image: Image) -> bytes:
+def dynamic_strings(binary: Binary, image: LoaderImage) -> bytes:
     size = image.tag(DT_STRSZ)
     return binary.read(image.offset_of(DT_STRTAB), size, "the dynamic strings") if size else b""
 
@@ -124,7 +124,7 @@ def symbol_size(target: Target) -> int:
     return 8 + 2 * target.word_size
 
 
-def relocations(binary: Binary, image: Image) -> Iterator[tuple[int, int, int]]:
+def relocations(binary: Binary, image: LoaderImage) -> Iterator[tuple[int, int, int]]:
     """Yield the address, symbol and type of each relocation but those of the PLT."""
     order, word, _ = image.target
     shift = 32 if word == "Q" else 8
@@ -137,7 +137,7 @@ def relocations(binary: Binary, image: Image) -> Iterator[tuple[int, int, int]]:
                 yield address, info >> shift, info & mask
 
 
-def packed_relocations(binary: Binary, image: Image) -> Iterator[int]:
+def packed_relocations(binary: Binary, image: LoaderImage) -> Iterator[int]:
     """Yield the first address that each word of the RELR table relocates."""
     (order, word, _), size = image.target, image.target.word_size
     count, following = image.tag(DT_RELRSZ) // size, 0

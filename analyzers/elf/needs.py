@@ -10,7 +10,7 @@ from analyzers.elf import links as elf_links
 from analyzers.elf import loader as elf_loader
 from analyzers.elf import system as elf_system
 from analyzers.elf.loader import Process
-from analyzers.elf.loader_tables import Image
+from analyzers.elf.loader_tables import LoaderImage
 from analyzers.elf.system import System
 from analyzers.go import build_info
 from analyzers.inspection import Inspection, Library, LibraryStatus, Version
@@ -33,7 +33,7 @@ def inspect(binary: Binary, files: Files, subject: Subject) -> Inspection:
         elf_links.symbols(binary),
     )
     arch, is_library = subject.report.arch or "", subject.report.kind == "shared_library"
-    system = elf_system.of(links, arch, files)
+    system = elf_system.linked_for(links, arch, files)
     process = elf_loader.load(files, links, system)
     unused = usage.unused_libraries(process, system, own)
     info = image.section(".go.buildinfo")
@@ -81,7 +81,9 @@ def _requires(process: Process) -> tuple[Version, ...]:
     )
 
 
-def _hardening(binary: Binary, image: Image, kind: str, imports: frozenset[bytes]) -> Iterator[str]:
+def _hardening(
+    binary: Binary, image: LoaderImage, kind: str, imports: frozenset[bytes]
+) -> Iterator[str]:
     stack = image.segment(loader_tables.STACK)
     binds_now = (
         image.tag(_DT_FLAGS) & _DF_BIND_NOW
@@ -99,7 +101,7 @@ def _hardening(binary: Binary, image: Image, kind: str, imports: frozenset[bytes
     yield from _processor_features(binary, image)
 
 
-def _processor_features(binary: Binary, image: Image) -> Iterator[str]:
+def _processor_features(binary: Binary, image: LoaderImage) -> Iterator[str]:
     note, (order, _, machine) = image.segment(loader_tables.PROPERTY), image.target
     if note is None or machine not in _FEATURES:
         return

@@ -9,7 +9,7 @@ from analyzers.inspection import Advice
 from analyzers.reading.binary import Binary
 
 
-def advise(binary: Binary, image: elf.Image, subject: Subject) -> Iterator[Advice]:
+def advise(binary: Binary, image: elf.LoaderImage, subject: Subject) -> Iterator[Advice]:
     tables = [each for each in image.sections if each.type == elf.SYMTAB]
     names = {each.link for each in tables}
     kept, dropped = [], []

@@ -6,10 +6,16 @@ from itertools import compress
 from typing import NamedTuple
 
 from analyzers.elf import eh_frame
-from analyzers.elf.tables import Image, Placed, read_image
+from analyzers.elf.tables import Image, Section, read_image
 from analyzers.go import symbols as go_symbols
 from analyzers.reading.binary import Binary, Damage, name_at
-from analyzers.symbols.ownership import NOBODY, Area, Column, Ledger, apart
+from analyzers.symbols.ownership import (
+    NO_OWNER,
+    MappedSection,
+    Ownership,
+    TableEntries,
+    synthetic_address,
+)
 
 _SHT_SYMTAB, _SHT_RELA, _SHT_REL, _SHT_DYNSYM, _SHT_SYMTAB_SHNDX = 2, 4, 9, 11, 18
 _SHT_GNU_HASH, _SHT_VERSYM, _SHT_ARM_EXIDX = 0x6FFFFFF6, 0x6FFFFFFF, 0x70000001
@@ -22,7 +28,7 @@ _LABELS = ("$", ".L")  # the assembler's own
 _Entry = tuple[int, int, int, int, int]  # its name's place, its kind, section, value and size
 
 
-class _Table(NamedTuple):
+class _SymbolTable(NamedTuple):
     """The owner and the address of each symbol, for relocations to refer to."""
 
     owners: list[int]
@@ -37,31 +43,37 @@ class _Relocation(NamedTuple):
     target: int
 
 
-def read(binary: Binary) -> Ledger:
+def read(binary: Binary) -> Ownership:
     image = read_image(binary)
     bases = _addresses(image)
-    areas = (Area.of(image.sections[index].claim, at) for index, at in bases.items())
-    ledger = Ledger(areas, image.order, image.word)
-    ledger.compressed = {s.claim.name for s in image.sections.values() if s.flags & _SHF_COMPRESSED}
-    ledger.has_addresses = not image.is_object
-    bodiless: dict[str, int] = {}  # imports and marks
-    tables: dict[int, _Table] = {}
+    areas = (MappedSection.of(image.sections[index].claim, at) for index, at in bases.items())
+    ownership = Ownership(areas, image.order, image.word)
+    ownership.compressed = {
+        s.claim.name for s in image.sections.values() if s.flags & _SHF_COMPRESSED
+    }
+    ownership.has_addresses = not image.is_object
+    without_body: dict[str, int] = {}  # imports and marks
+    tables: dict[int, _SymbolTable] = {}
     for kind in (_SHT_SYMTAB, _SHT_DYNSYM):
         if table := image.first(kind):
             with binary.noting_damage():
-                tables[table.number] = _read_table(binary, image, table, bases, ledger, bodiless)
-                _charge_companions(binary, image, table, tables[table.number].owners, ledger)
+                tables[table.number] = _read_table(
+                    binary, image, table, bases, ownership, without_body
+                )
+                _charge_versions_and_hashes(
+                    binary, image, table, tables[table.number].owners, ownership
+                )
     if image.named(".go.buildinfo") or image.named(".gopclntab"):
-        go_symbols.read(binary, ledger)
+        go_symbols.read(binary, ownership)
     relocations: list[_Relocation] = []
     with binary.noting_damage():
         relocations.extend(_relocations(binary, image, bases, tables))
     with binary.noting_damage():
-        _charge_unwinding(binary, image, bases, relocations, ledger)
-    owner_at = ledger.charge_bodies()
+        _charge_unwinding(binary, image, bases, relocations, ownership)
+    owner_at = ownership.charge_bodies()
     for offset, size, place, symbol, _ in relocations:
-        ledger.charge(owner_at(place) or (NOBODY if image.is_object else symbol), offset, size)
-    return ledger
+        ownership.charge(owner_at(place) or (NO_OWNER if image.is_object else symbol), offset, size)
+    return ownership
 
 
 def _addresses(image: Image) -> dict[int, int]:
@@ -70,13 +82,13 @@ def _addresses(image: Image) -> dict[int, int]:
     for one in sorted(image.sections.values(), key=lambda one: one.address):
         is_empty_tls = one.flags & _SHF_TLS and not one.claim.size
         if image.is_object or not one.flags & _SHF_ALLOC or is_empty_tls or one.address < reached:
-            bases[one.number] = apart(one.number)
+            bases[one.number] = synthetic_address(one.number)
         else:
             bases[one.number], reached = one.address, one.address + one.claim.memory_size
     return bases
 
 
-def _entries(binary: Binary, image: Image, table: Placed) -> list[_Entry]:
+def _entries(binary: Binary, image: Image, table: Section) -> list[_Entry]:
     what, step = "a symbol table", 24 if image.word == "Q" else 16
     layout = image.order + ("IBxHQQ" if image.word == "Q" else "IIIBxH")
     records = binary.table(layout, table.claim.offset, table.claim.size // step, what)
@@ -88,18 +100,18 @@ def _entries(binary: Binary, image: Image, table: Placed) -> list[_Entry]:
 def _read_table(
     binary: Binary,
     image: Image,
-    table: Placed,
+    table: Section,
     bases: dict[int, int],
-    ledger: Ledger,
-    bodiless: dict[str, int],
-) -> _Table:
+    ownership: Ownership,
+    without_body: dict[str, int],
+) -> _SymbolTable:
     if table.link not in image.sections:
         raise Damage("a symbol table has no table of names")
     _, strings_at, strings_size, _ = image.sections[table.link].claim
     strings = binary.read(strings_at, strings_size, "a table of names")
     entries = _entries(binary, image, table)
     addresses, sections = _locate(binary, image, bases, entries)
-    owners, starts = [NOBODY] * len(entries), ledger.starts
+    owners, starts = [NO_OWNER] * len(entries), ownership.starts
     # Of several names for one place, one with a size comes first, then the most widely visible.
     ranks = [_BINDING_RANKS.get(info >> 4, 2) + 3 * (not size) for _, info, _, _, size in entries]
     for number in sorted(range(1, len(entries)), key=ranks.__getitem__):
@@ -107,28 +119,28 @@ def _read_table(
         section, address = sections[number], addresses[number]
         if not at or (kind := info & 15) in (_SECTION, _FILE):
             continue
-        if not (owner := starts.get(address, NOBODY) if section else NOBODY):
+        if not (owner := starts.get(address, NO_OWNER) if section else NO_OWNER):
             name = name_at(strings, at)[0]
             if "@" in name and not name.startswith("?"):
                 name = name.partition("@")[0] or name  # less its version
-            if section and (size or _runs_on(name, kind, section)):
-                owner = ledger.symbol(name, address, size)
+            if section and (size or _extends_to_next_symbol(name, kind, section)):
+                owner = ownership.symbol(name, address, size)
             elif not name.startswith(_LABELS):
-                owner = bodiless[name] = bodiless.get(name) or ledger.owner(name)
+                owner = without_body[name] = without_body.get(name) or ownership.owner(name)
                 if section:
-                    ledger.stop(address)
+                    ownership.end_symbols_at(address)
         owners[number] = owner
-    ledger.charge_entries(owners, table.claim.offset, 24 if image.word == "Q" else 16)
-    ledger.charge_column(_names(strings, strings_at, [entry[0] for entry in entries], owners))
+    ownership.charge_entries(owners, table.claim.offset, 24 if image.word == "Q" else 16)
+    ownership.charge_table(_names(strings, strings_at, [entry[0] for entry in entries], owners))
     sources = (
         [at for at, info, _, _, _ in entries if info == _FILE and at] if image.is_object else []
     )
     if len(sources) == 1:
-        ledger.sources = dict.fromkeys(filter(None, owners), name_at(strings, sources[0])[0])
-    return _Table(owners, addresses)
+        ownership.sources = dict.fromkeys(filter(None, owners), name_at(strings, sources[0])[0])
+    return _SymbolTable(owners, addresses)
 
 
-def _names(strings: bytes, offset: int, places: list[int], owners: list[int]) -> Column:
+def _names(strings: bytes, offset: int, places: list[int], owners: list[int]) -> TableEntries:
     """A name that is stored as the end of a longer one is charged nothing."""
     owner_at = dict(compress(zip(places, owners, strict=True), owners))
     offsets, sizes, kept, end = [], [], [], 0
@@ -139,12 +151,12 @@ def _names(strings: bytes, offset: int, places: list[int], owners: list[int]) ->
             offsets.append(offset + at)
             sizes.append(end - at)
             kept.append(owner_at[at])
-    return Column(offsets, sizes, kept)
+    return TableEntries(offsets, sizes, kept)
 
 
 def _locate(
     binary: Binary, image: Image, bases: dict[int, int], entries: list[_Entry]
-) -> tuple[list[int], list[Placed | None]]:
+) -> tuple[list[int], list[Section | None]]:
     """List each symbol's address, and its section if it lies within one."""
     listed, is_arm = image.sections, image.arch == "arm"
     tls = min((one.address for one in listed.values() if one.flags & _SHF_TLS), default=0)
@@ -158,7 +170,7 @@ def _locate(
         _, offset, size, _ = more.claim
         wide = [n for (n,) in binary.table(f"{image.order}I", offset, size // 4, "a symbol table")]
     addresses, is_linked = [0] * len(entries), not image.is_object
-    sections: list[Placed | None] = [None] * len(entries)
+    sections: list[Section | None] = [None] * len(entries)
     for number, (_, info, index, value, _) in enumerate(entries):
         if index >= _SHN_RESERVED:
             index = wide[number] if index == _SHN_XINDEX and number < len(wide) else 0
@@ -174,9 +186,9 @@ def _locate(
     return addresses, sections
 
 
-def _runs_on(name: str, kind: int, section: Placed) -> bool:
+def _extends_to_next_symbol(name: str, kind: int, section: Section) -> bool:
     """Tell whether a symbol with no size is code or data from an assembler, not a linker's mark."""
-    if name.startswith(_LABELS) or name in go_symbols.MARKS:
+    if name.startswith(_LABELS) or name in go_symbols.SECTION_MARKERS:
         return False
     if section.flags & _SHF_EXECINSTR:
         return kind != _NOTYPE or not name.startswith(("__start_", "__stop_"))
@@ -185,8 +197,8 @@ def _runs_on(name: str, kind: int, section: Placed) -> bool:
     return kind == _OBJECT and not name.startswith("_")
 
 
-def _charge_companions(
-    binary: Binary, image: Image, table: Placed, owners: list[int], ledger: Ledger
+def _charge_versions_and_hashes(
+    binary: Binary, image: Image, table: Section, owners: list[int], ownership: Ownership
 ) -> None:
     """Charge the tables that have an entry for each dynamic symbol: its version and its hash."""
     for kind, step in ((_SHT_VERSYM, 2), (_SHT_GNU_HASH, 4)):
@@ -197,29 +209,31 @@ def _charge_companions(
                 buckets, skipped, words = binary.record(f"{image.order}3I", offset, "a hash table")
                 head = 16 + words * struct.calcsize(image.word) + 4 * buckets
                 own, offset, size = owners[skipped:], offset + head, size - head
-            ledger.charge_entries(own[: max(size, 0) // step], offset, step)
+            ownership.charge_entries(own[: max(size, 0) // step], offset, step)
 
 
 def _relocations(
-    binary: Binary, image: Image, bases: dict[int, int], tables: dict[int, _Table]
+    binary: Binary, image: Image, bases: dict[int, int], tables: dict[int, _SymbolTable]
 ) -> Iterator[_Relocation]:
     shift = 32 if image.word == "Q" else 8
-    room = binary.size
+    budget = binary.size
     for one in image.sections.values():
         if one.type not in (_SHT_REL, _SHT_RELA):
             continue
-        if (room := room - one.claim.size) < 0:
+        if (budget := budget - one.claim.size) < 0:
             raise Damage("its relocation tables overlap")
         layout = f"{image.order}2{image.word}" + image.word.lower() * (one.type == _SHT_RELA)
         step = struct.calcsize(layout)
         base = bases.get(one.info, 0) if image.is_object else 0
-        owners, addresses = tables.get(one.link) or _Table([], [])
+        owners, addresses = tables.get(one.link) or _SymbolTable([], [])
         offset = one.claim.offset
         for place, info, *addend in binary.table(layout, offset, one.claim.size // step, "a table"):
             # MIPS64 keeps the symbol in the first four bytes, whatever the byte order.
             is_swapped = image.arch == "mips64" and image.order == "<"
             number = info & 0xFFFFFFFF if is_swapped else info >> shift
-            owner, at = (owners[number], addresses[number]) if number < len(owners) else (NOBODY, 0)
+            owner, at = (
+                (owners[number], addresses[number]) if number < len(owners) else (NO_OWNER, 0)
+            )
             yield _Relocation(offset, step, base + place, owner, at + sum(addend))
             offset += step
 
@@ -229,13 +243,13 @@ def _charge_unwinding(
     image: Image,
     bases: dict[int, int],
     relocations: list[_Relocation],
-    ledger: Ledger,
+    ownership: Ownership,
 ) -> None:
     targets = {one.place: one.target for one in relocations} if image.is_object else None
     if frames := image.named(".eh_frame"):
-        area = Area.of(frames.claim, bases[frames.number])
-        eh_frame.charge(binary, ledger, area, targets)
+        area = MappedSection.of(frames.claim, bases[frames.number])
+        eh_frame.charge(binary, ownership, area, targets)
     if index := image.named(".eh_frame_hdr"):
-        eh_frame.charge_index(binary, ledger, Area.of(index.claim, index.address))
+        eh_frame.charge_index(binary, ownership, MappedSection.of(index.claim, index.address))
     if image.arch == "arm" and not image.is_object and (index := image.first(_SHT_ARM_EXIDX)):
-        eh_frame.charge_arm_index(binary, ledger, Area.of(index.claim, index.address))
+        eh_frame.charge_arm_index(binary, ownership, MappedSection.of(index.claim, index.address))

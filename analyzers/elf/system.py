@@ -48,7 +48,7 @@ class System(NamedTuple):
         return self.libc == "other" or (not self.is_native and bool(_RUNTIME.match(name)))
 
 
-def of(links: Links, arch: str, files: Files) -> System:
+def linked_for(links: Links, arch: str, files: Files) -> System:
     loader = os.path.basename(links.loader or "")
     python = files.find(sys.executable)
     host = python and python.parsed(_target)

@@ -72,7 +72,7 @@ class Segment(NamedTuple):
     memory_size: int
 
 
-class Placed(NamedTuple):
+class Section(NamedTuple):
     """A section, with its name and bytes as the Report has them."""
 
     number: int
@@ -91,12 +91,12 @@ class Image(NamedTuple):
     order: str
     word: str
     is_object: bool
-    sections: dict[int, Placed]  # by number
+    sections: dict[int, Section]  # by number
 
-    def first(self, type: int) -> Placed | None:
+    def first(self, type: int) -> Section | None:
         return next((one for one in self.sections.values() if one.type == type), None)
 
-    def named(self, name: str) -> Placed | None:
+    def named(self, name: str) -> Section | None:
         return next((one for one in self.sections.values() if one.claim.name == name), None)
 
 
@@ -105,7 +105,7 @@ def read_image(binary: Binary) -> Image:
     sections = read_sections(binary, header)
     claims = iter(section_claims(binary, header, sections))
     placed = {
-        number: Placed(number, s.type, s.flags, s.address, s.link, s.info, next(claims))
+        number: Section(number, s.type, s.flags, s.address, s.link, s.info, next(claims))
         for number, s in enumerate(sections)
         if s.type != SHT_NULL
     }

@@ -6,21 +6,21 @@ from analyzers.reading.binary import Binary, Damage, text
 _MARK = b"\xff Go buildinf:"
 _HEADER_SIZE = 32
 _HOLDS_STRINGS = 2
-_SEARCHED = 1 << 20  # a C linker may put its own data first
-_FRAME = 16  # the bytes on each side of the module list
+_MARK_WITHIN = 1 << 20  # a C linker may put its own data first
+_SENTINEL_SIZE = 16  # the bytes on each side of the module list
 _WHAT = "Go's build information"
 
 
 def modules(binary: Binary, offset: int, size: int) -> tuple[Version, ...]:
     """List the version of Go, the main module, then the others, from the given section."""
-    data = binary.read(offset, min(size, _SEARCHED), _WHAT)
+    data = binary.read(offset, min(size, _MARK_WITHIN), _WHAT)
     at = data.find(_MARK)
     if at < 0 or at % 16 or len(data) < at + _HEADER_SIZE or not data[at + 15] & _HOLDS_STRINGS:
         return ()
     version, end = _string(binary, offset + at + _HEADER_SIZE)
     listed, _ = _string(binary, end)
     found = [Version("go", text(version).removeprefix("go"))]
-    for line in text(listed[_FRAME:-_FRAME]).split("\n"):
+    for line in text(listed[_SENTINEL_SIZE:-_SENTINEL_SIZE]).split("\n"):
         match line.split("\t"):
             case ["mod" | "dep", name, number, *_]:
                 found.append(Version(name, number))

@@ -7,11 +7,11 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from analyzers.reading.binary import Binary, Damage, name_at
-from analyzers.symbols.ownership import Area, Ledger
+from analyzers.symbols.ownership import MappedSection, Ownership
 
 # The linker's marks at the edges of sections, which would otherwise name what follows them.
 _SECTIONS = "text rodata types data noptrdata bss noptrbss pclntab symtab typelink itablink"
-MARKS = frozenset(
+SECTION_MARKERS = frozenset(
     f"runtime.{name}"
     for section in _SECTIONS.split()
     for name in (section, f"e{section}", "egcdata", "egcbss", "end")
@@ -40,15 +40,15 @@ class _Table(NamedTuple):
     functions_at: int
 
 
-def read(binary: Binary, ledger: Ledger) -> None:
+def read(binary: Binary, ownership: Ownership) -> None:
     with binary.noting_damage():
-        if table := next(_candidates(binary, ledger), None):
-            ledger.has_go = True
-            _charge(table, ledger)
+        if table := next(_candidates(binary, ownership), None):
+            ownership.has_go = True
+            _charge(table, ownership)
 
 
-def _candidates(binary: Binary, ledger: Ledger) -> Iterator[_Table]:
-    areas = {area.name: area for area in ledger.areas}
+def _candidates(binary: Binary, ownership: Ownership) -> Iterator[_Table]:
+    areas = {area.name: area for area in ownership.areas}
     own = [area for name, area in areas.items() if name.endswith("gopclntab")][:1]
     code = next((areas[name].address for name in _CODE if name in areas), 0)
     for area in own or [areas[name] for name in _WITHOUT_A_SECTION if name in areas]:
@@ -58,7 +58,7 @@ def _candidates(binary: Binary, ledger: Ledger) -> Iterator[_Table]:
                 yield table
 
 
-def _table(data: bytes, at: int, area: Area, code: int) -> _Table | None:
+def _table(data: bytes, at: int, area: MappedSection, code: int) -> _Table | None:
     """Read a header, unless its numbers show that the mark is a coincidence."""
     order, version = (">", data[at + 3]) if data[at] == 0xFF else ("<", data[at])
     word = "I" if data[at + 7] == 4 else "Q"
@@ -80,7 +80,7 @@ def _table(data: bytes, at: int, area: Area, code: int) -> _Table | None:
     )
 
 
-def _charge(table: _Table, ledger: Ledger) -> None:
+def _charge(table: _Table, ownership: Ownership) -> None:
     data, offset, step = table.data, table.offset, 2 * struct.calcsize(table.entry)
     index = struct.unpack_from(
         f"{table.order}{2 * table.length + 1}{table.entry}", data, table.functions_at
@@ -88,22 +88,22 @@ def _charge(table: _Table, ledger: Ledger) -> None:
     # After its address: its name, three tables, how many more, and how many other references.
     record = struct.Struct(f"{table.order}{step // 2}xI8x4I4x{4 * (table.version == _GO_1_20)}x3xB")
     counters: dict[int, int] = {}
-    room = len(data)
+    budget = len(data)
     for number, (start, end) in enumerate(pairwise(index[::2])):
         at = table.functions_at + index[2 * number + 1]
         if end < start or at + record.size > len(data):
             raise Damage(f"{_WHAT} is garbled")
         name_offset, *used, more, references = record.unpack_from(data, at)
         size = record.size + 4 * more + references * step // 2
-        if at + record.size + 4 * more > len(data) or (room := room - size) < 0:
+        if at + record.size + 4 * more > len(data) or (budget := budget - size) < 0:
             raise Damage(f"{_WHAT} is garbled")
         name, length = name_at(data, table.names_at + name_offset)
-        owner = ledger.symbol(name, table.text + start, end - start)
-        ledger.charge(owner, offset + table.functions_at + number * step, step)
-        ledger.charge(owner, offset + at, size)
-        ledger.charge(owner, offset + table.names_at + name_offset, length)
+        owner = ownership.symbol(name, table.text + start, end - start)
+        ownership.charge(owner, offset + table.functions_at + number * step, step)
+        ownership.charge(owner, offset + at, size)
+        ownership.charge(owner, offset + table.names_at + name_offset, length)
         for place in (*used, *struct.unpack_from(f"{table.order}{more}I", data, at + record.size)):
             counters.setdefault(place, owner)  # equal tables are stored once
     limit = table.functions_at - table.counters_at
     for start, end in pairwise([*sorted(at for at in counters if 0 < at < limit), limit]):
-        ledger.charge(counters[start], offset + table.counters_at + start, end - start)
+        ownership.charge(counters[start], offset + table.counters_at + start, end - start)

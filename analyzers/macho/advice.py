@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from functools import partial
 
 from analyzers.advice import contents
-from analyzers.advice.subject import Subject, ranked, some
+from analyzers.advice.subject import Subject, abridged, ranked
 from analyzers.inspection import Advice
 from analyzers.macho import strip, symbols
 from analyzers.macho.tables import SYMTAB, Image
@@ -18,7 +18,7 @@ def advise(
 ) -> tuple[Advice, ...]:
     advice = [*strip.advise(slices, subject), *_contents(*slices[-1], subject)]
     if unused and subject.language != "go":
-        how = f"{subject.link_with('-Wl,-dead_strip_dylibs')} so as not to load {some(unused)}."
+        how = f"{subject.link_with('-Wl,-dead_strip_dylibs')} so as not to load {abridged(unused)}."
         # Load commands lie in the padding before the code.
         advice.append(Advice("drop_unused_libraries", 0, "estimated", how))
     return ranked(advice)

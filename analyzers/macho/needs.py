@@ -12,7 +12,7 @@ from analyzers.inspection import Inspection, Library, LibraryStatus, Version
 from analyzers.macho import advice, tables
 from analyzers.macho.tables import Image
 from analyzers.reading.binary import Binary, Damage
-from analyzers.reading.files import File, Files, check_count
+from analyzers.reading.files import File, Files, check_library_count
 from analyzers.reading.parts import Part
 
 _TWO_LEVEL, _EXECUTABLE_STACK, _PIE = 0x80, 0x20000, 0x200000
@@ -85,7 +85,7 @@ def _libraries(files: Files, image: Image, unused: set[str]) -> Iterator[Library
             if identity in seen:
                 continue
             seen.add(identity)
-            check_count(len(seen))
+            check_library_count(len(seen))
             is_unused = needed_by is None and name in unused
             if dylib:
                 yield Library(name, kind, dylib[0].path, "found", needed_by, is_unused)

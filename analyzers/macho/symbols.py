@@ -8,7 +8,7 @@ from analyzers.macho import report, tables
 from analyzers.macho.tables import Image
 from analyzers.reading.binary import Binary, name_at
 from analyzers.reading.cursor import Cursor
-from analyzers.symbols.ownership import Area, Ledger
+from analyzers.symbols.ownership import MappedSection, Ownership
 
 _KIND, _IN_SECTION, _EXTERNAL = 0xEE, 0x0E, 0x01  # debugger's entries have other kinds
 _N_GSYM, _N_FUN, _N_STSYM, _N_SO = 0x20, 0x24, 0x26, 0x64
@@ -24,24 +24,26 @@ class _Symbol(NamedTuple):
     bookkeeping: tuple[tuple[int, int], ...]  # the offset and size of its entry, and of its name
 
 
-def read(binary: Binary) -> Ledger:
+def read(binary: Binary) -> Ownership:
     image = tables.image(binary)
-    areas = [Area.of(report.section_claim(one), one.address) for one in image.sections]
-    ledger = Ledger(areas, image.order, image.word)
+    areas = [MappedSection.of(report.section_claim(one), one.address) for one in image.sections]
+    ownership = Ownership(areas, image.order, image.word)
     with binary.noting_damage():
         symbols = list(_symbols(binary, image))
-        _read_debug_map(symbols, _read_table(symbols, areas, ledger), ledger)
+        _read_debug_map(symbols, _read_table(symbols, areas, ownership), ownership)
     if any(area.name.endswith("__gopclntab") for area in areas):
-        go_symbols.read(binary, ledger)
+        go_symbols.read(binary, ownership)
     code = {one.name for one in image.sections if one.flags & _HOLDS_CODE}
     with binary.noting_damage():
         for address in _function_starts(binary, image):
-            if (area := ledger.area_at(address)) and area.name in code:
-                ledger.function(address)
-    return ledger
+            if (area := ownership.area_at(address)) and area.name in code:
+                ownership.function(address)
+    return ownership
 
 
-def _read_table(symbols: list[_Symbol], areas: list[Area], ledger: Ledger) -> dict[str, int]:
+def _read_table(
+    symbols: list[_Symbol], areas: list[MappedSection], ownership: Ownership
+) -> dict[str, int]:
     """Return the owner of each name. Of several names for one place, an external one is used."""
     owners = {}
     defined = [s for s in symbols if s.type & _KIND == _IN_SECTION and 0 < s.section <= len(areas)]
@@ -49,29 +51,29 @@ def _read_table(symbols: list[_Symbol], areas: list[Area], ledger: Ledger) -> di
         area, name = areas[symbol.section - 1], symbol.name.removeprefix("_")
         if not area.address <= symbol.address < area.end:
             continue
-        if name in go_symbols.MARKS or (
+        if name in go_symbols.SECTION_MARKERS or (
             symbol.name.startswith(_LABELS) and not symbol.type & _EXTERNAL
         ):
-            ledger.stop(symbol.address)
+            ownership.end_symbols_at(symbol.address)
             continue
-        owner = owners[symbol.name] = ledger.symbol(name, symbol.address)
+        owner = owners[symbol.name] = ownership.symbol(name, symbol.address)
         for offset, size in symbol.bookkeeping:
-            ledger.charge(owner, offset, size)
+            ownership.charge(owner, offset, size)
     return owners
 
 
-def _read_debug_map(symbols: list[_Symbol], owners: dict[str, int], ledger: Ledger) -> None:
+def _read_debug_map(symbols: list[_Symbol], owners: dict[str, int], ownership: Ownership) -> None:
     """A program linked with -g has no DWARF, but lists each source file and then its symbols."""
     source = ""
     for symbol in symbols:
         if symbol.type == _N_SO:
             source = symbol.name
         elif symbol.name and symbol.type in (_N_GSYM, _N_FUN, _N_STSYM):
-            known = symbol.address and ledger.starts.get(symbol.address)
+            known = symbol.address and ownership.starts.get(symbol.address)
             if owner := known or owners.get(symbol.name):
-                ledger.sources[owner] = source
+                ownership.sources[owner] = source
                 for offset, size in symbol.bookkeeping:
-                    ledger.charge(owner, offset, size)
+                    ownership.charge(owner, offset, size)
 
 
 def _symbols(binary: Binary, image: Image) -> Iterator[_Symbol]:

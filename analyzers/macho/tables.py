@@ -45,7 +45,7 @@ class Slice(NamedTuple):
     size: int
 
 
-class Command(NamedTuple):
+class LoadCommand(NamedTuple):
     type: int
     order: str
     data: bytes  # all of it, type and size included
@@ -94,14 +94,14 @@ class Image(NamedTuple):
     type: int
     flags: int
     headers_size: int
-    commands: tuple[Command, ...]
+    commands: tuple[LoadCommand, ...]
     segments: tuple[Segment, ...]
 
     @property
     def sections(self) -> list[Section]:
         return [section for segment in self.segments for section in segment.sections]
 
-    def command(self, type: int) -> Command | None:
+    def command(self, type: int) -> LoadCommand | None:
         return next((command for command in self.commands if command.type == type), None)
 
 
@@ -152,17 +152,17 @@ def lowest_system(image: Image) -> tuple[str, str] | None:
     return None
 
 
-def _commands(data: bytes, order: str, count: int) -> Iterator[Command]:
+def _commands(data: bytes, order: str, count: int) -> Iterator[LoadCommand]:
     at = 0
     for number in range(count):
         type, size = struct.unpack(f"{order}II", data[at : at + 8].ljust(8, b"\0"))
         if not 8 <= size <= len(data) - at:
             raise Damage(f"load command {number} does not fit in its list")
-        yield Command(type, order, data[at : at + size])
+        yield LoadCommand(type, order, data[at : at + size])
         at += size
 
 
-def _segment(command: Command) -> Segment:
+def _segment(command: LoadCommand) -> Segment:
     word = _SEGMENTS[command.type]
     head, entry = f"16s4{word}8xI4x", f"16s16s2{word}I4x3I8x" + ("4x" if word == "Q" else "")
     name, address, _, offset, size, count = command.fields(head)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from functools import partial
 
 from analyzers.advice import contents
-from analyzers.advice.contents import Body, Pointers, Saving
+from analyzers.advice.contents import Body, FileSaving, Pointers
 from analyzers.advice.subject import Subject, aligned, ranked
 from analyzers.inspection import Advice
 from analyzers.pe import strip, symbols
@@ -42,7 +42,7 @@ def _file_saving(image: Image, step: int, offset: int, removed: int) -> int:
 
 
 def _needless_exports(
-    image: Image, subject: Subject, needless: set[str], saving: Saving
+    image: Image, subject: Subject, needless: set[str], saving: FileSaving
 ) -> Iterator[Advice]:
     if not needless or subject.language != "c":
         return
@@ -55,7 +55,9 @@ def _needless_exports(
         yield Advice("hide_exports", saves, "estimated", how)
 
 
-def _contents(binary: Binary, image: Image, subject: Subject, saving: Saving) -> Iterator[Advice]:
+def _contents(
+    binary: Binary, image: Image, subject: Subject, saving: FileSaving
+) -> Iterator[Advice]:
     # Exports alone do not tell where a symbol ends.
     if not 0 < image.header.symbol_count <= _MOST_SYMBOLS or subject.language == "go":
         return

@@ -10,7 +10,7 @@ from analyzers.report import Dependency
 SIZE_LIMIT = 16 << 20
 
 
-def suits(binary: Binary) -> bool:
+def should_parse(binary: Binary) -> bool:
     """Tell whether to use lief, which would also make up answers for a damaged file."""
     only_rows_count = binary.visit is not None
     return not only_rows_count and binary.size <= SIZE_LIMIT and binary.damaged is None

@@ -10,7 +10,7 @@ from analyzers.inspection import Inspection, Library
 from analyzers.pe import advice, tables, windows
 from analyzers.pe.tables import Image
 from analyzers.reading.binary import Binary
-from analyzers.reading.files import File, Files, check_count, listing
+from analyzers.reading.files import File, Files, check_library_count, listing
 
 _RELOCATIONS_STRIPPED = 0x1
 _HIGH_ENTROPY, _DYNAMIC_BASE, _NX, _GUARD = 0x20, 0x40, 0x100, 0x4000
@@ -82,7 +82,7 @@ def _libraries(
             if name.lower() in seen:
                 continue
             seen.add(name.lower())
-            check_count(len(seen))
+            check_library_count(len(seen))
             if windows.is_system(name):
                 found.append(Library(name, kind, None, "system", needed_by, False))
             elif dll := _search(files, folders, name, machine):

@@ -90,7 +90,7 @@ def _report(binary: Binary, header: Header, form: str, kind: str, claims: list[C
 
 def _dependencies(binary: Binary, image: Image) -> list[Dependency]:
     imports = tables.imports(binary, image)
-    if imports and lief_parser.suits(binary):
+    if imports and lief_parser.should_parse(binary):
         listed = lief_parser.pe_imports(binary)
     else:
         listed = [Dependency(i.library, "delay_import" if i.delayed else "import") for i in imports]

@@ -7,7 +7,7 @@ from analyzers.go import symbols as go_symbols
 from analyzers.pe import report, tables
 from analyzers.pe.tables import Header, Image
 from analyzers.reading.binary import Binary, Damage, name_at, text
-from analyzers.symbols.ownership import Area, Ledger, apart
+from analyzers.symbols.ownership import MappedSection, Ownership, synthetic_address
 
 _EXTERNAL, _STATIC, _FILE = 2, 3, 103
 _FUNCTION = 0x20
@@ -24,63 +24,68 @@ class _Symbol(NamedTuple):
     bookkeeping: list[tuple[int, int]]  # the offset and size of its entry, and of its name
 
 
-def of_image(binary: Binary) -> Ledger:
+def of_image(binary: Binary) -> Ownership:
     image = tables.image(binary)
     # The COFF table counts sections in the order of their headers.
     sections = tables.sections(binary, image.header)
-    areas = [Area.of(report.section_claim(one), image.base + one.address) for one in sections]
-    ledger = Ledger(areas, "<", image.word)
+    areas = [
+        MappedSection.of(report.section_claim(one), image.base + one.address) for one in sections
+    ]
+    ownership = Ownership(areas, "<", image.word)
     with binary.noting_damage():
-        _read_table(_symbols(binary, image.header)[0], areas, ledger)
+        _read_table(_symbols(binary, image.header)[0], areas, ownership)
     with binary.noting_damage():
         table_at, table_size = image.directories.get(tables.EXPORTS, (0, 0))
         for name, address in tables.exports(binary, image):
             if not 0 <= address - table_at < table_size:  # those there lead to another library
-                ledger.symbol(name, image.base + address)
+                ownership.symbol(name, image.base + address)
     with binary.noting_damage():
         data = next((area for area in areas if area.name == ".data"), None)
         if data and _GO_MARK in binary.read(data.offset, min(data.size, _GO_MARK_WITHIN), ".data"):
-            go_symbols.read(binary, ledger)
+            go_symbols.read(binary, ownership)
     with binary.noting_damage():
-        _read_exceptions(binary, image, ledger)
+        _read_exceptions(binary, image, ownership)
     # Keep a constant from running on over the tables that share its section.
     for number, (address, _) in image.directories.items():
         if number != tables.SIGNATURE:
-            ledger.stop(image.base + address)
-    return ledger
+            ownership.end_symbols_at(image.base + address)
+    return ownership
 
 
-def of_object(binary: Binary) -> Ledger:
+def of_object(binary: Binary) -> Ownership:
     header = tables.object_header(binary)
     sections = tables.sections(binary, header)
-    areas = [Area.of(report.object_section_claim(s), apart(n)) for n, s in enumerate(sections)]
-    ledger = Ledger(areas)
-    ledger.has_addresses = False
+    areas = [
+        MappedSection.of(report.object_section_claim(s), synthetic_address(n))
+        for n, s in enumerate(sections)
+    ]
+    ownership = Ownership(areas)
+    ownership.has_addresses = False
     with binary.noting_damage():
         symbols, source = _symbols(binary, header)
-        _read_table(symbols, areas, ledger)
-        ledger.sources = dict.fromkeys(range(1, len(ledger.names)), source)
-        owner_at, room, step = ledger.charge_bodies(), binary.size, report.RELOCATION_SIZE
+        _read_table(symbols, areas, ownership)
+        ownership.sources = dict.fromkeys(range(1, len(ownership.names)), source)
+        owner_at, budget, step = ownership.charge_bodies(), binary.size, report.RELOCATION_SIZE
         for section, area in zip(sections, areas, strict=True):
             first, count = section.relocations_at, section.relocation_count
-            if (room := room - count * step) < 0:
+            if (budget := budget - count * step) < 0:
                 raise Damage("its relocation tables overlap")
             for index, (at,) in enumerate(binary.table("<I6x", first, count, "a relocation table")):
-                ledger.charge(owner_at(area.address + at), first + index * step, step)
-    return ledger
+                ownership.charge(owner_at(area.address + at), first + index * step, step)
+    return ownership
 
 
-def _read_table(symbols: list[_Symbol], areas: list[Area], ledger: Ledger) -> None:
+def _read_table(symbols: list[_Symbol], areas: list[MappedSection], ownership: Ownership) -> None:
     for symbol in sorted(symbols, key=lambda symbol: -symbol.rank):
         area = areas[symbol.section]
         if (address := area.address + symbol.value) >= area.end:
             continue
         if not symbol.name:
-            ledger.stop(address)
+            ownership.end_symbols_at(address)
             continue
-        owner = ledger.symbol(symbol.name, address)
+        owner = ownership.symbol(symbol.name, address)
         for offset, size in symbol.bookkeeping:
-            ledger.charge(owner, offset, size)
+            ownership.charge(owner, offset, size)
 
 
 def _symbols(binary: Binary, header: Header) -> tuple[list[_Symbol], str]:
@@ -124,17 +129,21 @@ def _ranked(name: str, type: int, storage: int) -> tuple[str, int]:
         return (owner, 1) if is_owned else ("", 0)
     if name.startswith("__") and name.endswith("__") and type != _FUNCTION:
         return "", 0  # a linker's mark, such as __data_end__
-    if name in go_symbols.MARKS:
+    if name in go_symbols.SECTION_MARKERS:
         return "", 0
     return name, 2 + (storage == _EXTERNAL) + 2 * (type == _FUNCTION)
 
 
-def _read_exceptions(binary: Binary, image: Image, ledger: Ledger) -> None:
+def _read_exceptions(binary: Binary, image: Image, ownership: Ownership) -> None:
     for start, end, offset, size, unwinding in _functions(binary, image):
-        owner = ledger.function(image.base + start, end - start)
-        ledger.charge(owner, offset, size)
-        if unwinding and (area := ledger.area_at(image.base + unwinding)) and area.name == ".xdata":
-            ledger.attach(owner, image.base + unwinding)
+        owner = ownership.function(image.base + start, end - start)
+        ownership.charge(owner, offset, size)
+        if (
+            unwinding
+            and (area := ownership.area_at(image.base + unwinding))
+            and area.name == ".xdata"
+        ):
+            ownership.attach(owner, image.base + unwinding)
 
 
 def _functions(binary: Binary, image: Image) -> Iterator[tuple[int, int, int, int, int]]:

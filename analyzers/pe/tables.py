@@ -158,10 +158,10 @@ def imports(binary: Binary, image: Image) -> list[Import]:
     """List the libraries that are loaded with the image, then those loaded on first use."""
     found = []
     by_ordinal = 1 << 8 * struct.calcsize(image.word) - 1
-    room = binary.size // 4
+    budget = binary.size // 4
     for delayed, name_at, entries_at in _descriptors(binary, image):
         entries = [e for (e,) in _records(binary, image, entries_at, f"<{image.word}", 0)]
-        if (room := room - len(entries)) < 0:
+        if (budget := budget - len(entries)) < 0:
             raise Damage("its import tables overlap")
         ordinals = tuple(entry & 0xFFFF for entry in entries if entry & by_ordinal)
         names_at = tuple(entry + 2 for entry in entries if not entry & by_ordinal)

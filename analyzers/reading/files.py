@@ -98,7 +98,7 @@ def listing(folder: str) -> list[str]:
         return []
 
 
-def check_count(libraries: int) -> None:
+def check_library_count(libraries: int) -> None:
     if libraries > _MOST_LIBRARIES:
         raise OSError(f"it needs more than {_MOST_LIBRARIES} libraries")
 

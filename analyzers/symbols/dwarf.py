@@ -12,10 +12,10 @@ from elftools.dwarf.dwarfinfo import DebugSectionDescriptor, DwarfConfig, DWARFI
 from elftools.dwarf.ranges import BaseAddressEntry
 
 from analyzers.reading.binary import Binary, Damage, text
-from analyzers.symbols.ownership import Area, Ledger
+from analyzers.symbols.ownership import MappedSection, Ownership
 
 _SECTION = re.compile(r"(?:\.|__DWARF,__)(z?)debug_(\w+)")
-_CUT_BY_MACHO = {"str_offs": "str_offsets", "str_off": "str_offsets", "line_st": "line_str"}
+_TRUNCATED_IN_MACHO = {"str_offs": "str_offsets", "str_off": "str_offsets", "line_st": "line_str"}
 _NEEDED = ("info", "abbrev", "str", "line_str", "str_offsets", "addr", "ranges", "rnglists")
 _LARGEST_UNPACKED = 512 << 20
 _ZLIB = 1
@@ -31,31 +31,31 @@ class Unit(NamedTuple):
 
 
 class Section(NamedTuple):
-    area: Area
+    area: MappedSection
     packing: str  # "", "gnu" for .zdebug, or "elf"
 
 
-def sections(ledger: Ledger) -> dict[str, Section]:
+def sections(ownership: Ownership) -> dict[str, Section]:
     """Find the debug sections, by names such as "info"."""
     found = {}
-    for area in ledger.sections:
+    for area in ownership.sections:
         if area.size and (match := _SECTION.fullmatch(area.name)):
-            packing = "gnu" if match[1] else "elf" if area.name in ledger.compressed else ""
-            found[_CUT_BY_MACHO.get(match[2], match[2])] = Section(area, packing)
+            packing = "gnu" if match[1] else "elf" if area.name in ownership.compressed else ""
+            found[_TRUNCATED_IN_MACHO.get(match[2], match[2])] = Section(area, packing)
     return found
 
 
-def units(binary: Binary, ledger: Ledger) -> Iterator[Unit]:
+def units(binary: Binary, ownership: Ownership) -> Iterator[Unit]:
     """Read only the first entry of each unit: a walk through all would take twenty times longer."""
-    found = sections(ledger)
+    found = sections(ownership)
     if "info" not in found:
         return
-    data = {name: _contents(binary, ledger, found[name]) for name in _NEEDED if name in found}
-    room = sum(map(len, data.values()))
+    data = {name: _contents(binary, ownership, found[name]) for name in _NEEDED if name in found}
+    budget = sum(map(len, data.values()))
     # pyelftools trusts its input, so garbled bytes raise every kind of exception there.
     try:
-        for unit in _units(data, ledger.order, ledger.word):
-            if (room := room - len(unit.code) - len(unit.variables)) < 0:
+        for unit in _units(data, ownership.order, ownership.word):
+            if (budget := budget - len(unit.code) - len(unit.variables)) < 0:
                 raise Damage("its units overlap")
             yield unit
     except MemoryError:
@@ -64,11 +64,11 @@ def units(binary: Binary, ledger: Ledger) -> Iterator[Unit]:
         raise Damage(f"its debug information cannot be read: {error}") from error
 
 
-def _contents(binary: Binary, ledger: Ledger, section: Section) -> bytes:
+def _contents(binary: Binary, ownership: Ownership, section: Section) -> bytes:
     area, what = section.area, f"section {section.area.name}"
     data = binary.read(area.offset, area.size, what)
     if section.packing == "elf":
-        layout = ledger.order + ("I4xQ8x" if ledger.word == "Q" else "II4x")
+        layout = ownership.order + ("I4xQ8x" if ownership.word == "Q" else "II4x")
         method, size = binary.record(layout, area.offset, what)
     elif section.packing and data.startswith(b"ZLIB"):
         layout = ">4xQ"
@@ -103,7 +103,10 @@ def _units(data: Mapping[str, bytes], order: str, word: str) -> Iterator[Unit]:
             _text(values, "DW_AT_name", "DW_AT_dwo_name", "DW_AT_GNU_dwo_name"),
             _text(values, "DW_AT_comp_dir"),
             list(_code(info, unit, entry.attributes)),
-            [*_located(own, pointer), *_indexed(data, values, pointer, unit.structs.dwarf_format)],
+            [
+                *_inline_addresses(own, pointer),
+                *_indexed_addresses(data, values, pointer, unit.structs.dwarf_format),
+            ],
             starts,
         )
 
@@ -125,14 +128,14 @@ def _code(info: Any, unit: Any, attributes: Mapping[str, Any]) -> Iterator[tuple
         yield base, high.value + (0 if high.form.startswith("DW_FORM_addr") else base)
 
 
-def _located(entries: bytes, pointer: struct.Struct) -> Iterator[int]:
+def _inline_addresses(entries: bytes, pointer: struct.Struct) -> Iterator[int]:
     """Find the locations that are a plain address: a length, DW_OP_addr, and the address."""
     mark = re.escape(bytes((1 + pointer.size, _DW_OP_ADDR)))
     for field in re.findall(b"%s(?=(.{%d}))" % (mark, pointer.size), entries, re.DOTALL):
         yield pointer.unpack(field)[0]
 
 
-def _indexed(
+def _indexed_addresses(
     data: Mapping[str, bytes], values: Mapping[str, Any], pointer: struct.Struct, bits: int
 ) -> list[int]:
     """Read the unit's share of .debug_addr, where clang keeps the addresses in DWARF 5."""

@@ -22,7 +22,7 @@ _SPECIAL = (
     (re.compile(r"\{virtual override thunk\(\{virtual [^}]*\}, (.*)\)\}"), r"virtual thunk to \1"),
 )
 _BRACKET = re.compile(r"\boperator ?(?:<=>|<<=?|>>=?|<=?|>=?|->\*?)|->|[<>]")
-_ABOUT = re.compile(r"(?:[\w-]+ ){1,4}?(?:for|to) |const ")  # as in "typeinfo name for "
+_DESCRIPTION = re.compile(r"(?:[\w-]+ ){1,4}?(?:for|to) |const ")  # as in "typeinfo name for "
 _SCOPE = re.compile(r"(\w+|\(anonymous namespace\)|`anonymous namespace')(?:<>)?::")
 _CLASS = re.compile(r"(\w+)(?:<>)?$")
 _CRATE = re.compile(r"\b(\w+)::")
@@ -98,7 +98,7 @@ def _package(name: str, has_go: bool) -> str:
         match = _CRATE.search(name)
     elif not (match := _SCOPE.match(name)):
         name = _folded(name)
-        about = _ABOUT.match(name)
-        start = about.end() if about else 0
-        match = _SCOPE.match(name, start) or (_CLASS.match(name, start) if about else None)
+        description = _DESCRIPTION.match(name)
+        start = description.end() if description else 0
+        match = _SCOPE.match(name, start) or (_CLASS.match(name, start) if description else None)
     return match[1] if match else NO_PACKAGE

@@ -9,13 +9,13 @@ from typing import NamedTuple
 from analyzers.reading.ranges import Claim, largest_first
 from analyzers.report import Row
 
-NOBODY = 0  # the owner of bytes that stay with their section
+NO_OWNER = 0  # the owner of bytes that stay with their section
 
-Range = tuple[int, int, int]  # a start, an end and an owner
-Tile = tuple[str, int, int]  # a row of the Report, and the start and end of a piece of it
+OwnedRange = tuple[int, int, int]  # a start, an end and an owner
+RowRange = tuple[str, int, int]  # a row of the Report, and the start and end of a piece of it
 
 
-class Area(NamedTuple):
+class MappedSection(NamedTuple):
     """A section at its address. What it has in memory beyond its `size` is filled with zeros."""
 
     name: str
@@ -25,7 +25,7 @@ class Area(NamedTuple):
     address: int
 
     @classmethod
-    def of(cls, claim: Claim, address: int) -> "Area":
+    def of(cls, claim: Claim, address: int) -> "MappedSection":
         return cls(*claim, address)
 
     @property
@@ -33,7 +33,7 @@ class Area(NamedTuple):
         return self.address + max(self.size, self.memory_size)
 
 
-class Column(NamedTuple):
+class TableEntries(NamedTuple):
     """The entries of one table, in rising order and apart from each other."""
 
     offsets: Sequence[int]
@@ -45,18 +45,22 @@ class Column(NamedTuple):
         return self.offsets[0], self.offsets[-1] + self.sizes[-1]
 
 
-def apart(index: int) -> int:
+def synthetic_address(index: int) -> int:
     """An address for a section that has none of its own, beyond all real ones and the others."""
     return index + 1 << 65
 
 
-class Ledger:
-    """Owners are numbers, since two static functions may have one name and different units.
+class Ownership:
+    """The owner of each byte of one file.
+
+    Owners are numbers, since two static functions may have one name and different units.
 
     Readers may claim anything, even twice or outside the file: `rows` settles it.
     """
 
-    def __init__(self, sections: Iterable[Area] = (), order: str = "<", word: str = "I") -> None:
+    def __init__(
+        self, sections: Iterable[MappedSection] = (), order: str = "<", word: str = "I"
+    ) -> None:
         self.sections, self.order, self.word = list(sections), order, word
         self.areas = sorted(
             (area for area in self.sections if area.end > area.address >= 0),
@@ -66,8 +70,8 @@ class Ledger:
         self.addresses = [-1]  # of each owner
         self.starts: dict[int, int] = {}  # the owner of what starts at an address
         self.ends: dict[int, int] = {}  # by its start; without one, it runs to the next start
-        self.ranges: list[Range] = []  # of the file
-        self.columns: dict[int, Column] = {}  # by the owner that stands in for the whole
+        self.ranges: list[OwnedRange] = []  # of the file
+        self.tables: dict[int, TableEntries] = {}  # by the owner that stands in for the whole
         self.zeroed: list[tuple[str, int, int]] = []  # a section, a size and an owner
         self.sources: dict[int, str] = {}  # an owner's source file, as far as known without DWARF
         self.compressed: set[str] = set()  # the names of sections
@@ -99,33 +103,33 @@ class Ledger:
         """Give an owner what lies from this address to the next symbol, unless it is taken."""
         self.starts[address] = self.starts.get(address) or owner
 
-    def stop(self, address: int) -> None:
+    def end_symbols_at(self, address: int) -> None:
         """End a symbol of unknown size that would run over this address."""
-        self.starts.setdefault(address, NOBODY)
+        self.starts.setdefault(address, NO_OWNER)
 
     def charge(self, owner: int, offset: int, size: int) -> None:
         if owner:
             self.ranges.append((offset, offset + size, owner))
 
-    def charge_column(self, column: Column) -> None:
+    def charge_table(self, table: TableEntries) -> None:
         """Charge a table as one range, which spares a large file most of the sorting."""
-        if column.owners:
+        if table.owners:
             whole = self.owner("")
-            self.columns[whole] = column
-            self.ranges.append((*column.extent, whole))
+            self.tables[whole] = table
+            self.ranges.append((*table.extent, whole))
 
     def charge_entries(self, owners: Sequence[int], offset: int, step: int) -> None:
         offsets = range(offset, offset + step * len(owners), step)
-        self.charge_column(Column(offsets, [step] * len(owners), owners))
+        self.charge_table(TableEntries(offsets, [step] * len(owners), owners))
 
-    def split_columns(self, kept: Container[int] = ()) -> None:
-        split = {whole: self.columns.pop(whole) for whole in [*self.columns] if whole not in kept}
+    def split_tables(self, kept: Container[int] = ()) -> None:
+        split = {whole: self.tables.pop(whole) for whole in [*self.tables] if whole not in kept}
         self.ranges = [one for one in self.ranges if one[2] not in split]
-        for column in split.values():
-            for offset, size, owner in zip(*column, strict=True):
+        for table in split.values():
+            for offset, size, owner in zip(*table, strict=True):
                 self.charge(owner, offset, size)
 
-    def area_at(self, address: int) -> Area | None:
+    def area_at(self, address: int) -> MappedSection | None:
         index = bisect_right(self._area_starts, address) - 1
         return self.areas[index] if index >= 0 and address < self.areas[index].end else None
 
@@ -135,7 +139,7 @@ class Ledger:
         A symbol that lies within another gets nothing.
         """
         places, starts, ends = sorted(self.starts), self.starts, self.ends
-        bodies: list[Range] = []
+        bodies: list[OwnedRange] = []
         done = reached = 0
         for area in self.areas:
             limit, shift, stored = area.end, area.offset - area.address, area.address + area.size
@@ -154,11 +158,11 @@ class Ledger:
                 if start < end:
                     self.ranges.append((start + shift, end + shift, owner))
         self.starts, self.ends = {}, {}
-        return finder(bodies)
+        return owner_lookup(bodies)
 
-    def absorb(self, inner: "Ledger", offset: int, size: int, prefix: str = "") -> None:
-        """Take in the ledger of a range of the file, whose sections' rows have a prefix here."""
-        inner.split_columns()
+    def merge(self, inner: "Ownership", offset: int, size: int, prefix: str = "") -> None:
+        """Take in the owners of a range of the file, whose sections' rows have a prefix here."""
+        inner.split_tables()
         first = len(self.names)
         self.names += inner.names
         self.addresses += inner.addresses
@@ -170,12 +174,14 @@ class Ledger:
         self.zeroed += [(prefix + name, n, first + owner) for name, n, owner in inner.zeroed]
         self.has_go |= inner.has_go
 
-    def pieces(self, tiles: Iterable[Tile]) -> Iterator[tuple[str, list[Range]]]:
-        """Cut each tile into owned ranges. Of two that overlap, the one that starts first wins."""
+    def split_by_owner(
+        self, row_ranges: Iterable[RowRange]
+    ) -> Iterator[tuple[str, list[OwnedRange]]]:
+        """Cut each row's range into owned ones. Of two that overlap, the first to start wins."""
         self.ranges.sort(key=itemgetter(0))
         waiting = iter(self.ranges)
-        one = start, end, owner = 0, 0, NOBODY
-        for name, at, stop in tiles:
+        one = start, end, owner = 0, 0, NO_OWNER
+        for name, at, stop in row_ranges:
             found = []
             while start < stop:
                 if at <= start < end < stop:
@@ -186,11 +192,11 @@ class Ledger:
                     if end >= stop:
                         break
                     at = end
-                one = start, end, owner = next(waiting, _PAST_ALL)
+                one = start, end, owner = next(waiting, _PAST_EVERY_RANGE)
             yield name, found
 
     def rows(
-        self, labels: Sequence[str], sections: Sequence[Row], tiles: Sequence[Tile]
+        self, labels: Sequence[str], sections: Sequence[Row], row_ranges: Sequence[RowRange]
     ) -> tuple[Row, ...]:
         """Move bytes from the Report's rows to the owners' labels, so that the sums cannot change.
 
@@ -200,7 +206,7 @@ class Ledger:
         size_left = {row.name: row.size for row in sections}
         memory_left = {row.name: row.memory_size for row in sections}
         is_labelled = bytes(map(bool, labels))
-        for name, owners, sizes in self._shares(tiles):
+        for name, owners, sizes in self._owners_by_row(row_ranges):
             taken = sum(compress(sizes, map(is_labelled.__getitem__, owners)))
             size_left[name] -= taken
             totals = unloaded
@@ -215,39 +221,41 @@ class Ledger:
                 memory_left[name] -= size
         rest = ((bracketed(name), size, memory_left[name]) for name, size in size_left.items())
         owned = zip(labels, map(add, unloaded, loaded), map(add, memory, loaded), strict=True)
-        return merged(chain(compress(owned, is_labelled), rest))
+        return merge_rows(chain(compress(owned, is_labelled), rest))
 
-    def _shares(self, tiles: Sequence[Tile]) -> Iterator[tuple[str, Sequence[int], Sequence[int]]]:
-        """Yield each tile's name, and the owners and sizes of its pieces."""
-        pieces = list(self.pieces(tiles))
-        alone = (ranges[0] for _, ranges in pieces if len(ranges) == 1)
-        intact = {o for *at, o in alone if o in self.columns and (*at,) == self.columns[o].extent}
-        if len(intact) < len(self.columns):
-            self.split_columns(intact)
-            pieces = list(self.pieces(tiles))
-        for name, ranges in pieces:
-            if len(ranges) == 1 and (column := self.columns.get(ranges[0][2])):
-                if ranges[0][:2] == column.extent:
-                    yield name, column.owners, column.sizes
+    def _owners_by_row(
+        self, row_ranges: Sequence[RowRange]
+    ) -> Iterator[tuple[str, Sequence[int], Sequence[int]]]:
+        """Yield the name of each row's range, and the owners and sizes of its pieces."""
+        by_row = list(self.split_by_owner(row_ranges))
+        alone = (ranges[0] for _, ranges in by_row if len(ranges) == 1)
+        intact = {o for *at, o in alone if o in self.tables and (*at,) == self.tables[o].extent}
+        if len(intact) < len(self.tables):
+            self.split_tables(intact)
+            by_row = list(self.split_by_owner(row_ranges))
+        for name, ranges in by_row:
+            if len(ranges) == 1 and (table := self.tables.get(ranges[0][2])):
+                if ranges[0][:2] == table.extent:
+                    yield name, table.owners, table.sizes
             else:
                 yield name, [one[2] for one in ranges], [end - start for start, end, _ in ranges]
 
 
-_PAST_ALL = (1 << 200, 0, NOBODY)
+_PAST_EVERY_RANGE = (1 << 200, 0, NO_OWNER)
 
 
-def finder(ranges: Sequence[Range]) -> Callable[[int], int]:
+def owner_lookup(ranges: Sequence[OwnedRange]) -> Callable[[int], int]:
     """Return a function that gives the owner of a place, among ranges in rising order."""
     starts = [start for start, _, _ in ranges]
 
     def find(place: int) -> int:
         index = bisect_right(starts, place) - 1
-        return ranges[index][2] if index >= 0 and place < ranges[index][1] else NOBODY
+        return ranges[index][2] if index >= 0 and place < ranges[index][1] else NO_OWNER
 
     return find
 
 
-def merged(rows: Iterable[tuple[str, int, int]]) -> tuple[Row, ...]:
+def merge_rows(rows: Iterable[tuple[str, int, int]]) -> tuple[Row, ...]:
     """Return one row for each name that has any bytes, largest first."""
     found: dict[str, tuple[str, int, int]] = {}
     for row in rows:

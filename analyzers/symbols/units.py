@@ -7,28 +7,30 @@ from itertools import pairwise
 from analyzers.reading.binary import Binary
 from analyzers.symbols import dwarf
 from analyzers.symbols.dwarf import Unit
-from analyzers.symbols.ownership import NOBODY, Ledger, Range, finder
+from analyzers.symbols.ownership import NO_OWNER, OwnedRange, Ownership, owner_lookup
 
 
-def regroup(binary: Binary, ledger: Ledger) -> None:
+def regroup(binary: Binary, ownership: Ownership) -> None:
     """Rename each owner after its unit, and charge the units their code and debug information."""
     units: list[Unit] = []
-    if ledger.has_addresses:
+    if ownership.has_addresses:
         with binary.noting_damage():
-            units.extend(dwarf.units(binary, ledger))
-    symbols = list(enumerate(ledger.addresses))
-    owned = [(ledger.owner(name), unit) for name, unit in zip(_names(units), units, strict=True)]
-    code = _code(ledger, owned)
-    unit_at = finder(code)
+            units.extend(dwarf.units(binary, ownership))
+    symbols = list(enumerate(ownership.addresses))
+    owned = [(ownership.owner(name), unit) for name, unit in zip(_names(units), units, strict=True)]
+    code = _code(ownership, owned)
+    unit_at = owner_lookup(code)
     variables = {at: owner for owner, unit in reversed(owned) for at in unit.variables if at}
     for symbol, address in symbols:
-        unit = unit_at(address) or variables.get(address, NOBODY)
-        ledger.names[symbol] = ledger.names[unit] if unit else ledger.sources.get(symbol, "")
+        unit = unit_at(address) or variables.get(address, NO_OWNER)
+        ownership.names[symbol] = (
+            ownership.names[unit] if unit else ownership.sources.get(symbol, "")
+        )
     for start, end, owner in code:
-        if area := ledger.area_at(start):
+        if area := ownership.area_at(start):
             size = min(end, area.address + area.size) - start
-            ledger.charge(owner, area.offset + start - area.address, size)
-    _charge_debug_information(ledger, owned)
+            ownership.charge(owner, area.offset + start - area.address, size)
+    _charge_debug_information(ownership, owned)
 
 
 def _names(units: list[Unit]) -> list[str]:
@@ -38,7 +40,7 @@ def _names(units: list[Unit]) -> list[str]:
     return [posixpath.join(at, name) if name and folders[name] > 1 else name for at, name in places]
 
 
-def _code(ledger: Ledger, owned: list[tuple[int, Unit]]) -> list[Range]:
+def _code(ownership: Ownership, owned: list[tuple[int, Unit]]) -> list[OwnedRange]:
     """List code in rising order. A function that several units define goes to the first."""
     # Linkers leave the code that they dropped at address 0 or 1, or outside every section.
     lowest = 0 if len(owned) == 1 and owned[0][1].code[1:] == [] else 2
@@ -46,22 +48,22 @@ def _code(ledger: Ledger, owned: list[tuple[int, Unit]]) -> list[Range]:
         (start, end, owner)
         for owner, unit in owned
         for start, end in unit.code
-        if start >= lowest and ledger.area_at(start)
+        if start >= lowest and ownership.area_at(start)
     ]
-    apart: list[Range] = []
+    disjoint: list[OwnedRange] = []
     reached = 0
     for start, end, owner in sorted(ranges, key=lambda one: one[0]):
         if end > max(start, reached):
-            apart.append((max(start, reached), end, owner))
+            disjoint.append((max(start, reached), end, owner))
             reached = end
-    return apart
+    return disjoint
 
 
-def _charge_debug_information(ledger: Ledger, owned: list[tuple[int, Unit]]) -> None:
-    for name, (area, packing) in dwarf.sections(ledger).items():
+def _charge_debug_information(ownership: Ownership, owned: list[tuple[int, Unit]]) -> None:
+    for name, (area, packing) in dwarf.sections(ownership).items():
         if packing:  # compressed bytes belong to no one unit
             continue
         starts = {unit.starts[name]: owner for owner, unit in owned if name in unit.starts}
         inside = sorted(start for start in starts if 0 <= start < area.size)
         for start, end in pairwise([*inside, area.size]):
-            ledger.charge(starts[start], area.offset + start, end - start)
+            ownership.charge(starts[start], area.offset + start, end - start)

@@ -64,7 +64,7 @@ def _has_64_bit_memory(binary: Binary, listed: list[Section]) -> bool:
 def _check_complete(binary: Binary, listed: list[Section]) -> None:
     """A module has no total size, so only what it announces shows a cut between two sections."""
     for announcing, holding in (("function", "code"), ("data count", "data")):
-        if promise := find(listed, announcing):
+        if announcement := find(listed, announcing):
             section = find(listed, holding)
-            if promise.length(binary) != (section.length(binary) if section else 0):
+            if announcement.length(binary) != (section.length(binary) if section else 0):
                 raise Damage(f"section {holding} lacks what section {announcing} announces")

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from analyzers.reading.binary import Binary, Damage
 from analyzers.reading.cursor import Cursor
 from analyzers.reading.ranges import Claim
-from analyzers.symbols.ownership import NOBODY, Area, Ledger
+from analyzers.symbols.ownership import NO_OWNER, MappedSection, Ownership
 from analyzers.wasm import report, tables
 from analyzers.wasm.tables import FUNCTION, Section, find
 
@@ -21,27 +21,30 @@ _WITH_OPERAND = (0x23, 0x41, 0x42)  # global.get and the constants; arithmetic h
 Names = Iterator[tuple[int, int, Claim]]
 
 
-def read(binary: Binary) -> Ledger:
+def read(binary: Binary) -> Ownership:
     sections = report.sections(binary)
     # Wasm's DWARF counts addresses from the start of the code, and no other section has any.
     code = find(sections, "code")
-    areas = (Area(s.name, s.offset, s.end - s.offset, 0, 0 if s is code else -1) for s in sections)
-    ledger = Ledger(areas)
-    owners = _read_names(binary, sections, ledger)
+    areas = (
+        MappedSection(s.name, s.offset, s.end - s.offset, 0, 0 if s is code else -1)
+        for s in sections
+    )
+    ownership = Ownership(areas)
+    owners = _read_names(binary, sections, ownership)
     with binary.noting_damage():
         imported = sum(one.kind == FUNCTION for one in tables.imports(binary, sections))
         for index, start, size in _items(binary, code, imported):
-            owner = owners.get((FUNCTION, index)) or ledger.owner(f"[function {index}]")
-            ledger.addresses[owner] = start + size - 1 - (code.offset if code else 0)
-            ledger.charge(owner, start, size)
+            owner = owners.get((FUNCTION, index)) or ownership.owner(f"[function {index}]")
+            ownership.addresses[owner] = start + size - 1 - (code.offset if code else 0)
+            ownership.charge(owner, start, size)
         for index, start, size in _items(binary, find(sections, "data"), 0):
-            owner = owners.get((_DATA, index)) or ledger.owner(f"[data segment {index}]")
-            ledger.charge(owner, start, size)
-    return ledger
+            owner = owners.get((_DATA, index)) or ownership.owner(f"[data segment {index}]")
+            ownership.charge(owner, start, size)
+    return ownership
 
 
 def _read_names(
-    binary: Binary, sections: list[Section], ledger: Ledger
+    binary: Binary, sections: list[Section], ownership: Ownership
 ) -> dict[tuple[int, int], int]:
     """Return the owner of each function and data segment that has a name, by kind and index."""
     owners: dict[tuple[int, int], int] = {}
@@ -57,8 +60,8 @@ def _read_names(
                         # Linked, it is named like .rodata; in an object, like .rodata.table.
                         name = name[1:].partition(".")[2] or f"[{name}]"
                     if name and (kind, index) not in owners:
-                        owners[kind, index] = ledger.owner(name)
-                    ledger.charge(owners.get((kind, index), NOBODY), offset, size)
+                        owners[kind, index] = ownership.owner(name)
+                    ownership.charge(owners.get((kind, index), NO_OWNER), offset, size)
     return owners
 
 
@@ -70,12 +73,12 @@ def _items(binary: Binary, section: Section | None, first: int) -> Iterator[tupl
     for index in range(first, first + cursor.number()):
         start = cursor.offset
         if section.name == "data":
-            _pass_placement(cursor)
+            _skip_placement(cursor)
         cursor.skip(cursor.number())
         yield index, start, cursor.offset - start
 
 
-def _pass_placement(cursor: Cursor) -> None:
+def _skip_placement(cursor: Cursor) -> None:
     mode = cursor.number()
     if mode > 2:
         raise Damage("a data segment is of no known kind")
