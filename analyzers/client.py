@@ -7,7 +7,7 @@ import json
 import os
 import sys
 import threading
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from analyzers.report import Report, Row, from_json
 
@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from subprocess import Popen
 
     from analyzers.inspection import Inspection, Surroundings
+
+Task = Literal["report", "view", "inspect", "fingerprints"]
 
 TIMEOUT_SECONDS = 60.0
 MEMORY_LIMIT = 2 << 30
@@ -67,7 +69,7 @@ class Analyzer:
         """Return a hash for each row of the file's Report, or raise AnalysisFailed."""
         return dict(self._call("fingerprints", path))
 
-    def _call(self, task: str, path: str, **more: Any) -> Any:
+    def _call(self, task: Task, path: str, **more: Any) -> Any:
         with self._turn:
             try:
                 return self._ask({"task": task, "path": os.path.abspath(path), **more})

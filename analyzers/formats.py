@@ -13,16 +13,16 @@ from blake3 import blake3
 from analyzers import magic
 from analyzers.reading.binary import Binary, Damage
 from analyzers.reading.ranges import Visit
-from analyzers.report import Report, plain
+from analyzers.report import Format, Kind, Report, plain
 
 _CHUNK = 1 << 20
-_ZIP_KINDS = ("zip", "jar", "wheel")
+_ZIP_KINDS: dict[magic.NameClass, Kind] = {"zip": "zip", "jar": "jar", "wheel": "wheel"}
 
 
 class _Format(NamedTuple):
     """Its functions are named, not imported, so that a file pays only for its own format."""
 
-    name: str
+    name: Format
     matches: Callable[[bytes], bool]
     read: str
 
@@ -72,7 +72,7 @@ def analyze(path: str, visit: Visit | None = None, name: str = "") -> Report:
                 compressed_size=_function("web.compression.compressed_size")(binary)
             )
     if report.format == "zip" and name_class in _ZIP_KINDS:
-        return report._replace(kind=name_class)
+        return report._replace(kind=_ZIP_KINDS[name_class])
     return report
 
 
@@ -84,7 +84,7 @@ def opened(path: str, visit: Visit | None = None) -> Iterator[Binary]:
         yield Binary(file, visit)
 
 
-def read(binary: Binary, name_class: str = "") -> Report:
+def read(binary: Binary, name_class: magic.NameClass = "") -> Report:
     found = _format_of(binary)
     if found is None and _head(binary).startswith(b"#!"):
         if name_class not in _ZIP_KINDS:

@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from typing import Any, Literal, NamedTuple
 
+from analyzers.report import DependencyKind
+
 
 class Surroundings(NamedTuple):
     """Where an Artifact is taken to live, and what built it."""
@@ -22,7 +24,7 @@ class Library(NamedTuple):
     """One library of the transitive tree. A library that several need is listed once."""
 
     name: str
-    kind: str
+    kind: DependencyKind | Literal["loader"]
     path: str | None
     status: LibraryStatus
     needed_by: str | None  # None for a direct dependency
@@ -34,8 +36,19 @@ class Version(NamedTuple):
     version: str
 
 
+AdviceAction = Literal[
+    "strip",
+    "pack_relocations",
+    "drop_unused_libraries",
+    "hide_exports",
+    "share_template_code",
+    "compress_large_data",
+    "zero_large_data",
+]
+
+
 class Advice(NamedTuple):
-    action: str  # a stable word, such as strip
+    action: AdviceAction
     saves: int
     basis: Literal["exact", "estimated", "measured"]
     how: str

@@ -1,5 +1,9 @@
 """Recognize the products of compilers by their first bytes, and other Artifacts by name."""
 
+from typing import Literal
+
+NameClass = Literal["web", "jar", "wheel", "zip", ""]
+
 HEAD: int = 512
 
 ELF = b"\x7fELF"
@@ -25,7 +29,7 @@ _COMPILED = (ELF, WASM, *MACHO, *_FAT, *_BITCODE, *_PRECOMPILED_HEADERS)
 _BIG_COFF = b"\0\0\xff\xff"
 _BIG_COFF_CLASS = bytes.fromhex("c7a1bad1eebaa94baf20faf66aa4dcb8")
 
-_NAME_CLASSES = {
+_NAME_CLASSES: dict[str, NameClass] = {
     **dict.fromkeys(
         ("js", "mjs", "cjs", "css", "html", "htm", "svg", "json", "map", "wasm"), "web"
     ),
@@ -35,8 +39,8 @@ _NAME_CLASSES = {
 }
 
 
-def name_class(name: str) -> str:
-    """Return all that a Report takes from a file's name: "web", "jar", "wheel", "zip" or ""."""
+def name_class(name: str) -> NameClass:
+    """Return all that a Report takes from a file's name."""
     _, dot, suffix = name.rpartition(".")
     return _NAME_CLASSES.get(suffix.lower(), "") if dot else ""
 

@@ -7,9 +7,11 @@ from analyzers.formats import analyze
 from analyzers.inspection import Inspection, Surroundings
 from analyzers.reading.binary import Binary, Damage
 from analyzers.reading.files import Files
+from analyzers.report import Format, Kind
 
-_FORMATS = ("elf", "pe", "macho", "wasm")  # each has a `needs` module in its folder
-_LOADED = ("executable", "pie", "static", "static_pie", "shared_library")
+# Each has a `needs` module in its folder.
+_FORMATS: tuple[Format, ...] = ("elf", "pe", "macho", "wasm")
+_LOADED: tuple[Kind, ...] = ("executable", "pie", "static", "static_pie", "shared_library")
 
 
 def inspect(path: str, surroundings: Surroundings) -> Inspection:

@@ -1,20 +1,48 @@
 """The Report of an Artifact as plain data, light enough to import on a hit."""
 
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 # Reports are cached under this number: raise it whenever the same bytes would get another Report.
 VERSION: int = 1
+
+Format = Literal["elf", "pe", "coff", "macho", "wasm", "ar", "zip", "script", "other"]
+Kind = Literal[
+    "executable",
+    "pie",
+    "static",
+    "static_pie",
+    "shared_library",
+    "object",
+    "static_library",
+    "debug_info",
+    "zip",
+    "jar",
+    "wheel",
+    "script",
+    "other",
+]
+DependencyKind = Literal[
+    "needed",  # ELF
+    "import",  # PE and Wasm
+    "ordinal_import",  # PE
+    "api_set",
+    "delay_import",
+    "dylib",  # Mach-O
+    "weak_dylib",
+    "lazy_dylib",
+    "reexported_dylib",
+    "upward_dylib",
+]
 
 
 class Dependency(NamedTuple):
     """A library that the Artifact names itself.
 
-    `kind` is "needed" (ELF), "import" or "delay_import" (PE). `path` is where the library was
-    found, or None if it was not looked for.
+    `path` is where the library was found, or None if it was not looked for.
     """
 
     name: str
-    kind: str
+    kind: DependencyKind
     path: str | None = None
 
 
@@ -29,14 +57,12 @@ class Row(NamedTuple):
 class Report(NamedTuple):
     """What an Artifact is made of. Rows come largest first and add up to both sizes exactly.
 
-    `format` is "elf", "pe", "coff", "ar", "script" or "other". `kind` is "executable", "pie",
-    "static", "static_pie", "shared_library", "object", "static_library", "debug_info", "script" or
-    "other". `damaged` says what is wrong with the file, if anything. `search_paths` holds the
-    RUNPATH and RPATH entries as written.
+    `damaged` says what is wrong with the file, if anything. `search_paths` holds the RUNPATH and
+    RPATH entries as written.
     """
 
-    format: str
-    kind: str
+    format: Format
+    kind: Kind
     arch: str | None
     size: int
     memory_size: int

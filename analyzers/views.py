@@ -3,6 +3,7 @@
 import gc
 import posixpath
 from collections.abc import Callable, Sequence
+from typing import Literal, get_args
 
 from analyzers import formats, magic
 from analyzers.archives import ar
@@ -12,14 +13,15 @@ from analyzers.macho import tables as macho_tables
 from analyzers.pe import symbols as pe_symbols
 from analyzers.reading.binary import Binary
 from analyzers.reading.parts import Part
-from analyzers.report import Report, Row
+from analyzers.report import Format, Report, Row
 from analyzers.symbols import names
 from analyzers.symbols.ownership import Ownership, RowRange, bracketed, merge_rows
 from analyzers.wasm import symbols as wasm_symbols
 
-VIEWS = ("symbols", "templates", "units", "packages")
+View = Literal["symbols", "templates", "units", "packages"]
+VIEWS: tuple[View, ...] = get_args(View)
 
-_READERS: dict[str, Callable[[Binary], Ownership]] = {
+_READERS: dict[Format, Callable[[Binary], Ownership]] = {
     "elf": elf_symbols.read,
     "pe": pe_symbols.of_image,
     "coff": pe_symbols.of_object,
@@ -28,7 +30,7 @@ _READERS: dict[str, Callable[[Binary], Ownership]] = {
 }
 
 
-def view(path: str, by: str) -> tuple[Row, ...]:
+def view(path: str, by: View) -> tuple[Row, ...]:
     """Return rows that add up to both sizes of the file's Report, largest first."""
     if by not in VIEWS:
         raise ValueError(f"there is no view by {by}")
@@ -39,7 +41,7 @@ def view(path: str, by: str) -> tuple[Row, ...]:
         gc.enable()
 
 
-def _view(path: str, by: str) -> tuple[Row, ...]:
+def _view(path: str, by: View) -> tuple[Row, ...]:
     row_ranges: list[RowRange] = []
     with formats.opened(path, lambda *row_range: row_ranges.append(row_range)) as binary:
         report = formats.read(binary)
@@ -51,7 +53,7 @@ def _view(path: str, by: str) -> tuple[Row, ...]:
     return ownership.rows(_labels(ownership, by), report.rows, row_ranges)
 
 
-def _ownership(binary: Binary, report: Report, by: str) -> Ownership:
+def _ownership(binary: Binary, report: Report, by: View) -> Ownership:
     with binary.noting_damage():
         if report.format == "ar":
             return _of_archive(binary, by)
@@ -61,7 +63,7 @@ def _ownership(binary: Binary, report: Report, by: str) -> Ownership:
     return Ownership()
 
 
-def _of_one(binary: Binary, format: str, by: str) -> Ownership:
+def _of_one(binary: Binary, format: Format, by: View) -> Ownership:
     if format not in _READERS:
         return Ownership()
     ownership = _READERS[format](binary)
@@ -73,7 +75,7 @@ def _of_one(binary: Binary, format: str, by: str) -> Ownership:
     return ownership
 
 
-def _of_slices(binary: Binary, by: str) -> Ownership:
+def _of_slices(binary: Binary, by: View) -> Ownership:
     """A symbol that several slices have gets one row."""
     ownership = Ownership()
     for one in macho_tables.slices(binary):
@@ -84,7 +86,7 @@ def _of_slices(binary: Binary, by: str) -> Ownership:
     return ownership
 
 
-def _of_archive(binary: Binary, by: str) -> Ownership:
+def _of_archive(binary: Binary, by: View) -> Ownership:
     ownership = Ownership()
     for member in ar.members(binary):
         if member.is_file and by == "units":
@@ -95,7 +97,7 @@ def _of_archive(binary: Binary, by: str) -> Ownership:
     return ownership
 
 
-def _of_member(part: Part, by: str) -> Ownership:
+def _of_member(part: Part, by: View) -> Ownership:
     """What no symbol owns goes to the member's section, as [.text], not to the member."""
     row_ranges: list[RowRange] = []
     part.visit = lambda *row_range: row_ranges.append(row_range)
@@ -119,7 +121,7 @@ def _of_member(part: Part, by: str) -> Ownership:
     return ownership
 
 
-def _labels(ownership: Ownership, by: str) -> list[str]:
+def _labels(ownership: Ownership, by: View) -> list[str]:
     if by == "symbols":
         return names.symbols(ownership.names)
     if by == "templates":

@@ -13,6 +13,7 @@ import sys
 from importlib import import_module
 from typing import Any
 
+from analyzers.client import Task
 from analyzers.formats import analyze, fingerprints
 from analyzers.inspection import Surroundings
 from analyzers.report import to_json
@@ -30,7 +31,7 @@ def serve(timeout: float, memory_limit: int) -> None:
         _set_alarm(0)
 
 
-def _work(task: str, path: str, **more: Any) -> Any:
+def _work(task: Task, path: str, **more: Any) -> Any:
     if task == "view":
         return import_module("analyzers.views").view(path, more["by"])
     if task == "inspect":

@@ -3,7 +3,7 @@
 import re
 import shlex
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from analyzers.inspection import Advice
 from analyzers.report import Report
@@ -15,7 +15,7 @@ _CROSS_COMPILER = re.compile(r"(.+-.+)-(?:gcc|g\+\+|cc|c\+\+|clang|clang\+\+)(?:
 class Subject(NamedTuple):
     report: Report
     compiler: str | None
-    language: str = "c"  # or go, or rust: it decides how flags are given
+    language: Literal["c", "go", "rust"] = "c"  # it decides how flags are given
     triple: str | None = None  # of the binutils for a target that is not this machine
     go_version: str = ""
 

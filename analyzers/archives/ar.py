@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from analyzers.reading.binary import Binary, Damage, text
 from analyzers.reading.ranges import HEADERS, Claim, charge
-from analyzers.report import Report
+from analyzers.report import Kind, Report
 
 _MAGIC_SIZE, _HEADER_SIZE, _LONGEST_NAME = 8, 60, 4096
 _LONG_NAMES = "//"
@@ -33,7 +33,8 @@ class Member(NamedTuple):
 def read(binary: Binary) -> Report:
     rows = charge(binary.size, claims(binary), binary.visit)
     start = binary.read(0, min(binary.size, _HEADER_SIZE), "the archive")
-    kind = "other" if start.startswith(b"debian-binary", _MAGIC_SIZE) else "static_library"
+    is_debian_package = start.startswith(b"debian-binary", _MAGIC_SIZE)
+    kind: Kind = "other" if is_debian_package else "static_library"
     return Report("ar", kind, None, binary.size, 0, binary.damaged, (), rows)
 
 

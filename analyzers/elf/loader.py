@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from analyzers.elf import links as elf_links
 from analyzers.elf import system as elf_system
@@ -12,6 +12,9 @@ from analyzers.elf.system import System
 from analyzers.reading.files import File, Files, check_library_count
 
 _TOKEN = re.compile(r"\$(?:(ORIGIN|LIB|PLATFORM)\b|\{(ORIGIN|LIB|PLATFORM)\})")
+
+# What suggests a path: the system, the toolchain, or a relative search path of a private file.
+_Source = Literal["system", "toolchain", "relative"]
 
 
 class Loaded(NamedTuple):
@@ -62,7 +65,7 @@ def _search(files: Files, system: System, program: Links, parent: Loaded, name: 
 
 def _candidates(
     files: Files, system: System, parent: Loaded, name: str
-) -> Iterator[tuple[str, str]]:
+) -> Iterator[tuple[str, _Source]]:
     """Yield each path that would be tried, and what suggests it."""
     assert parent.links is not None
     if "/" in name:
@@ -99,9 +102,11 @@ def _search_path(system: System, parent: Loaded) -> Iterator[tuple[Loaded, str]]
         owner = owner.parent
 
 
-def _expanded(path: str, files: Files, system: System, owner: Loaded) -> Iterator[tuple[str, str]]:
+def _expanded(
+    path: str, files: Files, system: System, owner: Loaded
+) -> Iterator[tuple[str, _Source]]:
     origin = os.path.dirname(owner.file.path) if owner.parent and owner.file else files.origin
-    source = "relative" if owner.is_private and not path.startswith("/") else "system"
+    source: _Source = "relative" if owner.is_private and not path.startswith("/") else "system"
     # Each distribution builds its loader with one of these for $LIB.
     choices = (f"lib/{elf_system.multiarch(system.arch)}", "lib64", "lib")
     for lib in choices if "LIB" in path else choices[:1]:

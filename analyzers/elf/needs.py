@@ -16,6 +16,7 @@ from analyzers.go import build_info
 from analyzers.inspection import Inspection, Library, LibraryStatus, Version
 from analyzers.reading.binary import Binary
 from analyzers.reading.files import Files
+from analyzers.report import Kind
 
 _VERSION = re.compile(r"(GLIBC|GLIBCXX|CXXABI)_([0-9]{1,6}(?:\.[0-9]{1,6}){0,3})")
 _VERSIONED = {"GLIBC": "glibc", "GLIBCXX": "libstdc++", "CXXABI": "cxxabi"}
@@ -82,7 +83,7 @@ def _requires(process: Process) -> tuple[Version, ...]:
 
 
 def _hardening(
-    binary: Binary, image: LoaderImage, kind: str, imports: frozenset[bytes]
+    binary: Binary, image: LoaderImage, kind: Kind, imports: frozenset[bytes]
 ) -> Iterator[str]:
     stack = image.segment(loader_tables.STACK)
     binds_now = (

@@ -4,7 +4,7 @@ from analyzers.elf import tables
 from analyzers.elf.tables import Header, SectionHeader, Segment
 from analyzers.reading.binary import Binary
 from analyzers.reading.ranges import HEADERS, Claim, charge
-from analyzers.report import Dependency, Report
+from analyzers.report import Dependency, Kind, Report
 
 _DT_SONAME, _DT_FLAGS_1, _DF_1_PIE = 14, 0x6FFFFFFB, 0x08000000
 
@@ -21,7 +21,7 @@ def read(binary: Binary) -> Report:
         sections = tables.read_sections(binary, header)
     claims = _header_claims(header) + tables.section_claims(binary, header, sections)
     if _holds_only_debug_info(sections):  # its segments describe another file
-        kind = "debug_info"
+        kind: Kind = "debug_info"
     else:
         with binary.noting_damage():
             segments = tables.read_segments(binary, header)
@@ -73,7 +73,7 @@ def _holds_only_debug_info(sections: list[SectionHeader]) -> bool:
     return bool(code) and all(section.type == tables.SHT_NOBITS for section in code)
 
 
-def _kind(header: Header, segments: list[Segment], tags: dict[int, int]) -> str:
+def _kind(header: Header, segments: list[Segment], tags: dict[int, int]) -> Kind:
     has_loader = any(segment.type == tables.PT_INTERP for segment in segments)
     if header.type == tables.ET_EXEC:
         return "executable" if has_loader else "static"

@@ -3,7 +3,7 @@
 import os
 import re
 import sys
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from analyzers.elf import loader_tables
 from analyzers.elf.links import Links
@@ -29,7 +29,7 @@ _TRIPLES = {
 class System(NamedTuple):
     """The system that a file was linked for, as far as this machine has it."""
 
-    libc: str  # glibc, musl, or other
+    libc: Literal["glibc", "musl", "other"]
     arch: str
     is_native: bool
     loader: str | None

@@ -14,6 +14,7 @@ from analyzers.macho.tables import Image
 from analyzers.reading.binary import Binary, Damage
 from analyzers.reading.files import File, Files, check_library_count
 from analyzers.reading.parts import Part
+from analyzers.report import DependencyKind
 
 _TWO_LEVEL, _EXECUTABLE_STACK, _PIE = 0x80, 0x20000, 0x200000
 _SYSTEM_FOLDERS = ("/usr/lib/", "/System/")
@@ -21,7 +22,7 @@ _LINKED_FOR_SYMBOLS = ("dylib", "weak_dylib")
 
 
 class _Links(NamedTuple):
-    dylibs: list[tuple[str, str]]
+    dylibs: list[tuple[str, DependencyKind]]
     rpaths: list[str]
 
 

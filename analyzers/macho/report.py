@@ -9,9 +9,9 @@ from analyzers.macho.tables import Image, Slice
 from analyzers.reading.binary import Binary
 from analyzers.reading.parts import Part
 from analyzers.reading.ranges import HEADERS, Claim, charge
-from analyzers.report import Dependency, Report
+from analyzers.report import Dependency, Kind, Report
 
-_KINDS = {1: "object", 6: "shared_library", 8: "shared_library", 10: "debug_info"}
+_KINDS: dict[int, Kind] = {1: "object", 6: "shared_library", 8: "shared_library", 10: "debug_info"}
 _DYLD_LINKED, _PIE, _S_ATTR_DEBUG = 0x4, 0x200000, 0x02000000
 _RELOCATION_SIZE = 8
 
@@ -123,7 +123,7 @@ def _tables(image: Image) -> Iterator[Claim]:
             yield Claim(f"[{name}]", offset, count * entry_size)
 
 
-def _kind(image: Image) -> str:
+def _kind(image: Image) -> Kind:
     if image.type != tables.EXECUTABLE:
         return _KINDS.get(image.type, "other")
     if image.flags & _PIE:

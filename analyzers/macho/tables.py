@@ -6,13 +6,14 @@ from typing import Any, NamedTuple
 
 from analyzers.magic import MACHO, is_fat
 from analyzers.reading.binary import Binary, Damage, text
+from analyzers.report import DependencyKind
 
 OBJECT, EXECUTABLE = 1, 2  # file types
 SYMTAB, DYSYMTAB, CODE_SIGNATURE, FUNCTION_STARTS = 0x2, 0xB, 0x1D, 0x26  # load commands
 
 _SEGMENTS = {0x1: "I", 0x19: "Q"}
 _RPATH, _BUILD_VERSION = 0x8000001C, 0x32
-_DYLIBS = {
+_DYLIBS: dict[int, DependencyKind] = {
     0xC: "dylib",
     0x20: "lazy_dylib",
     0x80000018: "weak_dylib",
@@ -129,7 +130,7 @@ def image(binary: Binary) -> Image:
     return Image(_arch(cpu, variant), order, word, type, flags, start + size, commands, segments)
 
 
-def dylibs(image: Image) -> list[tuple[str, str]]:
+def dylibs(image: Image) -> list[tuple[str, DependencyKind]]:
     """List the name and kind of each library, in the order that symbols count them from 1."""
     return [(c.path(), _DYLIBS[c.type]) for c in image.commands if c.type in _DYLIBS]
 

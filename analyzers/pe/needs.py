@@ -11,6 +11,7 @@ from analyzers.pe import advice, tables, windows
 from analyzers.pe.tables import Image
 from analyzers.reading.binary import Binary
 from analyzers.reading.files import File, Files, check_library_count, listing
+from analyzers.report import DependencyKind
 
 _RELOCATIONS_STRIPPED = 0x1
 _HIGH_ENTROPY, _DYNAMIC_BASE, _NX, _GUARD = 0x20, 0x40, 0x100, 0x4000
@@ -60,7 +61,7 @@ def _imported_names(binary: Binary) -> list[tuple[str, list[str] | None]]:
     ]
 
 
-def _imports(binary: Binary) -> tuple[int, list[tuple[str, str]]]:
+def _imports(binary: Binary) -> tuple[int, list[tuple[str, DependencyKind]]]:
     """The machine, and the name and kind of each library."""
     image = tables.image(binary)
     imports = tables.imports(binary, image)
@@ -70,12 +71,12 @@ def _imports(binary: Binary) -> tuple[int, list[tuple[str, str]]]:
 
 
 def _libraries(
-    files: Files, machine: int, direct: list[tuple[str, str]], triple: str | None
+    files: Files, machine: int, direct: list[tuple[str, DependencyKind]], triple: str | None
 ) -> tuple[Library, ...]:
     folders = [files.origin, *(files.toolchain_folders or _mingw_folders(triple))]
     found: list[Library] = []
     seen = {os.path.basename(files.artifact.path).lower()}
-    queue = deque[tuple[str | None, list[tuple[str, str]]]]([(None, direct)])
+    queue = deque[tuple[str | None, list[tuple[str, DependencyKind]]]]([(None, direct)])
     while queue:
         needed_by, imports = queue.popleft()
         for name, kind in imports:
@@ -95,7 +96,7 @@ def _libraries(
 
 def _search(
     files: Files, folders: list[str], name: str, machine: int
-) -> tuple[File, list[tuple[str, str]]] | None:
+) -> tuple[File, list[tuple[str, DependencyKind]]] | None:
     for folder in folders:
         file = files.find_in_any_case(folder, name if "." in name else f"{name}.dll")
         if file and (dll := file.parsed(_imports)) and dll[0] == machine:

@@ -6,7 +6,7 @@ from analyzers.pe import lief_parser, tables
 from analyzers.pe.tables import Header, Image, Section
 from analyzers.reading.binary import Binary
 from analyzers.reading.ranges import HEADERS, Claim, charge
-from analyzers.report import Dependency, Report
+from analyzers.report import Dependency, Format, Kind, Report
 
 RELOCATION_SIZE = 10
 _FILE_DLL = 0x2000
@@ -19,7 +19,7 @@ def read_image(binary: Binary) -> Report:
     dependencies: list[Dependency] = []
     with binary.noting_damage():
         dependencies = _dependencies(binary, image)
-    kind = "shared_library" if image.header.flags & _FILE_DLL else "executable"
+    kind: Kind = "shared_library" if image.header.flags & _FILE_DLL else "executable"
     report = _report(binary, image.header, "pe", kind, claims)
     return report._replace(dependencies=tuple(dict.fromkeys(dependencies)))
 
@@ -82,7 +82,9 @@ def _checked(binary: Binary, header: Header, claims: list[Claim]) -> list[Claim]
     return claims
 
 
-def _report(binary: Binary, header: Header, form: str, kind: str, claims: list[Claim]) -> Report:
+def _report(
+    binary: Binary, header: Header, form: Format, kind: Kind, claims: list[Claim]
+) -> Report:
     rows = charge(binary.size, claims, binary.visit)
     memory_size = sum(row.memory_size for row in rows)
     return Report(form, kind, header.arch, binary.size, memory_size, binary.damaged, (), rows)

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from analyzers.magic import COFF_MACHINES, is_big_coff
 from analyzers.reading.binary import Binary, Damage, text
+from analyzers.report import DependencyKind
 
 # The numbers of data directories.
 EXPORTS, IMPORTS, EXCEPTIONS, SIGNATURE, LOAD_CONFIG, DELAY_IMPORTS = 0, 1, 3, 4, 10, 13
@@ -76,7 +77,7 @@ class Import(NamedTuple):
     names_at: tuple[int, ...]  # the address of each name, for string_at
 
     @property
-    def kind(self) -> str:
+    def kind(self) -> DependencyKind:
         if self.delayed:
             return "delay_import"
         if is_api_set(self.library):

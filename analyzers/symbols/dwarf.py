@@ -6,7 +6,7 @@ import re
 import struct
 import zlib
 from collections.abc import Iterator, Mapping
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from elftools.dwarf.dwarfinfo import DebugSectionDescriptor, DwarfConfig, DWARFInfo
 from elftools.dwarf.ranges import BaseAddressEntry
@@ -21,6 +21,9 @@ _LARGEST_UNPACKED = 512 << 20
 _ZLIB = 1
 _DW_OP_ADDR = 3
 
+# How a section is compressed: not at all, as a .zdebug section, or under ELF's own flag.
+Packing = Literal["", "gnu", "elf"]
+
 
 class Unit(NamedTuple):
     name: str
@@ -32,7 +35,7 @@ class Unit(NamedTuple):
 
 class Section(NamedTuple):
     area: MappedSection
-    packing: str  # "", "gnu" for .zdebug, or "elf"
+    packing: Packing
 
 
 def sections(ownership: Ownership) -> dict[str, Section]:
@@ -40,7 +43,8 @@ def sections(ownership: Ownership) -> dict[str, Section]:
     found = {}
     for area in ownership.sections:
         if area.size and (match := _SECTION.fullmatch(area.name)):
-            packing = "gnu" if match[1] else "elf" if area.name in ownership.compressed else ""
+            is_flagged = area.name in ownership.compressed
+            packing: Packing = "gnu" if match[1] else "elf" if is_flagged else ""
             found[_TRUNCATED_IN_MACHO.get(match[2], match[2])] = Section(area, packing)
     return found
 

@@ -2,7 +2,7 @@
 
 from analyzers.reading.binary import Binary, Damage
 from analyzers.reading.ranges import HEADERS, Claim, charge
-from analyzers.report import Dependency, Report
+from analyzers.report import Dependency, Kind, Report
 from analyzers.wasm import tables
 from analyzers.wasm.tables import Import, Section, find
 
@@ -47,7 +47,7 @@ def claims(listed: list[Section]) -> list[Claim]:
     return found
 
 
-def _kind(listed: list[Section]) -> str:
+def _kind(listed: list[Section]) -> Kind:
     if find(listed, "linking", True):
         return "object"
     is_shared = find(listed, "dylink.0", True) or find(listed, "dylink", True)
