@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 
 Task = Literal["report", "view", "inspect", "fingerprints"]
 
+# Both are choices that leave a wide margin, since they are there to stop a garbled file: the view
+# by symbols of node (99 MB) takes 2.9 s and 213 MB (docs/performance.md).
 TIMEOUT_SECONDS = 60.0
 MEMORY_LIMIT = 2 << 30
 

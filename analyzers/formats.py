@@ -15,6 +15,7 @@ from analyzers.reading.binary import Binary, Damage
 from analyzers.reading.ranges import Visit
 from analyzers.report import Format, Kind, Report, plain
 
+# A choice: few reads, and little memory whatever the file's size.
 _CHUNK = 1 << 20
 _ZIP_KINDS: dict[magic.NameClass, Kind] = {"zip": "zip", "jar": "jar", "wheel": "wheel"}
 

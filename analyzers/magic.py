@@ -4,6 +4,8 @@ from typing import Literal
 
 NameClass = Literal["web", "jar", "wheel", "zip", ""]
 
+# The bytes read to recognize a file. A choice: every mark lies in the first 64 but PE's signature,
+# which follows a DOS stub. This passes the usual stubs, and `is_pe` copes with longer ones.
 HEAD: int = 512
 
 ELF = b"\x7fELF"
@@ -22,6 +24,7 @@ WASM = b"\0asm"
 ZIP = (b"PK\3\4", b"PK\5\6")  # an entry, or the end of an archive that has none
 
 _FAT = (b"\xca\xfe\xba\xbe", b"\xca\xfe\xba\xbf")  # Java classes start with the first too
+# The class file version of Java 1.0, in the JVM specification.
 _OLDEST_JAVA = 45
 _BITCODE = (b"BC\xc0\xde", b"\xde\xc0\x17\x0b")  # bare and wrapped
 _PRECOMPILED_HEADERS = (b"gpch", b"CPCH")

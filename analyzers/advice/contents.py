@@ -13,14 +13,30 @@ from analyzers.inspection import Advice
 from analyzers.reading.binary import Binary
 from analyzers.symbols.ownership import Ownership
 
+# A choice, because smaller data seldom repays the code that unpacks it.
 LARGE_DATA = 64 << 10
+# A choice: two pages, since padding between segments can swallow one.
 _SMALLEST_SAVING = 8 << 10
+# A choice, to keep the advice short enough to read.
 _MOST_PER_ACTION = 3
+# Of a template. A choice, because two or three instances are ordinary use.
 _FEWEST_INSTANCES = 4
-_MOST_DEMANGLED = 5000  # the largest; it bounds the time that every report pays
+# The largest functions. A choice, to bound the time that every report pays.
+_MOST_DEMANGLED = 5000
+# The largest variables. A choice, because each is read and compressed.
 _MOST_EXAMINED = 8
-_SAMPLE_COUNT, _SAMPLE_SIZE = 8, 32 << 10  # zlib looks back no further than one sample
-_UNPACKER_SIZE = 1 << 10  # a call to zlib, and a buffer
+# A choice, so that at most 256 KiB of a variable are compressed.
+_SAMPLE_COUNT = 8
+# The window of deflate (RFC 1951), so zlib would look back no further in the whole variable.
+_SAMPLE_SIZE = 32 << 10
+# The share of other bytes. A choice, because code must then set each of them.
+_MOSTLY_ZEROS = 0.01
+# Data holds pointers if, at the start of its samples, more than one word in 16 is an address. Both
+# are choices: a table of records has few pointers, and other data looks like one only by chance.
+_POINTER_SAMPLE_SIZE, _POINTER_RARITY = 2048, 16
+# A guess at what a call to zlib and its buffer add to a program.
+_UNPACKER_SIZE = 1 << 10
+# A choice, so that the name of a template leaves its sentence readable.
 _LONGEST_NAME = 200
 
 FileSaving = Callable[[int, int], int]  # of the file, when at an offset some bytes are removed
@@ -103,7 +119,7 @@ def _advice(body: Body, samples: list[bytes], saving: FileSaving) -> Advice:
 
     name, sampled = names.symbols([body.name])[0][:_LONGEST_NAME], sum(map(len, samples))
     filled = 1 - sum(sample.count(0) for sample in samples) / sampled
-    if filled < 0.01:
+    if filled < _MOSTLY_ZEROS:
         how = (
             f"{name} is nearly all zeros. Make it a variable that starts as zeros, which takes no "
             "room in the file, and set the rest at run time."
@@ -131,5 +147,9 @@ def _samples(binary: Binary, body: Body) -> list[bytes]:
 def _holds_pointers(samples: list[bytes], pointers: Pointers) -> bool:
     """Only the linker knows their values, so they cannot be compressed ahead of it."""
     code, addresses = pointers
-    words = [word for sample in samples for (word,) in struct.iter_unpack(code, sample[:2048])]
-    return sum(word in addresses for word in words) * 16 > len(words)
+    words = [
+        word
+        for sample in samples
+        for (word,) in struct.iter_unpack(code, sample[:_POINTER_SAMPLE_SIZE])
+    ]
+    return sum(word in addresses for word in words) * _POINTER_RARITY > len(words)

@@ -9,6 +9,8 @@ from analyzers.inspection import Advice
 from analyzers.report import Report
 
 FILE = "{file}"  # in a command: only the caller knows the path by which the user sees it
+_MOST_LISTED = 10  # a choice, to keep a sentence readable
+LONGEST_EXAMPLE = 100  # of a symbol's name in a sentence; a choice, for the same reason
 _CROSS_COMPILER = re.compile(r"(.+-.+)-(?:gcc|g\+\+|cc|c\+\+|clang|clang\+\+)(?:-[\w.]+)?")
 
 
@@ -49,4 +51,4 @@ def aligned(size: int, alignment: int) -> int:
 
 
 def abridged(names: list[str]) -> str:
-    return ", ".join(names[:10]) + (" and more" if names[10:] else "")
+    return ", ".join(names[:_MOST_LISTED]) + (" and more" if names[_MOST_LISTED:] else "")

@@ -7,7 +7,8 @@ from analyzers.reading.binary import Binary, Damage, text
 from analyzers.reading.ranges import HEADERS, Claim, charge
 from analyzers.report import Kind, Report
 
-_MAGIC_SIZE, _HEADER_SIZE, _LONGEST_NAME = 8, 60, 4096
+_MAGIC_SIZE, _HEADER_SIZE = 8, 60  # as in <ar.h>
+_LONGEST_NAME = 4096  # a choice: Linux's PATH_MAX, since a thin archive's names are paths
 _LONG_NAMES = "//"
 _GNU_INDEXES = {"/": ">I", "/SYM64/": ">Q"}
 _BSD_INDEXES = {

@@ -10,7 +10,7 @@ from analyzers.report import Report
 
 _END, _END_64, _LOCATOR = b"PK\5\6", b"PK\6\6", b"PK\6\7"
 _END_SIZE, _END_64_SIZE, _LOCATOR_SIZE, _LOCAL_SIZE = 22, 56, 20, 30
-_LONGEST_COMMENT = 0xFFFF
+_LONGEST_COMMENT = 0xFFFF  # the format gives its length two bytes
 _ENTRY = struct.Struct("<20xIIHHH8xI")
 _IN_ZIP64 = 0xFFFFFFFF  # the real number is in the entry's extra field
 

@@ -9,14 +9,15 @@ from operator import itemgetter
 
 from analyzers.advice import contents
 from analyzers.advice.contents import Body, Pointers
-from analyzers.advice.subject import Subject, abridged, ranked
+from analyzers.advice.subject import LONGEST_EXAMPLE, Subject, abridged, ranked
 from analyzers.elf import loader_tables as elf
 from analyzers.elf import strip
 from analyzers.elf.loader_tables import LoaderImage
 from analyzers.inspection import Advice
 from analyzers.reading.binary import Binary, name_at, text
 
-_PAGE = 4096
+_PAGE = 4096  # the smallest page of the machines below
+_LONGEST_COMMENT = 1 << 16  # a choice: .comment holds one short line for each tool
 _RELATIVE = {3: 8, 20: 22, 21: 22, 22: 12, 40: 23, 62: 8, 183: 1027, 243: 3, 258: 3}  # by machine
 _PACKED_BY_GNU_LD = (3, 21, 62)  # since 2.38; for other machines, older versions ignore the flag
 _FIRST_LLD_THAT_PACKS = 15  # before it, glibc refuses the result
@@ -25,7 +26,9 @@ _VARIABLE, _FUNCTION = 1, 2
 _GLOBAL_LABELS = (0x10, 0x10 | _VARIABLE)
 _MARK = re.compile(r"^__|(end|stop)$", re.IGNORECASE)  # a linker's label, or one after some data
 _CODE = 4  # a section flag
-_SMALLEST_SYMBOL = 32  # of the symbols worth a look
+# A choice, because a smaller function is hardly larger than a call to a shared one.
+_SMALLEST_SYMBOL = 32
+# Linux's usual vm.mmap_min_addr. A file that starts lower is moved when it is loaded.
 _LOWEST_FIXED_ADDRESS = 1 << 16
 _RELR_VERSION_SIZE = 16 + len("GLIBC_ABI_DT_RELR\0")
 
@@ -36,7 +39,11 @@ def advise(
     binary: Binary, image: LoaderImage, subject: Subject, unused: list[str], needless: set[bytes]
 ) -> tuple[Advice, ...]:
     section = image.section(".comment")
-    tools = binary.read(section.offset, min(section.size, 1 << 16), ".comment") if section else b""
+    tools = (
+        binary.read(section.offset, min(section.size, _LONGEST_COMMENT), ".comment")
+        if section
+        else b""
+    )
     if b"rustc version" in tools and subject.language == "c":
         subject = subject._replace(language="rust")
     return ranked(
@@ -126,7 +133,7 @@ def _needless_exports(
     each = elf.symbol_size(image.target) + sum(n for tag, n in tables.items() if image.tag(tag))
     removed = sum(map(len, needless)) + len(needless) * (each + 1)
     saves = _file_saving(image, image.offset_of(elf.DT_SYMTAB), removed)
-    found = f"{len(needless):,} exports, such as {text(min(needless))[:100]}"
+    found = f"{len(needless):,} exports, such as {text(min(needless))[:LONGEST_EXAMPLE]}"
     if subject.report.kind == "shared_library":
         how = (
             f"No other output uses {found}. Compile with `-fvisibility=hidden`, and mark the "

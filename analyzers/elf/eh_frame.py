@@ -12,6 +12,7 @@ _WHAT = "an unwind record"
 _CODES = {2: "H", 3: "I", 4: "Q", 10: "h", 11: "i", 12: "q"}  # by the low bits of an encoding
 _RELATIVE, _OMITTED = 0x10, 0xFF
 _USUAL_INDEX = bytes((1, 0x1B, 0x03, 0x3B))  # a version, and encodings of four bytes each
+# A choice: only the few short fields before a CIE's instructions are read.
 _LONGEST_CIE = 256
 
 

@@ -12,7 +12,7 @@ _NO_DEFAULT_FOLDERS = 0x800
 _WEAK_VERSION = 2
 _MOST_VERSIONS = 1 << 15  # a symbol has 15 bits for the number of its version
 _COPY_RELOCATIONS = {3: 5, 20: 19, 21: 19, 22: 9, 40: 20, 62: 5, 183: 1024, 243: 4, 258: 4}
-_LONGEST_PATH = 4096
+_LONGEST_PATH = 4096  # Linux's PATH_MAX
 
 
 class Links(NamedTuple):

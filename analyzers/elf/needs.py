@@ -23,6 +23,7 @@ _VERSIONED = {"GLIBC": "glibc", "GLIBCXX": "libstdc++", "CXXABI": "cxxabi"}
 _VERSION_ALIASES = {"GLIBC_ABI_DT_RELR": "GLIBC_2.36"}
 _DT_BIND_NOW, _DT_FLAGS, _DF_BIND_NOW, _DF_1_NOW = 24, 30, 8, 1
 _EXECUTABLE = 1
+_LONGEST_NOTE = 4096  # a choice: a real one has a few properties, of 16 bytes or so each
 _X86_FEATURES = (0xC0000002, ("ibt", "shadow_stack"))
 _FEATURES = {3: _X86_FEATURES, 62: _X86_FEATURES, 183: (0xC0000000, ("bti", "pac"))}
 
@@ -108,7 +109,7 @@ def _processor_features(binary: Binary, image: LoaderImage) -> Iterator[str]:
         return
     wanted, names = _FEATURES[machine]
     at = note.offset + 16  # past the note's header and its owner, "GNU"
-    while at + 12 <= min(note.end, note.offset + 4096):
+    while at + 12 <= min(note.end, note.offset + _LONGEST_NOTE):
         type, size, bits = binary.record(f"{order}III", at, "a property")
         if type == wanted:
             yield from (name for bit, name in enumerate(names) if bits >> bit & 1)

@@ -12,6 +12,7 @@ from analyzers.reading.files import Files
 
 CACHE = "/etc/ld.so.cache"
 _CACHE_MARK = b"glibc-ld.so.cache1.1"
+_LONGEST_FOLDER_LIST = 1 << 16  # a choice: musl's list is a few lines
 _GLIBC_LOADERS = ("ld-linux", "ld.so.", "ld64.so.")
 _IN_MUSL = re.compile(r"lib(c|pthread|rt|m|dl|util|xnet)\.|ld-musl-")
 _RUNTIME = re.compile(
@@ -108,5 +109,5 @@ def _musl_folders(loader: str, files: Files) -> tuple[str, ...]:
 
 
 def _folder_list(binary: Binary) -> tuple[str, ...]:
-    data = binary.read(0, min(binary.size, 1 << 16), "musl's list of folders")
+    data = binary.read(0, min(binary.size, _LONGEST_FOLDER_LIST), "musl's list of folders")
     return tuple(filter(None, re.split("[:\n]", os.fsdecode(data))))

@@ -12,6 +12,7 @@ SHT_NULL, SHT_STRTAB, SHT_NOBITS = 0, 3, 8
 SHF_ALLOC, SHF_EXECINSTR = 2, 4
 _DT_NEEDED, _DT_STRTAB, _DT_STRSZ, _DT_RPATH, _DT_RUNPATH = 1, 5, 10, 15, 29
 _EXTENDED = 0xFFFF  # the real number is in the first section header
+# A choice: a search path lists many folders, so the limit for a name would cut real ones.
 _LONGEST_SEARCH_PATH = 1 << 20
 
 # The names for 32 and for 64 bits.

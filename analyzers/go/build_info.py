@@ -6,7 +6,9 @@ from analyzers.reading.binary import Binary, Damage, text
 _MARK = b"\xff Go buildinf:"
 _HEADER_SIZE = 32
 _HOLDS_STRINGS = 2
-_MARK_WITHIN = 1 << 20  # a C linker may put its own data first
+# Go's linker puts the mark first, but a C linker may put its own data before it. The value is a
+# choice, to bound what is read of a program that is not Go's.
+_MARK_WITHIN = 1 << 20
 _SENTINEL_SIZE = 16  # the bytes on each side of the module list
 _WHAT = "Go's build information"
 

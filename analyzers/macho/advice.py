@@ -10,7 +10,8 @@ from analyzers.macho import strip, symbols
 from analyzers.macho.tables import SYMTAB, Image
 from analyzers.reading.binary import Binary
 
-_MOST_SYMBOLS = 100_000  # more would take over a second
+# A choice, to bound the time that every report pays for reading symbols.
+_MOST_SYMBOLS = 100_000
 
 
 def advise(

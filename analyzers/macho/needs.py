@@ -17,6 +17,7 @@ from analyzers.reading.parts import Part
 from analyzers.report import DependencyKind
 
 _TWO_LEVEL, _EXECUTABLE_STACK, _PIE = 0x80, 0x20000, 0x200000
+_LONGEST_IMPORT = 256  # a choice: the names that show a protection are short
 _SYSTEM_FOLDERS = ("/usr/lib/", "/System/")
 _LINKED_FOR_SYMBOLS = ("dylib", "weak_dylib")
 
@@ -128,7 +129,10 @@ def _imports(binary: Binary, image: Image) -> list[tuple[str, int]]:
         raise Damage(f"the undefined symbols lie outside {what}")
     symbols = binary.table(f"{image.order}I2xH{size - 8}x", symbols_at + first * size, count, what)
     end = names_at + names_size
-    return [(binary.string(names_at + at, end, what, 256), flags >> 8) for at, flags in symbols]
+    return [
+        (binary.string(names_at + at, end, what, _LONGEST_IMPORT), flags >> 8)
+        for at, flags in symbols
+    ]
 
 
 def _unused(image: Image, imports: list[tuple[str, int]]) -> set[str]:

@@ -11,12 +11,13 @@ from analyzers.macho import tables
 from analyzers.reading.binary import Binary, c_string
 
 _GO_THAT_KEEPS_SYMBOLS = re.compile(r"1\.(18|19|20|21)\b")  # in Mach-O, even with -s
-_SIGNED_PAGE, _PAGE_HASH = 4096, 32
+_SIGNED_PAGE, _PAGE_HASH = 4096, 32  # a linker's signature has a SHA-256 for each 4 KiB
+_SLICE_ALIGNMENT = 1 << 14  # a slice starts on a page, which has 16 KiB on Apple's ARM
 
 
 def advise(slices: list[tuple[Binary, tables.Image]], subject: Subject) -> Iterator[Advice]:
     *padded, last = (_saving(binary, image, subject) for binary, image in slices)
-    saves = last + sum(each >> 14 << 14 for each in padded)  # a slice starts on a page
+    saves = last + sum(each - each % _SLICE_ALIGNMENT for each in padded)
     how = f"Run `strip -x {FILE}` (llvm-strip away from a Mac), or link with `-Wl,-x,-S`."
     for advice in strip_advice(subject, saves, is_exact=False):
         yield advice._replace(how=how) if subject.language == "c" else advice

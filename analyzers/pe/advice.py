@@ -5,7 +5,7 @@ from functools import partial
 
 from analyzers.advice import contents
 from analyzers.advice.contents import Body, FileSaving, Pointers
-from analyzers.advice.subject import Subject, aligned, ranked
+from analyzers.advice.subject import LONGEST_EXAMPLE, Subject, aligned, ranked
 from analyzers.inspection import Advice
 from analyzers.pe import strip, symbols
 from analyzers.pe.tables import EXPORTS, Image, Section
@@ -13,7 +13,8 @@ from analyzers.reading.binary import Binary
 
 _CODE, _DISCARDABLE = 0x20, 0x02000000
 _EXPORT_ENTRY = 4 + 4 + 2 + 1  # its address, its name's address, its number, its name's end
-_MOST_SYMBOLS = 100_000  # more would take over a second
+# A choice, to bound the time that every report pays for reading symbols.
+_MOST_SYMBOLS = 100_000
 
 
 def advise(
@@ -48,8 +49,9 @@ def _needless_exports(
         return
     offset, _ = image.locate(image.directories[EXPORTS][0], "the export table")
     if saves := saving(offset, sum(len(name) + _EXPORT_ENTRY for name in needless)):
+        example = min(needless)[:LONGEST_EXAMPLE]
         how = (
-            f"No other output uses {len(needless):,} exports, such as {min(needless)[:100]}. Mark "
+            f"No other output uses {len(needless):,} exports, such as {example}. Mark "
             "only the interface with `__declspec(dllexport)`, or list it in a .def file."
         )
         yield Advice("hide_exports", saves, "estimated", how)

@@ -5,8 +5,8 @@ import io
 from analyzers.reading.binary import Binary, Damage, text
 from analyzers.report import Dependency
 
-# lief holds a copy of the whole file, and needs 0.3 s for one of 110 MB. Past this size the names
-# are read from the tables directly.
+# A choice, because lief holds a copy of the whole file. Past this size the names are read from the
+# tables directly.
 SIZE_LIMIT = 16 << 20
 
 

@@ -8,7 +8,7 @@ from analyzers.inspection import Advice
 from analyzers.pe import tables
 from analyzers.reading.binary import Binary
 
-_PE_HEADER_AT = 0x80  # binutils writes its own DOS stub
+_PE_HEADER_AT = 0x80  # binutils writes its own DOS stub, of this size
 
 
 def advise(

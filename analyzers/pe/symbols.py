@@ -13,7 +13,8 @@ _EXTERNAL, _STATIC, _FILE = 2, 3, 103
 _FUNCTION = 0x20
 _PER_SYMBOL_SECTIONS = (".text", ".data", ".rdata", ".bss", ".pdata", ".xdata")
 _GO_MARK = b"\xff Go buildinf:"
-_GO_MARK_WITHIN = 64 << 10  # of the start of .data
+# Of the start of .data, where Go's linker puts the mark. A choice, to bound what is read.
+_GO_MARK_WITHIN = 64 << 10
 
 
 class _Symbol(NamedTuple):

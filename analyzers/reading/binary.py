@@ -8,8 +8,10 @@ from typing import Any, BinaryIO
 
 from analyzers.reading.ranges import Visit
 
-# Longer names are cut, so that a table of unterminated ones cannot cost quadratic time.
+# Longer names are cut, so that a table of unterminated ones cannot cost quadratic time. The value
+# is a choice: Linux's PATH_MAX, so that any path fits.
 _LONGEST_NAME = 4096
+# A choice, and a larger one, because a longer string counts as damage and is not just cut.
 _LONGEST_C_STRING = 1 << 16
 
 

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 from analyzers.reading.binary import Damage, text
 
-LONGEST_NUMBER, LONGEST_NAME = 10, 4096
+LONGEST_NUMBER = 10  # 64 bits, at the seven to a byte of LEB128
+LONGEST_NAME = 4096  # a choice, so that names are cut as `binary` cuts them
 
 
 class Cursor:

@@ -10,8 +10,13 @@ from analyzers.inspection import Surroundings
 from analyzers.reading.binary import Binary, Damage
 
 _T = TypeVar("_T")
+# A choice, meant to lie far above any real program, so that a garbled one ends with a reason.
 _MOST_LIBRARIES = 5000
+# A choice: a hundred paths to try for each of those libraries.
 _MOST_PROBES = 500_000
+# Parsed files. A choice: the outputs of a build share libraries, but the worker's memory is
+# limited.
+_MOST_REMEMBERED = 512
 
 
 class File(NamedTuple):
@@ -31,7 +36,7 @@ class File(NamedTuple):
         return result
 
 
-@lru_cache(maxsize=512)
+@lru_cache(maxsize=_MOST_REMEMBERED)
 def _parsed(reader: Callable[[Binary], Any], path: str, _stamp: tuple[int, ...]) -> Any:
     try:
         with open(path, "rb") as file:

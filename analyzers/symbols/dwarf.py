@@ -17,6 +17,7 @@ from analyzers.symbols.ownership import MappedSection, Ownership
 _SECTION = re.compile(r"(?:\.|__DWARF,__)(z?)debug_(\w+)")
 _TRUNCATED_IN_MACHO = {"str_offs": "str_offsets", "str_off": "str_offsets", "line_st": "line_str"}
 _NEEDED = ("info", "abbrev", "str", "line_str", "str_offsets", "addr", "ranges", "rnglists")
+# Of one section. A choice: a quarter of the worker's memory limit, since several are held at once.
 _LARGEST_UNPACKED = 512 << 20
 _ZLIB = 1
 _DW_OP_ADDR = 3

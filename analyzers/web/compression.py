@@ -4,10 +4,11 @@ import zlib
 
 from analyzers.reading.binary import Binary
 
-# Compressing takes seconds for each 100 MB, and a file of this size is data, not a page's part.
+# A choice, because compressing is slow, and a file of this size is data, not a page's part.
 _LARGEST = 256 << 20
-_CHUNK = 1 << 20
-_LEVEL, _GZIP = 6, 31
+_CHUNK = 1 << 20  # a choice: few reads, and little memory whatever the file's size
+_LEVEL = 6  # gzip's default
+_GZIP = 16 + zlib.MAX_WBITS  # how zlib is asked for gzip's header and trailer
 
 
 def compressed_size(binary: Binary) -> int | None:
