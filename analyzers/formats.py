@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from importlib import import_module
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from blake3 import blake3
 
@@ -21,7 +21,7 @@ _ZIP_KINDS: dict[magic.NameClass, Kind] = {"zip": "zip", "jar": "jar", "wheel": 
 
 
 class _Format(NamedTuple):
-    """Its functions are named, not imported, so that a file pays only for its own format."""
+    """Its reader is named, not imported, so that a file pays only for its own format."""
 
     name: Format
     matches: Callable[[bytes], bool]
@@ -69,9 +69,9 @@ def analyze(path: str, visit: Visit | None = None, name: str = "") -> Report:
     with opened(path, visit) as binary:
         report = read(binary, name_class)
         if name_class == "web":
-            return report._replace(
-                compressed_size=_function("web.compression.compressed_size")(binary)
-            )
+            from analyzers.web.compression import compressed_size
+
+            return report._replace(compressed_size=compressed_size(binary))
     if report.format == "zip" and name_class in _ZIP_KINDS:
         return report._replace(kind=_ZIP_KINDS[name_class])
     return report
@@ -94,16 +94,17 @@ def read(binary: Binary, name_class: magic.NameClass = "") -> Report:
     if found is None:
         return plain(binary.size)
     try:
-        report: Report = _function(found.read)(binary)
+        return _reader(found.read)(binary)
     except Damage as damage:
         return plain(binary.size, str(damage))._replace(format=found.name)
-    return report
 
 
 def _format_of(binary: Binary) -> _Format | None:
     head = _head(binary)
     if head.startswith(b"#!"):  # a jar or a Python application may follow its launcher
-        return _ZIP if _function("archives.zip.has_directory")(binary) else None
+        from analyzers.archives.zip import has_directory
+
+        return _ZIP if has_directory(binary) else None
     return next((known for known in _FORMATS if known.matches(head)), None)
 
 
@@ -111,6 +112,7 @@ def _head(binary: Binary) -> bytes:
     return binary.read(0, min(binary.size, magic.HEAD), "its start")
 
 
-def _function(name: str) -> Any:
+def _reader(name: str) -> Callable[[Binary], Report]:
     module, _, function = name.rpartition(".")
-    return getattr(import_module(f"analyzers.{module}"), function)
+    reader: Callable[[Binary], Report] = getattr(import_module(f"analyzers.{module}"), function)
+    return reader

@@ -33,9 +33,13 @@ def serve(timeout: float, memory_limit: int) -> None:
 
 def _work(task: Task, path: str, **more: Any) -> Any:
     if task == "view":
-        return import_module("analyzers.views").view(path, more["by"])
+        from analyzers.views import view
+
+        return view(path, more["by"])
     if task == "inspect":
-        return import_module("analyzers.needs").inspect(path, Surroundings(*more["surroundings"]))
+        from analyzers.needs import inspect
+
+        return inspect(path, Surroundings(*more["surroundings"]))
     return to_json(analyze(path, **more)) if task == "report" else fingerprints(path)
 
 

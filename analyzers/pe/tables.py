@@ -1,6 +1,7 @@
 """Read the tables of PE images, and of the COFF objects that share some of them."""
 
 import struct
+from base64 import b64decode
 from bisect import bisect_right
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -136,7 +137,7 @@ def _section_name(binary: Binary, header: Header, field: bytes) -> str:
     if name.startswith(b"/") and name[1:].isdigit():  # it points into the string table
         at = int(name[1:])
     elif name.startswith(b"//") and not name.strip(_BASE64):  # and does so past seven digits
-        at = sum(_BASE64.index(digit) << 6 * place for place, digit in enumerate(name[:1:-1]))
+        at = int.from_bytes(b64decode(name[2:].rjust(8, b"A")), "big")
     else:
         return text(name)
     if header.symbols_at:

@@ -1,5 +1,6 @@
 import re
 import struct
+from base64 import b64encode
 
 import pytest
 
@@ -82,6 +83,15 @@ def test_imports_are_told_apart_by_kind(tmp_path, monkeypatch, limit, arch, mach
     assert report.damaged is None
     kinds = ("import", "ordinal_import", "api_set", "delay_import")
     assert report.dependencies == tuple(map(Dependency, exports, kinds))
+
+
+def test_a_section_name_may_point_to_its_string_in_base_64(tmp_path):
+    path = build(tmp_path, MINGW, "-c", "-fdata-sections", source="int long_name = 1;")
+    data, expected = path.read_bytes(), analyze(str(path))
+    field = re.search(rb"/(\d+)\0", data)
+    patch(path, field.start(), b"//" + b64encode(int(field[1]).to_bytes(6, "big"))[2:])
+    assert ".data$long_name" in named_rows(expected)
+    assert analyze(str(path)) == expected
 
 
 def test_an_import_table_outside_the_image_is_damage(tmp_path):
