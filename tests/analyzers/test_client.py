@@ -81,7 +81,7 @@ def test_the_memory_limit_holds(tmp_path, text):
     source = "".join(f'.section .s{i},"a"\n.byte 1\n' for i in range(100000))
     run("as", "-o", tmp_path / "many.o", input=source)
     with closing(Analyzer(memory_limit=48 << 20)) as analyzer:
-        with pytest.raises(AnalysisFailed, match="memory"):
+        with pytest.raises(AnalysisFailed, match="needs more memory"):
             analyzer.analyze(str(tmp_path / "many.o"))
         assert analyzer.analyze(text).size == 5
 
@@ -103,6 +103,8 @@ def test_modules_of_the_current_folder_are_not_imported(analyzer, program, tmp_p
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
     assert "libm.so.6" in library_names(analyzer.analyze(os.path.relpath(program)))
+    windows_program = build(tmp_path, MINGW, name="a.exe")  # only a PE file loads lief
+    assert "msvcrt.dll" in library_names(analyzer.analyze(str(windows_program)))
 
 
 def test_the_worker_has_its_own_session_and_ends_with_its_parent(text):
@@ -123,3 +125,10 @@ def test_the_modules_of_a_hit_import_nothing_heavy():
     script = "import sys, analyzers.client, analyzers.magic; print(*sys.modules)"
     loaded = run(sys.executable, "-c", script).split()
     assert not {"lief", "subprocess", "dataclasses", "logging"} & set(loaded)
+
+
+def test_the_modules_that_other_packages_import_load_no_reader():
+    public = {"client", "report", "magic", "inspection", "advice", "advice.subject"}
+    modules = {f"analyzers.{name}" for name in public}
+    loaded = run(sys.executable, "-c", f"import sys, {', '.join(modules)}; print(*sys.modules)")
+    assert {name for name in loaded.split() if name.startswith("analyzers.")} == modules
