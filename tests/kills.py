@@ -81,7 +81,7 @@ def _request(project, killer=None, restore=True):
     if not child:
         try:
             os.setsid()
-            service = Service()
+            service = Service.open()
             if killer:
                 sys.addaudithook(killer.hear)
             request = Request(str(project.path), (("./build.sh",),), restore=restore)

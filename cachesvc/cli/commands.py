@@ -204,7 +204,7 @@ def _client(url: str) -> "closing[Client]":
 def _service() -> "closing[Service]":
     from cachesvc.service import Service
 
-    return closing(Service())
+    return closing(Service.open())
 
 
 def _path(options: Namespace, *names: str) -> str:

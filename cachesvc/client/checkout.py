@@ -24,8 +24,9 @@ from cachesvc.pipeline.context import Context
 from cachesvc.pipeline.deliver import restore
 from cachesvc.pipeline.lookup import search
 from cachesvc.pipeline.notes.wording import some
-from cachesvc.pipeline.resolve import planning
-from cachesvc.pipeline.resolve.scan import scan
+from cachesvc.pipeline.resolve.environment import portable
+from cachesvc.pipeline.resolve.origins import Checkout
+from cachesvc.pipeline.rights import Rights, of_agent
 from cachesvc.source.digest import encode, name_for
 from cachesvc.source.tree import Folder, changes
 from cachesvc.store import entries, garbage, history
@@ -50,10 +51,11 @@ class Client:
         """With a `root`, it serves an agent for long, and never looks outside that folder."""
         own = settings.load()
         self.connection = Connection(url, own.token)
-        self._context = Context(own, root, resident=root is not None)
+        rights = of_agent(root) if root else Rights()
+        self._context = Context.open(own, rights, Checkout(), resident=bool(root))
 
     def close(self) -> None:
-        self._context.close()
+        self._context.helpers.close()
 
     def build(self, request: Request, observer: Observer) -> Result:
         if request.mounts or request.sandbox:
@@ -62,8 +64,8 @@ class Client:
         directory = os.path.realpath(request.directory)
         sent = self.send(directory, observer)
         root = sent.project.root
-        steps = tuple(tuple(planning.portable(word, root) for word in s) for s in request.steps)
-        variables = {n: planning.portable(text, root) for n, text in request.environment.items()}
+        steps = tuple(tuple(portable(word, root) for word in s) for s in request.steps)
+        variables = {n: portable(text, root) for n, text in request.environment.items()}
         wanted = BuildRequest(
             checkout=sent.checkout,
             tree=sent.tree.digest,
@@ -88,11 +90,11 @@ class Client:
     def send(self, directory: str, observer: Observer) -> UploadedTree:
         context = self._context
         with self._operation():
-            project = planning.find_project(context, directory)
+            project = context.project(directory)
             plain = re.sub(r"\W+", "-", os.path.basename(project.root), flags=re.ASCII).strip("-")
             name = f"{plain[:60] or 'project'}-{name_for(socket.gethostname(), project.root)[:12]}"
             for attempt in range(_ATTEMPTS):
-                sent = UploadedTree(project, scan(context, project, ()), name)
+                sent = UploadedTree(project, context.tree(project, ()), name)
                 try:
                     if self._upload(sent, observer):
                         return sent

@@ -50,6 +50,7 @@ class Project(NamedTuple):
     include: tuple[str, ...]
     exclude: tuple[str, ...]
     targets: dict[str, Target]
+    checkout: str  # the user's own folder: `root`, unless that is a temporary copy of a git ref
     blobs: str = ""  # of a checkout on another machine: the folder with its files, by Digest
 
     def file(self, path: str, digest: str) -> str:
@@ -63,8 +64,11 @@ class Project(NamedTuple):
         return self.targets.get("default")
 
 
-def find_root(directory: str, home: str, boundary: str | None = None) -> str:
-    """The nearest folder with cachesvc.toml, else the git top level, else the folder itself."""
+def find_root(directory: str, home: str, limit: str | None = None) -> str:
+    """The nearest folder with cachesvc.toml, else the git top level, else the folder itself.
+
+    It is never above `limit`.
+    """
     if not os.path.isdir(directory):
         raise CachesvcError("no_such_folder", f"{directory} is not a folder.", field="cwd")
     if directory in (home, os.path.dirname(directory)):
@@ -78,7 +82,7 @@ def find_root(directory: str, home: str, boundary: str | None = None) -> str:
     while folder not in (home, os.path.dirname(folder)):
         if any(os.path.lexists(f"{folder}/{name}") for name in (CONFIG_NAME, ".git")):
             return folder
-        if folder == boundary:
+        if folder == limit:
             top = git.find_top(folder)
             return folder if top and top not in (home, "/") else directory
         folder = os.path.dirname(folder)
@@ -100,12 +104,18 @@ def from_table(root: str, identity: str, table: tomlfile.Table) -> Project:
         include=_patterns(table, "include"),
         exclude=_patterns(table, "exclude"),
         targets={name: _target(name, targets.table(name)) for name in targets.values},
+        checkout=root,
     )
 
 
 def identity_of(root: str) -> str:
     top = git.find_top(root)
     return git.common_folder(top).removesuffix("/.git") + root[len(top) :] if top else root
+
+
+def labelled(identity: str, label: str) -> str:
+    """A name for builds that are to have workspaces apart from the project's own."""
+    return f"{identity} ({label})" if label else identity
 
 
 def _patterns(table: tomlfile.Table, key: str) -> tuple[str, ...]:

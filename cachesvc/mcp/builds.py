@@ -16,7 +16,7 @@ from cachesvc.model.request import Observer, Request
 from cachesvc.model.result import Build, Result
 from cachesvc.model.units import format_duration
 from cachesvc.service import Service
-from cachesvc.service.eviction import Doomed
+from cachesvc.service.eviction import EvictionPlan
 
 T = TypeVar("T")
 
@@ -45,7 +45,7 @@ class Builds:
         self._turn = asyncio.Lock()
         self._jobs: dict[str, Job[Result]] = {}  # oldest first
         self._resumable: dict[Hashable, tuple[str, Job[Any]]] = {}
-        self.plans: dict[str, tuple[float, Doomed]] = {}  # of evict_cache, with their times
+        self.plans: dict[str, tuple[float, EvictionPlan]] = {}  # of evict_cache, with their times
 
     def at(self, service: Service, root: str) -> "Builds":
         """The same Jobs, for a call about another root."""

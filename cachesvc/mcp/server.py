@@ -20,6 +20,7 @@ from cachesvc.mcp.builds import WAIT_SECONDS, Builds
 from cachesvc.mcp.tools import TOOLS, Tool, ToolCall
 from cachesvc.model.errors import CachesvcError, Problem
 from cachesvc.model.request import Role
+from cachesvc.pipeline.rights import of_agent
 from cachesvc.service import Service
 
 Context = ServerRequestContext[Any]
@@ -150,7 +151,7 @@ def create_server(access: Access) -> Server[Any]:
 def serve_stdio(root: str, wait_seconds: float = WAIT_SECONDS) -> None:
     """Serve one client until it goes away or a signal arrives. Either ends its builds."""
     root = checked_root(root)
-    with closing(Service(boundary=root, resident=True)) as service:
+    with closing(Service.open(of_agent(root), resident=True)) as service:
         builds = Builds(service, root, wait_seconds)
 
         async def close() -> None:

@@ -1,68 +1,71 @@
-"""What the stages share: the state of the process, and the plan of one request."""
+"""What every stage is given: where it works and for whom, and the request in progress."""
 
 import threading
 import time
-from collections.abc import Callable, Mapping
-from contextlib import AbstractContextManager, nullcontext
-from typing import TYPE_CHECKING, NamedTuple
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from typing import NamedTuple
 
 from analyzers.client import Analyzer
-from cachesvc.config.project import Budget, Project
+from cachesvc.config.project import Project
 from cachesvc.config.settings import Settings
-from cachesvc.model.errors import Problem
-from cachesvc.model.request import Observer, Request, Steps
-from cachesvc.model.result import WorkspaceState
-from cachesvc.sandbox.spec import Limits, Mount, Outcome
+from cachesvc.model.request import Observer, Request
+from cachesvc.pipeline.helpers import Helpers
+from cachesvc.pipeline.rights import Rights
 from cachesvc.source.tree import Folder
-from cachesvc.store.entries import Key, Product
 from cachesvc.store.stamps import Stamps
 from cachesvc.store.store import Store
-from toolchains import Diagnostic, Fetch, HashedCache
-
-if TYPE_CHECKING:
-    from cachesvc.source.watch import Watcher
-    from cachesvc.store.uploads import Upload
 
 
-class Tenancy(NamedTuple):
-    """What holds for one of the users of a server. Of the host, they learn what a build can see."""
+class Origin(ABC):
+    """Where the sources come from. `resolve/origins.py` has the three kinds."""
 
-    user: str
-    turn: "Callable[[Call], AbstractContextManager[None]]"  # waits for a place to run something
-    registries: tuple[str, ...]  # the hosts that a fetch may reach
-    private: str  # the server's own folder
+    takes_outputs: bool  # whether there is a checkout to restore them into
+    has_git: bool  # whether its other refs can be had
+
+    @abstractmethod
+    def project(self, context: "Context", directory: str) -> Project: ...
+
+    @abstractmethod
+    def tree(self, context: "Context", project: Project, mounts: tuple[str, ...]) -> Folder: ...
 
 
-class Context:
-    """What outlives a request. `boundary` is the folder that an agent may not leave."""
+class Context(NamedTuple):
+    """It outlives a request. Contexts that differ in `rights` or `origin` share all the rest."""
 
-    def __init__(
-        self,
+    settings: Settings
+    store: Store
+    stamps: Stamps
+    helpers: Helpers
+    hidden: tuple[str, ...]  # the paths of the host that no build may see
+    rights: Rights
+    origin: Origin
+
+    @staticmethod
+    def open(
         settings: Settings,
-        boundary: str | None,
+        rights: Rights,
+        origin: Origin,
+        *,
         resident: bool,
-        tenancy: Tenancy | None = None,
-    ) -> None:
-        self.tenancy = tenancy
-        self.upload: Upload | None = None  # in place of the checkout at `boundary`
-        self.settings = settings
-        self.boundary = boundary
-        self.resident = resident
-        self.store = Store(settings.store, settings.max_size)
-        self.stamps = Stamps(self.store.index)
-        self.analyzer = Analyzer()
-        self.watchers: dict[str, Watcher] = {}  # by root, oldest first
-        private = tenancy.private if tenancy else self.store.folder
-        self.hidden = (private, settings.config, settings.home)
+        private: str | None = None,
+    ) -> "Context":
+        """`private` is a folder around the store that is to be hidden whole, such as a server's."""
+        store = Store(settings.store, settings.max_size)
+        hidden = (private or store.folder, settings.config, settings.home)
+        helpers = Helpers(resident=resident)
+        return Context(settings, store, Stamps(store.index), helpers, hidden, rights, origin)
 
-    def turn(self, call: "Call") -> AbstractContextManager[None]:
-        return self.tenancy.turn(call) if self.tenancy else nullcontext()
+    @property
+    def analyzer(self) -> Analyzer:
+        return self.helpers.analyzer
 
-    def close(self) -> None:
-        """Ends its helper processes and watchers. A later request starts them again."""
-        self.analyzer.close()
-        while self.watchers:
-            self.watchers.popitem()[1].close()
+    def project(self, directory: str) -> Project:
+        """`directory` has been through `gate.confine`, or was given by `refs.checked_out`."""
+        return self.origin.project(self, directory)
+
+    def tree(self, project: Project, mounts: tuple[str, ...]) -> Folder:
+        return self.origin.tree(self, project, mounts)
 
 
 class Call(NamedTuple):
@@ -74,76 +77,12 @@ class Call(NamedTuple):
     cancel: threading.Event
     started: float  # seconds since the epoch
     clock: float  # the same moment, by time.monotonic
-    # For a build beside the user's own work, such as of a git ref: the checkout that it is about.
-    origin: Project | None = None
+    is_aside: bool = False  # not a step in the user's own work: a git ref, a matrix's cell, a trial
+    label: str = ""  # gives it workspaces of its own, so that it does not take the project's
     unfetched: Mapping[str, str] = {}  # by ecosystem, why a script must do without its packages
 
     def elapsed_ms(self) -> int:
         return round((time.monotonic() - self.clock) * 1000)
-
-
-class Action(NamedTuple):
-    """All that is keyed besides the Tree."""
-
-    steps: Steps
-    detected: bool
-    directory: str
-    environment: dict[str, str]
-    outputs: tuple[str, ...]
-    mounts: tuple[str, ...]
-    tools: dict[str, tuple[str, str]]  # by name: the version, and a Digest of its files
-    sandbox: str
-    image: str  # its digest, if the sandbox runs one
-    platform: str
-    files: dict[str, str]  # a preset's scripts and settings, by name
-    dependencies: dict[str, str]  # by package manager and folder, the key of what is fetched
-
-
-class Wanted(NamedTuple):
-    """Dependencies that a build will be shown."""
-
-    key: str
-    fetch: Fetch
-    optional_for: str | None  # the ecosystem, if the build may be tried without them
-
-
-class Plan(NamedTuple):
-    """A resolved request."""
-
-    project: Project
-    tree: Folder
-    action: Action
-    action_digest: str
-    key: Key
-    target: str | None
-    limits: Limits
-    notes: tuple[str, ...]
-    budgets: tuple[Budget, ...]
-    # By ref, the sizes that growth is measured from; None for a ref that does not build.
-    bases: Mapping[str, Mapping[str, int] | None] = {}
-    wanted: tuple[Wanted, ...] = ()
-    fetched: tuple[Mount, ...] = ()  # once they are there
-    tool_environment: Mapping[str, str] = {}  # the part that no project has a say in
-    smoke: Steps = ()
-    doubts: tuple[str, ...] = ()  # notes for a failure
-    hashed_cache: HashedCache | None = None
-
-    @property
-    def mounts(self) -> tuple[Mount, ...]:
-        return tuple(Mount(path, path) for path in self.action.mounts)
-
-
-class Built(NamedTuple):
-    """What came of running a build. Only a success has a `product`."""
-
-    outcome: Outcome
-    log: str
-    diagnostics: list[Diagnostic]
-    notes: list[str]
-    workspace: WorkspaceState | None
-    product: Product | None = None
-    problem: Problem | None = None
-    worker: tuple[str | None, str | None] = None, None  # its name, and its tools' versions
 
 
 class Cancelled(Exception):

@@ -2,39 +2,53 @@
 
 import contextlib
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import TypeVar
 
+from cachesvc.config.project import labelled
 from cachesvc.model.errors import CachesvcError
 from cachesvc.model.result import Cache, CacheOutcome, Result, Tier
-from cachesvc.pipeline.context import Call, Cancelled, Context, Plan, SourceChanged, Unfetched
+from cachesvc.pipeline.context import Call, Cancelled, Context, SourceChanged, Unfetched
 from cachesvc.pipeline.deliver import analyze, budgets, record
 from cachesvc.pipeline.deliver.restore import placement_of, restore
-from cachesvc.pipeline.lookup.search import Miss, look_up
+from cachesvc.pipeline.lookup.checker import watcher_agrees
+from cachesvc.pipeline.lookup.reasons import Miss
+from cachesvc.pipeline.lookup.search import hit_on, look_up, look_up_whole
 from cachesvc.pipeline.notes import hidden_files, leftovers, repeats, wording
-from cachesvc.pipeline.resolve import planning
-from cachesvc.pipeline.resolve.scan import confirm, scan
+from cachesvc.pipeline.plan import Answer, Plan
+from cachesvc.pipeline.resolve import gate, planning, tools
 from cachesvc.store import entries, garbage, history
 from cachesvc.store.blobs import Damaged
-from cachesvc.store.entries import Entry, Product
+from cachesvc.store.entries import Product
 
 T = TypeVar("T")
 
-_ATTEMPTS = 5
-_MOST_CHANGED = 50
+_ATTEMPTS = 5  # a choice: an editor's save settles at once, and a file that is appended to never
+_MOST_CHANGED = 50  # a choice: what fits an agent's reply beside the errors
+_POLL_SECONDS = 0.01  # a choice: less than a hit takes
 
 
 def answer(context: Context, call: Call) -> Result:
-    return with_steady_sources(context, call, _predict if call.request.dry_run else answer_plan)
+    if call.request.dry_run:
+        return with_steady_sources(context, call, _predict)
+    return with_steady_sources(context, call, answer_plan).result
 
 
-def answer_plan(context: Context, call: Call, plan: Plan) -> Result:
+def push(context: Context, call: Call, commit: str | None) -> Result:
+    from cachesvc.pipeline.sharing.push import ensure_shared
+
+    work = partial(ensure_shared, build=answer_plan, commit=commit)
+    return with_steady_sources(context, call, work)
+
+
+def answer_plan(context: Context, call: Call, plan: Plan) -> Answer:
     """look up -> (miss: stage -> run -> collect -> store) -> analyze -> restore -> record"""
     plan = budgets.with_bases(context, call, plan, answer)
     found = Miss("clean") if call.request.clean else _try_cache(context, call, plan)
     if isinstance(found, Miss) and _may_pull(context, plan, found):
         plan, pulled = _pull(context, call, plan, found)
         found = pulled if isinstance(pulled, Miss) else _hit(context, call, plan, pulled, "remote")
-    return found if isinstance(found, Result) else _build(context, call, plan, found)
+    return found if isinstance(found, Answer) else _build(context, call, plan, found)
 
 
 def with_steady_sources(
@@ -45,29 +59,22 @@ def with_steady_sources(
         try:
             return work(context, call, _plan(context, call))
         except SourceChanged as error:
-            restless = str(error)
+            changing = str(error)
         except Unfetched as error:
             without = call._replace(unfetched={**call.unfetched, **error.why})
             return with_steady_sources(context, without, work)
     raise CachesvcError(
         "sources_changing",
-        f"{restless} keeps changing, so no build can be given the bytes that were hashed.",
+        f"{changing} keeps changing, so no build can be given the bytes that were hashed.",
         hint="Wait for whatever writes it, or name it in .gitignore or `exclude`.",
     )
 
 
-def look_up_whole(context: Context, plan: Plan) -> Product | Miss:
-    """A look-up that also reads every output, as a restore would."""
-    found = look_up(context, plan)
-    if isinstance(found, Product) and not all(map(context.store.blobs.is_sound, found.blobs())):
-        return Miss("damaged")
-    return found
-
-
 def _plan(context: Context, call: Call) -> Plan:
-    project = planning.find_project(context, call.request.directory, call.origin)
-    mounts = planning.mounts_of(context, call.request, project.root)
-    tree = scan(context, project, mounts, remember=not call.origin)
+    project = context.project(call.request.directory)
+    project = project._replace(identity=labelled(project.identity, call.label))
+    mounts = gate.mounts_of(context, call.request, project.root)
+    tree = context.tree(project, mounts)
     return planning.make_plan(context, call, project, tree, mounts)
 
 
@@ -102,38 +109,31 @@ def _pull(context: Context, call: Call, plan: Plan, miss: Miss) -> tuple[Plan, P
     return plan._replace(notes=tuple(notes)), found
 
 
-def hit_on(plan: Plan, entry: Entry, tier: Tier) -> Cache:
-    producer, commit = entry.producer[:2] if entry.producer else (None, None)
-    return Cache("hit", key=plan.key, tier=tier, producer=producer, commit=commit)
-
-
 def _verdict(plan: Plan, miss: Miss) -> Cache:
     outcome: CacheOutcome = "bypass" if miss.reason == "clean" else "miss"
     return Cache(outcome, miss.reason, miss.changed[:_MOST_CHANGED], plan.key)
 
 
-def _try_cache(context: Context, call: Call, plan: Plan) -> Result | Miss:
+def _try_cache(context: Context, call: Call, plan: Plan) -> Answer | Miss:
     found = look_up(context, plan)
     return found if isinstance(found, Miss) else _hit(context, call, plan, found, "local")
 
 
-def _hit(context: Context, call: Call, plan: Plan, found: Product, tier: Tier) -> Result | Miss:
+def _hit(context: Context, call: Call, plan: Plan, found: Product, tier: Tier) -> Answer | Miss:
     try:
         context.store.blobs.require(found.blobs())
-        if not confirm(context, plan, found.entry):
+        if not watcher_agrees(context, plan, found.entry):
             raise SourceChanged("A source")
         hit = Result("success", "", cache=hit_on(plan, found.entry, tier))
-        return _deliver(context, call, plan, found, hit)
+        return Answer(_deliver(context, call, plan, found, hit), found, is_cached=True)
     except Damaged:
         entries.remove(context.store, [found.entry.name])
         return Miss("damaged")
 
 
-def _build(context: Context, call: Call, plan: Plan, miss: Miss) -> Result:
+def _build(context: Context, call: Call, plan: Plan, miss: Miss) -> Answer:
     # A hit does not pay for loading the sandbox.
-    from cachesvc.sandbox.runner import warm_up
-
-    is_here = not planning.is_for_worker(context, call.request)
+    is_here = not tools.is_for_worker(context, call.request)
     if is_here:
         from cachesvc.pipeline.miss import build
     else:
@@ -154,43 +154,46 @@ def _build(context: Context, call: Call, plan: Plan, miss: Miss) -> Result:
         writers = store.writers()
         stack.callback(writers.release)
         log_path = history.live_log_path(store, call.build_id)
-        with context.turn(call):
+        with context.rights.turn(call.observer, call.cancel):
             built = build(context, call, plan, log_path, writers)
-        if context.resident and is_here:
-            stack.callback(warm_up)
+        if is_here:
+            stack.callback(context.helpers.start_spare_supervisor)
         worker, toolchain = built.worker
         cache = cache._replace(workspace=built.workspace, worker=worker, toolchain=toolchain)
         if built.product is None:
-            return record.failure(context, call, plan, built, cache)
-        confirm(context, plan, built.product.entry)  # for the next scan; this Entry fits its Key
+            return Answer(record.failure(context, call, plan, built, cache))
+        watcher_agrees(
+            context, plan, built.product.entry
+        )  # for the next scan; this Entry fits its Key
         call.observer.progress("analyze", "Analyzing the outputs")
         result = Result(
             "success", "", cache=cache, notes=tuple(built.notes), limits=built.outcome.enforced
         )
         try:
-            return _deliver(context, call, plan, built.product, result)
+            result = _deliver(context, call, plan, built.product, result)
         except Damaged as error:  # an unchanged output's Blob had gone bad, and is now removed
             entries.remove(store, [built.product.entry.name])
             raise SourceChanged("A file in the store") from error
+        return Answer(result, built.product, built.is_cached)
 
 
-def _finished_meanwhile(context: Context, call: Call, plan: Plan) -> Result | None:
+def _finished_meanwhile(context: Context, call: Call, plan: Plan) -> Answer | None:
     """The outcome of an equal request that ended after the first look-up."""
     if any(entries.listed(context.store, entries.by_key(plan.key)).values()):
         found = _try_cache(context, call, plan)
-        if isinstance(found, Result):
+        if isinstance(found, Answer):
             return found
     failure = repeats.earlier(context, plan)
     if failure and failure.finished > call.started:
         for first in history.with_id(context.store, failure.build_id):
-            return record.shared_failure(context, call, plan, first.build)
+            return Answer(record.shared_failure(context, call, plan, first.build))
     return None
 
 
 def _deliver(context: Context, call: Call, plan: Plan, product: Product, result: Result) -> Result:
     """analyze -> restore -> record: the same for a hit and a miss."""
     reports = analyze.analyze(context, product.details.outputs)
-    restores = call.request.restore and not context.upload
+    restores = call.request.restore and context.origin.takes_outputs
     placed = restore(context, placement_of(plan, product)) if restores else []
     notes = (
         *placed,
@@ -201,7 +204,7 @@ def _deliver(context: Context, call: Call, plan: Plan, product: Product, result:
         *analyze.notes(reports),
         *plan.notes,
     )
-    if plan.smoke and not call.origin:
+    if plan.smoke and not call.is_aside:
         from cachesvc.pipeline.deliver import smoke
 
         outcome = smoke.run(context, call, plan, product.details.outputs, plan.smoke)
@@ -217,7 +220,7 @@ def _turn(context: Context, call: Call, plan: Plan) -> Iterator[None]:
         if not lock.acquire(wait=False):
             call.observer.progress("wait", "Waiting for an equal build that is running")
             while not lock.acquire(wait=False):
-                if call.cancel.wait(0.01):
+                if call.cancel.wait(_POLL_SECONDS):
                     raise Cancelled
         yield
     finally:

@@ -6,15 +6,17 @@ import toolchains
 from cachesvc.model import command
 from cachesvc.model.errors import CachesvcError
 from cachesvc.model.units import format_size
-from cachesvc.pipeline.context import Built, Call, Context, Plan
+from cachesvc.pipeline.context import Call, Context
 from cachesvc.pipeline.execute.collect import collect
 from cachesvc.pipeline.execute.fetch import dependencies
-from cachesvc.pipeline.execute.inputs import disturbed, missing_beyond
-from cachesvc.pipeline.execute.run import Ran
+from cachesvc.pipeline.execute.inputs import changed_on_host, missing_beyond
+from cachesvc.pipeline.execute.run import Execution
 from cachesvc.pipeline.lookup import observations
+from cachesvc.pipeline.lookup.checker import Checker
 from cachesvc.pipeline.notes import hidden_files, logs, repeats
 from cachesvc.pipeline.notes.leftovers import prebuilt_in
 from cachesvc.pipeline.notes.wording import some
+from cachesvc.pipeline.plan import Built, Plan
 from cachesvc.pipeline.reuse import pool
 from cachesvc.pipeline.reuse.attempt import Attempt, attempt
 from cachesvc.source.digest import encode
@@ -30,53 +32,54 @@ def build(
     context.analyzer.start()
     with (
         dependencies(context, call, plan) as fetched,
-        pool.claim(context, call, plan._replace(fetched=fetched)) as site,
+        pool.claim(context, call, plan._replace(fetched=fetched)) as lease,
     ):
         started = time.monotonic()
-        done = attempt(site, log_path)
+        done = attempt(lease, log_path)
         built = Built(
-            outcome=done.ran.outcome,
-            log=logs.from_root(done.ran.log, done.ran.seen_at),
+            outcome=done.execution.outcome,
+            log=logs.from_root(done.execution.log, done.execution.seen_at),
             diagnostics=done.diagnostics,
-            notes=_notes(plan, done.ran),
+            notes=_notes(plan, done.execution),
             workspace="warm" if done.warm else "empty",
         )
         writers.acquire(shared=True)
-        if not done.ran.passed:
-            site.put_back()
+        if not done.execution.passed:
+            lease.put_back()
             return _failed(context, call, plan, built, done)
         call.observer.progress("store", "Storing the outputs")
         try:
-            details = _details(site, done)
+            details = _details(lease, done)
         except CachesvcError as error:
             return built._replace(problem=error.problem)
-        site.put_back()
+        lease.put_back()
     product, moved = _product(context, plan, done, built.log, details, time.monotonic() - started)
     if moved:
         built.notes.append(f"Nothing was cached: {some(moved, 2)} changed while the build ran.")
     elif publish:
         entries.publish(context.store, product.entry, encode(plan.action._asdict()), plan.tree)
         repeats.forget(context, plan)
-    return built._replace(product=product)
+    return built._replace(product=product, is_cached=publish and not moved)
 
 
-def _details(site: pool.Site, done: Attempt) -> Details:
-    sources = site.workspace.sources
+def _details(lease: pool.Lease, done: Attempt) -> Details:
+    sources = lease.workspace.contents
     outputs, notes = collect(
-        site.context, site.plan, sources, done.ran.seen_at, done.survey, done.stored
+        lease.context, lease.plan, sources, done.execution.seen_at, done.differences, done.stored
     )
-    if done.seen is None and not site.plan.action.image:
+    if done.inputs is None and not lease.plan.action.image:
+        why = done.execution.outcome.untraced or "tracing is turned off"
         notes.append(
-            f"This build was not traced ({done.ran.outcome.untraced or 'tracing is turned off'}). "
+            f"This build was not traced ({why}). "
             "Its Entry rests on every source, the tools, the mounts and the system's packages."
         )
     return Details(
         outputs=outputs,
         warnings=tuple(each for each in done.diagnostics if each.severity == "warning"),
         notes=tuple(notes),
-        sought=tuple(sorted(done.seen.sought if done.seen else ())),
+        sought=tuple(sorted(done.inputs.sought if done.inputs else ())),
         prebuilt=prebuilt_in(
-            site.plan.tree, sources, done.ran.outcome.trace, done.survey.rewritten
+            lease.plan.tree, sources, done.execution.outcome.trace, done.differences.rewritten
         ),
     )
 
@@ -85,46 +88,50 @@ def _product(
     context: Context, plan: Plan, done: Attempt, log: str, details: Details, seconds: float
 ) -> tuple[Product, list[str]]:
     """Also gives what changed on the host during the build, which forbids publishing it."""
-    witness, seen = observations.Witness(context, plan), done.seen
-    outside = seen.outside if seen else witness.untraced()
+    checker, inputs = Checker(context, plan), done.inputs
+    outside = inputs.outside if inputs else checker.untraced()
     entry = Entry(
         key=plan.key,
         action=plan.action_digest,
         tree=plan.tree.digest,
         project=plan.project.identity,
         build_ms=round(seconds * 1000),
-        traced=seen is not None,
+        traced=inputs is not None,
         log=context.store.blobs.put(log.encode()),
         details=entries.put_details(context.store, details),
         inside=observations.put(
-            context, {q: witness.inside(q) for q in (seen.inside if seen else ())}
+            context.store, {q: checker.inside(q) for q in (inputs.inside if inputs else ())}
         ),
-        outside=observations.put(context, outside),
+        outside=observations.put(context.store, outside),
     )
-    moved = done.disturbed if seen else disturbed(context, plan, outside, done.ran.started_ns)
+    moved = (
+        done.host_changes
+        if inputs
+        else changed_on_host(context, plan, outside, done.execution.started_ns)
+    )
     return Product(entry, details), moved
 
 
 def _failed(context: Context, call: Call, plan: Plan, built: Built, done: Attempt) -> Built:
-    trace, seen = built.outcome.trace, done.seen
+    trace, inputs = built.outcome.trace, done.inputs
     if built.outcome.ending != "exited":
         return built
     notes = [*plan.doubts]
     # After a failed fetch the cure may be the network, and trying again is right.
     if not call.unfetched and (earlier := repeats.earlier(context, plan)):
         notes.append(repeats.note(earlier))
-    if not done.disturbed:
-        outside = seen.outside if seen else observations.Witness(context, plan).untraced()
+    if not done.host_changes:
+        outside = inputs.outside if inputs else Checker(context, plan).untraced()
         repeats.remember(context, call, plan, outside)
-    if seen and trace:
+    if inputs and trace:
         errors = " ".join(each.message for each in built.diagnostics if each.severity == "error")
-        notes += hidden_files.in_checkout(context, plan, seen.sought, errors)
+        notes += hidden_files.in_checkout(context, plan, inputs.sought, errors)
         notes += hidden_files.on_host(context, plan, missing_beyond(trace))
     return built._replace(notes=[*notes, *built.notes])
 
 
-def _notes(plan: Plan, ran: Ran) -> list[str]:
-    notes, outcome, limits = [], ran.outcome, plan.limits
+def _notes(plan: Plan, execution: Execution) -> list[str]:
+    notes, outcome, limits = [], execution.outcome, plan.limits
     if outcome.ending == "timeout":
         notes.append(
             f"The build passed its limit of {limits.seconds:g} s. "
@@ -138,7 +145,7 @@ def _notes(plan: Plan, ran: Ran) -> list[str]:
     elif outcome.ending == "exited" and outcome.exit_code:
         folder = plan.tree.folder(plan.action.directory)
         names = folder.nodes.keys() if folder else ()
-        if joined := toolchains.missing_step(plan.action.steps, names, ran.log):
+        if joined := toolchains.missing_step(plan.action.steps, names, execution.log):
             notes.append(
                 "Every build starts from the sources alone, so give all its steps in one command: "
                 + command.show(joined)

@@ -7,13 +7,15 @@ from cachesvc.model.answers import Difference, Verification
 from cachesvc.model.errors import CachesvcError
 from cachesvc.model.result import Cache, Result
 from cachesvc.pipeline import flow
-from cachesvc.pipeline.context import Call, Context, Plan
+from cachesvc.pipeline.context import Call, Context
 from cachesvc.pipeline.deliver import record
-from cachesvc.pipeline.lookup.search import Miss
+from cachesvc.pipeline.lookup.reasons import Miss
+from cachesvc.pipeline.lookup.search import look_up_whole
 from cachesvc.pipeline.miss import build
 from cachesvc.pipeline.notes import wording
+from cachesvc.pipeline.plan import Plan
 from cachesvc.source.tree import Node
-from cachesvc.store import history, workspaces
+from cachesvc.store import history, kept
 
 
 def verify(context: Context, call: Call) -> Verification:
@@ -22,7 +24,7 @@ def verify(context: Context, call: Call) -> Verification:
 
 
 def _verify(context: Context, call: Call, plan: Plan) -> Verification:
-    store, cached = context.store, flow.look_up_whole(context, plan)
+    store, cached = context.store, look_up_whole(context, plan)
     if isinstance(cached, Miss):
         raise CachesvcError(
             "no_entry",
@@ -50,7 +52,7 @@ def _verify(context: Context, call: Call, plan: Plan) -> Verification:
         result = Result("success", f"Verified: a clean build gives the same {same}.")
         if differences:
             # Whatever spoiled the Entry may still lie in a workspace.
-            workspaces.discard_project(store, plan.project.identity)
+            kept.discard_project(store, plan.project.identity)
             names = wording.some([each.path for each in differences], 3)
             note = (
                 f"`cachesvc evict {call.build_id}` removes the Entry. If the next one differs too, "

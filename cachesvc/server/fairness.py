@@ -9,7 +9,8 @@ from collections import Counter
 from collections.abc import Iterator
 
 from cachesvc.model.errors import CachesvcError
-from cachesvc.pipeline.context import Call, Cancelled
+from cachesvc.model.request import Observer
+from cachesvc.pipeline.context import Cancelled
 from cachesvc.server.config import Config
 
 _POLL_SECONDS = 0.05  # a choice: how soon a waiting build notices a cancel
@@ -59,9 +60,9 @@ class Queue:
         self._usual_seconds = _FIRST_GUESS_SECONDS
 
     @contextlib.contextmanager
-    def place(self, user: str, call: Call) -> Iterator[None]:
+    def place(self, user: str, observer: Observer, cancel: threading.Event) -> Iterator[None]:
         with self._changed:
-            self._wait(user, call)
+            self._wait(user, observer, cancel)
             self.running[user] += 1
             self._served[user] = next(self._tickets)
         started = time.monotonic()
@@ -73,7 +74,7 @@ class Queue:
                 self._usual_seconds += (time.monotonic() - started - self._usual_seconds) * _WEIGHT
                 self._changed.notify_all()
 
-    def _wait(self, user: str, call: Call) -> None:
+    def _wait(self, user: str, observer: Observer, cancel: threading.Event) -> None:
         config, ticket = self._config, next(self._tickets)
         own = sum(each == user for each in self.waiting.values())
         self.waiting[ticket] = user
@@ -83,9 +84,9 @@ class Queue:
             if own >= config.queue_per_user or len(self.waiting) > config.queue:
                 whose = "Your" if own >= config.queue_per_user else "The server's"
                 raise Busy("queue_full", f"{whose} queue of builds is full.", self._usual_seconds)
-            call.observer.progress("wait", "Waiting for a place on the server")
+            observer.progress("wait", "Waiting for a place on the server")
             while self._next() != ticket:
-                if call.cancel.is_set():
+                if cancel.is_set():
                     raise Cancelled
                 self._changed.wait(_POLL_SECONDS)
         finally:

@@ -13,7 +13,7 @@ from cachesvc.config.settings import Settings
 from cachesvc.mcp.builds import Builds
 from cachesvc.model.errors import CachesvcError
 from cachesvc.model.request import ROLES, Role
-from cachesvc.pipeline.context import Tenancy
+from cachesvc.pipeline.rights import of_guest
 from cachesvc.server import audit
 from cachesvc.server.config import Config
 from cachesvc.server.fairness import Busy, Queue, Rate
@@ -39,11 +39,11 @@ class Member:
         config = team.config
         own = f"oauth+{name_for(name)}" if name.startswith(OAUTH) else name
         self.folder = f"{config.folder}/users/{own}"
-        os.makedirs(f"{self.folder}/empty", 0o700, exist_ok=True)
-        tenancy = Tenancy(name, partial(team.queue.place, name), config.registries, config.folder)
-        self.service = Service(
-            resident=True, settings=team.settings._replace(store=self.folder), tenancy=tenancy
-        )
+        self._empty = f"{self.folder}/empty"  # the root of a user who has none
+        os.makedirs(self._empty, 0o700, exist_ok=True)
+        rights = of_guest(name, self._empty, config.registries, partial(team.queue.place, name))
+        settings = team.settings._replace(store=self.folder)
+        self.service = Service.open(rights, resident=True, settings=settings, private=config.folder)
         with contextlib.suppress(CachesvcError):  # each call will say what is wrong
             self.service.recover()
         self.uploads = Uploads(f"{self.folder}/uploads", config.upload_size)
@@ -55,12 +55,12 @@ class Member:
     def at(self, user: User, checkout: object, tree: object) -> Builds:
         """Confined to the user's root, or to one Tree that they have uploaded."""
         if checkout is None:
-            root = user.root or f"{self.folder}/empty"
-            return self.builds.at(self.service.within(root), root)
+            root = user.root or self._empty
+            return self.builds.at(self.service.for_folder(root), root)
         upload = self.uploads.get(str(checkout), str(tree))
         if upload is None:
             raise CachesvcError("unknown_tree", "The server lacks that Tree.", hint="Call again.")
-        return self.builds.at(self.service.within(upload.root, upload), upload.root)
+        return self.builds.at(self.service.for_upload(upload), upload.root)
 
 
 class AuditedCall:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import errno
-import os
 import sys
 import threading
 import time
@@ -12,7 +11,6 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from cachesvc.config.project import Project
 from cachesvc.config.settings import Settings
 from cachesvc.config.settings import load as load_settings
 from cachesvc.model import command
@@ -20,9 +18,11 @@ from cachesvc.model.errors import CachesvcError, Check
 from cachesvc.model.request import Observer, ReportRequest, Request, Steps, new_build_id
 from cachesvc.model.result import CANCELLED_EXIT, Build, Freed, Result, Smoke, SmokeStatus, refusal
 from cachesvc.pipeline import flow
-from cachesvc.pipeline.context import Call, Cancelled, Context, Tenancy
+from cachesvc.pipeline.context import Call, Cancelled, Context
 from cachesvc.pipeline.resolve import gate
 from cachesvc.pipeline.resolve.choose import NeedInput
+from cachesvc.pipeline.resolve.origins import Checkout, Uploaded
+from cachesvc.pipeline.rights import Rights
 from cachesvc.store import garbage
 from cachesvc.store.blobs import Damaged
 
@@ -31,7 +31,8 @@ if TYPE_CHECKING:
     from cachesvc.model.findings import ArtifactReport
     from cachesvc.model.platforms import Matrix
     from cachesvc.service.builds import Delivery
-    from cachesvc.service.eviction import Doomed
+    from cachesvc.service.eviction import EvictionPlan
+    from cachesvc.service.reports.subjects import Builder
     from cachesvc.store.uploads import Upload
 
 # The modules beside this one are imported where they are used: a hit needs none of them.
@@ -40,33 +41,35 @@ T = TypeVar("T")
 
 
 class Service:
-    """With a `boundary`, the caller is an agent: it stays in that folder and on the allow-list.
+    def __init__(self, context: Context) -> None:
+        self._context = context
 
-    `resident` says that the process will serve many requests.
-    """
-
-    def __init__(
-        self,
+    @staticmethod
+    def open(
+        rights: Rights | None = None,
         *,
-        boundary: str | None = None,
         resident: bool = False,
         settings: Settings | None = None,
-        tenancy: Tenancy | None = None,
-    ) -> None:
-        root = os.path.realpath(boundary) if boundary is not None else None
-        self._context = Context(settings or load_settings(), root, resident, tenancy)
+        private: str | None = None,
+    ) -> Service:
+        """By default, for the user's own checkouts with all Rights. See `Context.open`."""
+        settings, rights = settings or load_settings(), rights or Rights()
+        return Service(
+            Context.open(settings, rights, Checkout(), resident=resident, private=private)
+        )
 
-    def within(self, boundary: str, upload: Upload | None = None) -> Service:
-        """The same store and helper processes, behind another boundary."""
-        from copy import copy
+    def for_folder(self, root: str) -> Service:
+        """The same store and helpers, for a caller who may not leave this folder."""
+        context = self._context
+        return Service(context._replace(rights=context.rights._replace(root=root)))
 
-        other = copy(self)
-        other._context = context = copy(self._context)
-        context.boundary, context.upload = boundary, upload
-        return other
+    def for_upload(self, upload: Upload) -> Service:
+        """The same store and helpers, for a caller whose sources are this Tree and no other."""
+        return Service(self.for_folder(upload.root)._context._replace(origin=Uploaded(upload)))
 
     def close(self) -> None:
-        self._context.close()
+        """Ends its helper processes and watchers. A later request starts them again."""
+        self._context.helpers.close()
 
     def recover(self) -> None:
         """Clear up after killed processes. Their builds go into the history as interrupted."""
@@ -115,15 +118,15 @@ class Service:
 
         batch = Batch(self._context, observer, None)
 
-        def build(each: Request, origin: Project, commit: str | None) -> Result:
-            work = partial(pushing.answer, commit=commit) if push else flow.answer
-            return self._serve(work, each, batch, batch.cancel, origin=origin)
+        def build(at: Context, each: Request, commit: str | None) -> Result:
+            work = partial(flow.push, commit=commit) if push else flow.answer
+            return Service(at)._serve(work, each, batch, batch.cancel, is_aside=True)
 
         with self._operation() as context:
             if push:
-                from cachesvc.pipeline.sharing import push as pushing
+                from cachesvc.pipeline.sharing.push import signing_key
 
-                pushing.signing_key(context)
+                signing_key(context)
             request = request._replace(directory=gate.confine(context, request.directory))
             yield from prewarm(context, request, refs, targets, batch, build)
 
@@ -258,17 +261,17 @@ class Service:
         with self._operation() as context:
             return evict(context, build_id, remote)
 
-    def plan_eviction(self, build_id: str | None) -> Doomed:
+    def plan_eviction(self, build_id: str | None) -> EvictionPlan:
         from cachesvc.service.eviction import plan
 
         with self._operation() as context:
             return plan(context, build_id)
 
-    def evict_planned(self, doomed: Doomed) -> int:
+    def evict_planned(self, eviction: EvictionPlan) -> int:
         from cachesvc.service.eviction import carry_out
 
         with self._operation() as context:
-            return carry_out(context, doomed)
+            return carry_out(context, eviction)
 
     def clear(self) -> Freed:
         with self._operation() as context:
@@ -279,12 +282,9 @@ class Service:
 
         return checks(self._context)
 
-    def _builder(
-        self, observer: Observer | None, cancel: threading.Event | None = None
-    ) -> Callable[[Request, Project], Result]:
-        """For builds beside the user's own work, of the given project."""
-        return lambda request, origin: self._serve(
-            flow.answer, request, observer, cancel, origin=origin
+    def _builder(self, observer: Observer | None, cancel: threading.Event | None = None) -> Builder:
+        return lambda context, request, label: Service(context)._serve(
+            flow.answer, request, observer, cancel, is_aside=True, label=label
         )
 
     def _serve(
@@ -294,23 +294,27 @@ class Service:
         observer: Observer | None,
         cancel: threading.Event | None = None,
         build_id: str | None = None,
-        origin: Project | None = None,
+        *,
+        is_aside: bool = False,
+        label: str = "",
     ) -> T | Result:
+        """The folder of a request that `is_aside` comes from an operation which has confined it."""
         started, clock = time.time(), time.monotonic()
         try:
             if sys.platform != "linux":
                 raise CachesvcError("not_linux", "Builds need Linux.", fixable=False)
             with self._operation() as context:
+                if not is_aside:
+                    request = request._replace(directory=gate.confine(context, request.directory))
                 call = Call(
                     build_id or new_build_id(),
-                    request
-                    if origin
-                    else request._replace(directory=gate.confine(context, request.directory)),
+                    request,
                     observer or Observer(),
                     cancel or threading.Event(),
                     started,
                     clock,
-                    origin,
+                    is_aside,
+                    label,
                 )
                 return work(context, call)
         except NeedInput as question:

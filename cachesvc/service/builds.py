@@ -12,10 +12,10 @@ from cachesvc.pipeline.resolve import gate
 from cachesvc.sandbox.spec import WORKSPACE
 from cachesvc.sandbox.view import within
 from cachesvc.source.tree import Node
-from cachesvc.store import entries, garbage, history, workspaces
+from cachesvc.store import entries, garbage, history, kept
 from cachesvc.store.history import Record
 
-_SEARCHED = 50  # for the latest Build that is the user's own
+_SEARCHED = 50  # for the latest Build that is the user's own; a choice, above most matrices
 
 
 class Delivery(NamedTuple):
@@ -29,16 +29,16 @@ class Delivery(NamedTuple):
 def newest(context: Context, directory: str | None, limit: int) -> list[Record]:
     if directory is not None:
         folder = gate.confine(context, directory)
-        root = find_root(folder, context.settings.home, context.boundary)
+        root = find_root(folder, context.settings.home, context.rights.root)
         return history.newest(context.store, root, limit)
-    found = history.newest(context.store, None, 0 if context.boundary else limit)
+    found = history.newest(context.store, None, 0 if context.rights.root else limit)
     return _visible(context, found)[: limit or None]
 
 
 def find(context: Context, build_id: str | None, directory: str) -> Record:
     if not build_id:
         # An agent's root may hold several projects, and it names none of them here.
-        whole = context.boundary == gate.confine(context, directory)
+        whole = context.rights.root == gate.confine(context, directory)
         if latest := newest(context, None if whole else directory, _SEARCHED):
             return next((record for record in latest if not record.aside), latest[0])
         raise CachesvcError("no_builds", "This project has no builds yet.", hint="Build it first.")
@@ -86,7 +86,7 @@ def evict(context: Context, build_id: str, remote: bool) -> Freed:
     entries.remove(store, [name])
     # What spoiled the Entry may still lie in a workspace or a compiler cache.
     for project in {record.build.project, *([entry.project] if entry else [])}:
-        workspaces.discard_project(store, project)
+        kept.discard_project(store, project)
     after = garbage.collect(store, store.max_size).size_bytes
     return Freed(int(entry is not None), max(0, before - after), after)
 
@@ -101,5 +101,5 @@ def log(context: Context, build: Build) -> str:
 
 
 def _visible(context: Context, records: list[Record]) -> list[Record]:
-    boundary = context.boundary
-    return [each for each in records if boundary is None or within(each.build.root, boundary)]
+    root = context.rights.root
+    return [each for each in records if root is None or within(each.build.root, root)]

@@ -11,12 +11,12 @@ from cachesvc.model.request import Request, Steps
 from cachesvc.model.result import Message, Result, Smoke
 from cachesvc.pipeline.context import Context
 from cachesvc.pipeline.notes.wording import some
-from cachesvc.pipeline.resolve import planning
 from cachesvc.service.batch import Batch
 from cachesvc.service.prewarm import all_targets
 from cachesvc.service.reports.subjects import Builder
 from cachesvc.store import reports
 
+# Choices: every preset with several targets, and as many artifacts as a cell's reader looks at.
 _MOST_CELLS = 64
 _MOST_ARTIFACTS = 20
 _PLATFORM_FORMATS = ("elf", "pe", "macho")
@@ -32,7 +32,7 @@ def matrix(
     smoke: Callable[[str, Steps], Smoke],
 ) -> Matrix:
     """Nothing is restored, since the cells' outputs have the same paths."""
-    project = planning.find_project(context, request.directory)
+    project = context.project(request.directory)
     chosen = {name: _platform(name) for name in names or toolchains.USUAL_MATRIX}
     wanted = list(dict.fromkeys(targets)) or all_targets(context, request)
     if len(chosen) * len(wanted) > _MOST_CELLS:
@@ -41,9 +41,8 @@ def matrix(
     def of_cell(cell: tuple[str | None, str]) -> tuple[str | None, str, Result]:
         target, name = cell
         batch.progress("cell", " ".join(filter(None, (name, target))))
-        # Under a name of its own, so that each has its own warm workspaces.
-        aside = project._replace(identity=f"{project.identity} ({name})")
-        return *cell, build(request._replace(target=target, toolchain=name, restore=False), aside)
+        each = request._replace(target=target, toolchain=name, restore=False)
+        return *cell, build(context, each, name)
 
     built: list[tuple[Cell, Result]] = []
     for target, name, result in batch.each(of_cell, itertools.product(wanted, chosen)):

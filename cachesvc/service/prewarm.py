@@ -2,13 +2,11 @@
 
 from collections.abc import Callable, Iterator, Sequence
 
-from cachesvc.config.project import Project
 from cachesvc.model.answers import Prewarmed
 from cachesvc.model.errors import CachesvcError
 from cachesvc.model.request import Request
 from cachesvc.model.result import Result, refusal
 from cachesvc.pipeline.context import Context
-from cachesvc.pipeline.resolve import planning
 from cachesvc.pipeline.resolve import refs as git_refs
 from cachesvc.service.batch import Batch
 
@@ -19,13 +17,13 @@ def prewarm(
     refs: Sequence[str],
     targets: Sequence[str],
     batch: Batch,
-    build: Callable[[Request, Project, str | None], Result],
+    build: Callable[[Context, Request, str | None], Result],
 ) -> Iterator[Prewarmed]:
     """With no ref, the checkout as it is. With no target, the default one, else all.
 
     `build` is also told the commit.
     """
-    origin = planning.find_project(context, request.directory)
+    project = context.project(request.directory)
     named: list[str] = []
     for pattern in refs:
         try:
@@ -38,10 +36,13 @@ def prewarm(
         done: list[Prewarmed] = []
         try:
             commit = ref and git_refs.commit_of(context, request.directory, ref)
-            with git_refs.checked_out(context, request.directory, commit) as directory:
+            with git_refs.checked_out(context, project, request.directory, commit) as (
+                at,
+                directory,
+            ):
                 each = request._replace(directory=directory, restore=False)
-                for target in targets or all_targets(context, each):
-                    result = build(each._replace(target=target), origin, commit)
+                for target in targets or all_targets(at, each):
+                    result = build(at, each._replace(target=target), commit)
                     done.append(Prewarmed(ref, commit, target, result))
                     if result.status == "cancelled":
                         break
@@ -57,7 +58,7 @@ def prewarm(
 
 
 def all_targets(context: Context, request: Request) -> list[str | None]:
-    project = planning.find_project(context, request.directory)
+    project = context.project(request.directory)
     if request.steps or project.default_target or not project.targets:
         return [None]
     return list(project.targets)

@@ -3,8 +3,9 @@
 from cachesvc.model.errors import CachesvcError
 from cachesvc.model.result import Smoke
 from cachesvc.pipeline import flow
-from cachesvc.pipeline.context import Call, Context, Plan
+from cachesvc.pipeline.context import Call, Context
 from cachesvc.pipeline.deliver import smoke
+from cachesvc.pipeline.plan import Plan
 from cachesvc.service.reports.subjects import outputs_of
 from cachesvc.store.history import Record
 

@@ -3,6 +3,7 @@
 import os
 import threading
 
+from cachesvc.config.project import Project
 from cachesvc.model import command
 from cachesvc.model.answers import Description, FileKind, Listed, TargetInfo, ToolInfo
 from cachesvc.model.errors import CachesvcError
@@ -10,11 +11,10 @@ from cachesvc.model.request import Observer, Request
 from cachesvc.pipeline.context import Call, Context
 from cachesvc.pipeline.resolve import gate, planning
 from cachesvc.pipeline.resolve.choose import NeedInput
-from cachesvc.pipeline.resolve.scan import scan
 from cachesvc.source.tree import EXECUTABLE, FILE, FOLDER, LINK, Folder
 from cachesvc.store import history
 
-MAX_SOURCE_BYTES = 1 << 20
+MAX_SOURCE_BYTES = 1 << 20  # a choice: more text than an agent can take in one reply
 _KINDS: dict[str, FileKind] = {
     FILE: "file",
     EXECUTABLE: "executable",
@@ -24,10 +24,10 @@ _KINDS: dict[str, FileKind] = {
 
 
 def describe(context: Context, directory: str) -> Description:
-    project = planning.find_project(context, directory)
+    project = context.project(directory)
     request = Request(directory)
-    mounts = planning.mounts_of(context, request, project.root)
-    tree = scan(context, project, mounts)
+    mounts = gate.mounts_of(context, request, project.root)
+    tree = context.tree(project, mounts)
     latest = history.newest(context.store, project.root, 1)
     description = Description(
         root=project.root,
@@ -61,7 +61,7 @@ def describe(context: Context, directory: str) -> Description:
 
 
 def list_sources(context: Context, path: str) -> list[Listed]:
-    tree, relative = _locate(context, gate.confine(context, path, "path"))
+    _, tree, relative = _locate(context, gate.confine(context, path, "path"))
     folder = tree.folder(relative)
     if folder is None:
         raise _not_a_source(path, "folder")
@@ -72,27 +72,25 @@ def list_sources(context: Context, path: str) -> list[Listed]:
 
 
 def read_source(context: Context, path: str) -> bytes:
-    real = gate.confine(context, path, "path")
-    tree, relative = _locate(context, real)
+    project, tree, relative = _locate(context, gate.confine(context, path, "path"))
     node = tree.find(relative)
     if node is None or not node.is_file:
         raise _not_a_source(path, "file")
     if node.size > MAX_SOURCE_BYTES:
         raise CachesvcError("file_too_large", f"{path} is larger than 1 MiB.", field="path")
-    if context.upload:
-        real = f"{context.upload.blobs}/{node.content}"
-    with open(os.open(real, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
+    place = project.file(relative, node.content)
+    with open(os.open(place, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
         return file.read(MAX_SOURCE_BYTES)
 
 
 def tree_of(context: Context, directory: str) -> Folder:
-    project = planning.find_project(context, directory)
-    return scan(context, project, planning.mounts_of(context, Request(directory), project.root))
+    project = context.project(directory)
+    return context.tree(project, gate.mounts_of(context, Request(directory), project.root))
 
 
-def _locate(context: Context, real: str) -> tuple[Folder, str]:
-    root = planning.find_project(context, context.boundary or os.getcwd()).root
-    return tree_of(context, root), real[len(root) + 1 :]
+def _locate(context: Context, real: str) -> tuple[Project, Folder, str]:
+    project = context.project(context.rights.root or os.getcwd())
+    return project, tree_of(context, project.root), real[len(project.root) + 1 :]
 
 
 def _not_a_source(path: str, kind: str) -> CachesvcError:

@@ -13,7 +13,7 @@ from cachesvc.sandbox.view import within
 from cachesvc.service import workers
 from cachesvc.store import counters, entries, garbage
 
-_MOST_PROJECTS = _MOST_FILES = 10
+_MOST_PROJECTS = _MOST_FILES = 10  # a choice: both tables fit one screen
 
 
 def stats(context: Context, since: float | None) -> Stats:
@@ -21,9 +21,9 @@ def stats(context: Context, since: float | None) -> Stats:
     rows, entry_count = store.index.read(
         lambda txn: (counters.rows(txn, since), sum(1 for _ in txn.keys(entries.ENTRY)))
     )
-    if boundary := context.boundary:
-        own = identity_of(boundary)
-        rows = [row for row in rows if within(row["name"], boundary) or within(row["name"], own)]
+    if root := context.rights.root:
+        own = identity_of(root)
+        rows = [row for row in rows if within(row["name"], root) or within(row["name"], own)]
     projects = _tally(rows, lambda row: row["name"])
     hits, misses = sum(each.hits for each in projects), sum(each.misses for each in projects)
     reasons, files = Counter[str](), Counter[str]()
@@ -33,7 +33,7 @@ def stats(context: Context, since: float | None) -> Stats:
     remote_hits, pulled, pushed = (sum(r[name] for r in rows) for name in counters.REMOTE_FIELDS)
     alive: tuple[Worker, ...] = ()
     notes: tuple[str, ...] = ()
-    if context.settings.temporal and not context.tenancy:
+    if context.settings.temporal and context.rights.sees_host:
         try:
             alive = workers.alive(context.settings)
         except CachesvcError as error:
@@ -71,4 +71,4 @@ def _tally(found: list[counters.Row], name_of: Callable[[counters.Row], str]) ->
 
 
 def _full_name(project: str, changed: str) -> str:
-    return changed if changed == CPU[1:] else os.path.join(project, changed)
+    return changed if changed == CPU.path else os.path.join(project, changed)

@@ -9,27 +9,30 @@ from typing import NamedTuple
 from cachesvc.model.errors import CachesvcError
 from cachesvc.model.result import Freed
 from cachesvc.source.tree import FOLDER, decode_listing
-from cachesvc.store import counters, disk, entries, history, ledger, reports, stamps, workspaces
+from cachesvc.store import counters, disk, entries, history, kept, ledger, reports, stamps
 from cachesvc.store.blobs import Damaged
 from cachesvc.store.index import Transaction
 from cachesvc.store.store import BLOB_BYTES, Store
 
-SAVED_DAYS = 30
+SAVED_DAYS = 30  # a choice: time to miss a file, even across a holiday
 NOTES = "note/"  # small records that only improve messages
 FAILURES = NOTES + "failed/"  # each is a Build's id, a time, and a Blob of Observations
 SENT = NOTES + "sent/"  # each is the Digest of the last Tree that a server got of a checkout
 _HEADROOM = 0.8  # collect down to this share of the cap, so that it is not done at each build
 _SMALL_FILES = 32 * disk.BLOCK  # the store's own folders and lock table
-_MOST_DANGLING = 2000
+# Lists whose Entries are all gone let a miss say "evicted". They may take a fiftieth of the store,
+# as may Stamps and notes: a choice, small enough not to displace Entries.
+_SMALL_SHARE = 50
+_MOST_DANGLING, _LIST_BYTES = 2000, 200
 
 
 class _Holder(NamedTuple):
-    """Something that keeps bytes alive: an Entry, a Build's log, a failure, or a workspace."""
+    """Something that keeps bytes alive: an Entry, a Build's log, a failure, or a kept folder."""
 
     used: float
     blobs: frozenset[str] = frozenset()
     entry: entries.Entry | None = None
-    workspace: workspaces.Idle | None = None
+    folder: kept.Record | None = None
 
 
 def size(store: Store) -> int:
@@ -40,7 +43,7 @@ def size(store: Store) -> int:
 def keep_within_cap(store: Store) -> None:
     """Cheap unless the running totals pass the cap."""
     blob_bytes, others = store.index.read(
-        lambda txn: (txn.get_json(BLOB_BYTES), workspaces.recorded_size(txn))
+        lambda txn: (txn.get_json(BLOB_BYTES), kept.recorded_size(txn))
     )
     with contextlib.suppress(FileNotFoundError):
         others += _SMALL_FILES + os.path.getsize(store.index.path)
@@ -64,8 +67,8 @@ def clear(store: Store) -> Freed:
             count = store.index.read(lambda txn: sum(1 for _ in txn.keys(entries.ENTRY)))
         # Files first: on a full disk even a new index needs room.
         _empty(store.blobs.folder)
-        for idle in workspaces.idle(store):
-            workspaces.discard(store, idle.name)
+        for idle in kept.idle(store):
+            kept.discard(store, idle.name)
         store.index.reset()
     reclaim(store)
     after = size(store)
@@ -77,7 +80,7 @@ def reclaim(store: Store) -> None:
     for name in os.listdir(store.path("jobs")):
         lock = store.lock(f"jobs-{name}")
         if lock.acquire(wait=False):
-            history.bury(store, name)
+            history.record_interrupted(store, name)
             disk.remove(store.path("jobs", name))
             lock.release(remove=True)
     writers = store.writers()
@@ -86,7 +89,7 @@ def reclaim(store: Store) -> None:
             _empty(store.blobs.incoming)
         finally:
             writers.release()
-    workspaces.reclaim(store)
+    kept.reclaim(store)
     store.index.release_dead_readers()
     for name in os.listdir(store.path("saved")):
         if _is_old(store.path("saved", name)):
@@ -103,18 +106,18 @@ def _collect(store: Store, max_size: int) -> int:
         sizes = {name: disk.usage(f"{folder}/{name}") for name in os.listdir(folder)}
         holders = sorted(_holders(store), key=lambda holder: -holder.used)
         fixed = _SMALL_FILES + disk.usage(store.index.path) + disk.usage(store.path("checkouts"))
-        kept, dropped = _choose(holders, sizes, max_size - fixed)
+        staying, dropped = _choose(holders, sizes, max_size - fixed)
         if dropped:
-            kept, dropped = _choose(holders, sizes, max_size * _HEADROOM - fixed)
-        alive = frozenset().union(*(holder.blobs for holder in kept))
+            staying, dropped = _choose(holders, sizes, max_size * _HEADROOM - fixed)
+        alive = frozenset().union(*(holder.blobs for holder in staying))
         # The files go first, as a full disk refuses even deletions from the index.
         for name in sizes.keys() - alive:
             disk.remove(f"{folder}/{name}")
         for holder in dropped:
-            if holder.workspace:
-                workspaces.discard(store, holder.workspace.name)
+            if holder.folder:
+                kept.discard(store, holder.folder.name)
         total = sum(sizes.get(digest, 0) for digest in alive)
-        store.index.update(lambda txn: _prune_index(store, txn, kept, alive, total, max_size))
+        store.index.update(lambda txn: _prune_index(store, txn, staying, alive, total, max_size))
         store.index.compact()
     return sum(1 for holder in dropped if holder.entry)
 
@@ -146,9 +149,9 @@ def _holders(store: Store) -> Iterator[_Holder]:
                 yield _Holder(record.build.started, frozenset([record.details, *files]))
     for finished, blob in store.index.read(_failures).values():
         yield _Holder(finished, frozenset([blob]))
-    for idle in workspaces.idle(store):
+    for idle in kept.idle(store):
         # A workspace is slightly older than the Entry that it made, so it goes first.
-        yield _Holder(idle.used - 1, workspace=idle)
+        yield _Holder(idle.used - 1, folder=idle)
 
 
 def _failures(txn: Transaction) -> dict[str, tuple[float, str]]:
@@ -159,32 +162,32 @@ def _choose(
     holders: list[_Holder], sizes: dict[str, int], room: float
 ) -> tuple[list[_Holder], list[_Holder]]:
     """Newest first, until one does not fit. One too large for any store evicts only itself."""
-    kept, dropped, whole_room, full = [], [], room, False
+    staying, dropped, whole_room, full = [], [], room, False
     alive: set[str] = set()
     for holder in holders:
         needed = sum(sizes.get(digest, 0) for digest in holder.blobs - alive)
-        needed += holder.workspace.size if holder.workspace else 0
+        needed += holder.folder.size if holder.folder else 0
         if needed and (full or needed > room):
-            full = full or (needed <= whole_room and not holder.workspace)
+            full = full or (needed <= whole_room and not holder.folder)
             dropped.append(holder)
         else:
             room -= needed
             alive |= holder.blobs
-            kept.append(holder)
-    return kept, dropped
+            staying.append(holder)
+    return staying, dropped
 
 
 def _prune_index(
     store: Store,
     txn: Transaction,
-    kept: list[_Holder],
+    staying: list[_Holder],
     blobs: frozenset[str],
     blob_bytes: int,
     max_size: int,
 ) -> None:
-    live = [holder.entry for holder in kept if holder.entry]
+    live = [holder.entry for holder in staying if holder.entry]
     names = {entry.name for entry in live}
-    trees = {entry.tree for entry in live} | workspaces.prune_records(store, txn)
+    trees = {entry.tree for entry in live} | kept.prune_records(store, txn)
     trees |= {txn.get_json(key, "") for key in txn.keys(SENT)}
     wanted = {
         entries.ENTRY: {entries.ENTRY + name for name in names},
@@ -195,9 +198,9 @@ def _prune_index(
         reports.PREFIX: reports.wanted(txn.keys(reports.PREFIX), blobs),
     }
     doomed = [key for prefix, keys in wanted.items() for key in txn.keys(prefix) if key not in keys]
-    share = max_size // 50
+    share = max_size // _SMALL_SHARE
     dangling = [k for k in txn.keys(entries.LISTS) if names.isdisjoint(txn.get_json(k, []))]
-    if len(dangling) > min(_MOST_DANGLING, share // 200):
+    if len(dangling) > min(_MOST_DANGLING, share // _LIST_BYTES):
         doomed += dangling
     for prefix in (stamps.PREFIX, NOTES):
         keys = list(txn.keys(prefix))

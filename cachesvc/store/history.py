@@ -102,7 +102,7 @@ def job(store: Store, name: str, build: Build | None = None) -> Iterator[str]:
         lock.release(remove=True)
 
 
-def bury(store: Store, name: str) -> None:
+def record_interrupted(store: Store, name: str) -> None:
     """Record the Build of a job whose process died as interrupted."""
     with contextlib.suppress(OSError, ValueError, CachesvcError):
         with open(store.path("jobs", name, "build.json"), "rb") as file:

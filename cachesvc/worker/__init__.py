@@ -1,7 +1,6 @@
 """`cachesvc worker`: take builds from Temporal, and run each as its user on a server would."""
 
 import asyncio
-import contextlib
 import logging
 import os
 import re
@@ -26,7 +25,7 @@ from cachesvc.config import settings
 from cachesvc.model.errors import CachesvcError
 from cachesvc.model.request import Events, Request
 from cachesvc.model.result import CANCELLED_EXIT, Result, refusal
-from cachesvc.pipeline.context import Tenancy
+from cachesvc.pipeline.rights import of_guest
 from cachesvc.remote.bucket import Abandoned, Unreachable
 from cachesvc.remote.jobs import Prefix
 from cachesvc.sandbox.spec import ENGINES
@@ -48,12 +47,12 @@ class _Guest:
 
     def __init__(self, own: settings.Settings, chosen: config.Config, user: str) -> None:
         top = f"{own.store}/worker"
-        tenancy = Tenancy(user, lambda _: contextlib.nullcontext(), chosen.registries, top)
         # The caller has asked the remote already, and the build must not be passed on again.
         alone = own._replace(
             store=f"{top}/users/{user}", temporal=None, remote=own.remote._replace(url=None)
         )
-        self.service = Service(resident=True, settings=alone, tenancy=tenancy)
+        rights = of_guest(user, alone.store, chosen.registries)
+        self.service = Service.open(rights, resident=True, settings=alone, private=top)
         self.uploads = Uploads(f"{alone.store}/uploads", chosen.upload_size)
         self.builds = 0
 
@@ -90,7 +89,7 @@ class _Guest:
                 for n in ("target", "environment", "toolchain", "image", "timeout", "clean")
             },
         )
-        reply = self.service.within(upload.root, upload).hand_over(request, events, cancel)
+        reply = self.service.for_upload(upload).hand_over(request, events, cancel)
         return reply | {"again": order["again"]}
 
 

@@ -32,7 +32,7 @@ def opened(subject, path, counts):
     with (
         mock.patch.dict(os.environ, bench.env, clear=True),
         mock.patch.object(watch, "MIN_FILES", 0),
-        contextlib.closing(Service(resident=True)) as server,
+        contextlib.closing(Service.open(resident=True)) as server,
     ):
         yield World(subject, bench, server, counts)
 
@@ -125,7 +125,7 @@ def server(world):
 
 def newcomer(world):
     """A Service that knows only what is in the store."""
-    with contextlib.closing(Service()) as service:
+    with contextlib.closing(Service.open()) as service:
         return as_json(service.build(_request(world)))
 
 

@@ -181,7 +181,7 @@ def test_a_write_that_gives_no_event_is_still_a_miss(bench, monkeypatch, way):
         return confirmed[-1]
 
     monkeypatch.setattr(watch.Watcher, "confirm", spy)
-    service, request = Service(resident=True), Request(str(project.path))
+    service, request = Service.open(resident=True), Request(str(project.path))
     with open(project / "src/in", "r+b") as file, mmap.mmap(file.fileno(), 0) as mapped:
         outcomes = [service.build(request).cache.outcome for _ in range(3)]
         if way == "memory map":

@@ -51,7 +51,7 @@ def flip(path, offset, bits=0xFF):
 def server(bench, monkeypatch):
     for name, value in bench.env.items():
         monkeypatch.setenv(name, value)
-    service = Service(resident=True)
+    service = Service.open(resident=True)
     yield service
     service.close()
 
@@ -262,7 +262,7 @@ import os, random, sys
 from cachesvc.model.request import Request
 from cachesvc.service import Service
 
-service, chance = Service(), random.Random(sys.argv[1])
+service, chance = Service.open(), random.Random(sys.argv[1])
 for _ in range(6):
     value = str(chance.randrange(5))
     with open("in", "w") as file:

@@ -5,12 +5,13 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from cachesvc.model.result import Message
-from cachesvc.pipeline.context import Call, Context, Plan
+from cachesvc.pipeline.context import Call, Context
+from cachesvc.pipeline.plan import Plan
 from cachesvc.source.digest import encode, name_for
 from cachesvc.store.garbage import NOTES
 from cachesvc.store.index import Transaction
 
-_MOST_SIZES = 2000
+_MOST_SIZES = 2000  # twice the artifacts that a Result lists
 
 Sizes = dict[str, tuple[int, str]]  # by path: size and Digest
 
@@ -38,7 +39,7 @@ class Baseline(NamedTuple):
 
 def load(context: Context, call: Call, plan: Plan) -> Baseline:
     """This checkout's, else another worktree's. A git ref is not a step in anybody's work."""
-    places = () if call.origin else (("root", plan.project.root), ("any", plan.project.identity))
+    places = () if call.is_aside else (("root", plan.project.root), ("any", plan.project.identity))
     keys = [f"{NOTES}baseline/{name_for(*place, plan.target or '')}" for place in places]
     sizes, warnings = next(filter(None, map(context.store.index.get_json, keys)), ({}, {}))
     return Baseline(keys, sizes, warnings)

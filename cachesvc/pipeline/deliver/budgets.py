@@ -9,8 +9,9 @@ from cachesvc.model.errors import CachesvcError, Problem
 from cachesvc.model.request import new_build_id
 from cachesvc.model.result import OVER_BUDGET_EXIT, Result
 from cachesvc.model.units import format_delta, format_size
-from cachesvc.pipeline.context import Call, Cancelled, Context, Plan
+from cachesvc.pipeline.context import Call, Cancelled, Context
 from cachesvc.pipeline.notes.wording import some
+from cachesvc.pipeline.plan import Plan
 from cachesvc.pipeline.resolve.choose import NeedInput
 from cachesvc.source.digest import encode, name_for
 from cachesvc.source.patterns import parse, rules
@@ -22,11 +23,11 @@ Answer = Callable[[Context, Call], Result]
 def with_bases(context: Context, call: Call, plan: Plan, answer: Answer) -> Plan:
     """Build the refs that growth is measured from. It comes first, while no lock is held."""
     refs = {budget.against for budget in plan.budgets if budget.against}
-    if refs and context.upload:
+    if refs and not context.origin.has_git:
         note = "Growth was not checked: a server has no git data of an uploaded checkout."
         plan = plan._replace(notes=(*plan.notes, note))
     # A ref is not measured against another, or there would be no end.
-    if call.origin or context.upload:
+    if call.is_aside or not context.origin.has_git:
         return plan._replace(budgets=tuple(b._replace(against=None) for b in plan.budgets))
     return plan._replace(bases={ref: _sizes_at(context, call, plan, ref, answer) for ref in refs})
 
@@ -85,11 +86,11 @@ def _sizes_at(
         return sizes
     call.observer.progress("aside", f"{ref}, to measure growth from")
     try:
-        with refs.checked_out(context, directory, commit) as place:
+        with refs.checked_out(context, plan.project, directory, commit) as (at_ref, place):
             request = call.request._replace(directory=place, restore=False, clean=False)
             moment = time.time(), time.monotonic()
-            aside = Call(new_build_id(), request, call.observer, call.cancel, *moment, plan.project)
-            result = answer(context, aside)
+            aside = Call(new_build_id(), request, call.observer, call.cancel, *moment, True)
+            result = answer(at_ref, aside)
     except (CachesvcError, NeedInput):
         return None
     if result.status == "cancelled":

@@ -17,7 +17,7 @@ from cachesvc.store.blobs import Damaged
 # Symbols cost an edit some milliseconds for each 100 KB, so they are read only where it pays.
 _SYMBOLS_FROM_CHANGE = 1 << 10
 _SYMBOLS_UP_TO_SIZE = 4 << 20
-_LONGEST_NAME = 80
+_LONGEST_NAME = 80  # a line of a terminal
 
 
 def cause(

@@ -14,15 +14,17 @@ from cachesvc.model.result import (
     Message,
     Result,
 )
-from cachesvc.pipeline.context import Built, Call, Context, Plan
+from cachesvc.pipeline.context import Call, Context
 from cachesvc.pipeline.deliver import baseline, budgets, growth
 from cachesvc.pipeline.notes import logs, wording
+from cachesvc.pipeline.plan import Built, Plan
 from cachesvc.store import counters, entries, history
 from cachesvc.store.entries import Entry, Product
 from cachesvc.store.history import Record
 from cachesvc.store.index import Transaction
 from toolchains import Diagnostic
 
+# Choices: more than anybody reads, and few enough that thousands of Builds fit in the history.
 MAX_MESSAGES = 200
 MAX_ARTIFACTS = 1000
 _MAX_MESSAGE_LENGTH = 2000
@@ -158,7 +160,7 @@ def _keep(
     also: Callable[[Transaction], None] = lambda _: None,
 ) -> Result:
     def write(txn: Transaction) -> None:
-        history.add(txn, record._replace(aside=call.origin is not None), context.store.max_size)
+        history.add(txn, record._replace(aside=call.is_aside), context.store.max_size)
         counters.count(txn, record.build)
         also(txn)
 
@@ -181,10 +183,16 @@ def _timed(call: Call, result: Result, build_ms: int = 0, cause: str = "") -> Re
 
 
 def _build(call: Call, plan: Plan, result: Result, log: str | None) -> Build:
-    project = call.origin or plan.project
-    text = command.show(plan.action.steps)
+    project, text = plan.project, command.show(plan.action.steps)
     return Build(
-        call.build_id, call.started, project.identity, project.root, text, plan.target, log, result
+        call.build_id,
+        call.started,
+        project.identity,
+        project.checkout,
+        text,
+        plan.target,
+        log,
+        result,
     )
 
 

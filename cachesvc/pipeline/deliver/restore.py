@@ -12,8 +12,9 @@ from typing import NamedTuple
 
 from cachesvc.model import command
 from cachesvc.model.errors import CachesvcError
-from cachesvc.pipeline.context import Context, Plan
+from cachesvc.pipeline.context import Context
 from cachesvc.pipeline.notes.wording import some
+from cachesvc.pipeline.plan import Plan
 from cachesvc.source import git
 from cachesvc.source.digest import name_for
 from cachesvc.source.selection import RESTORE_PREFIX

@@ -9,25 +9,26 @@ import toolchains
 from cachesvc.model import command
 from cachesvc.model.request import Steps
 from cachesvc.model.result import TIMEOUT_EXIT, Smoke
-from cachesvc.pipeline.context import Call, Cancelled, Context, Plan, Wanted
+from cachesvc.pipeline.context import Call, Cancelled, Context
 from cachesvc.pipeline.deliver.analyze import report_of
 from cachesvc.pipeline.deliver.emulation import CannotRun, Emulator, emulator_for
 from cachesvc.pipeline.execute.fetch import dependencies
 from cachesvc.pipeline.execute.jobs import carry_out, job_for, with_blanks
 from cachesvc.pipeline.execute.stage import stage
+from cachesvc.pipeline.lookup.placement import behind_links
 from cachesvc.pipeline.notes import logs
+from cachesvc.pipeline.plan import Plan, Wanted
 from cachesvc.pipeline.resolve import gate
 from cachesvc.pipeline.resolve.ecosystems import fetch_key
 from cachesvc.sandbox.layout import make_folder
 from cachesvc.sandbox.spec import WORKSPACE
 from cachesvc.sandbox.view import build_owner
 from cachesvc.source.tree import EXECUTABLE, LINK, Change, Node, changes, parents
-from cachesvc.store import disk, workspaces
-from cachesvc.store.workspaces import Workspace
+from cachesvc.store import disk
+from cachesvc.store.kept import workspaces
+from cachesvc.store.kept.workspaces import Workspace
 
 Outputs = Mapping[str, Node]
-
-_MOST_LINKS = 40
 
 
 def run(context: Context, call: Call, plan: Plan, outputs: Outputs, steps: Steps) -> Smoke:
@@ -46,7 +47,7 @@ def run(context: Context, call: Call, plan: Plan, outputs: Outputs, steps: Steps
     }
     wanted = (*plan.wanted, *(Wanted(key, fetch, None) for key, fetch in prepared.items()))
     with (
-        context.turn(call),
+        context.rights.turn(call.observer, call.cancel),
         dependencies(context, call, plan._replace(wanted=wanted)) as fetched,
         workspaces.claim(context.store, []) as workspace,
     ):
@@ -86,10 +87,7 @@ def _program(word: str, directory: str, outputs: Outputs) -> str:
 
 
 def _emulator(context: Context, plan: Plan, outputs: Outputs, program: str) -> Emulator:
-    path = os.path.normpath(os.path.join(plan.action.directory, program))
-    for _ in range(_MOST_LINKS):
-        if path in outputs and outputs[path].kind == LINK:
-            path = os.path.normpath(os.path.join(os.path.dirname(path), outputs[path].content))
+    path = behind_links(outputs, os.path.normpath(os.path.join(plan.action.directory, program)))
     if path not in outputs or not outputs[path].is_file:
         return Emulator()
     report = report_of(context, path, outputs[path])
@@ -111,16 +109,16 @@ def _lay_out(context: Context, call: Call, plan: Plan, outputs: Outputs, place: 
     stage(
         call,
         plan,
-        place.sources,
+        place.contents,
         [Change("", None, tree.find("")), *changes(None, tree, str.encode)],
     )
     for path, node in outputs.items():
         for above in parents(path):
-            folder = f"{place.sources}/{above}"
+            folder = f"{place.contents}/{above}"
             if os.path.islink(folder) or os.path.isfile(folder):
                 os.unlink(folder)
             make_folder(folder, owner)
-        target = f"{place.sources}/{path}"
+        target = f"{place.contents}/{path}"
         disk.remove(target)
         if node.kind == LINK:
             os.symlink(node.content, target)

@@ -6,20 +6,22 @@ from collections.abc import Collection
 
 import toolchains
 from cachesvc.model.errors import CachesvcError
-from cachesvc.pipeline.context import Context, Plan
-from cachesvc.pipeline.execute.differences import Survey
+from cachesvc.pipeline.context import Context
+from cachesvc.pipeline.execute.differences import Differences
 from cachesvc.pipeline.lookup.placement import is_safe_link, is_safe_path
 from cachesvc.pipeline.notes.wording import some
-from cachesvc.pipeline.reuse.state import Stored
+from cachesvc.pipeline.plan import Plan
 from cachesvc.source.digest import stamp_of
 from cachesvc.source.patterns import parse, rules
 from cachesvc.source.tree import LINK, Node, file_node
 
-MAX_OUTPUTS = 200_000
+MAX_OUTPUTS = 200_000  # a choice: twice the largest project that the benchmarks build
+
+Stored = dict[str, tuple[str, Node]]  # outputs that are Blobs already, with their Stamps
 
 
 def collect(
-    context: Context, plan: Plan, sources: str, seen_at: str, found: Survey, stored: Stored
+    context: Context, plan: Plan, sources: str, seen_at: str, found: Differences, stored: Stored
 ) -> tuple[dict[str, Node], list[str]]:
     """Put the outputs in the store. Gives them oldest first, and notes on what was left out.
 

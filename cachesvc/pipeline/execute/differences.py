@@ -13,23 +13,25 @@ from cachesvc.source.scanner import MAX_DEPTH
 from cachesvc.source.tree import FOLDER, LINK, Folder, Node, file_node, join, parents
 
 
-class Survey(NamedTuple):
+class Differences(NamedTuple):
     made: dict[str, int]  # with sizes: new files and links, and compiled inputs written anew
     extras: set[str]  # new folders, and whatever is neither a file nor a link
     touched: set[str]  # paths of the Tree that may no longer be as they were staged
     rewritten: set[str]  # those of them that are sources, and changed or gone
-    stirred: set[str]  # folders of the Tree whose time has moved, as names came or went
+    retimed: set[str]  # folders of the Tree whose time has moved, as names came or went
 
     @staticmethod
-    def blank() -> "Survey":
-        return Survey({}, set(), set(), set(), set())
+    def blank() -> "Differences":
+        return Differences({}, set(), set(), set(), set())
 
 
-def survey(sources: str, tree: Folder, flags: Mapping[str, int] | None, before: Survey) -> Survey:
+def differences_from(
+    sources: str, tree: Folder, flags: Mapping[str, int] | None, before: Differences
+) -> Differences:
     """Bring `before` up to date. With a trace's `flags`, only what they name is looked at."""
-    surveyor = _Surveyor(sources, tree, before)
+    comparison = _Comparison(sources, tree, before)
     if flags is None:
-        surveyor.examine("", deep=True)
+        comparison.examine("", deep=True)
     else:
         changed = {path: bool(how & TREE) for path, how in flags.items() if how & CHANGES}
         if moved := {path for path, deep in changed.items() if deep}:
@@ -37,16 +39,16 @@ def survey(sources: str, tree: Folder, flags: Mapping[str, int] | None, before: 
             changed |= {p: False for p in earlier if p not in moved and moved & {*parents(p)}}
         for path, deep in changed.items():
             if tree.find(path):
-                surveyor.found.touched.add(path)
-            surveyor.examine(path, deep)
+                comparison.found.touched.add(path)
+            comparison.examine(path, deep)
         folders = {path.rpartition("/")[0] for path in changed}
-        surveyor.found.stirred.update(filter(tree.folder, folders))
-    return surveyor.found
+        comparison.found.retimed.update(filter(tree.folder, folders))
+    return comparison.found
 
 
-class _Surveyor:
-    def __init__(self, sources: str, tree: Folder, before: Survey) -> None:
-        self.found = Survey(dict(before.made), *map(set, before[1:]))
+class _Comparison:
+    def __init__(self, sources: str, tree: Folder, before: Differences) -> None:
+        self.found = Differences(dict(before.made), *map(set, before[1:]))
         self._sources = sources
         self._tree = tree
         self._real_folders: dict[str, bool] = {}

@@ -16,29 +16,30 @@ import toolchains
 from cachesvc.model import command
 from cachesvc.model.errors import CachesvcError
 from cachesvc.model.request import Steps
-from cachesvc.pipeline.context import Call, Cancelled, Context, Plan, SourceChanged, Unfetched
+from cachesvc.pipeline.context import Call, Cancelled, Context, SourceChanged, Unfetched
 from cachesvc.pipeline.execute.jobs import carry_out, job_for
 from cachesvc.pipeline.execute.redaction import redacted
 from cachesvc.pipeline.execute.stage import stage
 from cachesvc.pipeline.notes import logs
-from cachesvc.pipeline.resolve.ecosystems import keyed_as, record_chosen, sources_of, translated
+from cachesvc.pipeline.plan import Plan
+from cachesvc.pipeline.resolve.ecosystems import keyed_as, sources_of, translated
 from cachesvc.sandbox import proxy
 from cachesvc.sandbox.bubblewrap import CERTIFICATES
 from cachesvc.sandbox.layout import make_folder
 from cachesvc.sandbox.spec import Job, Mount
 from cachesvc.sandbox.view import PRIVATE_PATHS, build_owner, within
-from cachesvc.source.digest import name_for
+from cachesvc.source.digest import digest_of, encode, name_for, read_file
 from cachesvc.source.tree import Change, parents
-from cachesvc.store import disk, workspaces
-from cachesvc.store.workspaces import Workspace
+from cachesvc.store import disk
+from cachesvc.store.kept.dependencies import Dependencies, share
 
 _PROXIES = ("http_proxy", "https_proxy", "all_proxy", "no_proxy")
 _CERTIFICATES = (
     *("SSL_CERT_FILE", "SSL_CERT_DIR", "CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE"),
     *("NODE_EXTRA_CA_CERTS", "GIT_SSL_CAINFO", "PIP_CERT", "CARGO_HTTP_CAINFO"),
 )
-
-
+_QUOTED_LOG = 1500  # characters; a choice: the last 20 lines or so hold a package manager's error
+_POLL_SECONDS = 0.05  # a choice: short beside any fetch
 _PATH = r"""(?:^|file://|(?<=[\s="'>,|]))(/[^/\s"'<>,|][^\s"'<>,|]*)"""
 
 
@@ -62,9 +63,7 @@ def dependencies(context: Context, call: Call, plan: Plan) -> Iterator[tuple[Mou
             name = name_for(key, plan.project.identity if fetch.files or fetch.chosen else "")
             fill = partial(_fill, context, call, plan, fetch)
             try:
-                place = stack.enter_context(
-                    workspaces.share(context.store, name, fill, partial(_pause, call))
-                )
+                place = stack.enter_context(share(context.store, name, fill, partial(_pause, call)))
             except CachesvcError as error:
                 if optional_for is None:
                     raise
@@ -72,10 +71,10 @@ def dependencies(context: Context, call: Call, plan: Plan) -> Iterator[tuple[Mou
                 note += f"\n{error.problem.hint}" if error.problem.hint else ""
                 raise Unfetched(optional_for, note) from error
             if fetch.chosen and place.load() is None:
-                record_chosen(place, fetch.chosen)
-            for target, source in fetch.shown(place.sources).items():
-                real = os.path.realpath(f"{place.sources}/{source}")
-                if real.startswith(place.sources + "/") and os.path.exists(real):
+                _record_chosen(place, fetch.chosen)
+            for target, source in fetch.shown(place.contents).items():
+                real = os.path.realpath(f"{place.contents}/{source}")
+                if real.startswith(place.contents + "/") and os.path.exists(real):
                     mounts.append(Mount(real, target))
                     mounts += _writable(real, target, fetch.writable)
         for wanted in plan.wanted:
@@ -83,6 +82,18 @@ def dependencies(context: Context, call: Call, plan: Plan) -> Iterator[tuple[Mou
             if wanted.fetch.chosen and now not in plan.action.dependencies.values():
                 raise SourceChanged(f"What {wanted.fetch.name} fetched")
         yield tuple(mounts)
+
+
+def _record_chosen(place: Dependencies, folder: str) -> None:
+    """Saves one Digest for the names and bytes of what was fetched into a folder."""
+    top = f"{place.contents}/{folder}"
+    walked = os.walk(top) if within(os.path.realpath(top), place.contents) else ()
+    paths = (f"{above}/{name}" for above, _, names in walked for name in names)
+    files = {
+        path[len(top) :]: os.readlink(path) if os.path.islink(path) else read_file(path).digest
+        for path in paths
+    }
+    place.save(digest_of(encode(sorted(files.items())))[:32].encode())
 
 
 def _writable(real: str, target: str, names: tuple[str, ...]) -> list[Mount]:
@@ -95,14 +106,14 @@ def _writable(real: str, target: str, names: tuple[str, ...]) -> list[Mount]:
 
 
 def _pause(call: Call) -> None:
-    if call.cancel.wait(0.05):
+    if call.cancel.wait(_POLL_SECONDS):
         raise Cancelled
 
 
 def _fill(
-    context: Context, call: Call, plan: Plan, fetch: toolchains.Fetch, place: Workspace
+    context: Context, call: Call, plan: Plan, fetch: toolchains.Fetch, place: Dependencies
 ) -> None:
-    if fetch.steps and context.tenancy and not context.tenancy.registries:
+    if fetch.steps and context.rights.registries == ():
         raise CachesvcError(
             "fetch_not_allowed",
             f"This server does not fetch dependencies, and the project needs {fetch.name} to.",
@@ -124,28 +135,27 @@ def _fill(
     with translated():
         made_up = fetch.made_up(sources_of(plan.project, plan.tree))
     _stage(call, plan, place, fetch.files, fetch.directory)
-    _write(plan, place.sources, made_up)
+    _write(plan, place.contents, made_up)
     if fetch.steps:
         _download(context, call, plan, fetch, place)
     if fetch.install:
         failure = _run(context, call, plan, fetch, place, fetch.install, None)
         if failure is not None:
-            said = logs.tail(failure, 1500)
+            said = logs.tail(failure, _QUOTED_LOG)
             message = f"`{command.show(fetch.install)}` failed, with no network:\n{said}"
             hint = "An install script that downloads something cannot work here."
             raise CachesvcError("install_failed", message, hint=hint)
     for path in fetch.leftovers:
         # An install script may have left a link on the way, which leads anywhere on the host.
-        if within(os.path.realpath(os.path.dirname(f"{place.sources}/{path}")), place.sources):
-            disk.remove(f"{place.sources}/{path}")
+        if within(os.path.realpath(os.path.dirname(f"{place.contents}/{path}")), place.contents):
+            disk.remove(f"{place.contents}/{path}")
     if fetch.chosen:
-        record_chosen(place, fetch.chosen)
-    project = plan.project.identity + workspaces.FETCHED
-    place.keep(project, fetch.name, "", disk.usage(place.folder), ())
+        _record_chosen(place, fetch.chosen)
+    place.keep(plan.project.identity, fetch.name)
 
 
 def _download(
-    context: Context, call: Call, plan: Plan, fetch: toolchains.Fetch, place: Workspace
+    context: Context, call: Call, plan: Plan, fetch: toolchains.Fetch, place: Dependencies
 ) -> None:
     prefixes = tuple(prefix.lower() for prefix in (*fetch.variables, *_PROXIES, *_CERTIFICATES))
     variables = {
@@ -158,7 +168,7 @@ def _download(
     online = _Online(variables, _named_paths(context, texts))
     failure = _run(context, call, plan, fetch, place, fetch.steps, online)
     if failure is not None:
-        said = logs.tail(redacted(failure, variables, files.values()), 1500)
+        said = logs.tail(redacted(failure, variables, files.values()), _QUOTED_LOG)
         raise CachesvcError(
             "fetch_failed",
             f"{fetch.name} could not fetch the dependencies:\n{said}",
@@ -185,7 +195,7 @@ def _run(
     call: Call,
     plan: Plan,
     fetch: toolchains.Fetch,
-    place: Workspace,
+    place: Dependencies,
     steps: Steps,
     online: _Online | None,
 ) -> str | None:
@@ -215,11 +225,12 @@ def _run(
 
 @contextlib.contextmanager
 def _within_registries(context: Context, job: Job) -> Iterator[tuple[Job, set[str]]]:
-    """On a server, the job gets a proxy in place of the network. Also yields what that refuses."""
-    if not (job.network and context.tenancy):
+    """With a list of registries, a proxy stands in for the network. Also yields what it refuses."""
+    registries = context.rights.registries
+    if not job.network or registries is None:
         yield job, set()
         return
-    with proxy.serving(job.scratch, context.tenancy.registries) as (place, refused):
+    with proxy.serving(job.scratch, registries) as (place, refused):
         own = {n: text for n, text in job.environment.items() if n.lower() not in _PROXIES}
         names = ("http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY")
         certificates = (Mount(path, path) for path in CERTIFICATES if os.path.exists(path))
@@ -235,11 +246,11 @@ def _within_registries(context: Context, job: Job) -> Iterator[tuple[Job, set[st
 
 
 def _stage(
-    call: Call, plan: Plan, place: Workspace, files: tuple[str, ...], directory: str
+    call: Call, plan: Plan, place: Dependencies, files: tuple[str, ...], directory: str
 ) -> None:
     paths = {"", *(up for path in (*files, f"{directory}/.") for up in parents(path)), *files}
     wanted = [Change(path, None, plan.tree.find(path)) for path in sorted(paths)]
-    stage(call, plan, place.sources, wanted)
+    stage(call, plan, place.contents, wanted)
 
 
 def _write(plan: Plan, top: str, files: Mapping[str, bytes]) -> None:

@@ -8,7 +8,8 @@ import time
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from cachesvc.pipeline.context import Context, Plan
+from cachesvc.pipeline.context import Context
+from cachesvc.pipeline.lookup.checker import Checker, walk
 from cachesvc.pipeline.lookup.observations import (
     ABSENT,
     CONTENT,
@@ -16,10 +17,11 @@ from cachesvc.pipeline.lookup.observations import (
     SHAPE,
     STAMPS,
     WHOLE,
+    Aspect,
     Observations,
-    Witness,
-    walk,
+    Question,
 )
+from cachesvc.pipeline.plan import Plan
 from cachesvc.sandbox.spec import WORKSPACE
 from cachesvc.sandbox.trace import Trace
 from cachesvc.sandbox.tracing.flags import CHANGES, LIST, MISSING, READ, TREE
@@ -27,18 +29,20 @@ from cachesvc.sandbox.view import shows
 from cachesvc.source.tree import FOLDER, Folder, parents
 
 _PREFIX = WORKSPACE + "/"
-_MOST_SOUGHT = 5000
+_MOST_SOUGHT = 5000  # a choice: every hit tries each of them in the checkout
 # The loader's cache changes with every package. The libraries that it led to are observed.
 _NOT_OBSERVED = frozenset({"/etc/ld.so.cache"})
 
 
-class Seen(NamedTuple):
-    inside: frozenset[str]  # questions, to be answered by whichever Tree was built
+class Inputs(NamedTuple):
+    """What a build looked at."""
+
+    inside: frozenset[Question]  # to be answered by whichever Tree was built
     outside: Observations
     sought: frozenset[str]  # paths of the project that were looked for in vain
 
-    def __or__(self, other: "Seen") -> "Seen":
-        return Seen(
+    def __or__(self, other: "Inputs") -> "Inputs":
+        return Inputs(
             self.inside | other.inside, self.outside | other.outside, self.sought | other.sought
         )
 
@@ -55,12 +59,12 @@ def workspace_flags(trace: Trace) -> dict[str, int]:
     return {inner: flags for path, flags in merged.items() if (inner := relative(path)) is not None}
 
 
-def seen_in(context: Context, plan: Plan, trace: Trace, flags: dict[str, int]) -> Seen:
-    witness = Witness(context, plan)
-    questions = set(_outside_questions(context, plan, trace, witness))
-    return Seen(
+def inputs_of(context: Context, plan: Plan, trace: Trace, flags: dict[str, int]) -> Inputs:
+    checker = Checker(context, plan)
+    questions = set(_outside_questions(context, plan, trace, checker))
+    return Inputs(
         inside=frozenset(inside_question(plan.tree, path, how) for path, how in flags.items()),
-        outside={question: witness.outside(question) for question in questions},
+        outside={question: checker.outside(question) for question in questions},
         sought=_sought(plan.tree, flags),
     )
 
@@ -72,19 +76,22 @@ def missing_beyond(trace: Trace) -> set[str]:
     }
 
 
-def disturbed(context: Context, plan: Plan, outside: Observations, since_ns: int) -> list[str]:
+def changed_on_host(
+    context: Context, plan: Plan, outside: Observations, since_ns: int
+) -> list[str]:
     """The paths of the host that may have changed while the build ran.
 
     Call it after the answers are taken. A file that was removed shows in its folder's time.
     """
-    witness, changed = Witness(context, plan), set()
+    checker, changed = Checker(context, plan), set()
     for question, answer in outside.items():
-        path = question[1:]
+        path = question.path
         if question == CPU or answer == ABSENT:
             continue
         try:
-            below = walk(path, context.hidden) if question[0] == STAMPS else None
-            for each, status in below or [(path, witness.status(path))]:
+            below = walk(path, context.hidden) if question.aspect == STAMPS else None
+            for each, status in below or [(path, checker.status(path))]:
+                # A file system that keeps no fractions rounds by up to two seconds.
                 rounding = 0 if status.st_ctime_ns % 1_000_000_000 else 2_000_000_000
                 if since_ns - rounding <= status.st_ctime_ns <= time.time_ns():
                     changed.add(each)
@@ -95,20 +102,24 @@ def disturbed(context: Context, plan: Plan, outside: Observations, since_ns: int
     return sorted(changed, reverse=True)
 
 
-def inside_question(tree: Folder, path: str, flags: int) -> str:
+def inside_question(tree: Folder, path: str, flags: int) -> Question:
     if tree.find(path) is not None:
-        return (WHOLE if flags & TREE else CONTENT if flags & (READ | LIST) else SHAPE) + path
+        return Question(WHOLE if flags & TREE else _aspect(flags), path)
     # One absent folder answers for everything below it.
     for above in parents(path):
         node = tree.find(above)
         if node is None or node.kind != FOLDER:
-            return SHAPE + above
-    return SHAPE + path
+            return Question(SHAPE, above)
+    return Question(SHAPE, path)
+
+
+def _aspect(flags: int) -> Aspect:
+    return CONTENT if flags & (READ | LIST) else SHAPE
 
 
 def _outside_questions(
-    context: Context, plan: Plan, trace: Trace, witness: Witness
-) -> Iterable[str]:
+    context: Context, plan: Plan, trace: Trace, checker: Checker
+) -> Iterable[Question]:
     """What the container does not show is absent from every build of this Action."""
     if trace.native:
         yield CPU
@@ -119,13 +130,13 @@ def _outside_questions(
             if above not in reachable:
                 reachable[above] = True
                 if shows("/" + above, mounts, hidden):
-                    yield f"{SHAPE}/{above}"
-                    reachable[above] = witness.outside(f"{SHAPE}/{above}") != ABSENT
+                    yield Question(SHAPE, f"/{above}")
+                    reachable[above] = checker.outside(Question(SHAPE, f"/{above}")) != ABSENT
             if not reachable[above]:
                 break
         else:
             if path not in _NOT_OBSERVED and shows(path, mounts, hidden):
-                yield (CONTENT if flags & (READ | LIST) else SHAPE) + path
+                yield Question(_aspect(flags), path)
 
 
 def _sought(tree: Folder, flags: dict[str, int]) -> frozenset[str]:

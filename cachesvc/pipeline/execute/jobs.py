@@ -6,17 +6,17 @@ import re
 import threading
 from collections.abc import Callable, Iterator
 
-from cachesvc.pipeline.context import Action, Context
+from cachesvc.pipeline.context import Context
+from cachesvc.pipeline.plan import Action
 from cachesvc.sandbox import runner
 from cachesvc.sandbox.layout import make_folder
 from cachesvc.sandbox.spec import HOME, WORKSPACE, Job, Limits, Mount, Outcome
 from cachesvc.sandbox.view import build_owner
-from cachesvc.store import disk
-from cachesvc.store.workspaces import Workspace
+from cachesvc.store import disk, kept
 
 
 def job_for(
-    context: Context, action: Action, limits: Limits, workspace: Workspace, log_path: str
+    context: Context, action: Action, limits: Limits, place: kept.Folder, log_path: str
 ) -> Job:
     """The Action as it stands, untraced. Callers replace what they do differently."""
     return Job(
@@ -24,8 +24,8 @@ def job_for(
         steps=action.steps,
         directory=action.directory,
         environment=action.environment,
-        workspace=workspace.sources,
-        scratch=workspace.scratch,
+        workspace=place.contents,
+        scratch=place.scratch,
         mounts=tuple(Mount(path, path) for path in action.mounts),
         hidden=context.hidden,
         limits=limits,

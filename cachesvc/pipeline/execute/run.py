@@ -8,20 +8,20 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 import toolchains
-from cachesvc.pipeline.context import Call, Context, Plan
+from cachesvc.pipeline.context import Call, Context
 from cachesvc.pipeline.execute.jobs import carry_out, job_for, with_blanks
 from cachesvc.pipeline.notes.logs import read_clean
-from cachesvc.pipeline.resolve.planning import EXTRA_FLAGS
-from cachesvc.pipeline.reuse.compiler_cache import CompilerCache, installed
+from cachesvc.pipeline.plan import Plan
+from cachesvc.pipeline.resolve.environment import EXTRA_FLAGS
 from cachesvc.sandbox.layout import make_folder
 from cachesvc.sandbox.spec import WORKSPACE, Mount, Outcome
 from cachesvc.store import disk
-from cachesvc.store.workspaces import Workspace
+from cachesvc.store.kept.workspaces import Workspace
 
 _WRAPPERS = "/cachesvc/flags"
 
 
-class Ran(NamedTuple):
+class Execution(NamedTuple):
     outcome: Outcome
     log: str  # as the tools wrote it, less ANSI codes
     seen_at: str  # the workspace's path, as the build saw it
@@ -37,39 +37,34 @@ def run(
     call: Call,
     plan: Plan,
     workspace: Workspace,
-    cache: CompilerCache | None,
+    environment: dict[str, str],
     first_step: int,
     log_path: str,
     lent: tuple[Mount, ...],
-) -> Ran:
+) -> Execution:
+    """`environment` is the Action's, with whatever the caches at `lent` need."""
     action = plan.action
     job = job_for(context, action, plan.limits, workspace, log_path)
-    environment = action.environment
     if action.detected:
         environment = environment | toolchains.parallel_environment(plan.limits.cpus, environment)
-    mounts = (
-        *job.mounts,
-        *with_blanks(plan.fetched, job),
-        *installed(workspace),
-        *lent,
-        *([cache.mount] if cache else []),
-    )
+    mounts = (*job.mounts, *with_blanks(plan.fetched, job), *lent)
     if action.files:
         preset = _written(f"{workspace.folder}/preset", action.files)
         mounts += (Mount(preset, toolchains.PRESET_FILES),)
     if EXTRA_FLAGS in environment:
         mounts += (Mount(_written(f"{workspace.folder}/flags", _wrappers(plan)), _WRAPPERS),)
-        environment = environment | {"PATH": f"{_WRAPPERS}:{environment['PATH']}"}
+        path = environment["PATH"].removesuffix(action.environment["PATH"])
+        environment = environment | {"PATH": f"{path}{_WRAPPERS}:{action.environment['PATH']}"}
     job = job._replace(
         steps=action.steps[first_step:],
-        environment=cache.environment(environment) if cache else environment,
+        environment=environment,
         mounts=mounts,
         trace=context.settings.trace and not action.image,
     )
     started_ns = time.time_ns()
     outcome = carry_out(job, call.cancel, call.observer.output)
-    seen_at = workspace.sources if action.sandbox == "none" else WORKSPACE
-    return Ran(outcome, read_clean(log_path), seen_at, started_ns)
+    seen_at = workspace.contents if action.sandbox == "none" else WORKSPACE
+    return Execution(outcome, read_clean(log_path), seen_at, started_ns)
 
 
 def _written(folder: str, files: Mapping[str, str]) -> str:

@@ -3,8 +3,9 @@
 import os
 from collections.abc import Iterable
 
-from cachesvc.pipeline.context import Call, Cancelled, Plan, SourceChanged
-from cachesvc.pipeline.resolve.planning import SOURCE_TIME
+from cachesvc.pipeline.context import Call, Cancelled, SourceChanged
+from cachesvc.pipeline.plan import Plan
+from cachesvc.pipeline.resolve.environment import SOURCE_TIME
 from cachesvc.sandbox.view import build_owner
 from cachesvc.source.digest import read_file
 from cachesvc.source.tree import EXECUTABLE, FOLDER, LINK, Change, Node

@@ -1,229 +1,54 @@
-"""Observations: what a build saw, and what it would see now.
+"""Observations: the Questions that a build put to its files, with the answers that it got.
 
-An Observation is a question, one letter and a path, with the answer that the build got. The same
-code answers when an Entry is made and when it is checked, so the two cannot disagree.
+They are stored as a JSON object. A key is the letter of a Question's aspect followed by its path.
 """
 
-import contextlib
 import json
-import os
-import stat
-import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Mapping
+from typing import Final, Literal, NamedTuple, cast
 
-from blake3 import blake3
+from cachesvc.source.digest import encode
+from cachesvc.store.store import Store
 
-from cachesvc.pipeline.context import Context, Plan
-from cachesvc.sandbox.view import SYSTEM_PATHS
-from cachesvc.source.digest import STAMP, digest_of, encode, is_settled, stamp_of
-from cachesvc.source.tree import FOLDER, LINK, Folder
+Aspect = Literal["s", "c", "t", "w", "p"]
+SHAPE: Final = "s"  # kind, size and mode, or a link's target
+CONTENT: Final = "c"  # the shape, and a file's bytes or a folder's names
+WHOLE: Final = "t"  # a folder of the Tree, with all that is below it
+STAMPS: Final = "w"  # the Stamps of everything at and below a path of the host
+PROCESSOR: Final = "p"  # the model of this machine's CPU
 
-Observations = dict[str, str]
-
-SHAPE = "s"  # kind, size and mode, or a link's target
-CONTENT = "c"  # the shape, and a file's bytes or a folder's names
-WHOLE = "t"  # a folder of the Tree, with all that is below it
-STAMPS = "w"  # the Stamps of everything at and below a path of the host
-CPU = "pthe CPU model"
 ABSENT = "absent"
 
-_PACKAGE_DATABASES = (
-    "/var/lib/dpkg/status",
-    "/var/lib/rpm",
-    "/usr/lib/sysimage/rpm",
-    "/var/lib/pacman/local",
-    "/lib/apk/db/installed",
-)
-_CPU_FIELDS = (
-    *(b"vendor_id", b"cpu family", b"model", b"stepping", b"cache size", b"flags"),
-    *(b"CPU ", b"Features"),
-)
+
+class Question(NamedTuple):
+    aspect: Aspect
+    path: str  # relative to the root for the Tree, absolute for the host
 
 
-class Witness:
-    """Answers questions about the Tree and the host as they are now, each only once."""
+Observations = dict[Question, str]  # with their answers
 
-    def __init__(self, context: Context, plan: Plan) -> None:
-        self._context = context
-        self._plan = plan
-        self._began = time.time_ns()
-        self._inside: Observations = {}
-        self._outside: Observations = {}
-        # The container shows what these lead to, even if they are links on the host.
-        self._mount_points = {*plan.action.mounts, *SYSTEM_PATHS}
-
-    def inside(self, question: str) -> str:
-        answer = self._inside.get(question)
-        if answer is None:
-            answer = self._inside[question] = _in_tree(self._plan.tree, question[0], question[1:])
-        return answer
-
-    def outside(self, question: str) -> str:
-        answer = self._outside.get(question)
-        if answer is None:
-            answer = self._outside[question] = self._on_host(question[0], question[1:])
-        return answer
-
-    def changed_inside(self, observations: Observations) -> list[str]:
-        return [ask for ask, answer in observations.items() if self.inside(ask) != answer]
-
-    def changed_outside(self, observations: Observations) -> list[str]:
-        return [ask for ask, answer in observations.items() if self.outside(ask) != answer]
-
-    def changed_since(self, digest: str) -> list[str]:
-        """`changed_outside` for stored Observations. Mostly one look at each Stamp settles it."""
-        stamps, subject = self._context.stamps, "\0".join((digest, *self._plan.action.mounts))
-        if record := stamps.recall("held", subject):
-            head, _, vouching = record.partition(b"\n")
-            paths, others = json.loads(head)
-            if _stamps_of(paths) == vouching:
-                return self.changed_outside(others)
-        observations = get(self._context, digest)
-        paths, others = self._vouchers(observations)
-        vouching = _stamps_of(paths)
-        changed = self.changed_outside(observations)
-        # A file that had settled before this Witness first looked is the one that it saw.
-        each = (vouching[at : at + STAMP.size] for at in range(0, len(vouching), STAMP.size))
-        if vouching and not changed and all(is_settled(stamp, self._began) for stamp in each):
-            stamps.learn("held", subject, b"", encode([paths, others]) + b"\n" + vouching)
-        return changed
-
-    def _vouchers(self, observations: Observations) -> tuple[list[str], Observations]:
-        """The paths whose Stamps answer for most Observations, and the other Observations.
-
-        A folder's Stamp answers for the names that it lacks and the links that it holds.
-        """
-        shapes = {q[1:]: answer for q, answer in observations.items() if q[0] in (SHAPE, CONTENT)}
-        paths = {
-            path
-            for path, answer in shapes.items()
-            if answer[0].isdigit() and not (path in self._mount_points and os.path.islink(path))
-        }
-        others = {
-            question: answer
-            for question, answer in observations.items()
-            if question[0] not in (SHAPE, CONTENT)
-            or not (
-                question[1:] in paths
-                or (answer.startswith((ABSENT, "link")) and os.path.dirname(question[1:]) in paths)
-            )
-        }
-        return sorted(paths), others
-
-    def untraced(self) -> Observations:
-        """What stands for the host when nobody knows which of its files the build read."""
-        action = self._plan.action
-        paths = (*action.mounts, *(() if action.image else ("/usr/local", *_PACKAGE_DATABASES)))
-        questions = (CPU, *(STAMPS + path for path in paths))
-        return {question: self.outside(question) for question in questions}
-
-    def status(self, path: str) -> os.stat_result:
-        return os.stat(path, follow_symlinks=path in self._mount_points)
-
-    def _on_host(self, kind: str, path: str) -> str:
-        if kind == STAMPS:
-            return _stamps_below(path, self._context.hidden)
-        if kind == CPU[0]:
-            return _cpu_model()
-        try:
-            status = self.status(path)
-            mode = status.st_mode
-            if stat.S_ISLNK(mode):
-                return "link " + os.readlink(path)
-            # The build may be another user than the caller, so every read and execute bit counts.
-            shape = f"{mode & 0o170555:o} {status.st_size if stat.S_ISREG(mode) else ''}"
-            if kind == SHAPE:
-                return shape
-            if stat.S_ISDIR(mode):
-                return shape + self._host_names(path, status)
-            if stat.S_ISREG(mode):
-                real = os.path.realpath(path) if path in self._mount_points else path
-                return f"{shape} {self._context.stamps.file(real, status).content}"
-            return shape
-        except (FileNotFoundError, NotADirectoryError):
-            return ABSENT
-        except OSError as error:
-            return f"error {error.errno}"
-
-    def _host_names(self, path: str, status: os.stat_result) -> str:
-        stamps, stamp = self._context.stamps, stamp_of(status)
-        if known := stamps.recall("names", path, stamp):
-            return known.decode()
-        moment = time.time_ns()
-        with os.scandir(path) as listed:
-            digest = _names(
-                (e.name, e.is_symlink(), e.is_dir(follow_symlinks=False)) for e in listed
-            )
-        if is_settled(stamp, moment):
-            stamps.learn("names", path, stamp, digest.encode())
-        return digest
+CPU = Question(PROCESSOR, "the CPU model")
 
 
-def put(context: Context, observations: Observations) -> str:
-    return context.store.blobs.put(encode(observations))
+def to_json(observations: Mapping[Question, str]) -> dict[str, str]:
+    return {aspect + path: answer for (aspect, path), answer in observations.items()}
 
 
-def get(context: Context, digest: str) -> Observations:
-    observations: Observations = json.loads(context.store.blobs.get(digest))
-    return observations
+def from_json(data: Mapping[str, str]) -> Observations:
+    return dict(zip(questions_from_json(data), data.values(), strict=True))
 
 
-def _stamps_of(paths: list[str]) -> bytes:
-    pack = STAMP.pack
-    try:
-        statuses = map(os.lstat, paths)
-        return b"".join([pack(s.st_size, s.st_mtime_ns, s.st_ctime_ns, s.st_ino) for s in statuses])
-    except OSError:
-        return b""
+def questions_to_json(questions: Iterable[Question]) -> list[str]:
+    return [aspect + path for aspect, path in questions]
 
 
-def _in_tree(tree: Folder, kind: str, path: str) -> str:
-    node = tree.find(path)
-    if node is None:
-        # Making a file there works only if its folder exists, so the two absences differ.
-        return ABSENT if tree.folder(path.rpartition("/")[0]) else "unreachable"
-    if node.kind == LINK:
-        return "link " + node.content
-    # Being compiled sets a file's time in the workspace, which a look at it shows.
-    shape = f"{node.kind}{'c' if node.compiled else ''} {node.size}"
-    if kind == SHAPE:
-        return shape
-    folder = tree.folder(path)
-    if folder is None or kind == WHOLE:
-        return f"{shape} {node.content}"
-    return shape + _names(
-        (name, n.kind == LINK, n.kind == FOLDER) for name, n in folder.nodes.items()
-    )
+def questions_from_json(data: Iterable[str]) -> list[Question]:
+    return [Question(cast(Aspect, text[0]), text[1:]) for text in data]
 
 
-def _names(entries: Iterable[tuple[str, bool, bool]]) -> str:
-    return " " + digest_of(encode(sorted(entries)))
+def put(store: Store, observations: Observations) -> str:
+    return store.blobs.put(encode(to_json(observations)))
 
 
-def _cpu_model() -> str:
-    with open("/proc/cpuinfo", "rb") as file:
-        lines = {line for line in file if line.startswith(_CPU_FIELDS)}
-    return digest_of(b"".join(sorted(lines)))
-
-
-def walk(top: str, hidden: tuple[str, ...]) -> Iterator[tuple[str, os.stat_result]]:
-    """Everything at and below a path of the host, in a fixed order."""
-    pending = [os.path.realpath(top)]
-    while pending:
-        path = pending.pop()
-        with contextlib.suppress(OSError):
-            status = os.lstat(path)
-            yield path, status
-            if stat.S_ISDIR(status.st_mode):
-                inner = (f"{path}/{name}" for name in sorted(os.listdir(path)))
-                pending += (each for each in inner if each not in hidden)
-
-
-def _stamps_below(top: str, hidden: tuple[str, ...]) -> str:
-    if not os.path.exists(top):
-        return ABSENT
-    hasher = blake3()
-    for path, status in walk(top, hidden):
-        stamp = b"" if stat.S_ISDIR(status.st_mode) else stamp_of(status)
-        hasher.update(b"%s\0%o%s" % (os.fsencode(path), status.st_mode, stamp))
-    return hasher.hexdigest()
+def get(store: Store, digest: str) -> Observations:
+    return from_json(json.loads(store.blobs.get(digest)))

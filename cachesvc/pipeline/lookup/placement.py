@@ -1,11 +1,15 @@
 """Where an output may go. Checked when it is collected, and again when it is looked up."""
 
+import os
+from collections.abc import Mapping
 from itertools import dropwhile
 
 from cachesvc.config.project import CONFIG_NAME
 from cachesvc.source.selection import RESTORE_PREFIX
+from cachesvc.source.tree import LINK, Node
 
 _FORBIDDEN = frozenset({"", ".", "..", ".git", CONFIG_NAME})
+_MOST_LINKS = 40  # as Linux follows in one path
 
 
 def is_safe_path(path: str) -> bool:
@@ -21,3 +25,11 @@ def is_safe_link(path: str, target: str) -> bool:
     names = [name for name in target.split("/") if name not in ("", ".")]
     rest = list(dropwhile("..".__eq__, names))
     return ".." not in rest and len(names) - len(rest) <= path.count("/")
+
+
+def behind_links(outputs: Mapping[str, Node], path: str) -> str:
+    """Where a path leads, through the links among the outputs."""
+    for _ in range(_MOST_LINKS):
+        if path in outputs and outputs[path].kind == LINK:
+            path = os.path.normpath(os.path.join(os.path.dirname(path), outputs[path].content))
+    return path

@@ -5,8 +5,9 @@ import re
 from collections.abc import Iterable
 
 import toolchains
-from cachesvc.pipeline.context import Context, Plan
+from cachesvc.pipeline.context import Context
 from cachesvc.pipeline.notes.wording import some
+from cachesvc.pipeline.plan import Plan
 from cachesvc.pipeline.resolve.scan import looks_compiled
 from cachesvc.sandbox.spec import HOME
 from cachesvc.sandbox.view import shows, within
@@ -25,7 +26,7 @@ def in_checkout(context: Context, plan: Plan, sought: Iterable[str], errors: str
     present = sorted(
         path for path in sought if os.access(f"{root}/{path}", os.F_OK) and not plan.tree.find(path)
     )
-    if context.tenancy:
+    if not context.rights.sees_host:
         present = [path for path in present if within(os.path.realpath(f"{root}/{path}"), root)]
     if not present:
         return []
@@ -54,7 +55,7 @@ def in_checkout(context: Context, plan: Plan, sought: Iterable[str], errors: str
 
 def on_host(context: Context, plan: Plan, missing: Iterable[str]) -> list[str]:
     """For a failed build. `missing` holds the paths beyond the workspace that it did not find."""
-    if context.tenancy:
+    if not context.rights.sees_host:
         return []
     unmounted, above_root = [], []
     private = (*_NEVER_MOUNTED, HOME, plan.project.root)

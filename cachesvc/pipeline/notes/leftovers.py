@@ -7,16 +7,17 @@ import os
 from collections.abc import Collection, Iterable
 
 import toolchains
-from cachesvc.pipeline.context import Context, Plan
+from cachesvc.pipeline.context import Context
 from cachesvc.pipeline.notes.logs import read_clean
 from cachesvc.pipeline.notes.wording import some
+from cachesvc.pipeline.plan import Plan
 from cachesvc.sandbox.spec import WORKSPACE
 from cachesvc.sandbox.trace import Trace
 from cachesvc.sandbox.tracing.flags import READ
 from cachesvc.source import git
 from cachesvc.source.tree import Folder
 
-_MOST = 200
+_MOST = 200  # a choice: every hit compares the times of each pair
 
 
 def prebuilt_in(

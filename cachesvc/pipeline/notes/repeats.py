@@ -3,8 +3,10 @@
 import time
 from typing import NamedTuple
 
-from cachesvc.pipeline.context import Call, Context, Plan
+from cachesvc.pipeline.context import Call, Context
 from cachesvc.pipeline.lookup import observations
+from cachesvc.pipeline.lookup.checker import Checker
+from cachesvc.pipeline.plan import Plan
 from cachesvc.source.digest import encode
 from cachesvc.store.blobs import Damaged
 from cachesvc.store.garbage import FAILURES
@@ -17,7 +19,7 @@ class Failure(NamedTuple):
 
 
 def remember(context: Context, call: Call, plan: Plan, outside: observations.Observations) -> None:
-    failure = Failure(call.build_id, time.time(), observations.put(context, outside))
+    failure = Failure(call.build_id, time.time(), observations.put(context.store, outside))
     context.store.index.remember({_key(plan): encode(failure)})
 
 
@@ -32,10 +34,10 @@ def earlier(context: Context, plan: Plan) -> Failure | None:
         return None
     failure = Failure(*fields)
     try:
-        outside = observations.get(context, failure.outside)
+        outside = observations.get(context.store, failure.outside)
     except Damaged:
         return None
-    return None if observations.Witness(context, plan).changed_outside(outside) else failure
+    return None if Checker(context, plan).changed_outside(outside) else failure
 
 
 def note(failure: Failure) -> str:

@@ -14,6 +14,7 @@ from cachesvc.model.request import Request, Steps
 from cachesvc.model.result import Candidate
 from cachesvc.source.tree import Folder, join
 
+# Choices: deep enough for a layout such as src/services/NAME/native, and as many as a caller reads.
 _SEARCH_DEPTH = 4
 _MOST_CANDIDATES = 50
 

@@ -2,18 +2,18 @@
 
 import contextlib
 import os
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 
 import toolchains
 from cachesvc.config.project import Project
 from cachesvc.model.errors import CachesvcError
-from cachesvc.pipeline.context import Context, SourceChanged, Wanted
-from cachesvc.sandbox.view import within
+from cachesvc.pipeline.context import Context, SourceChanged
+from cachesvc.pipeline.plan import Wanted
 from cachesvc.source.digest import digest_of, encode, name_for, read_file
 from cachesvc.source.tree import Folder, join
-from cachesvc.store.workspaces import Workspace
+from cachesvc.store import kept
 
-_MOST_BYTES = 64 << 20
+_MOST_BYTES = 64 << 20  # a choice: several times the largest lockfiles, and safe to hold in memory
 
 
 def sources_of(project: Project, tree: Folder) -> toolchains.Sources:
@@ -48,6 +48,33 @@ def sources_of(project: Project, tree: Folder) -> toolchains.Sources:
     )
 
 
+def wanted_by(
+    uses: Mapping[str, toolchains.Use],
+    tree: Folder,
+    tools: Mapping[str, object],
+    sandbox: str,
+    image: str,
+) -> tuple[Wanted, ...]:
+    """What a build may do without is fetched only if its package manager is among the tools."""
+    return tuple(
+        Wanted(
+            fetch_key(fetch, tree, tools, sandbox + image), fetch, name if use.is_optional else None
+        )
+        for name, use in uses.items()
+        for fetch in use.fetches
+        if image or not use.is_optional or tools.keys() >= {*fetch.tools}
+    )
+
+
+def keys_of(context: Context, project: Project, wanted: Iterable[Wanted]) -> dict[str, str]:
+    """By package manager and folder."""
+    return {_title(each.fetch): keyed_as(context, project, each) for each in wanted}
+
+
+def _title(fetch: toolchains.Fetch) -> str:
+    return f"{fetch.name} in {fetch.directory}" if fetch.directory else fetch.name
+
+
 def fetch_key(
     fetch: toolchains.Fetch, tree: Folder, tools: Mapping[str, object], sandbox: str
 ) -> str:
@@ -66,20 +93,8 @@ def keyed_as(context: Context, project: Project, wanted: Wanted) -> str:
     """
     if not wanted.fetch.chosen:
         return wanted.key
-    place = Workspace(context.store, name_for(wanted.key, project.identity), None)
+    place = kept.Folder(context.store, name_for(wanted.key, project.identity))
     return f"{wanted.key} {(place.load() or b'unfetched').decode()}"
-
-
-def record_chosen(place: Workspace, folder: str) -> None:
-    """Saves one Digest for the names and bytes of what was fetched into a folder."""
-    top = f"{place.sources}/{folder}"
-    walked = os.walk(top) if within(os.path.realpath(top), place.sources) else ()
-    paths = (f"{above}/{name}" for above, _, names in walked for name in names)
-    files = {
-        path[len(top) :]: os.readlink(path) if os.path.islink(path) else read_file(path).digest
-        for path in paths
-    }
-    place.save(digest_of(encode(sorted(files.items())))[:32].encode())
 
 
 @contextlib.contextmanager

@@ -1,4 +1,4 @@
-"""What an agent may ask for: folders within its boundary, and commands on the allow-list."""
+"""Hold a request to its caller's Rights: its folder, commands, variables and mounts."""
 
 import os
 from collections.abc import Mapping
@@ -6,25 +6,28 @@ from collections.abc import Mapping
 import toolchains
 from cachesvc.config.settings import Settings
 from cachesvc.model.errors import CachesvcError
-from cachesvc.model.request import Steps
+from cachesvc.model.request import Request, Steps
 from cachesvc.pipeline.context import Context
 from cachesvc.sandbox.spec import SYSTEM_PATH, WORKSPACE
 from cachesvc.sandbox.view import within
 
+_PATH_MAX = 4096  # as in Linux
+
 
 def confine(context: Context, path: str, field: str = "cwd") -> str:
-    """The real, absolute form of a path, which must not leave the boundary."""
-    if "\0" in path or len(path) > 4096:
+    """The real, absolute form of a path, which must not leave the caller's root."""
+    root = context.rights.root
+    if "\0" in path or len(path) > _PATH_MAX:
         raise CachesvcError("bad_path", "That is not a path.", field=field)
-    whole = os.path.join(context.boundary or "", path)
-    # A way out and back in by `..` would tell a server's user where the host has links.
-    real = os.path.realpath(os.path.normpath(whole) if context.tenancy else whole)
-    if context.boundary and not within(real, context.boundary):
+    whole = os.path.join(root or "", path)
+    # A way out and back in by `..` would tell the caller where the host has links.
+    real = os.path.realpath(whole if context.rights.sees_host else os.path.normpath(whole))
+    if root and not within(real, root):
         raise CachesvcError(
             "outside_root",
             f"{path} is outside the root of this server.",
             field=field,
-            hint=f"Give a path within {context.boundary}.",
+            hint=f"Give a path within {root}.",
         )
     return real
 
@@ -38,7 +41,7 @@ def allowed_commands(settings: Settings) -> tuple[str, ...]:
 
 
 def check_commands(context: Context, steps: Steps, directory: str) -> None:
-    if context.boundary is None:
+    if context.rights.any_command:
         return
     for program, *_ in steps:
         if not _is_allowed(context.settings, program, directory):
@@ -52,7 +55,7 @@ def check_commands(context: Context, steps: Steps, directory: str) -> None:
 
 
 def check_variables(context: Context, variables: Mapping[str, str]) -> None:
-    if context.boundary is None or not variables:
+    if context.rights.any_variable or not variables:
         return
     from cachesvc.model.credentials import is_credential
 
@@ -76,3 +79,23 @@ def _is_allowed(settings: Settings, program: str, directory: str) -> bool:
             program = os.path.basename(path)
     usual = settings.allowed_commands is None and "/" not in program
     return program in allowed_commands(settings) or (usual and toolchains.is_build_command(program))
+
+
+def mounts_of(context: Context, request: Request, root: str) -> tuple[str, ...]:
+    """Each folder as it was named and, if that leads through a link, as it really is."""
+    mounts = set()
+    for given in (*context.settings.mounts, *request.mounts):
+        path, real = os.path.abspath(given), os.path.realpath(given)
+        if not os.path.exists(real):
+            raise CachesvcError(
+                "bad_mount", f"Cannot mount {given}: it does not exist.", field="mount"
+            )
+        if real == root or within(context.settings.home, real):
+            raise CachesvcError(
+                "bad_mount",
+                f"Cannot mount {given}: it would show the live checkout or the whole home folder.",
+                field="mount",
+                hint="Name the folder within it that the build needs.",
+            )
+        mounts |= {path, real}
+    return tuple(sorted(mounts))

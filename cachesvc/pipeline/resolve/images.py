@@ -13,7 +13,7 @@ from cachesvc.sandbox.spec import ENGINES, KINDS
 # Podman also reads references such as docker-archive:/path, which name files of the host.
 _REFERENCE = r"(?:[\w.-]+:\d+/)?\w[\w./-]*(?::\w[\w.-]*)?(?:@sha256:[0-9a-f]{64})?"
 _TRANSPORTS = ("dir", "oci", "oci-archive", "docker-archive", "docker-daemon", "sif", "tarball")
-_LONGEST = 500
+_LONGEST = 500  # a name has at most 255 characters, a tag 128 and a digest 71
 
 
 class Sandbox(NamedTuple):
@@ -33,7 +33,7 @@ def sandbox_for(context: Context, call: Call, target: Target) -> Sandbox:
         return Sandbox(kind or settings.sandbox)
     if kind in KINDS:
         raise _refusal(f"The sandbox {kind} cannot run an image.", "Leave --sandbox out.")
-    _check(context, reference, by_user=bool(request.image) and not context.boundary)
+    _check(context, reference, by_user=bool(request.image) and context.rights.any_image)
     return _pinned(call, kind or settings.engine, reference)
 
 

@@ -1,153 +1,57 @@
-"""Resolve: from a request to its Project, its Action and its Key."""
+"""Make the Plan of a request: its command, tools, variables and dependencies, and so its Key."""
 
 import os
-import re
 from collections.abc import Mapping
 
 import toolchains
-from cachesvc.config import project as projects
-from cachesvc.config import tomlfile
-from cachesvc.config.project import Project
+from cachesvc.config.project import Project, Target
 from cachesvc.model.errors import CachesvcError
-from cachesvc.model.request import Request
-from cachesvc.pipeline.context import Action, Call, Context, Plan, Wanted
-from cachesvc.pipeline.resolve import gate, tools
-from cachesvc.pipeline.resolve.choose import choose
-from cachesvc.pipeline.resolve.ecosystems import fetch_key, keyed_as, sources_of, translated
+from cachesvc.model.request import Request, Steps
+from cachesvc.pipeline.context import Call, Context
+from cachesvc.pipeline.plan import Action, Plan
+from cachesvc.pipeline.resolve import ecosystems, environment, gate, tools
+from cachesvc.pipeline.resolve.choose import Choice, choose
+from cachesvc.pipeline.resolve.environment import portable
 from cachesvc.pipeline.resolve.images import sandbox_for
-from cachesvc.sandbox.spec import HOME, SYSTEM_PATH, WORKSPACE
-from cachesvc.sandbox.view import within
-from cachesvc.source import git
+from cachesvc.sandbox.spec import SYSTEM_PATH, Limits
 from cachesvc.source.digest import digest_of, encode
 from cachesvc.source.tree import Folder
 from cachesvc.store.entries import Key
 
-# Raise this when the same Action and Tree would be built in a way that can change the outputs.
-KEY_VERSION = 1
-SOURCE_TIME = 946_684_800  # 2000-01-01, which every archive format can hold
-EXTRA_FLAGS = "CACHESVC_EXTRA_FLAGS"
+# A choice: long enough for most first builds, short enough that one which hangs is noticed.
 DEFAULT_TIMEOUT = 600
-_MAX_VALUE = 100_000
-_BASE_ENVIRONMENT = {
-    "HOME": HOME,
-    "LANG": "C.UTF-8",
-    "TZ": "UTC",
-    "SOURCE_DATE_EPOCH": str(SOURCE_TIME),
-    "NO_COLOR": "1",
-    # Meson finds ccache by itself. It is used only where cachesvc can vouch for it.
-    "CCACHE_DISABLE": "1",
-}
-
-
-def find_project(context: Context, directory: str, origin: Project | None = None) -> Project:
-    """`directory` has been through `gate.confine`, or lies in a temporary checkout of `origin`."""
-    if upload := context.upload:
-        node, name = upload.tree.find(projects.CONFIG_NAME), projects.CONFIG_NAME
-        if node and not node.is_file:
-            raise CachesvcError("bad_config", f"On a server, {name} must be a plain file.")
-        table = tomlfile.load(f"{upload.blobs}/{node.content}" if node else "", name)
-        return projects.from_table(upload.root, upload.root, table)._replace(blobs=upload.blobs)
-    boundary = context.boundary
-    if origin and boundary and not within(directory, boundary):
-        # The boundary has its place in the temporary checkout too.
-        boundary = (git.find_top(directory) or "") + boundary[
-            len(git.find_top(origin.root) or "") :
-        ]
-    project = projects.load(projects.find_root(directory, context.settings.home, boundary))
-    return project._replace(identity=origin.identity) if origin else project
-
-
-def mounts_of(context: Context, request: Request, root: str) -> tuple[str, ...]:
-    """Each folder as it was named and, if that leads through a link, as it really is."""
-    mounts = set()
-    for given in (*context.settings.mounts, *request.mounts):
-        path, real = os.path.abspath(given), os.path.realpath(given)
-        if not os.path.exists(real):
-            raise CachesvcError(
-                "bad_mount", f"Cannot mount {given}: it does not exist.", field="mount"
-            )
-        if real == root or within(context.settings.home, real):
-            raise CachesvcError(
-                "bad_mount",
-                f"Cannot mount {given}: it would show the live checkout or the whole home folder.",
-                field="mount",
-                hint="Name the folder within it that the build needs.",
-            )
-        mounts |= {path, real}
-    return tuple(sorted(mounts))
 
 
 def make_plan(
     context: Context, call: Call, project: Project, tree: Folder, mounts: tuple[str, ...]
 ) -> Plan:
-    request, origin, unfetched = call.request, call.origin, call.unfetched
-    sources = sources_of(project, tree)
-    with translated():
+    request, sources = call.request, ecosystems.sources_of(project, tree)
+    with ecosystems.translated():
         choice = choose(project, tree, request, sources)
-    target, checkout = choice.target, (origin or project).root
-    steps = tuple(tuple(portable(word, checkout) for word in step) for step in choice.steps)
-    programs = tuple((toolchains.program_of(step),) for step in steps)
-    gate.check_commands(context, programs, choice.directory)
-
-    sandbox = sandbox_for(context, call, target)
-    inherited = {name: os.environ[name] for name in toolchains.FLAG_VARIABLES & os.environ.keys()}
-    named = _checked(dict(target.environment) | dict(request.environment))
-    if sandbox.image:  # the caller's CC and flags are about the host's tools
-        inherited = {}
-    gate.check_variables(context, request.environment)
-    by_user = request.environment.keys() if context.boundary is None else set()
-    preset = request.toolchain or target.toolchain
-    with translated():
-        uses = toolchains.uses(steps, choice.directory, inherited | named, sources, unfetched)
-        relevant = toolchains.flag_variables(uses)
-        given = {name: text for name, text in inherited.items() if name in relevant} | named
-        variables = {name: portable(value, checkout) for name, value in given.items()}
+        target, steps = choice.target, _allowed_steps(context, project, choice)
+        sandbox = sandbox_for(context, call, target)
+        offered = environment.variables_of(context, request, target, image=bool(sandbox.image))
+        every = offered.inherited | offered.named
+        uses = toolchains.uses(steps, choice.directory, every, sources, call.unfetched)
+        variables = offered.for_build(uses, project.checkout)
+        preset = request.toolchain or target.toolchain
         steps = next((use.steps for use in uses.values() if use.steps), steps)
         steps = toolchains.apply_preset(steps, preset)
-        pinned = [folder for use in uses.values() for folder in use.path_first]
         if sandbox.image:
             toolchain = toolchains.elsewhere(steps, preset)
         else:
-            try:
-                toolchain = toolchains.locate(
-                    steps,
-                    variables,
-                    preset=preset,
-                    search_path=os.pathsep.join((*pinned, *os.get_exec_path())),
-                    root=checkout,
-                    home=context.settings.home,
-                    trusted=(inherited.keys() - named.keys()) | by_user,
-                    wanted=[need for use in uses.values() for need in use.needs],
-                )
-            except toolchains.ToolchainError as error:
-                if not (is_for_worker(context, request) and error.code.endswith("_missing")):
-                    raise
-                toolchain = toolchains.elsewhere(steps, preset)
-    chosen = toolchains.preset_named(preset)[1] if preset else None
-    if preset and chosen:
-        uses[preset] = toolchains.Use(fetches=chosen.fetches)
-    files = dict(chosen.files) if chosen else {}
+            toolchain = tools.locate(
+                context, request, project, steps, preset, uses, variables, offered.trusted
+            )
+    files: dict[str, str] = {}
+    if preset:
+        chosen = toolchains.preset_named(preset)[1]
+        uses[preset], files = toolchains.Use(fetches=chosen.fetches), dict(chosen.files)
     identities = {tool.name: tools.identity(context.stamps, tool) for tool in toolchain.tools}
-    wanted = tuple(
-        Wanted(
-            fetch_key(fetch, tree, identities, sandbox.kind + sandbox.image),
-            fetch,
-            name if use.is_optional else None,
-        )
-        for name, use in uses.items()
-        for fetch in use.fetches
-        if sandbox.image or not use.is_optional or identities.keys() >= {*fetch.tools}
-    )
-    for use in uses.values():
-        variables |= use.environment
-
+    wanted = ecosystems.wanted_by(uses, tree, identities, sandbox.kind, sandbox.image)
     base = {"PATH": ":".join((*toolchain.folders, *SYSTEM_PATH)), **sandbox.environment}
-    base |= _BASE_ENVIRONMENT
-    wrappers = [folder for use in uses.values() for folder in use.wrappers]
-    if first := [*wrappers, *([toolchains.PRESET_FILES] if files else [])]:
-        variables["PATH"] = ":".join((*first, base["PATH"]))
-    if request.extra_flags:
-        variables[EXTRA_FLAGS] = " ".join(request.extra_flags)
+    base |= environment.FIXED
+    variables |= _added_variables(request, uses, base["PATH"], has_preset_files=bool(files))
     action = Action(
         steps=steps,
         detected=choice.detected,
@@ -160,13 +64,9 @@ def make_plan(
         image=sandbox.image,
         platform=os.uname().machine,
         files=files,
-        dependencies={_title(each.fetch): keyed_as(context, project, each) for each in wanted},
+        dependencies=ecosystems.keys_of(context, project, wanted),
     )
-    digest = digest_of(encoded(action))
-    limits = context.settings.limits
-    seconds = min(request.timeout or target.timeout or DEFAULT_TIMEOUT, limits.seconds)
-    if request.timeout and not context.tenancy:
-        seconds = request.timeout
+    digest = digest_of(action.encoded())
     return Plan(
         project=project,
         tree=tree,
@@ -174,8 +74,8 @@ def make_plan(
         action_digest=digest,
         key=Key(digest_of(encode([digest, tree.digest]))),
         target=target.name,
-        limits=limits._replace(seconds=seconds),
-        notes=(*choice.notes, *unfetched.values()),
+        limits=_limits(context, request, target),
+        notes=(*choice.notes, *call.unfetched.values()),
         budgets=target.budgets,
         wanted=wanted,
         tool_environment=base | toolchain.environment,
@@ -185,40 +85,34 @@ def make_plan(
     )
 
 
-def is_for_worker(context: Context, request: Request) -> bool:
-    """What names this machine's own folders or sandbox is built here."""
-    return bool(context.settings.temporal and not (request.mounts or request.sandbox))
+def _allowed_steps(context: Context, project: Project, choice: Choice) -> Steps:
+    steps = tuple(tuple(portable(word, project.checkout) for word in step) for step in choice.steps)
+    programs = tuple((toolchains.program_of(step),) for step in steps)
+    gate.check_commands(context, programs, choice.directory)
+    return steps
 
 
-def encoded(action: Action) -> bytes:
-    return encode([KEY_VERSION, action._asdict()])
+def _added_variables(
+    request: Request, uses: Mapping[str, toolchains.Use], path: str, *, has_preset_files: bool
+) -> dict[str, str]:
+    """Those that cachesvc itself sets for this build's ecosystems, preset and extra flags."""
+    added = {name: text for use in uses.values() for name, text in use.environment.items()}
+    first = [folder for use in uses.values() for folder in use.wrappers]
+    if has_preset_files:
+        first.append(toolchains.PRESET_FILES)
+    if first:
+        added["PATH"] = ":".join((*first, path))
+    if request.extra_flags:
+        added[environment.EXTRA_FLAGS] = " ".join(request.extra_flags)
+    return added
 
 
-def _title(fetch: toolchains.Fetch) -> str:
-    return f"{fetch.name} in {fetch.directory}" if fetch.directory else fetch.name
-
-
-def portable(text: str, root: str) -> str:
-    """A path into the checkout means the same file in the workspace, whichever checkout it is."""
-    if root not in text:
-        return text
-    whole = rf"""((?:^|[\s=:,;"'@])(?:-\w+)?){re.escape(root)}(?=$|[/\s:,;"'=])"""
-    return re.sub(whole, rf"\1{WORKSPACE}", text)
-
-
-def _checked(variables: Mapping[str, str]) -> dict[str, str]:
-    for name, value in variables.items():
-        if not (name.isascii() and name.isidentifier()):
-            complaint, hint = "is not the name of a variable", "Use letters, digits and _."
-        elif name in ("PATH", "HOME"):
-            complaint, hint = "is fixed inside a build", "Tools are found on the caller's own PATH."
-        elif "\0" in value or len(value) > _MAX_VALUE:
-            complaint, hint = "has a NUL or over 100,000 characters", "Put the value in a file."
-        else:
-            continue
-        message = f"{name[:100]!r} {complaint}."
-        raise CachesvcError("bad_environment", message, field="environment", hint=hint)
-    return dict(variables)
+def _limits(context: Context, request: Request, target: Target) -> Limits:
+    limits = context.settings.limits
+    if request.timeout and context.rights.any_timeout:
+        return limits._replace(seconds=request.timeout)
+    seconds = request.timeout or target.timeout or DEFAULT_TIMEOUT
+    return limits._replace(seconds=min(seconds, limits.seconds))
 
 
 def _outputs(globs: tuple[str, ...], directory: str) -> tuple[str, ...]:

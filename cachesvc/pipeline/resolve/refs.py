@@ -5,9 +5,11 @@ import os
 import subprocess
 from collections.abc import Iterator
 
+from cachesvc.config.project import Project
 from cachesvc.model.errors import CachesvcError
 from cachesvc.model.request import new_build_id
 from cachesvc.pipeline.context import Context
+from cachesvc.pipeline.resolve.origins import GitRef
 from cachesvc.sandbox.view import within
 from cachesvc.source import git
 from cachesvc.store import history
@@ -18,7 +20,10 @@ _FOREIGN = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT
 
 
 def commit_of(context: Context, directory: str, ref: str) -> str:
-    if context.upload or (context.tenancy and not within(_top(directory), context.boundary or "")):
+    rights = context.rights
+    if not (
+        context.origin.has_git and (rights.sees_host or within(_top(directory), rights.root or ""))
+    ):
         raise CachesvcError("not_git", "The server has no git data of this project.", field="ref")
     repository = _Repository(context, _top(directory))
     try:
@@ -64,19 +69,25 @@ def head_of(context: Context, directory: str) -> str | None:
 
 
 @contextlib.contextmanager
-def checked_out(context: Context, directory: str, commit: str | None) -> Iterator[str]:
-    """Yields the place of `directory` in a checkout of the commit, or with none, itself."""
+def checked_out(
+    context: Context, project: Project, directory: str, commit: str | None
+) -> Iterator[tuple[Context, str]]:
+    """Yields a Context whose sources are the commit's, and the place of `directory` among them.
+
+    With no commit, they are those of the checkout.
+    """
     if commit is None:
-        yield directory
+        yield context, directory
         return
     top = _top(directory)
     with history.job(context.store, new_build_id()) as folder:
-        _export(context, top, commit, f"{folder}/checkout")
-        place = os.path.realpath(f"{folder}/checkout{directory[len(top) :]}")
-        if not (place + "/").startswith(f"{folder}/checkout/") or not os.path.isdir(place):
+        copy = f"{folder}/checkout"
+        _export(context, top, commit, copy)
+        place = os.path.realpath(copy + directory[len(top) :])
+        if not within(place, copy) or not os.path.isdir(place):
             message = f"Commit {commit[:10]} has no {directory[len(top) + 1 :]}."
             raise CachesvcError("no_such_folder", message)
-        yield place
+        yield context._replace(origin=GitRef(project, copy)), place
 
 
 def _top(directory: str) -> str:
@@ -107,7 +118,7 @@ class _Repository:
 
     def __init__(self, context: Context, top: str) -> None:
         self._top = top
-        self._is_untrusted = context.boundary is not None
+        self._is_untrusted = not context.rights.trusts_git_config
         self._settings = {"core.fsmonitor": "false", "core.hooksPath": os.devnull}
         self._environment = {k: v for k, v in os.environ.items() if k not in _FOREIGN}
         if self._is_untrusted:

@@ -1,13 +1,11 @@
 """Scan: the checkout as a Tree."""
 
 import os
-import sys
 from functools import cache, partial
 
 from analyzers.magic import HEAD, is_compiled
 from cachesvc.config.project import Project
-from cachesvc.pipeline.context import Context, Plan
-from cachesvc.pipeline.lookup import observations
+from cachesvc.pipeline.context import Context
 from cachesvc.sandbox.spec import Mount
 from cachesvc.sandbox.view import shows
 from cachesvc.source.digest import READ_FLAGS
@@ -15,21 +13,16 @@ from cachesvc.source.scanner import Scanner
 from cachesvc.source.selection import Selection
 from cachesvc.source.tree import Folder
 from cachesvc.store import ledger
-from cachesvc.store.entries import Entry
 
-_MOST_WATCHED = 8
 _LOCKFILES = frozenset(
     {"Cargo.lock", "go.sum", "package-lock.json", "pnpm-lock.yaml", "yarn.lock", "uv.lock"}
 )
 
 
-def scan(
-    context: Context, project: Project, mounts: tuple[str, ...], *, remember: bool = True
-) -> Folder:
-    if context.upload:
-        return context.upload.tree
+def scan(context: Context, project: Project, mounts: tuple[str, ...], *, remember: bool) -> Folder:
+    """With `remember`, what it learns of the folders makes the next scan quicker."""
     stamps, root = context.stamps, project.root
-    watcher = context.watchers.get(root) if remember else None
+    watcher = context.helpers.watchers.get(root) if remember else None
     with ledger.lock(context.store, root).held(shared=True):
         selection = _selection(context, project, mounts, ledger.load(context.store, root))
         recall = partial(stamps.recall, "folder")
@@ -41,29 +34,9 @@ def scan(
     if remember:
         for folder, record in learned.items():
             stamps.learn("folder", folder, b"", record)
-        if context.resident and not watcher and sys.platform == "linux":
-            _begin_watching(context, root, tree)
+        if not watcher:
+            context.helpers.watch(root, tree)
     return tree
-
-
-def confirm(context: Context, plan: Plan, entry: Entry) -> bool:
-    """Whether the files that an Entry read are as the Tree says, where only events vouch for it."""
-    watcher = context.watchers.get(plan.project.root)
-    if watcher is None or not watcher.is_watching:
-        return True
-    questions = observations.get(context, entry.inside)
-    paths = (question[1:] for question in questions if question[0] == observations.CONTENT)
-    return watcher.confirm(p for p in paths if (node := plan.tree.find(p)) and node.is_file)
-
-
-def _begin_watching(context: Context, root: str, tree: Folder) -> None:
-    from cachesvc.source import watch
-
-    if tree.file_count >= watch.MIN_FILES:
-        context.watchers.setdefault(root, watch.Watcher(root))
-        for oldest in list(context.watchers)[:-_MOST_WATCHED]:
-            if watcher := context.watchers.pop(oldest, None):
-                watcher.close()
 
 
 def _selection(
@@ -92,7 +65,7 @@ def _selection(
         is_still_output=is_still_output,
         made_folders=frozenset(placed.folders),
         ledger_version=placed,
-        reaches=lambda path: bool(context.tenancy) or shows(path, shown, context.hidden),
+        reaches=lambda path: not context.rights.sees_host or shows(path, shown, context.hidden),
     )
 
 

@@ -1,11 +1,49 @@
-"""Identify the tools of a build. A hit starts no process: identities are kept by Stamp."""
+"""Find and identify the tools of a build. A hit starts no process: identities are kept by Stamp."""
 
 import json
 import os
+from collections.abc import Mapping
 
 import toolchains
+from cachesvc.config.project import Project
+from cachesvc.model.request import Request, Steps
+from cachesvc.pipeline.context import Context
 from cachesvc.source.digest import digest_of, encode
 from cachesvc.store.stamps import Stamps
+
+
+def is_for_worker(context: Context, request: Request) -> bool:
+    """What names this machine's own folders or sandbox is built here."""
+    return bool(context.settings.temporal and not (request.mounts or request.sandbox))
+
+
+def locate(
+    context: Context,
+    request: Request,
+    project: Project,
+    steps: Steps,
+    preset: str | None,
+    uses: Mapping[str, toolchains.Use],
+    variables: Mapping[str, str],
+    trusted: set[str],
+) -> toolchains.Toolchain:
+    """The tools on this machine. One that only a worker has is left for the worker to find."""
+    pinned = [folder for use in uses.values() for folder in use.path_first]
+    try:
+        return toolchains.locate(
+            steps,
+            variables,
+            preset=preset,
+            search_path=os.pathsep.join((*pinned, *os.get_exec_path())),
+            root=project.checkout,
+            home=context.settings.home,
+            trusted=trusted,
+            wanted=[need for use in uses.values() for need in use.needs],
+        )
+    except toolchains.ToolchainError as error:
+        if not (is_for_worker(context, request) and error.code.endswith("_missing")):
+            raise
+        return toolchains.elsewhere(steps, preset)
 
 
 def identity(stamps: Stamps, tool: toolchains.Tool) -> tuple[str, str]:

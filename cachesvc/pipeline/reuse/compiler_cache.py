@@ -14,20 +14,24 @@ import shlex
 from collections.abc import Iterable, Iterator
 
 import toolchains
-from cachesvc.pipeline.context import Context, Plan
+from cachesvc.pipeline.context import Context
 from cachesvc.pipeline.lookup import observations
+from cachesvc.pipeline.lookup.checker import Checker
+from cachesvc.pipeline.lookup.observations import Question
+from cachesvc.pipeline.plan import Plan
 from cachesvc.pipeline.resolve.scan import looks_compiled
-from cachesvc.pipeline.reuse.warm.commands import MACHINERY
+from cachesvc.pipeline.reuse.invocations import MACHINERY
 from cachesvc.sandbox.layout import make_folder
 from cachesvc.sandbox.spec import SYSTEM_PATH, WORKSPACE, Mount
 from cachesvc.sandbox.trace import Trace
 from cachesvc.sandbox.tracing.flags import CHANGES, MISSING, MODIFY, READ, REMOVE, WRITE
 from cachesvc.sandbox.view import build_owner
 from cachesvc.source.digest import digest_of, encode
-from cachesvc.store import disk, workspaces
-from cachesvc.store.workspaces import Workspace
+from cachesvc.store import disk
+from cachesvc.store.kept import caches
+from cachesvc.store.kept.caches import CacheFolder
+from cachesvc.store.kept.workspaces import Workspace
 
-POOL = "ccache:"
 _WINDOW = 16 << 20
 _BIN, _CACHE = MACHINERY + "bin", MACHINERY + "ccache"
 _PREPROCESS = ".preprocess"
@@ -65,22 +69,24 @@ realpath -- "$@" >&2 && exec cat -- "$@" >&2
 class CompilerCache:
     """A claimed cache. `outside` holds what it rests on."""
 
-    def __init__(self, context: Context, plan: Plan, place: Workspace, pool: str) -> None:
-        self._context, self._plan, self._place, self._pool = context, plan, place, pool
+    def __init__(self, context: Context, plan: Plan, place: CacheFolder) -> None:
+        self._context, self._place = context, place
         state = json.loads(place.load() or b"{}")
         self.unfit: bool = state.get("unfit", False)
-        self.outside: observations.Observations = state.get("outside", {})
-        witness = observations.Witness(context, plan)
-        if not state or witness.changed_outside(self.outside):
+        self.outside = observations.from_json(state.get("outside", {}))
+        checker = Checker(context, plan)
+        if not state or checker.changed_outside(self.outside):
             self._empty()
         # A build that only asks whether there is a compiler finds ccache, and looks no further.
         for path in _compilers(plan).values():
-            self.outside[observations.SHAPE + path] = witness.outside(observations.SHAPE + path)
-        make_folder(place.sources, build_owner(plan.action.sandbox))
+            self.outside[Question(observations.SHAPE, path)] = checker.outside(
+                Question(observations.SHAPE, path)
+            )
+        make_folder(place.contents, build_owner(plan.action.sandbox))
 
     @property
     def mount(self) -> Mount:
-        return Mount(self._place.sources, _CACHE, writable=True)
+        return Mount(self._place.contents, _CACHE, writable=True)
 
     def environment(self, base: dict[str, str]) -> dict[str, str]:
         return {name: value for name, value in base.items() if name != "CCACHE_DISABLE"} | {
@@ -101,12 +107,13 @@ class CompilerCache:
             self._empty()
         else:
             self.outside |= outside
-        self._place.save(encode({"unfit": self.unfit, "outside": self.outside}))
-        project, size = self._plan.project, disk.usage(self._place.folder)
-        self._place.keep(project.identity, self._pool, "", size, ())
+        self._place.save(
+            encode({"unfit": self.unfit, "outside": observations.to_json(self.outside)})
+        )
+        self._place.keep(bounds_itself=True)
 
     def _empty(self) -> None:
-        disk.remove(self._place.sources)
+        disk.remove(self._place.contents)
         self.outside = {}
 
 
@@ -118,14 +125,9 @@ def claim(context: Context, plan: Plan) -> Iterator[CompilerCache | None]:
     if not (usable and _ccache() and _compilers(plan)):
         yield None
         return
-    pool = POOL + digest_of(encode([action.tools, action.environment, action.mounts]))
-    candidates = [
-        each
-        for each in workspaces.idle(context.store)
-        if (each.project, each.action) == (plan.project.identity, pool)
-    ]
-    with workspaces.claim(context.store, candidates) as place:
-        cache = CompilerCache(context, plan, place, pool)
+    key = digest_of(encode([action.tools, action.environment, action.mounts]))
+    with caches.claim(context.store, plan.project.identity, key) as place:
+        cache = CompilerCache(context, plan, place)
         if cache.unfit:
             cache.keep({}, unfit=True)
         yield None if cache.unfit else cache

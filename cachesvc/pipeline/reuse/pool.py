@@ -5,19 +5,21 @@ import os
 import subprocess
 from collections.abc import Iterable, Iterator
 
-from cachesvc.pipeline.context import Call, Context, Plan
+from cachesvc.pipeline.context import Call, Context
 from cachesvc.pipeline.execute.stage import stage, staged_time_ns
+from cachesvc.pipeline.plan import Plan
 from cachesvc.pipeline.reuse import compiler_cache, state
 from cachesvc.pipeline.reuse.state import State
 from cachesvc.source.tree import FOLDER, Change, Node, changes, parents
-from cachesvc.store import disk, entries, workspaces
+from cachesvc.store import disk, entries, kept
 from cachesvc.store.blobs import Damaged
-from cachesvc.store.workspaces import Idle, Workspace
+from cachesvc.store.kept import caches, workspaces
+from cachesvc.store.kept.workspaces import Workspace
 
-PER_PROJECT = 4
+PER_PROJECT = 4  # a choice: a debug and a release build in each of two worktrees
 
 
-class Site:
+class Lease:
     """A claimed workspace. `state` is None while what it holds is unknown."""
 
     def __init__(self, context: Context, call: Call, plan: Plan, workspace: Workspace) -> None:
@@ -36,7 +38,7 @@ class Site:
         previous = self.workspace.previous
         return previous is not None and previous.action == self.plan.action_digest
 
-    def update(self, unmade: Iterable[str], stirred: Iterable[str] = ()) -> None:
+    def update(self, unmade: Iterable[str], retimed: Iterable[str] = ()) -> None:
         """Apply the edits, and undo what builds did to these paths and to these folders' times."""
         assert self.state
         before, self.state = self.state, None
@@ -44,7 +46,7 @@ class Site:
         restaged, gone = [], set[str]()
         for path in sorted(unmade):
             if gone.isdisjoint(parents(path)):
-                disk.remove(f"{self.workspace.sources}/{path}")
+                disk.remove(f"{self.workspace.contents}/{path}")
                 gone.add(path)
             if path not in edited and (node := tree.find(path)):
                 restaged.append(Change(path, None, node))
@@ -54,16 +56,16 @@ class Site:
         if any(old and old.kind == FOLDER for _, old, _ in self.edits):
             self.source_bytes = -1  # measured when it is put back
         edits, self.edits = self.edits, []
-        stage(self.call, self.plan, self.workspace.sources, [*edits, *restaged])
+        stage(self.call, self.plan, self.workspace.contents, [*edits, *restaged])
         # A folder's time gets into archives, and into make's decisions.
         around = {change.path.rpartition("/")[0] for change in (*edits, *restaged)}
-        for path in (around - before.survey.stirred).union(stirred):
+        for path in (around - before.differences.retimed).union(retimed):
             if (node := tree.find(path)) and node.kind == FOLDER:
-                os.utime(f"{self.workspace.sources}/{path}", ns=(staged_time_ns(node),) * 2)
+                os.utime(f"{self.workspace.contents}/{path}", ns=(staged_time_ns(node),) * 2)
 
     def freshen(self, paths: Iterable[str]) -> None:
         for path in paths:
-            os.utime(f"{self.workspace.sources}/{path}", follow_symlinks=False)
+            os.utime(f"{self.workspace.contents}/{path}", follow_symlinks=False)
 
     def clear_scratch(self) -> None:
         """Leave nothing in /tmp or the home folder."""
@@ -76,28 +78,28 @@ class Site:
         self.clear_scratch()
         compiler_cache.uninstall(workspace)
         if self.state:
-            found = self.state.survey
-            self.update({*found.made, *found.extras, *found.touched}, found.stirred)
+            found = self.state.differences
+            self.update({*found.made, *found.extras, *found.touched}, found.retimed)
             return
         self.call.observer.progress("stage", f"Copying {tree.file_count:,} files")
-        disk.remove(workspace.sources)
+        disk.remove(workspace.contents)
         everything = [Change("", None, tree.find("")), *changes(None, tree, str.encode)]
         self.edits, self.source_bytes = [], sum(_bytes(change.new) for change in everything)
-        stage(self.call, self.plan, workspace.sources, everything)
+        stage(self.call, self.plan, workspace.contents, everything)
 
     def put_back(self) -> None:
         """Keep it for the next build, if what it holds is known."""
         plan, workspace, store = self.plan, self.workspace, self.context.store
         if self.state is None:
             return
-        found = self.state.survey
+        found = self.state.differences
         made = sum(map(disk.blocks, found.made.values())) + disk.BLOCK * len(found.extras)
         if self.source_bytes < 0:
-            self.source_bytes = max(0, disk.usage(workspace.sources) - made)
+            self.source_bytes = max(0, disk.usage(workspace.contents) - made)
         state.save(workspace, self.state._replace(source_bytes=self.source_bytes))
         own = sum(disk.usage(e.path) for e in os.scandir(workspace.folder) if e.name != "work")
         store.index.update(lambda txn: entries.put_tree(txn, plan.tree))
-        root = (self.call.origin or plan.project).root
+        root = plan.project.checkout
         earlier = workspace.previous.roots if workspace.previous else ()
         workspace.keep(
             plan.project.identity,
@@ -106,16 +108,16 @@ class Site:
             self.source_bytes + made + own + disk.BLOCK,
             (root, *(each for each in earlier if each != root))[:PER_PROJECT],
         )
-        for caches in (False, True):
-            for surplus in _of_project(self.context, plan, caches=caches)[PER_PROJECT:]:
-                workspaces.discard(store, surplus.name)
+        for surplus in workspaces.of_project(store, plan.project.identity)[PER_PROJECT:]:
+            kept.discard(store, surplus.name)
+        caches.discard_surplus(store, plan.project.identity)
 
 
 @contextlib.contextmanager
-def claim(context: Context, call: Call, plan: Plan) -> Iterator[Site]:
+def claim(context: Context, call: Call, plan: Plan) -> Iterator[Lease]:
     """One of the same Action if possible, and among those this checkout's own."""
-    root = (call.origin or plan.project).root
-    pool = _of_project(context, plan, caches=False)
+    root = plan.project.checkout
+    pool = workspaces.of_project(context.store, plan.project.identity)
     alike = [each for each in pool if each.action == plan.action_digest]
     alike.sort(key=lambda each: each.roots[0] != root)
     is_full = len(pool) >= PER_PROJECT
@@ -129,23 +131,14 @@ def claim(context: Context, call: Call, plan: Plan) -> Iterator[Site]:
             original = workspace
             workspace = stack.enter_context(workspaces.claim(context.store, []))
             _copy(original, workspace, previous)
-        yield Site(context, call, plan, workspace)
+        yield Lease(context, call, plan, workspace)
 
 
-def _copy(original: Workspace, copy: Workspace, record: Idle) -> None:
+def _copy(original: Workspace, copy: Workspace, record: kept.Record) -> None:
     arguments = ["/bin/cp", "-a", "--reflink=auto", f"{original.folder}/.", copy.folder]
     if subprocess.run(arguments, stdin=subprocess.DEVNULL, capture_output=True).returncode == 0:
         copy.previous = record._replace(roots=())
     original.keep(record.project, record.action, record.tree, record.size, record.roots[:1])
-
-
-def _of_project(context: Context, plan: Plan, *, caches: bool) -> list[Idle]:
-    return [
-        each
-        for each in workspaces.idle(context.store)
-        if each.project == plan.project.identity
-        and each.action.startswith(compiler_cache.POOL) == caches
-    ]
 
 
 def _bytes(node: Node | None) -> int:

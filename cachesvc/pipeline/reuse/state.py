@@ -3,24 +3,24 @@
 import json
 from typing import NamedTuple
 
-from cachesvc.pipeline.execute.differences import Survey
-from cachesvc.pipeline.execute.inputs import Seen
+from cachesvc.pipeline.execute.collect import Stored
+from cachesvc.pipeline.execute.differences import Differences
+from cachesvc.pipeline.execute.inputs import Inputs
+from cachesvc.pipeline.lookup import observations
+from cachesvc.pipeline.reuse.cargo.tracking import Tracking
 from cachesvc.pipeline.reuse.warm.memory import Memory
-from cachesvc.pipeline.reuse.warm.tracking import Tracking
 from cachesvc.source.digest import encode
 from cachesvc.source.tree import Node
-from cachesvc.store.workspaces import Workspace
+from cachesvc.store.kept.workspaces import Workspace
 from toolchains import Diagnostic
 
 # A workspace of another version is removed, not migrated: it is only a head start.
 _VERSION = 5
 
-Stored = dict[str, tuple[str, Node]]  # outputs that are Blobs already, with their Stamps
-
 
 class State(NamedTuple):
-    survey: Survey
-    seen: Seen
+    differences: Differences
+    inputs: Inputs
     memory: Memory | None  # None if the next build must start empty
     warnings: list[Diagnostic]
     stored: Stored
@@ -30,10 +30,14 @@ class State(NamedTuple):
 
 
 def save(workspace: Workspace, state: State) -> None:
-    survey, seen = state.survey, state.seen
+    differences, inputs = state.differences, state.inputs
     converted = [
-        [survey.made, *map(list, survey[1:])],
-        [list(seen.inside), seen.outside, list(seen.sought)],
+        [differences.made, *map(list, differences[1:])],
+        [
+            observations.questions_to_json(inputs.inside),
+            observations.to_json(inputs.outside),
+            list(inputs.sought),
+        ],
         state.memory and state.memory.to_json(),
     ]
     workspace.save(encode([_VERSION, *converted, *state[len(converted) :]]))
@@ -43,10 +47,14 @@ def load(workspace: Workspace) -> State | None:
     version, *fields = json.loads(workspace.load() or b"[0]")
     if version != _VERSION:
         return None
-    survey, seen, memory, warnings, stored, expected, source_bytes, tracking = fields
+    differences, inputs, memory, warnings, stored, expected, source_bytes, tracking = fields
     return State(
-        Survey(survey[0], *map(set, survey[1:])),
-        Seen(frozenset(seen[0]), seen[1], frozenset(seen[2])),
+        Differences(differences[0], *map(set, differences[1:])),
+        Inputs(
+            frozenset(observations.questions_from_json(inputs[0])),
+            observations.from_json(inputs[1]),
+            frozenset(inputs[2]),
+        ),
         memory and Memory.from_json(memory),
         [Diagnostic(*each) for each in warnings],
         {path: (stamp, Node(*node)) for path, (stamp, node) in stored.items()},

@@ -11,85 +11,81 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 
 import toolchains
-from cachesvc.pipeline.context import Context, Plan
-from cachesvc.pipeline.execute.inputs import Seen, inside_question, relative
+from cachesvc.pipeline.context import Context
+from cachesvc.pipeline.execute.inputs import Inputs, inside_question, relative
 from cachesvc.pipeline.lookup import observations
-from cachesvc.pipeline.reuse import compiler_cache
-from cachesvc.pipeline.reuse.warm.commands import Command
-from cachesvc.pipeline.reuse.warm.files import Files
+from cachesvc.pipeline.lookup.checker import Checker
+from cachesvc.pipeline.plan import Plan
+from cachesvc.pipeline.reuse.files import Files
+from cachesvc.pipeline.reuse.invocations import Invocation
 from cachesvc.sandbox.layout import make_folder
 from cachesvc.sandbox.spec import Mount
 from cachesvc.sandbox.tracing.flags import CHANGES, READ
 from cachesvc.sandbox.view import build_owner
 from cachesvc.source.digest import digest_of, encode
-from cachesvc.store import disk, workspaces
-from cachesvc.store.workspaces import Workspace
+from cachesvc.store import disk
+from cachesvc.store.kept import caches
+from cachesvc.store.kept.caches import CacheFolder
 
 
 class HeldCache:
     """A claimed cache. It is dropped unless `keep` finds it fit."""
 
     def __init__(
-        self,
-        context: Context,
-        plan: Plan,
-        kind: toolchains.HashedCache,
-        place: Workspace,
-        pool: str,
+        self, context: Context, plan: Plan, kind: toolchains.HashedCache, place: CacheFolder
     ) -> None:
         self._context, self._plan, self._kind, self._place = context, plan, kind, place
-        self._pool = pool
         saved = json.loads(place.load() or b"null")
-        self._inside: observations.Observations
-        self._outside: observations.Observations
-        self._made: dict[str, str]  # the content of what builds had made at each path
-        self._inside, self._outside, self._made = saved or ({}, {}, {})
-        witness = observations.Witness(context, plan)
+        inside, outside, made = saved or ({}, {}, {})
+        self._inside, self._outside = map(observations.from_json, (inside, outside))
+        self._made: dict[str, str] = made  # the content of what builds had made at each path
+        checker = Checker(context, plan)
         self.is_filled = bool(saved) and not (
-            witness.changed_inside(self._inside) or witness.changed_outside(self._outside)
+            checker.changed_inside(self._inside) or checker.changed_outside(self._outside)
         )
         if not self.is_filled:
             self._inside, self._outside, self._made = {}, {}, {}
-            disk.remove(place.sources)
-            make_folder(place.sources, build_owner(plan.action.sandbox))
+            disk.remove(place.contents)
+            make_folder(place.contents, build_owner(plan.action.sandbox))
             for name, text in kind.seeds.items():
-                with open(f"{place.sources}/{name}", "w") as file:
+                with open(f"{place.contents}/{name}", "w") as file:
                     file.write(text)
                     os.fchmod(file.fileno(), 0o644)
 
     @property
     def mount(self) -> Mount:
-        return Mount(self._place.sources, self._kind.folder, writable=True)
+        return Mount(self._place.contents, self._kind.folder, writable=True)
 
     @property
-    def seen(self) -> Seen:
-        return Seen(frozenset(self._inside), self._outside, frozenset())
+    def inputs(self) -> Inputs:
+        return Inputs(frozenset(self._inside), self._outside, frozenset())
 
-    def misled(self, commands: Sequence[Command], files: Files) -> bool:
+    def misled(self, commands: Sequence[Invocation], files: Files) -> bool:
         """Whether the build has made a file anew that the cache rests on, and differently."""
         if not any(command.role == "hasher" for command in commands):
             return False
         return any(files.content(path) != content for path, content in self._made.items())
 
-    def keep(self, commands: Sequence[Command], files: Files, seen: Seen) -> None:
+    def keep(self, commands: Sequence[Invocation], files: Files, inputs: Inputs) -> None:
         """`commands` are those of a build that the cache has not misled."""
         unhashed = self._unhashed(commands, files)
         if unhashed is None:
             return
-        witness = observations.Witness(self._context, self._plan)
+        checker = Checker(self._context, self._plan)
         for place, flags in unhashed.items():
             question = inside_question(self._plan.tree, relative(place) or "", flags)
-            self._inside[question] = witness.inside(question)
+            self._inside[question] = checker.inside(question)
             self._made[place] = files.content(place)
-        self._place.save(encode([self._inside, self._outside | seen.outside, self._made]))
-        size = disk.usage(self._place.folder)
-        if size < self._context.store.max_size // 4:
-            self._place.keep(self._plan.project.identity, self._pool, "", size, ())
+        both = map(observations.to_json, (self._inside, self._outside | inputs.outside))
+        self._place.save(encode([*both, self._made]))
+        self._place.keep()
 
-    def _unhashed(self, commands: Sequence[Command], files: Files) -> dict[str, int] | None:
+    def _unhashed(self, commands: Sequence[Invocation], files: Files) -> dict[str, int] | None:
         """What cached programs saw that the tool did not hash. None if it cannot be known now."""
-        leaders: dict[Command | None, Command] = {}  # the tool's child that each is, or is under
-        within: set[Command | None] = set()
+        leaders: dict[
+            Invocation | None, Invocation
+        ] = {}  # the tool's child that each is, or is under
+        within: set[Invocation | None] = set()
         opened, changed_at = set[str](), dict[str, int]()
         for command in commands:
             parent = command.parent
@@ -128,11 +124,5 @@ def claim(context: Context, plan: Plan, *, clean: bool) -> Iterator[HeldCache | 
         yield None
         return
     key = [kind.folder, action.tools, action.environment, action.mounts, action.files]
-    pool = compiler_cache.POOL + digest_of(encode(key))
-    candidates = [
-        each
-        for each in workspaces.idle(context.store)
-        if (each.project, each.action) == (plan.project.identity, pool)
-    ]
-    with workspaces.claim(context.store, candidates) as place:
-        yield HeldCache(context, plan, kind, place, pool)
+    with caches.claim(context.store, plan.project.identity, digest_of(encode(key))) as place:
+        yield HeldCache(context, plan, kind, place)

@@ -13,11 +13,12 @@ from cachesvc.config.settings import user_name
 from cachesvc.model.errors import CachesvcError
 from cachesvc.model.request import Stage
 from cachesvc.model.result import result_from_json
-from cachesvc.pipeline.context import Built, Call, Cancelled, Context, Plan, SourceChanged
+from cachesvc.pipeline.context import Call, Cancelled, Context, SourceChanged
 from cachesvc.pipeline.lookup import search
 from cachesvc.pipeline.notes import repeats
 from cachesvc.pipeline.notes.wording import some
-from cachesvc.pipeline.resolve.planning import portable
+from cachesvc.pipeline.plan import Built, Plan
+from cachesvc.pipeline.resolve.environment import portable
 from cachesvc.remote.bucket import Abandoned, Unreachable
 from cachesvc.remote.jobs import Prefix
 from cachesvc.sandbox.spec import Outcome
@@ -57,8 +58,8 @@ def build(context: Context, call: Call, plan: Plan, log_path: str, writers: Lock
 class _Job:
     def __init__(self, context: Context, call: Call, plan: Plan, url: str, log_path: str) -> None:
         self._context, self._call, self._plan, self._log_path = context, call, plan, log_path
-        tenancy = context.tenancy
-        who = ("server", tenancy.user) if tenancy else ("direct", user_name(context.settings))
+        guest = context.rights.guest
+        who = ("server", guest) if guest else ("direct", user_name(context.settings))
         self._user = name_for(*who)
         self._sending = Prefix(url, self._user, call.cancel)
         self._reading = Prefix(url, self._user, threading.Event())  # a cancelled build's log too
@@ -94,7 +95,7 @@ class _Job:
     def _order(self) -> dict[str, Any]:
         """Equal for equal requests, from whichever checkout, so that they share one build."""
         request, plan = self._call.request, self._plan
-        root = (self._call.origin or plan.project).root
+        root = plan.project.checkout
         target = plan.project.targets.get(plan.target or "")
         own = toolchains.FLAG_VARIABLES & os.environ.keys() & plan.action.environment.keys()
         own -= dict(target.environment if target else ()).keys()
@@ -197,6 +198,7 @@ class _Job:
         else:
             entries.publish(store, entry, encode(plan.action._asdict()), plan.tree)
             repeats.forget(self._context, plan)
+            built = built._replace(is_cached=True)
         return built._replace(product=Product(entry, product.details))
 
     def _why_not_kept(self, theirs: dict[str, list[str]]) -> str:

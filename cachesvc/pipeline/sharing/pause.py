@@ -6,7 +6,7 @@ from cachesvc.pipeline.context import Context
 from cachesvc.source.digest import name_for
 from cachesvc.store.garbage import NOTES
 
-_SECONDS = 300
+_SECONDS = 300  # a choice: a dead remote then delays one build in five minutes, not each
 
 
 def begin(context: Context, why: str) -> str:

@@ -5,10 +5,12 @@ import json
 from collections.abc import Iterator
 
 from cachesvc.model.errors import CachesvcError
-from cachesvc.pipeline.context import Call, Cancelled, Context, Plan
-from cachesvc.pipeline.lookup import observations, search
-from cachesvc.pipeline.lookup.search import Miss
+from cachesvc.pipeline.context import Call, Cancelled, Context
+from cachesvc.pipeline.lookup import reasons, search
+from cachesvc.pipeline.lookup.checker import Checker
+from cachesvc.pipeline.lookup.reasons import Miss
 from cachesvc.pipeline.notes import wording
+from cachesvc.pipeline.plan import Plan
 from cachesvc.pipeline.sharing import pause
 from cachesvc.remote import blobs, keys
 from cachesvc.remote import entries as shared_entries
@@ -26,13 +28,13 @@ def pull(context: Context, call: Call, plan: Plan, miss: Miss, notes: list[str])
     bucket = Bucket(settings.url or "", settings.timeout, call.cancel, writes=False)
     try:
         keys.check_trusted(settings.trusted_keys)
-        with counted(context, call, plan, bucket):
-            search = Search(context, plan, bucket, settings.trusted_keys)
-            if found := search.match():
+        with counted(context, plan, bucket):
+            remote = Search(context, plan, bucket, settings.trusted_keys)
+            if found := remote.match():
                 return _take(context, call, plan, bucket, found)
-            notes += search.faults
+            notes += remote.faults
             # After an edit, it goes without saying that nobody else has built this.
-            other = None if miss.reason == "input_changed" else search.nearest()
+            other = None if miss.reason == "input_changed" else remote.nearest()
     except CachesvcError as error:
         notes.append(f"The remote was not used. {error} {error.problem.hint or ''}".strip())
         return miss
@@ -56,9 +58,9 @@ def lists_of(plan: Plan) -> tuple[str, ...]:
 
 
 @contextlib.contextmanager
-def counted(context: Context, call: Call, plan: Plan, bucket: Bucket) -> Iterator[None]:
+def counted(context: Context, plan: Plan, bucket: Bucket) -> Iterator[None]:
     """Keeps garbage collection from what is moved meanwhile, and counts its bytes."""
-    project = (call.origin or plan.project).identity
+    project = plan.project.identity
     try:
         with context.store.writers().held(shared=True):
             yield
@@ -77,8 +79,8 @@ class Search:
     ) -> None:
         self.faults: dict[str, None] = {}  # notes on the Entries that were passed over
         self._context, self._plan, self._bucket, self._trusted = context, plan, bucket, trusted
-        self._witness = observations.Witness(context, plan)
-        self._rejected: list[search.Difference] = []
+        self._checker = Checker(context, plan)
+        self._rejected: list[reasons.Difference] = []
         self._lists = shared_entries.listed(bucket, lists_of(plan))
 
     def match(self) -> Shared | None:
@@ -90,31 +92,31 @@ class Search:
             for shared in found:
                 entry = shared.entry
                 try:
-                    inside = search.changed_inside(self._context, plan, self._witness, entry)
+                    inside = search.changed_inside(self._context, plan, self._checker, entry)
                     outside = []
                     if inside == []:
                         self._download(shared.sized(entry.outside))
-                        outside = self._witness.changed_since(entry.outside)
+                        outside = self._checker.changed_since(entry.outside)
                 except Damaged as error:
                     self._pass_over(error)
                     continue
                 if inside == [] and not outside:
                     return shared
                 if entry.name in of_key or entry.name in of_project:
-                    self._rejected.append(search.Difference(entry, inside, outside))
+                    self._rejected.append(reasons.Difference(entry, inside, outside))
         return None
 
     def nearest(self) -> Miss | None:
         """Why no Entry matched."""
         if self._rejected:
-            return search.explained(min(self._rejected, key=lambda each: each.distance))
+            return reasons.explained(min(self._rejected, key=lambda each: each.distance))
         found = [e for e in self._read(self._lists[-1]) if e.entry.tree == self._plan.tree.digest]
         self._fetch(found, "action")
         actions = []
         for shared in found:
             with contextlib.suppress(Damaged):
                 actions.append(json.loads(self._context.store.blobs.get(shared.entry.action))[1])
-        return search.other_action(actions, self._plan.action) if actions else None
+        return reasons.other_action(actions, self._plan.action) if actions else None
 
     def _read(self, names: list[str]) -> list[Shared]:
         def read(name: str) -> Shared | None:

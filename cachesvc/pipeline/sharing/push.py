@@ -2,24 +2,23 @@
 
 import contextlib
 import os
-from functools import partial
+from collections.abc import Callable
 
 from cachesvc.config.settings import user_name
 from cachesvc.model.errors import CachesvcError
 from cachesvc.model.result import Cache, Result
-from cachesvc.pipeline import flow
-from cachesvc.pipeline.context import Call, Context, Plan
+from cachesvc.pipeline.context import Call, Context
+from cachesvc.pipeline.lookup.search import hit_on
+from cachesvc.pipeline.plan import Answer, Plan
 from cachesvc.pipeline.resolve import refs
-from cachesvc.pipeline.resolve.planning import encoded
 from cachesvc.pipeline.sharing import pull
 from cachesvc.remote import blobs, keys
 from cachesvc.remote import entries as shared_entries
 from cachesvc.remote.bucket import Bucket, Unreachable
-from cachesvc.store import entries, history
 from cachesvc.store.blobs import Damaged
-from cachesvc.store.entries import Entry
+from cachesvc.store.entries import Product
 
-WRITE_SECONDS = 60  # for each request
+WRITE_SECONDS = 60  # for each request; a choice: one part of a Blob over a slow uplink
 
 
 def signing_key(context: Context) -> str:
@@ -36,12 +35,14 @@ def signing_key(context: Context) -> str:
     return remote.signing_key
 
 
-def answer(context: Context, call: Call, commit: str | None) -> Result:
+def ensure_shared(
+    context: Context,
+    call: Call,
+    plan: Plan,
+    build: Callable[[Context, Call, Plan], Answer],
+    commit: str | None,
+) -> Result:
     """A hit means that the remote has it already. With `clean`, it is replaced all the same."""
-    return flow.with_steady_sources(context, call, partial(_answer, commit=commit))
-
-
-def _answer(context: Context, call: Call, plan: Plan, commit: str | None) -> Result:
     remote, secret, action = context.settings.remote, signing_key(context), plan.action
     if action.sandbox == "none" or (action.image and action.mounts):
         raise _unshared("It has no sandbox, or shows mounts to an image.")
@@ -51,12 +52,16 @@ def _answer(context: Context, call: Call, plan: Plan, commit: str | None) -> Res
         if not call.request.clean and (present := _present(context, call, plan, bucket, secret)):
             return Result("success", "The remote has it.", None, 0, call.elapsed_ms(), present)
         clean = call._replace(request=call.request._replace(clean=True))
-        result = flow.answer_plan(context, clean, plan)
-        if result.has_outputs:
+        result, product, is_cached = build(context, clean, plan)
+        if product and result.has_outputs:
+            if not is_cached:
+                raise _unshared(
+                    "A file changed while it ran, or its worker's tools are not this machine's."
+                )
             call.observer.progress("push", "Pushing")
             bucket = Bucket(remote.url or "", WRITE_SECONDS, call.cancel, writes=True)
-            with pull.counted(context, call, plan, bucket):
-                _push(context, call, plan, bucket, commit)
+            with pull.counted(context, plan, bucket):
+                _push(context, call, plan, product, bucket, commit)
             result = result._replace(summary=f"{result.summary} Pushed.")
         return result
     except (Unreachable, Damaged) as error:
@@ -69,38 +74,31 @@ def _answer(context: Context, call: Call, plan: Plan, commit: str | None) -> Res
 
 def _present(context: Context, call: Call, plan: Plan, bucket: Bucket, secret: str) -> Cache | None:
     """Only this key's Entries count, so that a new key signs everything anew."""
-    with pull.counted(context, call, plan, bucket), contextlib.suppress(Damaged):
+    with pull.counted(context, plan, bucket), contextlib.suppress(Damaged):
         shared = pull.Search(context, plan, bucket, (keys.public_key_of(secret),)).match()
         if shared is None:
             return None
         product = pull.read_product(context, bucket, shared)
         if blobs.are_present(bucket, shared.sizes | pull.output_sizes(product)):
             shared_entries.enlist(bucket, shared.entry.name, pull.lists_of(plan))
-            return flow.hit_on(plan, shared.entry, "remote")
+            return hit_on(plan, shared.entry, "remote")
     return None
 
 
-def _push(context: Context, call: Call, plan: Plan, bucket: Bucket, commit: str | None) -> None:
-    store, entry = context.store, _made_by(context, call)
+def _push(
+    context: Context, call: Call, plan: Plan, product: Product, bucket: Bucket, commit: str | None
+) -> None:
+    store, entry = context.store, product.entry
     if not (entry.traced or plan.action.image):
         raise _unshared("It was not traced.")
-    own = (*entry.blobs, store.blobs.put(encoded(plan.action)))
+    own = (*entry.blobs, store.blobs.put(plan.action.encoded()))
     sizes = {digest: os.path.getsize(store.blobs.path(digest)) for digest in own}
-    everything = pull.output_sizes(entries.product_of(store, entry)) | sizes
+    everything = pull.output_sizes(product) | sizes
     blobs.upload(bucket, store.blobs.path, everything, overwrite=call.request.clean)
     commit = commit or refs.head_of(context, plan.project.root)
     by = user_name(context.settings)
     shared_entries.put(bucket, entry, sizes, by, commit, signing_key(context))
     shared_entries.enlist(bucket, entry.name, pull.lists_of(plan))
-
-
-def _made_by(context: Context, call: Call) -> Entry:
-    """An equal request that was not clean may have replaced it since, under the same name."""
-    for record in history.with_id(context.store, call.build_id):
-        entry = context.store.index.read(partial(entries.get, name=record.entry or ""))
-        if entry and (entry.details, entry.log) == (record.details, record.build.log):
-            return entry
-    raise _unshared("A file changed while it ran, or its worker's tools are not this machine's.")
 
 
 def _unshared(why: str) -> CachesvcError:

@@ -10,22 +10,21 @@ import toolchains
 from analyzers.client import AnalysisFailed
 from analyzers.inspection import Inspection, Surroundings
 from analyzers.report import Report, Row, plain
-from cachesvc.config.project import Project
 from cachesvc.model.errors import CachesvcError
 from cachesvc.model.request import Request
 from cachesvc.model.result import Result
 from cachesvc.pipeline.context import Context
 from cachesvc.pipeline.deliver.analyze import report_of, view_of
-from cachesvc.pipeline.resolve import gate, planning, refs
+from cachesvc.pipeline.lookup.placement import behind_links
+from cachesvc.pipeline.resolve import gate, refs
 from cachesvc.sandbox.view import SYSTEM_PATHS
 from cachesvc.service.builds import find
-from cachesvc.source.tree import LINK, Node
+from cachesvc.source.tree import Node
 from cachesvc.store import entries
 from cachesvc.store.history import Record
 
-Builder = Callable[[Request, Project], Result]
-
-_MOST_LINKS = 40
+# Builds beside the user's own work. The text is a `Call.label`.
+Builder = Callable[[Context, Request, str], Result]
 
 
 class Subject(NamedTuple):
@@ -65,9 +64,9 @@ class Subjects(NamedTuple):
         )
         analyzer = subject.context.analyzer
         surroundings, context = self.surroundings._replace(place=place), subject.context
-        if context.tenancy:
+        if not context.rights.sees_host:
             seen = (*SYSTEM_PATHS, *context.settings.mounts, *surroundings.library_folders)
-            surroundings = surroundings._replace(readable=(*seen, context.boundary or "/usr"))
+            surroundings = surroundings._replace(readable=(*seen, context.rights.root or "/usr"))
         return analyzer.inspect(subject.file, surroundings)
 
 
@@ -96,7 +95,7 @@ def of_build(context: Context, record: Record) -> Subjects:
     files = {
         f"{build.root}/{path}": blobs.path(node.content)
         for path in outputs
-        if (node := _behind_links(outputs, path))
+        if (node := outputs.get(behind_links(outputs, path))) and node.is_file
     }
     return Subjects(
         {
@@ -128,9 +127,9 @@ def to_compare(
         raise CachesvcError(
             "unknown_base", message, field="against", hint=error.problem.hint
         ) from error
-    origin = planning.find_project(context, request.directory)
-    with refs.checked_out(context, request.directory, commit) as place:
-        result = build(request._replace(directory=place), origin)
+    project = context.project(request.directory)
+    with refs.checked_out(context, project, request.directory, commit) as (at_ref, place):
+        result = build(at_ref, request._replace(directory=place), "")
     if result.status == "cancelled":
         raise KeyboardInterrupt
     if not result.has_outputs:
@@ -151,15 +150,6 @@ def request_of(record: Record) -> Request:
         mounts=tuple(request.mounts),
         restore=False,
     )
-
-
-def _behind_links(outputs: dict[str, Node], path: str) -> Node | None:
-    for _ in range(_MOST_LINKS):
-        node = outputs.get(path)
-        if node is None or node.kind != LINK:
-            return node
-        path = os.path.normpath(os.path.join(os.path.dirname(path), node.content))
-    return None
 
 
 def _compiler(context: Context, record: Record) -> tuple[str | None, tuple[str, ...]]:

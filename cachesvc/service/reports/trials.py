@@ -1,14 +1,16 @@
 """Measure what some flags save, by building with each of them through the cache."""
 
 import toolchains
+from cachesvc.config.project import labelled
 from cachesvc.model.errors import CachesvcError
 from cachesvc.model.findings import ReportAdvice
 from cachesvc.model.result import Result
 from cachesvc.pipeline.context import Context
-from cachesvc.pipeline.resolve import planning
 from cachesvc.service.reports.subjects import Builder, request_of
-from cachesvc.store import workspaces
+from cachesvc.store import kept
 from cachesvc.store.history import Record
+
+_LABEL = "trials"
 
 
 def try_flags(
@@ -19,13 +21,13 @@ def try_flags(
         hint = "Leave the file out, and name it with --artifact."
         raise CachesvcError("usage", "Only a build can be made again with other flags.", hint=hint)
     request = request_of(record)
-    project = planning.find_project(context, request.directory)
+    project = context.project(request.directory)
     artifacts = record.build.result.artifacts
     is_cached = (
         record.entry is None  # only its worker can tell
-        or _finished(build(request._replace(dry_run=True), project)).cache.outcome == "hit"
+        or _finished(build(context, request._replace(dry_run=True), "")).cache.outcome == "hit"
     )
-    if not is_cached or _digests(_finished(build(request, project))) != _digests(
+    if not is_cached or _digests(_finished(build(context, request, ""))) != _digests(
         record.build.result
     ):
         raise CachesvcError(
@@ -36,12 +38,10 @@ def try_flags(
         )
     candidates = toolchains.SHRINKING_FLAGS
     together = tuple(flag for flags in candidates.values() for flag in flags)
-    # Under a name of their own, so that they do not take the project's warm workspaces.
-    aside = project._replace(identity=f"{project.identity} (trials)")
     advice: dict[str, list[ReportAdvice]] = {artifact.path: [] for artifact in artifacts}
     try:
         for action, flags in (*candidates.items(), ("all_flags", together)):
-            result = _finished(build(request._replace(extra_flags=flags), aside))
+            result = _finished(build(context, request._replace(extra_flags=flags), _LABEL))
             tried = {artifact.path: artifact for artifact in result.artifacts}
             how = f"Add `{' '.join(flags)}` to the flags of the compiler and the linker."
             if not result.has_outputs:
@@ -53,7 +53,7 @@ def try_flags(
                         ReportAdvice(action, old.size - new.size, "measured", how)
                     )
     finally:
-        workspaces.discard_project(context.store, aside.identity)
+        kept.discard_project(context.store, labelled(project.identity, _LABEL))
     if not any(advice.values()):
         raise CachesvcError(
             "flags_unused",

@@ -172,7 +172,7 @@ def test_the_interpreter_of_a_script_is_observed(bench, sdk):
 def server(bench, monkeypatch):
     for name, value in bench.env.items():
         monkeypatch.setenv(name, value)
-    service = Service(resident=True)
+    service = Service.open(resident=True)
     yield service
     service.close()
 

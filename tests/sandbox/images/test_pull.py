@@ -22,7 +22,7 @@ def test_cancelling_a_request_ends_its_pull(bench, monkeypatch):
     request = Request(str(bench.project().path), image="absent", sandbox="podman")
     cancel = threading.Event()
     with ThreadPoolExecutor() as pool:
-        result = pool.submit(Service().build, request, cancel=cancel)
+        result = pool.submit(Service.open().build, request, cancel=cancel)
         wait_until((tools / "podman.pid").exists)
         cancel.set()
         assert result.result(60).status == "cancelled"

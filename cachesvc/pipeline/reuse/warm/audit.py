@@ -3,15 +3,15 @@
 from collections.abc import Callable, Collection
 
 import toolchains
-from cachesvc.pipeline.reuse.warm import StartEmpty
-from cachesvc.pipeline.reuse.warm.commands import BUILD_TOOLS, Command
-from cachesvc.pipeline.reuse.warm.files import Files
+from cachesvc.pipeline.reuse import StartEmpty
+from cachesvc.pipeline.reuse.files import Files
+from cachesvc.pipeline.reuse.invocations import BUILD_TOOLS, Invocation
 from cachesvc.pipeline.reuse.warm.memory import Memory
 from cachesvc.sandbox.spec import WORKSPACE
 from cachesvc.sandbox.tracing.flags import CHANGES, LIST, MISSING, MODIFY, READ, REMOVE, WRITE
 
 
-def audit(memory: Memory, commands: list[Command], files: Files) -> None:
+def audit(memory: Memory, commands: list[Invocation], files: Files) -> None:
     """`memory` is from before the build, with what was undone for it in `owed` and `deleted`."""
     renewed: dict[str, int] = {}  # when this build first replaced each path
     last_writers: dict[str, tuple[int, str]] = {}
@@ -21,7 +21,7 @@ def audit(memory: Memory, commands: list[Command], files: Files) -> None:
             if command.flags[path] & (WRITE | REMOVE):
                 renewed[path] = min(command.first[path], renewed.get(path, time))
     youngest: dict[str, tuple[int, str]] = {}  # the last path to be made in each folder
-    for path, (time, _) in memory.births.items():
+    for path, (time, _) in memory.creations.items():
         folder = path.rpartition("/")[0]
         youngest[folder] = max((time, path), youngest.get(folder, (0, "")))
     for command in commands:
@@ -36,13 +36,17 @@ def audit(memory: Memory, commands: list[Command], files: Files) -> None:
             _audit_listings(memory, command, start, youngest)
             _audit_view(memory, command, start, renewed, files.is_folder)
     for path, (_, writer) in last_writers.items():
-        birth = memory.births.get(path)
-        if birth is None or toolchains.is_bookkeeping(path) or files.is_folder(path):
+        creation = memory.creations.get(path)
+        if creation is None or toolchains.is_bookkeeping(path) or files.is_folder(path):
             continue
         # Nothing that its writer reads has changed, so a difference comes from the workspace.
         if path in memory.contents and memory.contents[path] != files.content(path):
             raise StartEmpty(f"{_shown(path)} came out unlike in the clean build")
-        if writer in memory.starts and birth.writer != writer and birth.writer not in memory.owed:
+        if (
+            writer in memory.starts
+            and creation.writer != writer
+            and creation.writer not in memory.must_run
+        ):
             raise StartEmpty(f"{_shown(path)} has more than one writer")
 
 
@@ -50,7 +54,7 @@ def audit_success(memory: Memory, expected: Collection[str] | None, made: Collec
     """`memory` is from after the build. `expected` is what the last one that passed had made."""
     if memory.deleted:
         raise StartEmpty(f"{_shown(min(memory.deleted))} was not made again")
-    if memory.owed:
+    if memory.must_run:
         raise StartEmpty("a compile that was out of date did not run again")
     for path in {*expected} ^ {*made} if expected is not None else ():
         if not toolchains.is_bookkeeping(f"/{path}"):
@@ -59,21 +63,21 @@ def audit_success(memory: Memory, expected: Collection[str] | None, made: Collec
 
 def _audit_view(
     memory: Memory,
-    command: Command,
+    command: Invocation,
     start: int,
     renewed: dict[str, int],
     is_folder: Callable[[str], bool],
 ) -> None:
-    """The Command must have seen each made file as it would at its place in a clean build."""
+    """The Invocation must have seen each made file as it would at its place in a clean build."""
     plain = memory.plain.get(command.name)
     usual = set(plain.reads) if plain else set()
     for path, flags in command.flags.items():
-        birth = memory.births.get(path)
-        if birth is None or toolchains.is_bookkeeping(path):
+        creation = memory.creations.get(path)
+        if creation is None or toolchains.is_bookkeeping(path):
             continue
         if command.role in BUILD_TOOLS:  # looking at outputs is their job
             wrong = bool(flags & MODIFY)
-        elif birth.time < start:
+        elif creation.time < start:
             wrong = bool(flags & MISSING and not flags & CHANGES)
         elif not flags & (READ | MODIFY) and (flags & MISSING or is_folder(path)):
             wrong = False
@@ -90,7 +94,7 @@ def _audit_view(
 
 
 def _audit_listings(
-    memory: Memory, command: Command, start: int, youngest: dict[str, tuple[int, str]]
+    memory: Memory, command: Invocation, start: int, youngest: dict[str, tuple[int, str]]
 ) -> None:
     """What a shell finds shows in the commands and files that follow, once those are known."""
     if command.role in BUILD_TOOLS or (

@@ -6,8 +6,8 @@ from fnmatch import filter as matching
 from typing import NamedTuple
 
 import toolchains
-from cachesvc.pipeline.lookup.observations import CONTENT, SHAPE
-from cachesvc.pipeline.reuse.warm import StartEmpty
+from cachesvc.pipeline.lookup.observations import CONTENT, SHAPE, Question
+from cachesvc.pipeline.reuse import StartEmpty
 from cachesvc.pipeline.reuse.warm.memory import Memory
 from cachesvc.sandbox.spec import WORKSPACE
 from cachesvc.source.tree import FOLDER, Change
@@ -20,7 +20,7 @@ class Undo(NamedTuple):
 
 
 def decide(
-    memory: Memory, observed: Collection[str], changes: Sequence[Change], warned: set[str]
+    memory: Memory, observed: Collection[Question], changes: Sequence[Change], warned: set[str]
 ) -> Undo:
     """`observed` holds the questions that the workspace's builds have put to the Tree.
 
@@ -39,7 +39,7 @@ def decide(
         if _was_observed(change, observed):
             path = f"{WORKSPACE}/{change.path}"
             _require_edit(change)
-            is_unexplained = path not in readers and CONTENT + change.path in observed
+            is_unexplained = path not in readers and Question(CONTENT, change.path) in observed
             if path not in memory.opaque and (
                 path in writers or is_unexplained or toolchains.is_bookkeeping(path)
             ):
@@ -65,7 +65,7 @@ def decide(
             pending += fresh
             for source in warned.intersection(plain.reads):
                 names += readers.pop(source, ())
-    commands = memory.owed | visited
+    commands = memory.must_run | visited
     if not commands:
         raise StartEmpty("no compile is out of date")
     files = {path for path in files if not toolchains.is_bookkeeping(path)}
@@ -88,16 +88,16 @@ def require_no_globbing(memory: Memory, made: Collection[str], read: Callable[[s
             raise StartEmpty(f"a wildcard of make's may match {found[0]}")
 
 
-def _was_observed(change: Change, observed: Collection[str]) -> bool:
+def _was_observed(change: Change, observed: Collection[Question]) -> bool:
     path, old, new = change
-    if SHAPE + path in observed or CONTENT + path in observed:
+    if Question(SHAPE, path) in observed or Question(CONTENT, path) in observed:
         return True
     if old and new and old.is_file and new.is_file:
         return False
-    if CONTENT + path.rpartition("/")[0] in observed:
+    if Question(CONTENT, path.rpartition("/")[0]) in observed:
         return True
     was_folder = old is not None and old.kind == FOLDER
-    return was_folder and any(question.startswith(path + "/", 1) for question in observed)
+    return was_folder and any(question.path.startswith(path + "/") for question in observed)
 
 
 def _require_edit(change: Change) -> None:

@@ -4,9 +4,9 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import toolchains
-from cachesvc.pipeline.reuse.warm import StartEmpty
-from cachesvc.pipeline.reuse.warm.commands import BUILD_TOOLS, Command
-from cachesvc.pipeline.reuse.warm.files import Files
+from cachesvc.pipeline.reuse import StartEmpty
+from cachesvc.pipeline.reuse.files import Files
+from cachesvc.pipeline.reuse.invocations import BUILD_TOOLS, Invocation
 from cachesvc.sandbox.tracing.flags import LIST, MISSING, MODIFY, READ, WRITE
 
 # These look at a file for its existence or its time. Any other program may want its size.
@@ -19,7 +19,7 @@ class Plain(NamedTuple):
     writes: list[str]
 
 
-class Birth(NamedTuple):
+class Creation(NamedTuple):
     """The last change to a made path."""
 
     time: int
@@ -29,16 +29,16 @@ class Birth(NamedTuple):
 class Memory(NamedTuple):
     """Times are on the line of the first build, which is the order of a clean one."""
 
-    plain: dict[str, Plain]  # by the Command's name
-    starts: dict[str, int]  # of every Command known
-    births: dict[str, Birth]
+    plain: dict[str, Plain]  # by the Invocation's name
+    starts: dict[str, int]  # of every Invocation known
+    creations: dict[str, Creation]
     opaque: dict[str, str]  # paths that matter to something that is not plain, and its title
-    contents: dict[str, str]  # of the files that recipes made by other means than plain Commands
-    tolerated: set[str]  # Commands that fail in a build that passes
+    contents: dict[str, str]  # of the files that recipes made by other means than plain Invocations
+    tolerated: set[str]  # Invocations that fail in a build that passes
     makefiles: set[str]
-    owed: set[str]  # plain Commands that were undone or failed, and must run again
+    must_run: set[str]  # plain Invocations that were undone or failed, and must run again
     deleted: set[str]  # their outputs, which must come back
-    complete: bool = False  # a build has passed, so no Command is unknown
+    complete: bool = False  # a build has passed, so no Invocation is unknown
     clock: int = 0
 
     @staticmethod
@@ -53,29 +53,29 @@ class Memory(NamedTuple):
         memory = Memory(*(set(field) if isinstance(field, list) else field for field in data))  # type: ignore[arg-type]
         return memory._replace(
             plain={name: Plain(*fields) for name, fields in memory.plain.items()},
-            births={path: Birth(*fields) for path, fields in memory.births.items()},
+            creations={path: Creation(*fields) for path, fields in memory.creations.items()},
         )
 
 
-def learn(memory: Memory, commands: list[Command], passed: bool, files: Files) -> Memory:
+def learn(memory: Memory, commands: list[Invocation], passed: bool, files: Files) -> Memory:
     """Add a build to the Memory, in place. Raises StartEmpty if its failure is not understood."""
     known, ran, exists = set(memory.starts), set[str](), files.exists
-    births: dict[str, Birth] = {}
+    creations: dict[str, Creation] = {}
     for command in commands:
         if command.name not in known:
             start = memory.clock + command.start
             memory.starts[command.name] = min(start, memory.starts.get(command.name, start))
         for path, time in command.written.items():
-            is_new = path not in memory.births or command.name not in known
+            is_new = path not in memory.creations or command.name not in known
             if is_new and exists(path):
-                birth = Birth(memory.clock + time, command.name)
-                births[path] = max(birth, births.get(path, birth))
+                creation = Creation(memory.clock + time, command.name)
+                creations[path] = max(creation, creations.get(path, creation))
         if command.plain:
             _learn_plain(memory, command, exists, replace=command.name not in ran)
             ran.add(command.name)
         else:
             _learn_opaque(memory, command, files)
-    memory.births.update(births)
+    memory.creations.update(creations)
     scripted = {
         path
         for command in commands
@@ -92,7 +92,7 @@ def learn(memory: Memory, commands: list[Command], passed: bool, files: Files) -
         _require_no_aftermath(commands)
     latest = max((max(each.written.values(), default=each.start) for each in commands), default=0)
     return memory._replace(
-        owed=(memory.owed - ran) | failed,
+        must_run=(memory.must_run - ran) | failed,
         deleted={path for path in memory.deleted if not exists(path)},
         complete=memory.complete or passed,
         clock=memory.clock + latest + 1,
@@ -100,7 +100,7 @@ def learn(memory: Memory, commands: list[Command], passed: bool, files: Files) -
 
 
 def _learn_plain(
-    memory: Memory, command: Command, exists: Callable[[str], bool], *, replace: bool
+    memory: Memory, command: Invocation, exists: Callable[[str], bool], *, replace: bool
 ) -> None:
     reads = {
         path
@@ -115,7 +115,7 @@ def _learn_plain(
     memory.plain[command.name] = Plain(step, list(reads), list(writes))
 
 
-def _learn_opaque(memory: Memory, command: Command, files: Files) -> None:
+def _learn_opaque(memory: Memory, command: Invocation, files: Files) -> None:
     keeps_books = command.role in (*BUILD_TOOLS, "mover", "configure")
     is_blind = command.role in _BLIND_TO_SIZE and not (
         command.role == "configure"
@@ -132,11 +132,11 @@ def _learn_opaque(memory: Memory, command: Command, files: Files) -> None:
                 memory.makefiles.add(path)
 
 
-def _require_compile_errors(memory: Memory, commands: list[Command]) -> None:
+def _require_compile_errors(memory: Memory, commands: list[Invocation]) -> None:
     """Any other failing recipe may leave half a file, which the next run would take as done."""
     explained = set()
     for command in commands:
-        above: Command | None = command if command.plain and command.failed else None
+        above: Invocation | None = command if command.plain and command.failed else None
         while above:
             explained.add(above)
             above = above.parent
@@ -149,9 +149,11 @@ def _require_compile_errors(memory: Memory, commands: list[Command]) -> None:
         raise StartEmpty("the build failed, and not by a compile error")
 
 
-def _require_no_aftermath(commands: list[Command]) -> None:
+def _require_no_aftermath(commands: list[Invocation]) -> None:
     """What a recipe does because a compile failed would outlast the fix."""
-    failures: dict[Command, int] = {}  # for each Command around a failed compile, when that began
+    failures: dict[
+        Invocation, int
+    ] = {}  # for each Invocation around a failed compile, when that began
     for command in commands:
         above = command.parent if command.plain and command.failed else None
         while above:

@@ -15,7 +15,7 @@ def warned_units(warnings: Sequence[Diagnostic]) -> set[str]:
 def still_standing(
     warnings: Sequence[Diagnostic], memory: Memory, undone: Collection[str]
 ) -> list[Diagnostic]:
-    """Those that came from no Command in `undone`. What such a one says now is in the new log."""
+    """Those that came from no Invocation in `undone`. Such a one speaks in the new log."""
     paths = {
         path.removeprefix(WORKSPACE + "/")
         for name in undone

@@ -2,17 +2,17 @@
 
 import os
 
-from cachesvc.pipeline.execute.differences import Survey
+from cachesvc.pipeline.execute.differences import Differences
 from cachesvc.pipeline.execute.inputs import relative
 from cachesvc.pipeline.notes.logs import read_clean
 from cachesvc.sandbox.spec import HOME
 from cachesvc.source.digest import read_file
 from cachesvc.source.tree import Folder
-from cachesvc.store.workspaces import Workspace
+from cachesvc.store.kept.workspaces import Workspace
 
 
 class Files:
-    def __init__(self, workspace: Workspace, tree: Folder, found: Survey) -> None:
+    def __init__(self, workspace: Workspace, tree: Folder, found: Differences) -> None:
         self._workspace, self._tree, self._found = workspace, tree, found
 
     def is_made(self, path: str) -> bool:
@@ -27,7 +27,7 @@ class Files:
         return inner in self._found.made or self._tree.find(inner) is not None
 
     def inode(self, inner: str) -> int:
-        return os.lstat(f"{self._workspace.sources}/{inner}").st_ino
+        return os.lstat(f"{self._workspace.contents}/{inner}").st_ino
 
     def is_folder(self, path: str) -> bool:
         inner = relative(path)
@@ -58,6 +58,6 @@ class Files:
 
     def _place(self, path: str) -> str:
         if (inner := relative(path)) is not None:
-            return f"{self._workspace.sources}/{inner}"
+            return f"{self._workspace.contents}/{inner}"
         scratch = self._workspace.scratch
         return scratch + (f"/home{path[len(HOME) :]}" if path.startswith(HOME) else path)

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 
 import toolchains
 from cachesvc.pipeline.execute.inputs import relative
-from cachesvc.pipeline.reuse.warm import StartEmpty
-from cachesvc.pipeline.reuse.warm.commands import BUILD_TOOLS, Command
-from cachesvc.pipeline.reuse.warm.files import Files
+from cachesvc.pipeline.reuse import StartEmpty
+from cachesvc.pipeline.reuse.files import Files
+from cachesvc.pipeline.reuse.invocations import BUILD_TOOLS, Invocation
 from cachesvc.sandbox.spec import WORKSPACE
 from cachesvc.sandbox.tracing.flags import CHANGES, LIST, MISSING, MODIFY, READ, TREE, WRITE
 from cachesvc.source.tree import parents
@@ -25,8 +25,8 @@ class Unit(NamedTuple):
     program: str | None  # if the build made it
     looks: list[str]  # a folder that it listed also stands here with a slash after it
     reads: list[str]  # the made files among those
-    is_owed: bool  # it failed or was undone, and has not run since
-    is_restless: bool  # the tool has run it again for no reason that a trace shows
+    must_run: bool  # it failed or was undone, and has not run since
+    always_runs: bool  # the tool has run it again for no reason that a trace shows
 
 
 class Writer(NamedTuple):
@@ -36,7 +36,7 @@ class Writer(NamedTuple):
 
 
 class Tracking(NamedTuple):
-    """Tools and Units go by the names of their Commands."""
+    """Tools and Units go by the names of their Invocations."""
 
     tools: dict[str, list[str]]  # the manifests and settings that each read itself
     units: dict[str, Unit]
@@ -59,7 +59,7 @@ class Tracking(NamedTuple):
 class Run:
     """What one tool or Unit did in one build."""
 
-    def __init__(self, leader: Command, tool: Command) -> None:
+    def __init__(self, leader: Invocation, tool: Invocation) -> None:
         self.leader, self.tool = leader, tool
         self.is_tool = leader is tool
         self.flags: dict[str, int] = {}
@@ -76,17 +76,17 @@ class Run:
         return seen | {f"{folder}/" for folder in self.paths(LIST)}
 
 
-def runs_in(commands: Sequence[Command]) -> tuple[dict[str, Run], list[Command]]:
-    """By name. Also gives the bystanders: the Commands that ran under no tool."""
+def runs_in(commands: Sequence[Invocation]) -> tuple[dict[str, Run], list[Invocation]]:
+    """By name. Also gives the Invocations that ran under no tool."""
     runs: dict[str, Run] = {}
-    owners: dict[Command | None, Run] = {}
-    bystanders = []
+    owners: dict[Invocation | None, Run] = {}
+    outside_tools = []
     for command in commands:
         run = owners.get(command.parent)
         if run is None and command.role == "relinker":
             run = runs.setdefault(command.name, Run(command, command))
         elif run is None:
-            bystanders.append(command)
+            outside_tools.append(command)
             continue
         elif run.is_tool and command.role != "relinker":
             run = runs.setdefault(command.name, Run(command, run.tool))
@@ -95,13 +95,13 @@ def runs_in(commands: Sequence[Command]) -> tuple[dict[str, Run], list[Command]]
             if (path := relative(place)) is not None:
                 run.flags[path] = run.flags.get(path, 0) | flags
     _require_no_side_channel(commands, owners)
-    return runs, bystanders
+    return runs, outside_tools
 
 
 def learn(
     before: Tracking,
     runs: dict[str, Run],
-    bystanders: Sequence[Command],
+    outside_tools: Sequence[Invocation],
     made: Collection[str],
     files: Files,
     passed: bool,
@@ -122,7 +122,7 @@ def learn(
                 raise StartEmpty(f"{path} has more than one writer")
         looks = run.looks(files)
         # cargo runs one build script once for each platform, and may repeat only one of those.
-        if (old := units.get(name)) and not old.is_owed:
+        if (old := units.get(name)) and not old.must_run:
             looks.update(old.looks)
             read.update(old.reads)
         program = relative(leader.program)
@@ -132,10 +132,10 @@ def learn(
             program=program if program in made else None,
             looks=list(looks),
             reads=[path for path in read if path in made],
-            is_owed=leader.failed and not passed,
-            is_restless=old is not None and old.is_restless,
+            must_run=leader.failed and not passed,
+            always_runs=old is not None and old.always_runs,
         )
-    _require_order(runs, bystanders, writers, files)
+    _require_order(runs, outside_tools, writers, files)
     return Tracking(tools, units, writers)
 
 
@@ -163,7 +163,7 @@ def _writers(
 
 def _require_order(
     runs: dict[str, Run],
-    bystanders: Iterable[Command],
+    outside_tools: Iterable[Invocation],
     writers: dict[str, Writer],
     files: Files,
 ) -> None:
@@ -176,7 +176,7 @@ def _require_order(
             holders[path].add(tool)
             path = path.rpartition("/")[0]
     launchers = {above for tool in tools for above in _ancestors(tool) if above.role != "shell"}
-    for command in bystanders:
+    for command in outside_tools:
         for place, flags in command.flags.items():
             if (inner := relative(place)) is None or inner not in holders:
                 continue
@@ -194,15 +194,15 @@ def _require_order(
                 raise StartEmpty(f"{command.title} uses {inner or '.'}, which a tool keeps")
 
 
-def _ancestors(command: Command) -> Iterable[Command]:
+def _ancestors(command: Invocation) -> Iterable[Invocation]:
     while command.parent:
         command = command.parent
         yield command
 
 
 def _require_no_side_channel(
-    commands: Sequence[Command],
-    owners: dict[Command | None, Run],
+    commands: Sequence[Invocation],
+    owners: dict[Invocation | None, Run],
 ) -> None:
     """A Unit that does not run again would leave nothing in /tmp or the home folder."""
     written = {

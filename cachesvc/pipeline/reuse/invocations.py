@@ -1,9 +1,9 @@
-"""Read a Trace as Commands: a compiler with all its children, or any other single process."""
+"""Read a Trace as Invocations: a compiler with all its children, or any other single process."""
 
 from collections.abc import Callable
 
 import toolchains
-from cachesvc.pipeline.reuse.warm.files import Files
+from cachesvc.pipeline.reuse.files import Files
 from cachesvc.sandbox.trace import LOG, Process, Trace
 from cachesvc.sandbox.tracing.flags import CHANGES, MODIFY, READ, REMOVE, WRITE
 from cachesvc.source.digest import name_for
@@ -12,10 +12,10 @@ BUILD_TOOLS = ("make", "driver")
 MACHINERY = "/cachesvc/"  # where the container shows the compiler cache
 
 
-class Command:
-    """Paths are the container's. A Command's name stays the same from one build to the next."""
+class Invocation:
+    """Paths are the container's. An Invocation's name stays the same from one build to the next."""
 
-    def __init__(self, process: Process, parent: "Command | None", first_step: int) -> None:
+    def __init__(self, process: Process, parent: "Invocation | None", first_step: int) -> None:
         self.name = name_for(process.cwd, *process.argv)
         self.title = process.argv[0].rpartition("/")[2] if process.argv else "?"
         self.program, self.argv, self.cwd = process.program, process.argv, process.cwd
@@ -67,9 +67,9 @@ class Command:
         }
 
 
-def commands_in(trace: Trace, first_step: int) -> list[Command]:
-    owners: list[Command] = []
-    leaders: dict[Command, int] = {}
+def invocations_in(trace: Trace, first_step: int) -> list[Invocation]:
+    owners: list[Invocation] = []
+    leaders: dict[Invocation, int] = {}
     for index, process in enumerate(trace.processes):
         parent = owners[process.parent] if process.parent >= 0 else None
         if parent and parent.role == "compiler":
@@ -83,7 +83,7 @@ def commands_in(trace: Trace, first_step: int) -> list[Command]:
                 if process.exit_code is None:
                     leaders[parent] = index
         else:
-            owners.append(Command(process, parent, first_step))
+            owners.append(Invocation(process, parent, first_step))
             leaders[owners[-1]] = index
     for index, path, flags, first, written in trace.accesses:
         if not path.startswith(MACHINERY):
@@ -95,8 +95,8 @@ def commands_in(trace: Trace, first_step: int) -> list[Command]:
     return list(leaders)
 
 
-def mark_plain(commands: list[Command], passed: bool, files: Files) -> None:
-    """A plain Command turns files into files, so deleting those undoes all that it did."""
+def mark_plain(commands: list[Invocation], passed: bool, files: Files) -> None:
+    """A plain Invocation turns files into files, so deleting those undoes all that it did."""
     is_made, exists = files.is_made, files.exists
     changed = {path for each in commands for path, flags in each.flags.items() if flags & CHANGES}
     for command in commands:

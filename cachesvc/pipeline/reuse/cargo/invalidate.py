@@ -10,19 +10,19 @@ from typing import NamedTuple
 
 import toolchains
 from cachesvc.pipeline.execute.inputs import relative
-from cachesvc.pipeline.reuse.warm import StartEmpty
-from cachesvc.pipeline.reuse.warm.commands import Command
-from cachesvc.pipeline.reuse.warm.tracking import Run, Tracking
+from cachesvc.pipeline.reuse import StartEmpty
+from cachesvc.pipeline.reuse.cargo.tracking import Run, Tracking
+from cachesvc.pipeline.reuse.invocations import Invocation
 from cachesvc.sandbox.tracing.flags import CHANGES, MODIFY, READ, REMOVE, WRITE
 from cachesvc.source.tree import FOLDER, LINK, Change, parents
 
 
-class Surprise(StartEmpty):
+class UnitsUntrusted(StartEmpty):
     """The project's own Units cannot be trusted. Those of fetched packages may be."""
 
 
 class Invalid(NamedTuple):
-    tracking: Tracking  # without what is deleted, and with the undone Units owed
+    tracking: Tracking  # without what is deleted, and with the undone Units marked to run
     unmade: set[str]
     scripts: set[str]  # to be dated now, which makes cargo run them again
 
@@ -56,8 +56,8 @@ def invalidate(
     pending = [
         name
         for name, unit in units.items()
-        if unit.is_owed
-        or unit.is_restless
+        if unit.must_run
+        or unit.always_runs
         or not changed.isdisjoint(unit.looks)
         or (thorough and unit.is_local and (unit.program or products[name]))
     ]
@@ -71,11 +71,11 @@ def invalidate(
                     pending += readers.pop(path, ())
     kept = {path: names for path, names in writers.items() if path not in unmade}
     unmade.difference_update(_folders_of(kept))
-    owed = {name: units[name]._replace(is_owed=True) for name in undone}
+    must_run = {name: units[name]._replace(must_run=True) for name in undone}
     return Invalid(
-        Tracking(tools, units | owed, kept),
+        Tracking(tools, units | must_run, kept),
         unmade,
-        {unit.program for unit in owed.values() if unit.program and unit.program in kept},
+        {unit.program for unit in must_run.values() if unit.program and unit.program in kept},
     )
 
 
@@ -119,12 +119,12 @@ def audit_tools(
     before: Tracking,
     after: Tracking,
     runs: dict[str, Run],
-    bystanders: Sequence[Command],
+    outside_tools: Sequence[Invocation],
     passed: bool,
 ) -> None:
     """`before` is what `invalidate` left."""
     is_explained = passed or any(run.leader.failed for run in runs.values() if run.is_tool)
-    if not is_explained and any(c.role != "compiler" and _met(c, before) for c in bystanders):
+    if not is_explained and any(c.role != "compiler" and _met(c, before) for c in outside_tools):
         raise StartEmpty("the build failed beside what a tool had left")
     for name, reads in before.tools.items():
         if passed and name not in runs:
@@ -132,7 +132,7 @@ def audit_tools(
         _require_manifests({*after.tools[name]} - {*reads})
 
 
-def _met(command: Command, tracking: Tracking) -> bool:
+def _met(command: Invocation, tracking: Tracking) -> bool:
     return any(relative(path) in tracking.writers for path in command.flags)
 
 
@@ -140,10 +140,10 @@ def audit_units(
     before: Tracking,
     after: Tracking,
     runs: dict[str, Run],
-    bystanders: Sequence[Command],
+    outside_tools: Sequence[Invocation],
     passed: bool,
 ) -> Tracking:
-    """Gives `after`, less the Units that the project no longer has. Raises Surprise.
+    """Gives `after`, less the Units that the project no longer has. Raises UnitsUntrusted.
 
     A script that met its old files is marked in `after`, so that it loses them from now on.
     """
@@ -153,25 +153,30 @@ def audit_units(
             flags = run.flags.get(path, 0)
             is_anew = flags & (WRITE | REMOVE) and not flags & (READ | MODIFY)
             if not (is_anew or toolchains.is_bookkeeping(f"/{path}")):
-                after.units[name] = after.units[name]._replace(is_restless=True)
-                raise Surprise(f"{run.leader.title} ran again beside its old {path}")
+                after.units[name] = after.units[name]._replace(always_runs=True)
+                raise UnitsUntrusted(f"{run.leader.title} ran again beside its old {path}")
     renewed = {p for run in runs.values() if not run.is_tool for p in run.paths(WRITE)}
     renewed.update(
-        relative(p) or "" for each in bystanders for p, how in each.flags.items() if how & CHANGES
+        relative(p) or ""
+        for each in outside_tools
+        for p, how in each.flags.items()
+        if how & CHANGES
     )
     renewed.discard("")
     units = {}
     for name, unit in after.units.items():
         if name in runs:
             units[name] = unit
-        elif not unit.is_owed:
+        elif not unit.must_run:
             if not renewed.isdisjoint(unit.looks):
                 if passed:
-                    raise Surprise(f"{unit.title} did not run again, though a file it used is new")
-                unit = unit._replace(is_owed=True)
+                    raise UnitsUntrusted(
+                        f"{unit.title} did not run again, though a file it used is new"
+                    )
+                unit = unit._replace(must_run=True)
             units[name] = unit
         elif not passed:
             units[name] = unit
         elif unit.program in after.writers:
-            raise Surprise(f"{unit.title} was out of date, and did not run again")
+            raise UnitsUntrusted(f"{unit.title} was out of date, and did not run again")
     return after._replace(units=units)

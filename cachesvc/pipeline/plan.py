@@ -1,0 +1,94 @@
+"""What passes between the stages: the Plan of a request, and what came of building it."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from cachesvc.config.project import Budget, Project
+from cachesvc.model.errors import Problem
+from cachesvc.model.request import Steps
+from cachesvc.model.result import Result, WorkspaceState
+from cachesvc.sandbox.spec import Limits, Mount, Outcome
+from cachesvc.source.digest import encode
+from cachesvc.source.tree import Folder
+from cachesvc.store.entries import Key, Product
+from toolchains import Diagnostic, Fetch, HashedCache
+
+# Raise this when the same Action and Tree would be built in a way that can change the outputs.
+KEY_VERSION = 1
+
+
+class Action(NamedTuple):
+    """All that is keyed besides the Tree."""
+
+    steps: Steps
+    detected: bool
+    directory: str
+    environment: dict[str, str]
+    outputs: tuple[str, ...]
+    mounts: tuple[str, ...]
+    tools: dict[str, tuple[str, str]]  # by name: the version, and a Digest of its files
+    sandbox: str
+    image: str  # its digest, if the sandbox runs one
+    platform: str
+    files: dict[str, str]  # a preset's scripts and settings, by name
+    dependencies: dict[str, str]  # by package manager and folder, the key of what is fetched
+
+    def encoded(self) -> bytes:
+        """The bytes that its Digest is taken of."""
+        return encode([KEY_VERSION, self._asdict()])
+
+
+class Wanted(NamedTuple):
+    """Dependencies that a build will be shown."""
+
+    key: str
+    fetch: Fetch
+    optional_for: str | None  # the ecosystem, if the build may be tried without them
+
+
+class Plan(NamedTuple):
+    """A resolved request."""
+
+    project: Project
+    tree: Folder
+    action: Action
+    action_digest: str
+    key: Key
+    target: str | None
+    limits: Limits
+    notes: tuple[str, ...]
+    budgets: tuple[Budget, ...]
+    # By ref, the sizes that growth is measured from; None for a ref that does not build.
+    bases: Mapping[str, Mapping[str, int] | None] = {}
+    wanted: tuple[Wanted, ...] = ()
+    fetched: tuple[Mount, ...] = ()  # once they are there
+    tool_environment: Mapping[str, str] = {}  # the part that no project has a say in
+    smoke: Steps = ()
+    doubts: tuple[str, ...] = ()  # notes for a failure
+    hashed_cache: HashedCache | None = None
+
+    @property
+    def mounts(self) -> tuple[Mount, ...]:
+        return tuple(Mount(path, path) for path in self.action.mounts)
+
+
+class Built(NamedTuple):
+    """What came of running a build. Only a success has a `product`."""
+
+    outcome: Outcome
+    log: str
+    diagnostics: list[Diagnostic]
+    notes: list[str]
+    workspace: WorkspaceState | None
+    product: Product | None = None
+    is_cached: bool = False  # whether the store now has the product as an Entry
+    problem: Problem | None = None
+    worker: tuple[str | None, str | None] = None, None  # its name, and its tools' versions
+
+
+class Answer(NamedTuple):
+    """A Result, with the Product that it delivered if the build passed."""
+
+    result: Result
+    product: Product | None = None
+    is_cached: bool = False  # whether the store has that as an Entry

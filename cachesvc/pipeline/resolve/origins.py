@@ -1,0 +1,67 @@
+"""The places that sources come from: a checkout, an upload, or a git ref of a checkout."""
+
+from typing import TYPE_CHECKING
+
+from cachesvc.config import project as projects
+from cachesvc.config import tomlfile
+from cachesvc.config.project import CONFIG_NAME, Project
+from cachesvc.model.errors import CachesvcError
+from cachesvc.pipeline.context import Context, Origin
+from cachesvc.pipeline.resolve.scan import scan
+from cachesvc.source import git
+from cachesvc.source.tree import Folder
+
+if TYPE_CHECKING:
+    from cachesvc.store.uploads import Upload
+
+
+class Checkout(Origin):
+    """A folder of this machine, as it is now."""
+
+    takes_outputs = has_git = True
+
+    def project(self, context: Context, directory: str) -> Project:
+        root = projects.find_root(directory, context.settings.home, context.rights.root)
+        return projects.load(root)
+
+    def tree(self, context: Context, project: Project, mounts: tuple[str, ...]) -> Folder:
+        return scan(context, project, mounts, remember=True)
+
+
+class Uploaded(Origin):
+    """A checkout on another machine, whose Tree and files were sent here."""
+
+    takes_outputs = has_git = False
+
+    def __init__(self, upload: "Upload") -> None:
+        self._upload = upload
+
+    def project(self, context: Context, directory: str) -> Project:
+        upload = self._upload
+        node = upload.tree.find(CONFIG_NAME)
+        if node and not node.is_file:
+            raise CachesvcError("bad_config", f"On a server, {CONFIG_NAME} must be a plain file.")
+        table = tomlfile.load(f"{upload.blobs}/{node.content}" if node else "", CONFIG_NAME)
+        return projects.from_table(upload.root, upload.root, table)._replace(blobs=upload.blobs)
+
+    def tree(self, context: Context, project: Project, mounts: tuple[str, ...]) -> Folder:
+        return self._upload.tree
+
+
+class GitRef(Origin):
+    """A commit of a checkout's repository, written out into the temporary folder `top`."""
+
+    takes_outputs, has_git = False, True
+
+    def __init__(self, checkout: Project, top: str) -> None:
+        self._checkout, self._top = checkout, top
+
+    def project(self, context: Context, directory: str) -> Project:
+        checkout, limit = self._checkout, context.rights.root
+        if limit:  # the folder that the caller may not leave has its place in the copy too
+            limit = self._top + limit[len(git.find_top(checkout.root) or "") :]
+        project = projects.load(projects.find_root(directory, context.settings.home, limit))
+        return project._replace(identity=checkout.identity, checkout=checkout.root)
+
+    def tree(self, context: Context, project: Project, mounts: tuple[str, ...]) -> Folder:
+        return scan(context, project, mounts, remember=False)

@@ -1,0 +1,44 @@
+"""What the caller of a request may do. A front end chooses the Rights, and the stages obey them."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from threading import Event
+from typing import NamedTuple
+
+from cachesvc.model.request import Observer
+
+# Given a build's observer and the event that cancels it, holds a place for as long as it runs.
+Turn = Callable[[Observer, Event], AbstractContextManager[None]]
+
+
+def at_once(observer: Observer, cancel: Event) -> AbstractContextManager[None]:
+    return nullcontext()
+
+
+class Rights(NamedTuple):
+    """By default all of them, as for the user at their own command line."""
+
+    root: str | None = None  # the folder that the caller may not leave
+    any_command: bool = True  # else only those on the allow-list
+    any_image: bool = True  # else only those that the user's config allows
+    any_variable: bool = True  # else none may hold a credential, or show a tool's folder
+    any_timeout: bool = True  # else the limit in the user's config is the most
+    trusts_git_config: bool = True  # else git runs no program that the repository names
+    sees_host: bool = True  # else the caller learns of the host only what a build can see
+    registries: tuple[str, ...] | None = None  # the hosts that a fetch may reach; None for all
+    guest: str | None = None  # the caller's name, if they are not the user of this process
+    turn: Turn = at_once  # waits until the caller may run something
+
+
+def of_agent(root: str) -> Rights:
+    """An agent works for the user, but may have been misled by what it read."""
+    return Rights(
+        root, any_command=False, any_image=False, any_variable=False, trusts_git_config=False
+    )
+
+
+def of_guest(name: str, root: str, registries: tuple[str, ...], turn: Turn = at_once) -> Rights:
+    """One of the users of a team server or a worker, who do not trust each other."""
+    return of_agent(root)._replace(
+        any_timeout=False, sees_host=False, registries=registries, guest=name, turn=turn
+    )
