@@ -43,6 +43,7 @@ Stage = Literal[
     "fetch",
     "stage",
     "run",
+    "steps",  # told again and again, with the counts so far
     "store",
     "analyze",
     "smoke",

@@ -7,6 +7,7 @@ from cachesvc.config.project import Budget, Project
 from cachesvc.model.errors import Problem
 from cachesvc.model.request import Steps
 from cachesvc.model.result import Result, WorkspaceState
+from cachesvc.model.steps import StepCounts, StepReport
 from cachesvc.sandbox.spec import Limits, Mount, Outcome
 from cachesvc.source.digest import encode
 from cachesvc.source.tree import Folder
@@ -84,6 +85,9 @@ class Built(NamedTuple):
     is_cached: bool = False  # whether the store now has the product as an Entry
     problem: Problem | None = None
     worker: tuple[str | None, str | None] = None, None  # its name, and its tools' versions
+    steps: StepCounts = StepCounts(0, 0)
+    step_reports: tuple[StepReport, ...] = ()  # the slowest, slowest first
+    saved_ms: int = 0  # by the Steps that were reused
 
 
 class Answer(NamedTuple):

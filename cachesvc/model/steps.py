@@ -1,0 +1,22 @@
+"""What became of the Steps of a build: which were reused, which ran, and why."""
+
+from typing import Literal, NamedTuple
+
+StepOutcome = Literal["ran", "reused"]
+StepReason = Literal["new", "input_changed", "outside_changed", "damaged", "clean"]
+
+
+class StepCounts(NamedTuple):
+    reused: int
+    ran: int
+
+
+class StepReport(NamedTuple):
+    """One Step of a build. `command` and `changed` are the user's text."""
+
+    command: str
+    outcome: StepOutcome
+    reason: StepReason | None  # why it ran
+    changed: tuple[str, ...]
+    duration_ms: int
+    not_stored: str | None = None  # why not, as a clause: "it read a pipe from outside itself"
