@@ -179,12 +179,22 @@ def test_a_script_that_cargo_repeats_unforeseen_does_not_find_its_old_files(benc
         "let n = fs::read(&out).map_or(0, |old| old.len());\n"
         'fs::write(out, format!("pub fn value() -> i32 {{ helper::VALUE + {n} }}")).unwrap();'
     )
-    project = with_crate(bench, WITH_CRATE | {"build.rs": script(body), "src/part.rs": GENERATED})
+    files = {
+        "Cargo.toml": WITH_CRATE["Cargo.toml"] + 'sibling = { path = "sibling" }\n',
+        "sibling/Cargo.toml": MANIFEST.replace("app", "sibling"),
+        "sibling/src/lib.rs": "",
+        "build.rs": script(body),
+        "src/part.rs": GENERATED,
+    }
+    project = with_crate(bench, WITH_CRATE | files)
     project.build(expect="miss")
     edit(project, {"src/main.rs": APP["src/main.rs"].replace('"{}"', '"={}"')}, "=40")
     assert "Compiling helper" not in project.cachesvc("log").stdout
+    # That surprise has all of the project's own packages built again, but only the first time.
+    assert "Compiling sibling" in project.cachesvc("log").stdout
     project.write({"src/main.rs": APP["src/main.rs"].replace('"{}"', '"+{}"')})
-    assert "anew" not in project.cachesvc("build").stderr
+    project.build(expect="miss")
+    assert "Compiling sibling" not in project.cachesvc("log").stdout
     assert project.run(project / "target/debug/app") == "+40"
 
 
