@@ -173,7 +173,7 @@ def worker(options: Namespace) -> Answer:
     from cachesvc.cluster import require_temporal
 
     require_temporal()
-    from cachesvc.worker import serve
+    from cachesvc.worker.serving import serve
 
     serve(options.name, options.builds, options.toolchain)
     return Answer(None, [], skip_rich=True)

@@ -17,12 +17,11 @@ from temporalio.client import Client, WorkflowFailureError, WorkflowHandle
 from temporalio.common import WorkflowIDConflictPolicy
 from temporalio.service import RPCError
 
+from cachesvc.cluster.messages import JobOutcome, Ticket, WorkerStatus
 from cachesvc.cluster.protocol import (
     HEARTBEAT_SECONDS,
     LEASE_SECONDS,
     WORKFLOWS,
-    Answer,
-    Ticket,
     connect,
     unreachable,
 )
@@ -39,9 +38,9 @@ _CENSUS_SECONDS = 6  # a choice: the 2 s that a worker has to answer, and two lo
 OnNews = Callable[[str, str], None]  # a worker's name, and the Blob with its latest news, if any
 
 
-def build(address: str, ticket: Ticket, cancel: threading.Event, on_news: OnNews) -> Answer:
+def build(address: str, ticket: Ticket, cancel: threading.Event, on_news: OnNews) -> JobOutcome:
     """Blocks, and calls `on_news` on this thread. However it ends, the lease is dropped."""
-    news: queue.SimpleQueue[tuple[str, str] | Answer | BaseException] = queue.SimpleQueue()
+    news: queue.SimpleQueue[tuple[str, str] | JobOutcome | BaseException] = queue.SimpleQueue()
 
     def follow() -> None:
         try:
@@ -71,7 +70,9 @@ def build(address: str, ticket: Ticket, cancel: threading.Event, on_news: OnNews
         return item
 
 
-async def _build(address: str, ticket: Ticket, cancel: threading.Event, on_news: OnNews) -> Answer:
+async def _build(
+    address: str, ticket: Ticket, cancel: threading.Event, on_news: OnNews
+) -> JobOutcome:
     client = await asyncio.wait_for(connect(address), _RPC_TIMEOUT.seconds)
     caller = os.urandom(8).hex()
     while not cancel.is_set():
@@ -80,7 +81,7 @@ async def _build(address: str, ticket: Ticket, cancel: threading.Event, on_news:
             ticket,
             id=f"{ticket.user}/{ticket.route}/{ticket.order}",  # the order names no platform
             task_queue=WORKFLOWS,
-            result_type=Answer,
+            result_type=JobOutcome,
             id_conflict_policy=WorkflowIDConflictPolicy.USE_EXISTING,
             task_timeout=_WORKFLOW_TASK_TIMEOUT,
             start_signal="want",
@@ -91,17 +92,17 @@ async def _build(address: str, ticket: Ticket, cancel: threading.Event, on_news:
         # Else it was being cancelled for others when this caller joined it.
         if answer.status not in ("cancelled", "stopped") or cancel.is_set():
             return answer
-    return Answer("cancelled")
+    return JobOutcome("cancelled")
 
 
 async def _follow(
     client: Client,
-    handle: WorkflowHandle[Any, Answer],
+    handle: WorkflowHandle[Any, JobOutcome],
     ticket: Ticket,
     caller: str,
     cancel: threading.Event,
     on_news: OnNews,
-) -> Answer:
+) -> JobOutcome:
     result = asyncio.create_task(handle.result())
     renewed = attended = time.monotonic()
     while not (await asyncio.wait([result], timeout=_POLL_SECONDS))[0]:
@@ -112,12 +113,12 @@ async def _follow(
         if cancel.is_set() or now - attended > ticket.patience:
             await _signal(handle, "drop", caller)
             if not cancel.is_set():
-                return Answer("no_worker")
+                return JobOutcome("no_worker")
             # A worker that is told to stop sends its partial log.
             deadline = now + (_CANCEL_SECONDS if state.pending_activities else 0)
             while not (await asyncio.wait([result], timeout=_POLL_SECONDS))[0]:
                 if time.monotonic() > deadline or await _goes_on_for_others(handle):
-                    return Answer("cancelled")
+                    return JobOutcome("cancelled")
             break
         if now - renewed > _RENEW_SECONDS:
             await _signal(handle, "want", caller)
@@ -128,10 +129,10 @@ async def _follow(
     try:
         return result.result()
     except WorkflowFailureError as error:
-        return Answer("lost", str(error.cause))
+        return JobOutcome("lost", str(error.cause))
 
 
-async def _goes_on_for_others(handle: WorkflowHandle[Any, Answer]) -> bool:
+async def _goes_on_for_others(handle: WorkflowHandle[Any, JobOutcome]) -> bool:
     """The workflow has seen every signal and left its build alone, so others wait for it."""
     state = (await handle.describe(rpc_timeout=_RPC_TIMEOUT)).raw_description
     return not state.HasField("pending_workflow_task") and any(
@@ -140,15 +141,15 @@ async def _goes_on_for_others(handle: WorkflowHandle[Any, Answer]) -> bool:
     )
 
 
-async def _signal(handle: WorkflowHandle[Any, Answer], name: str, caller: str) -> None:
+async def _signal(handle: WorkflowHandle[Any, JobOutcome], name: str, caller: str) -> None:
     with contextlib.suppress(RPCError):  # it may have just ended
         await handle.signal(name, caller, rpc_timeout=_RPC_TIMEOUT)
 
 
-def workers(address: str) -> list[dict[str, Any]]:
+def workers(address: str) -> list[WorkerStatus]:
     """Temporal lists a worker for minutes after its death, so each is asked."""
 
-    async def ask() -> list[dict[str, Any]]:
+    async def ask() -> list[WorkerStatus]:
         client = await connect(address)
         described = await client.workflow_service.describe_task_queue(
             DescribeTaskQueueRequest(
@@ -159,11 +160,12 @@ def workers(address: str) -> list[dict[str, Any]]:
         )
         if names := sorted({poller.identity for poller in described.pollers}):
             with contextlib.suppress(WorkflowFailureError):
-                found: list[dict[str, Any]] = await client.execute_workflow(
+                found: list[WorkerStatus] = await client.execute_workflow(
                     "census",
                     names,
                     id=f"census/{os.urandom(8).hex()}",
                     task_queue=WORKFLOWS,
+                    result_type=list[WorkerStatus],
                     task_timeout=_WORKFLOW_TASK_TIMEOUT,
                     execution_timeout=timedelta(seconds=_CENSUS_SECONDS),
                 )

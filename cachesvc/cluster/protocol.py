@@ -1,6 +1,4 @@
-"""What callers, workflows and workers say to each other. The 1 in the names is its version."""
-
-from dataclasses import dataclass
+"""Where callers and workers meet in Temporal. The 1 in the names is the protocol's version."""
 
 from temporalio.client import Client
 from temporalio.envconfig import ClientConfig
@@ -13,24 +11,6 @@ BUSY = "Busy"  # the type of a worker's refusal
 # a choice between their delay and the load on Temporal.
 HEARTBEAT_SECONDS = 0.3
 LEASE_SECONDS = 30  # a choice: the build of a caller that was killed ends within twice this
-
-
-@dataclass
-class Ticket:
-    user: str  # names the job prefix in the remote
-    order: str  # the Blob there that says what to build, as DIGEST-SIZE
-    project: str  # a hash, under which a worker keeps its warm workspaces
-    route: str  # PLATFORM/TOOLCHAIN
-    preferred: str | None  # the worker that has the warm workspace
-    seconds: float  # the most that the build may take
-    patience: float  # how long to wait for a worker of that route
-
-
-@dataclass
-class Answer:
-    status: str  # done, stopped (in the middle), cancelled, no_worker or lost
-    text: str = ""  # for the first two, the reply's Blob; for lost, why
-    worker: str = ""
 
 
 def route_queue(route: str) -> str:

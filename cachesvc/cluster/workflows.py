@@ -3,13 +3,13 @@
 import asyncio
 import contextlib
 from datetime import datetime, timedelta
-from typing import Any
 
 from temporalio import workflow
 from temporalio.common import RetryPolicy
 from temporalio.exceptions import ActivityError, ApplicationError, TimeoutError, TimeoutType
 
-from cachesvc.cluster.protocol import BUSY, LEASE_SECONDS, Answer, Ticket, own_queue, route_queue
+from cachesvc.cluster.messages import JobOutcome, Ticket, WorkerStatus
+from cachesvc.cluster.protocol import BUSY, LEASE_SECONDS, own_queue, route_queue
 
 _ONCE = RetryPolicy(maximum_attempts=1)
 # A worker that is silent for this long is lost. A choice; with it, the performance page has a 1 s
@@ -42,7 +42,7 @@ class Build:
         self._leases.pop(caller, None)
 
     @workflow.run
-    async def run(self, ticket: Ticket) -> Answer:
+    async def run(self, ticket: Ticket) -> JobOutcome:
         work = asyncio.create_task(self._attempts(ticket))
         while (
             not work.done() and max(self._leases.values(), default=workflow.now()) > workflow.now()
@@ -56,17 +56,17 @@ class Build:
         try:
             return await work
         except asyncio.CancelledError:
-            return Answer("cancelled")
+            return JobOutcome("cancelled")
 
-    async def _attempts(self, ticket: Ticket) -> Answer:
+    async def _attempts(self, ticket: Ticket) -> JobOutcome:
         """A build that fails is an answer like any other. Only a lost worker is tried again."""
         preferred, losses, refusals = ticket.preferred, 0, 0
         while self._is_wanted and refusals < _MOST_REFUSALS:
             try:
-                answer: Answer = await workflow.execute_activity(
+                answer: JobOutcome = await workflow.execute_activity(
                     "build",
                     args=[ticket, min(max(0, refusals - _QUICK_REFUSALS), _LONGEST_HOLD_SECONDS)],
-                    result_type=Answer,
+                    result_type=JobOutcome,
                     task_queue=own_queue(preferred) if preferred else route_queue(ticket.route),
                     schedule_to_start_timeout=timedelta(
                         seconds=_PREFERRED_SECONDS if preferred else ticket.patience
@@ -85,23 +85,26 @@ class Build:
                     isinstance(cause, TimeoutError) and cause.type == TimeoutType.SCHEDULE_TO_START
                 ):
                     if not preferred:
-                        return Answer("no_worker")
+                        return JobOutcome("no_worker")
                 elif (losses := losses + 1) == _MOST_LOSSES:
-                    return Answer("lost", str(cause))
+                    return JobOutcome("lost", str(cause))
             preferred = None
         return (
-            Answer("lost", "every worker stayed full") if self._is_wanted else Answer("cancelled")
+            JobOutcome("lost", "every worker stayed full")
+            if self._is_wanted
+            else JobOutcome("cancelled")
         )
 
 
 @workflow.defn(name="census")
 class Census:
     @workflow.run
-    async def run(self, workers: list[str]) -> list[Any]:
+    async def run(self, workers: list[str]) -> list[WorkerStatus]:
         """What each of those that are alive says of itself."""
         asked = (
             workflow.execute_activity(
                 "status",
+                result_type=WorkerStatus,
                 task_queue=own_queue(worker),
                 schedule_to_close_timeout=_STATUS_TIMEOUT,
                 retry_policy=_ONCE,

@@ -1,7 +1,6 @@
 """What a caller asks for, and how it follows the work."""
 
 import os
-from collections import deque
 from collections.abc import Mapping
 from typing import Literal, NamedTuple, get_args
 
@@ -78,22 +77,6 @@ class Observer:
 
     def output(self, data: bytes) -> None:
         """The build wrote these bytes, which may end in the middle of a line."""
-
-
-class Events(Observer):
-    """Holds what a build says until another thread passes it on. The log's limit bounds it."""
-
-    def __init__(self) -> None:
-        self.pending: deque[dict[str, str]] = deque()
-
-    def progress(self, stage: Stage, message: str) -> None:
-        self.pending.append({"stage": stage, "message": message})
-
-    def output(self, data: bytes) -> None:
-        self.pending.append({"output": data.decode("latin-1")})
-
-    def taken(self) -> list[dict[str, str]]:
-        return [self.pending.popleft() for _ in range(len(self.pending))]
 
 
 def new_build_id() -> str:

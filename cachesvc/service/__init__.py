@@ -9,7 +9,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from cachesvc.config.settings import Settings
 from cachesvc.config.settings import load as load_settings
@@ -27,6 +27,7 @@ from cachesvc.store import garbage
 from cachesvc.store.blobs import Damaged
 
 if TYPE_CHECKING:
+    from cachesvc.cluster.messages import Reply
     from cachesvc.model.answers import Description, Listed, Prewarmed, Stats, Verification
     from cachesvc.model.findings import ArtifactReport
     from cachesvc.model.platforms import Matrix
@@ -86,14 +87,13 @@ class Service:
         """Whatever happens is in the Result; this raises only for a bug."""
         return self._serve(flow.answer, request, observer, cancel, build_id)
 
-    def hand_over(
-        self, request: Request, observer: Observer, cancel: threading.Event
-    ) -> dict[str, Any]:
+    def hand_over(self, request: Request, observer: Observer, cancel: threading.Event) -> Reply:
         """Build as a worker. The reply names Blobs, which `blob_path` finds."""
+        from cachesvc.cluster.messages import Reply
         from cachesvc.service import handover
 
         outcome = self._serve(handover.build, request, observer, cancel)
-        return handover.reply_of(outcome) if isinstance(outcome, Result) else outcome
+        return Reply(outcome) if isinstance(outcome, Result) else outcome
 
     def blob_path(self, digest: str) -> str:
         return self._context.store.blobs.path(digest)

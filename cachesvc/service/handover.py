@@ -1,36 +1,31 @@
 """Build for a caller on another machine, and gather what goes back to it."""
 
 import os
-from typing import Any
 
-from cachesvc.model.result import Result, as_json
+from cachesvc.cluster.messages import Reply
 from cachesvc.pipeline import flow
 from cachesvc.pipeline.context import Call, Context
 from cachesvc.pipeline.plan import Plan
 from cachesvc.store import history
 
 
-def reply_of(result: Result) -> dict[str, Any]:
-    return {"result": as_json(result), "log": None, "entry": None, "sizes": {}, "tools": {}}
-
-
-def build(context: Context, call: Call) -> dict[str, Any]:
+def build(context: Context, call: Call) -> Reply:
     return flow.with_steady_sources(context, call, _build)
 
 
-def _build(context: Context, call: Call, plan: Plan) -> dict[str, Any]:
+def _build(context: Context, call: Call, plan: Plan) -> Reply:
     # Smoke tests and budgets are the caller's business.
     result, product, is_cached = flow.answer_plan(
         context, call, plan._replace(smoke=(), budgets=())
     )
-    store, reply = context.store, reply_of(result) | {"tools": plan.action.tools}
+    store, reply = context.store, Reply(result, tools=plan.action.tools)
     for record in history.with_id(store, call.build_id):
         log = record.build.log or store.blobs.put(b"")
         digests = {log}
         if product:
-            reply |= {"entry": product.entry._asdict(), "is_cached": is_cached}
+            reply = reply._replace(entry=product.entry, is_cached=is_cached)
             digests |= product.blobs()
         store.blobs.require(digests)
         sizes = {digest: os.path.getsize(store.blobs.path(digest)) for digest in digests}
-        reply |= {"log": log, "sizes": sizes}
+        reply = reply._replace(log=log, sizes=sizes)
     return reply

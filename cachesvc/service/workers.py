@@ -11,7 +11,7 @@ def alive(settings: Settings) -> tuple[Worker, ...]:
     from cachesvc.cluster.caller import workers
 
     return tuple(
-        Worker(*(each[name] for name in Worker._fields))
+        Worker(each.name, each.platform, tuple(each.toolchains), each.running, each.builds)
         for each in workers(settings.temporal or "")
     )
 

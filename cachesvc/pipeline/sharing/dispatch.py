@@ -4,15 +4,14 @@ import contextlib
 import os
 import re
 import threading
-from typing import Any, cast
+from collections.abc import Mapping, Sequence
 
 import toolchains
-from cachesvc.cluster import caller
-from cachesvc.cluster.protocol import Answer, Ticket
+from cachesvc.cluster import caller, messages
+from cachesvc.cluster.messages import JobOutcome, Order, Reply, SourcesMissing, Ticket
 from cachesvc.config.settings import user_name
 from cachesvc.model.errors import CachesvcError
-from cachesvc.model.request import Stage
-from cachesvc.model.result import result_from_json
+from cachesvc.model.events import Event, Output, tell
 from cachesvc.pipeline.context import Call, Cancelled, Context, SourceChanged
 from cachesvc.pipeline.lookup import search
 from cachesvc.pipeline.notes import repeats
@@ -26,12 +25,12 @@ from cachesvc.source.digest import encode, name_for
 from cachesvc.source.tree import changes
 from cachesvc.store import entries, garbage
 from cachesvc.store.blobs import Damaged
-from cachesvc.store.entries import Entry, Product
+from cachesvc.store.entries import Product
 from cachesvc.store.index import Transaction
 from cachesvc.store.locks import Lock
 from toolchains import Diagnostic
 
-_MOST_SECONDS = 365 * 86400  # Temporal's durations have an end
+_MOST_SECONDS = 365 * 86400  # a choice, because Temporal refuses a duration that is too long
 
 
 def build(context: Context, call: Call, plan: Plan, log_path: str, writers: Lock) -> Built:
@@ -44,10 +43,10 @@ def build(context: Context, call: Call, plan: Plan, log_path: str, writers: Lock
     job = _Job(context, call, plan, url, log_path)
     try:
         try:
-            return job.taken(job.run(everything=False), writers)
+            return job.receive(job.run(everything=False), writers)
         except Damaged:  # a source or an output was pruned from the remote, or spoilt there
             writers.release()
-            return job.taken(job.run(everything=True), writers)
+            return job.receive(job.run(everything=True), writers)
     except Abandoned:
         raise Cancelled from None
     except (Unreachable, Damaged) as error:
@@ -67,15 +66,15 @@ class _Job:
         self._warm = f"{garbage.NOTES}worker/{name_for(plan.project.identity, plan.action_digest)}"
         self._worker, self._heard = "", set[str]()
 
-    def run(self, *, everything: bool) -> dict[str, Any]:
+    def run(self, *, everything: bool) -> Reply:
         call, plan, settings = self._call, self._plan, self._context.settings
-        order = self._order()
+        order = self._order(everything)
         self._send(everything)
         action = plan.action
-        wanted = "image" if action.image else order["request"]["toolchain"]
+        wanted = "image" if action.image else order.request.toolchain
         ticket = Ticket(
             self._user,
-            self._sending.put(order | {"again": everything}),
+            self._sending.put(messages.order_as_json(order)),
             name_for(plan.project.identity),
             f"{action.platform}/{wanted or toolchains.ecosystem_of(action.steps)}",
             self._context.store.index.get_json(self._warm),
@@ -85,14 +84,14 @@ class _Job:
         call.observer.progress("dispatch", "Waiting for a worker")
         answer = caller.build(settings.temporal or "", ticket, call.cancel, self._hear)
         _require_done(answer, ticket)
-        reply: dict[str, Any] = self._reading.get(answer.text)
-        self._hear(answer.worker, reply["previous"])
-        self._relay(reply["events"])
-        if "missing" in reply:
-            raise Damaged(reply["missing"])
+        reply, last = messages.reply_from_json(self._reading.get(answer.text))
+        self._hear(answer.worker, last.previous)
+        self._relay(last.events)
+        if isinstance(reply, SourcesMissing):
+            raise Damaged(reply.why)
         return reply
 
-    def _order(self) -> dict[str, Any]:
+    def _order(self, resend: bool) -> Order:
         """Equal for equal requests, from whichever checkout, so that they share one build."""
         request, plan = self._call.request, self._plan
         root = plan.project.checkout
@@ -101,16 +100,15 @@ class _Job:
         own -= dict(target.environment if target else ()).keys()
         variables = {name: os.environ[name] for name in own if not plan.action.image}
         variables |= request.environment
-        same = ("target", "outputs", "image", "clean", "extra_flags")
-        fields = {name: getattr(request, name) for name in same} | {
-            "directory": request.directory[len(plan.project.root) + 1 :],
-            "steps": [[portable(word, root) for word in step] for step in request.steps],
-            "environment": {name: portable(text, root) for name, text in variables.items()},
-            "toolchain": request.toolchain or (target.toolchain if target else None),
-            "timeout": plan.limits.seconds,
-        }
+        wanted = request._replace(
+            directory=request.directory[len(plan.project.root) + 1 :],
+            steps=tuple(tuple(portable(word, root) for word in step) for step in request.steps),
+            environment={name: portable(text, root) for name, text in variables.items()},
+            toolchain=request.toolchain or (target.toolchain if target else None),
+            timeout=plan.limits.seconds,
+        )
         files = [(each.path, each.new) for each in changes(None, plan.tree, str.encode)]
-        return {"tree": plan.tree.digest, "files": files, "request": fields}
+        return Order(plan.tree.digest, files, wanted, resend)
 
     def _send(self, everything: bool) -> None:
         plan, store = self._plan, self._context.store
@@ -144,33 +142,31 @@ class _Job:
         with contextlib.suppress(Unreachable, Damaged):  # the whole log comes with the reply
             while latest and latest not in self._heard:
                 self._heard.add(latest)
-                unheard.append(self._reading.get(latest))
-                latest = unheard[-1]["previous"]
+                unheard.append(messages.news_from_json(self._reading.get(latest)))
+                latest = unheard[-1].previous
         for news in reversed(unheard):
-            self._relay(news["events"])
+            self._relay(news.events)
 
-    def _relay(self, events: list[dict[str, str]]) -> None:
+    def _relay(self, events: Sequence[Event]) -> None:
         for event in events:
-            if "stage" in event:
-                self._call.observer.progress(cast(Stage, event["stage"]), event["message"])
-            else:
-                self._call.observer.output(data := event["output"].encode("latin-1"))
+            tell(self._call.observer, event)
+            if isinstance(event, Output):
                 with open(self._log_path, "ab") as log:
-                    log.write(data)
+                    log.write(event.data)
 
-    def taken(self, reply: dict[str, Any], writers: Lock) -> Built:
+    def receive(self, reply: Reply, writers: Lock) -> Built:
         plan, store = self._plan, self._context.store
-        result = result_from_json(reply["result"])
-        if reply["log"] is None:
+        result = reply.result
+        if reply.log is None:
             raise CachesvcError.of(result.error) if result.error else Cancelled
         writers.acquire(shared=True)
-        self._reading.receive(store.blobs, reply["sizes"])
+        self._reading.receive(store.blobs, reply.sizes)
         store.index.remember({self._warm: encode(self._worker)})
         ending = result.status if result.status in ("timeout", "cancelled") else "exited"
-        versions = dict.fromkeys(version for version, _ in reply["tools"].values() if version)
+        versions = dict.fromkeys(version for version, _ in reply.tools.values() if version)
         built = Built(
             outcome=Outcome(ending, result.exit_code or 0, 0, result.limits, False),
-            log=store.blobs.get(reply["log"]).decode(),
+            log=store.blobs.get(reply.log).decode(),
             diagnostics=[
                 *(Diagnostic("error", *each[:5], None) for each in result.errors),
                 *(Diagnostic("warning", *each[:5], None) for each in result.warnings),
@@ -179,7 +175,7 @@ class _Job:
             workspace=result.cache.workspace,
             worker=(self._worker, "; ".join(versions)),
         )
-        if reply["entry"] is None:
+        if reply.entry is None:
             notes = [
                 re.sub(r"\bbuild [0-9a-f]{12}\b", "a build on the worker", note)  # no id here
                 for note in result.notes
@@ -187,13 +183,13 @@ class _Job:
             ]
             return built._replace(notes=notes, problem=result.error)
         # The worker found that it fits this Tree.
-        entry = Entry(**reply["entry"])._replace(
+        entry = reply.entry._replace(
             key=plan.key, tree=plan.tree.digest, project=plan.project.identity
         )
         product = search.placeable(entries.product_of(store, entry))
         if entry.action != plan.action_digest:
-            built.notes.append(self._why_not_kept(reply["tools"]))
-        elif not reply["is_cached"]:
+            built.notes.append(self._why_not_kept(reply.tools))
+        elif not reply.is_cached:
             built.notes.append("Nothing was cached: a file of the worker changed while it built.")
         else:
             entries.publish(store, entry, encode(plan.action._asdict()), plan.tree)
@@ -201,14 +197,14 @@ class _Job:
             built = built._replace(is_cached=True)
         return built._replace(product=Product(entry, product.details))
 
-    def _why_not_kept(self, theirs: dict[str, list[str]]) -> str:
-        ours = {name: list(tool) for name, tool in self._plan.action.tools.items()}
+    def _why_not_kept(self, theirs: Mapping[str, tuple[str, str]]) -> str:
+        ours = self._plan.action.tools
         differing = sorted(name for name in {*ours, *theirs} if ours.get(name) != theirs.get(name))
         what = some(differing) or "its settings"
         return f"Only the worker has cached this. It differs from this machine in {what}."
 
 
-def _require_done(answer: Answer, ticket: Ticket) -> None:
+def _require_done(answer: JobOutcome, ticket: Ticket) -> None:
     if answer.status == "cancelled":
         raise Cancelled
     if answer.status == "no_worker":
