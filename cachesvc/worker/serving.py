@@ -78,13 +78,15 @@ async def _serve(own: settings.Settings, name: str, places: int, offered: list[s
     for number in (signal.SIGINT, signal.SIGTERM):
         loop.add_signal_handler(number, stop.set)
     try:
-        async with workflow_worker, asyncio.TaskGroup() as group:
-            for each in workers:
+        # Not `async with` a Worker: if it fails, it cancels this task, even while that cleans up.
+        async with asyncio.TaskGroup() as group:
+            for each in (workflow_worker, *workers):
                 group.create_task(each.run())
             print(
                 f"cachesvc: Worker {name} offers {', '.join(offered)}", file=sys.stderr, flush=True
             )
             await stop.wait()
             await asyncio.gather(*(each.shutdown() for each in workers))
+            await workflow_worker.shutdown()  # last, as the builds that end still need it
     except (RuntimeError, ExceptionGroup) as error:  # such as a namespace that does not exist
         raise protocol.unreachable(own.temporal or "", error) from error
