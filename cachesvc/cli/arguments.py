@@ -112,7 +112,11 @@ COMMANDS = {
         (_DIRECTORY, _TARGET, *_ACTION, _JSON),
         takes_steps=True,
     ),
-    "show": Subcommand(commands.show, "show the result of a build", (_BUILD, _DIRECTORY, _JSON)),
+    "show": Subcommand(
+        commands.show,
+        "show the result of a build",
+        (_BUILD, _DIRECTORY, _switch("--steps", "list what ran and why, slowest first"), _JSON),
+    ),
     "log": Subcommand(commands.log, "print the log of a build", (_BUILD, _DIRECTORY, _JSON)),
     "history": Subcommand(
         commands.history,

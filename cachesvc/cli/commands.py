@@ -50,9 +50,19 @@ def verify(options: Namespace) -> Answer:
 
 
 def show(options: Namespace) -> Answer:
+    if options.steps:
+        return _show_steps(options)
     with _service() as service:
         found = service.find_build(options.build, _path(options))
     return Answer(as_json(found.result), builds.details(found))
+
+
+def _show_steps(options: Namespace) -> Answer:
+    from cachesvc.cli.views import steps
+
+    with _service() as service:
+        found, reports = service.steps(options.build, _path(options))
+    return Answer(as_json(found.result) | {"steps": as_json(reports)}, steps.page(found, reports))
 
 
 def log(options: Namespace) -> Answer:

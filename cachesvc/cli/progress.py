@@ -2,6 +2,7 @@
 
 import codecs
 import sys
+import time
 from typing import TYPE_CHECKING
 
 from cachesvc.cli.escaping import log_lines, one_line
@@ -12,6 +13,7 @@ if TYPE_CHECKING:
     from cachesvc.cli.terminal import StatusLine
 
 _LONGEST_LINE = 65536  # a choice that bounds the buffer; a longer line is shown in pieces
+_COUNTS_SECONDS = 10  # a choice: in a pipe each count of Steps takes a line, so they are rare
 # The stages that keep a line of their own, with its opening. The others pass quickly.
 _OPENINGS = {
     "ref": "Pre-warming ",
@@ -37,9 +39,11 @@ class Progress(Observer):
         self._status: StatusLine | None = None
         self._decoder = codecs.getincrementaldecoder("utf-8")("surrogateescape")
         self._unfinished = ""
+        self._counts, self._told_at = "", time.monotonic()
 
     def progress(self, stage: Stage, message: str) -> None:
-        self._finish_line()
+        if stage != "steps":  # those come while the build writes, perhaps in the middle of a line
+            self._finish_line()
         if self._status is None and self._stream.isatty():
             from cachesvc.cli import terminal
 
@@ -47,7 +51,8 @@ class Progress(Observer):
         message = _OPENINGS.get(stage, "") + message
         if self._status:
             self._status.update(message)
-        if stage in _OPENINGS:
+        if stage in _OPENINGS or (stage == "steps" and self._is_due(message)):
+            self._counts, self._told_at = message, time.monotonic()
             self._write(f"cachesvc: {one_line(message)}\n")
 
     def output(self, data: bytes) -> None:
@@ -67,6 +72,10 @@ class Progress(Observer):
         finally:
             if self._status:
                 self._status.close()
+
+    def _is_due(self, counts: str) -> bool:
+        has_waited = time.monotonic() - self._told_at >= _COUNTS_SECONDS
+        return self._status is None and has_waited and counts != self._counts
 
     def _finish_line(self) -> None:
         text, self._unfinished = self._unfinished + self._decoder.decode(b"", final=True), ""

@@ -112,10 +112,10 @@ class Client:
         about = BuildRef(sent.checkout, sent.tree.digest, build_id)._asdict()
         with self._operation(), store.writers().held(shared=True):
             with self.connection.post("outputs", encode(about)) as response:
-                build, outputs = messages.delivery_from_json(json.load(response))
+                build, outputs, steps = messages.delivery_from_json(json.load(response))
             search.check_outputs(outputs)
             wanted = {node.content for node in outputs.values() if node.is_file}
-            wanted |= {build.log} if build.log else set()
+            wanted |= {digest for digest in (build.log, steps) if digest}
             if missing := [digest for digest in wanted if not store.blobs.is_sound(digest)]:
                 with self.connection.post("download", encode(about | {"digests": missing})) as data:
                     frames.unpack(data, store.blobs)
@@ -125,7 +125,9 @@ class Client:
                 build_id=build_id, started=time.time(), root=project.root, project=project.identity
             )
             has_outputs = build.result.artifact_count or build.result.has_outputs
-            record = history.Record(build, details=details if has_outputs else None)
+            record = history.Record(
+                build, details=details if has_outputs else None, step_reports=steps
+            )
             store.index.update(lambda txn: history.add(txn, record, store.max_size))
             if not (with_restore and has_outputs):
                 return []

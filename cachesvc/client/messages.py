@@ -8,14 +8,23 @@ download  BuildRef, with "digests" -> framed files
 
 The two may be of different versions. A client ignores the fields and lines that it does not know.
 A server refuses a field that it does not know in a BuildRequest or BuildRef, since ignoring one
-would build something other than what was asked for.
+would build something other than what was asked for. Version 0.1.0 of the client ignores no field
+inside a Result, so those that it lacks travel beside it, as "added".
 """
 
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from cachesvc.model.events import Event, event_as_json, event_from_json
-from cachesvc.model.result import Build, Result, as_json, build_from_json, result_from_json
+from cachesvc.model.result import (
+    Build,
+    Result,
+    added_json,
+    build_from_json,
+    released_build_json,
+    released_json,
+    result_from_json,
+)
 from cachesvc.source import delta
 from cachesvc.source.tree import Node
 
@@ -71,6 +80,7 @@ Line = Started | Event | Heartbeat | Finished
 class Delivery(NamedTuple):
     build: Build
     outputs: dict[str, Node]
+    step_reports: str | None  # a Blob
 
 
 def offer_from_json(data: Mapping[str, Any]) -> Offer:
@@ -82,22 +92,29 @@ def line_as_json(line: Line) -> Mapping[str, object]:
     if isinstance(line, Started):
         return {"build_id": line.build_id}
     if isinstance(line, Finished):
-        return {"result": as_json(line.result)}
+        return {"result": released_json(line.result), "added": added_json(line.result)}
     return {} if isinstance(line, Heartbeat) else event_as_json(line)
 
 
 def line_from_json(data: Mapping[str, Any]) -> Line:
     if "result" in data:
-        return Finished(result_from_json(data["result"]))
+        return Finished(result_from_json(data["result"], data.get("added")))
     if "build_id" in data:
         return Started(data["build_id"])
     return event_from_json(data) or Heartbeat()
 
 
 def delivery_as_json(delivery: Delivery) -> Mapping[str, object]:
-    return {"build": as_json(delivery.build), "outputs": list(delivery.outputs.items())}
+    return {
+        "build": released_build_json(delivery.build),
+        "added": added_json(delivery.build.result),
+        "outputs": list(delivery.outputs.items()),
+        "step_reports": delivery.step_reports,
+    }
 
 
 def delivery_from_json(data: Mapping[str, Any]) -> Delivery:
     outputs = {path: node for path, node in delta.parsed(data["outputs"]) if node}
-    return Delivery(build_from_json(data["build"]), outputs)
+    return Delivery(
+        build_from_json(data["build"], data.get("added")), outputs, data.get("step_reports")
+    )

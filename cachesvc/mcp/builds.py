@@ -187,10 +187,11 @@ async def _result(job: Job[Result], seconds: float, progress: Progress | None = 
     """The Result, or `running` after that long."""
     await job.wait(seconds, progress)
     elapsed = round((time.monotonic() - job.started) * 1000)
+    counts = f" ({job.counts})" if job.counts else ""
     return job.outcome() or Result(
         "running",
-        f"Still running after {format_duration(elapsed)}. Call get_build with build_id "
-        f"{job.id} to wait for it, or cancel_build to end it.",
+        f"Still running after {format_duration(elapsed)}{counts}. Call get_build with "
+        f"build_id {job.id} to wait for it, or cancel_build to end it.",
         job.id,
         duration_ms=elapsed,
         tail_log=job.log(),

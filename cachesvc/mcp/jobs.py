@@ -32,6 +32,7 @@ class Job(Observer, Generic[T]):
         self.id = new_build_id()
         self.cancel = threading.Event()
         self.stage = "Looking the build up"
+        self.counts = ""  # of the Steps so far, while a build runs
         self.started = time.monotonic()
         self.ended: float | None = None
         self._tail = b""
@@ -42,9 +43,12 @@ class Job(Observer, Generic[T]):
         threading.Thread(target=self._run, args=(work,), name=self.id).start()
 
     def progress(self, stage: Stage, message: str) -> None:
-        self.stage = message
         if self._listener:
             self._listener.progress(stage, message)
+        if stage == "steps":  # it goes out with the next tick
+            self.counts = message
+            return
+        self.stage, self.counts = message, ""
         self._loop.call_soon_threadsafe(self._announce, message)
 
     def output(self, data: bytes) -> None:
@@ -77,18 +81,21 @@ class Job(Observer, Generic[T]):
 
     async def _follow(self, events: asyncio.Queue[str | None], progress: Progress | None) -> None:
         count = itertools.count(1)
-        told, told_at = b"", time.monotonic()
+        told, told_counts, told_at = b"", "", time.monotonic()
         while self.ended is None or not events.empty():
-            with anyio.move_on_after(_TICK_SECONDS) as tick:
-                message = await events.get()
-            if tick.cancelled_caught:
-                if self._tail is told and time.monotonic() - told_at < _HEARTBEAT_SECONDS:
-                    continue
-                told = self._tail
-                message = self.log().rstrip().rpartition("\n")[2] or self.stage
-            if message and progress:
-                told_at = time.monotonic()
-                await progress(next(count), None, shortened(encodable(message), 200))
+            messages: list[str | None] = []
+            with anyio.move_on_after(_TICK_SECONDS):
+                messages.append(await events.get())
+            if not messages:
+                if self._tail is not told or time.monotonic() - told_at >= _HEARTBEAT_SECONDS:
+                    told = self._tail
+                    messages.append(self.log().rstrip().rpartition("\n")[2] or self.stage)
+                if self.counts != told_counts:
+                    messages.append(told_counts := self.counts)
+            for message in messages:
+                if message and progress:
+                    told_at = time.monotonic()
+                    await progress(next(count), None, shortened(encodable(message), 200))
 
     def _run(self, work: "Callable[[Job[T]], T]") -> None:
         outcome: T | Exception

@@ -98,6 +98,7 @@ class Stats(NamedTuple):
     remote_hits: int = 0
     pulled_bytes: int = 0
     pushed_bytes: int = 0
+    steps_saved_ms: int = 0  # the part of `saved_ms` that misses saved by reusing Steps
     workers: tuple[Worker, ...] = ()
     notes: tuple[str, ...] = ()
 

@@ -3,11 +3,14 @@
 event = {"stage": Stage, "message": text} | {"output": the bytes, read as Latin-1}
 """
 
+import time
 from collections import deque
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from cachesvc.model.request import Observer, Stage
+
+_COUNTS_SECONDS = 2  # a choice: a count of Steps that lags by this much still shows progress
 
 
 class StageBegan(NamedTuple):
@@ -23,12 +26,20 @@ Event = StageBegan | Output
 
 
 class EventBuffer(Observer):
-    """Holds what a build says until another thread passes it on. The log's limit bounds it."""
+    """Holds what a build says until another thread passes it on. The log's limit bounds it.
+
+    Counts of Steps come several times a second, and only some of those that differ are kept.
+    """
 
     def __init__(self) -> None:
         self.pending: deque[Event] = deque()
+        self._counts, self._counts_due = "", 0.0
 
     def progress(self, stage: Stage, message: str) -> None:
+        if stage == "steps":
+            if message == self._counts or time.monotonic() < self._counts_due:
+                return
+            self._counts, self._counts_due = message, time.monotonic() + _COUNTS_SECONDS
         self.pending.append(StageBegan(stage, message))
 
     def output(self, data: bytes) -> None:

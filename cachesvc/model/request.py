@@ -73,7 +73,7 @@ class Observer:
     """Hears of a build as it goes, on the thread that runs it. This one ignores everything."""
 
     def progress(self, stage: Stage, message: str) -> None:
-        """A slow stage begins. A local hit has none."""
+        """A slow stage begins, or "steps" has new counts. A local hit has none."""
 
     def output(self, data: bytes) -> None:
         """The build wrote these bytes, which may end in the middle of a line."""

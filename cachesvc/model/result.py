@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, Literal, NamedTuple, TypeVar
 
 from cachesvc.model.errors import Problem
+from cachesvc.model.steps import StepCounts
 
 R = TypeVar("R", bound=NamedTuple)
 
@@ -50,6 +51,13 @@ class Cache(NamedTuple):
     commit: str | None = None
     worker: str | None = None  # that ran the build, with the versions of the tools that it used
     toolchain: str | None = None
+    steps: StepCounts | None = None  # of a build that ran
+    sandbox: str | None = None  # the kind that ran it
+
+
+# Version 0.1.0 crashes on a field of a Result that it does not know. Wherever it may be the reader,
+# these fields of Cache go beside the Result: see `released_json` and `added_json`.
+_ADDED = ("steps", "sandbox")
 
 
 class Message(NamedTuple):
@@ -160,8 +168,24 @@ def from_fields(record: type[R], data: Mapping[str, Any]) -> R:
     return make(**{name: data[name] for name in record._fields if name in data})
 
 
-def result_from_json(data: Mapping[str, Any]) -> Result:
-    cache = from_fields(Cache, data["cache"])
+def released_json(result: Result) -> dict[str, Any]:
+    """The fields that every version knows."""
+    data: dict[str, Any] = as_json(result)
+    for name in _ADDED:
+        del data["cache"][name]
+    return data
+
+
+def added_json(result: Result) -> dict[str, Any]:
+    """What `released_json` leaves out, less what is null."""
+    values = {name: getattr(result.cache, name) for name in _ADDED}
+    return {name: as_json(value) for name, value in values.items() if value is not None}
+
+
+def result_from_json(data: Mapping[str, Any], added: Mapping[str, Any] | None = None) -> Result:
+    fields = {**(added or {}), **data["cache"]}
+    steps = fields.get("steps")
+    cache = from_fields(Cache, fields)._replace(steps=steps and from_fields(StepCounts, steps))
     return from_fields(Result, data)._replace(
         cache=cache._replace(changed=tuple(cache.changed)),
         errors=tuple(from_fields(Message, item) for item in data["errors"]),
@@ -178,8 +202,12 @@ def result_from_json(data: Mapping[str, Any]) -> Result:
     )
 
 
-def build_from_json(data: Mapping[str, Any]) -> Build:
-    return from_fields(Build, {**data, "result": result_from_json(data["result"])})
+def released_build_json(build: Build) -> dict[str, Any]:
+    return build._asdict() | {"result": released_json(build.result)}
+
+
+def build_from_json(data: Mapping[str, Any], added: Mapping[str, Any] | None = None) -> Build:
+    return from_fields(Build, {**data, "result": result_from_json(data["result"], added)})
 
 
 def refusal(problem: Problem) -> Result:

@@ -10,6 +10,9 @@ class StepCounts(NamedTuple):
     reused: int
     ran: int
 
+    def in_words(self) -> str:
+        return f"{self.reused:,} Step{'' if self.reused == 1 else 's'} reused, {self.ran:,} ran"
+
 
 class StepReport(NamedTuple):
     """One Step of a build. `command` and `changed` are the user's text."""

@@ -15,7 +15,7 @@ from cachesvc.pipeline.lookup.checker import watcher_agrees
 from cachesvc.pipeline.lookup.reasons import Miss
 from cachesvc.pipeline.lookup.search import hit_on, look_up, look_up_whole
 from cachesvc.pipeline.notes import hidden_files, leftovers, repeats, wording
-from cachesvc.pipeline.plan import Answer, Plan
+from cachesvc.pipeline.plan import Answer, Built, Plan
 from cachesvc.pipeline.resolve import gate, planning, tools
 from cachesvc.store import entries, garbage, history
 from cachesvc.store.blobs import Damaged
@@ -158,8 +158,7 @@ def _build(context: Context, call: Call, plan: Plan, miss: Miss) -> Answer:
             built = build(context, call, plan, log_path, writers)
         if is_here:
             stack.callback(context.helpers.start_spare_supervisor)
-        worker, toolchain = built.worker
-        cache = cache._replace(workspace=built.workspace, worker=worker, toolchain=toolchain)
+        cache = record.ran(plan, cache, built)
         if built.product is None:
             return Answer(record.failure(context, call, plan, built, cache))
         watcher_agrees(
@@ -170,7 +169,7 @@ def _build(context: Context, call: Call, plan: Plan, miss: Miss) -> Answer:
             "success", "", cache=cache, notes=tuple(built.notes), limits=built.outcome.enforced
         )
         try:
-            result = _deliver(context, call, plan, built.product, result)
+            result = _deliver(context, call, plan, built.product, result, built)
         except Damaged as error:  # an unchanged output's Blob had gone bad, and is now removed
             entries.remove(store, [built.product.entry.name])
             raise SourceChanged("A file in the store") from error
@@ -186,11 +185,18 @@ def _finished_meanwhile(context: Context, call: Call, plan: Plan) -> Answer | No
     failure = repeats.earlier(context, plan)
     if failure and failure.finished > call.started:
         for first in history.with_id(context.store, failure.build_id):
-            return Answer(record.shared_failure(context, call, plan, first.build))
+            return Answer(record.shared_failure(context, call, plan, first))
     return None
 
 
-def _deliver(context: Context, call: Call, plan: Plan, product: Product, result: Result) -> Result:
+def _deliver(
+    context: Context,
+    call: Call,
+    plan: Plan,
+    product: Product,
+    result: Result,
+    built: Built | None = None,
+) -> Result:
     """analyze -> restore -> record: the same for a hit and a miss."""
     reports = analyze.analyze(context, product.details.outputs)
     restores = call.request.restore and context.origin.takes_outputs
@@ -209,7 +215,9 @@ def _deliver(context: Context, call: Call, plan: Plan, product: Product, result:
 
         outcome = smoke.run(context, call, plan, product.details.outputs, plan.smoke)
         result = result._replace(smoke=outcome)
-    return record.success(context, call, plan, product, reports, result._replace(notes=notes))
+    return record.success(
+        context, call, plan, product, reports, result._replace(notes=notes), built
+    )
 
 
 @contextlib.contextmanager

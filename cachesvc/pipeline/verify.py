@@ -40,6 +40,7 @@ def _verify(context: Context, call: Call, plan: Plan) -> Verification:
         stack.callback(writers.release)
         log_path = history.live_log_path(store, call.build_id)
         built = build(context, call, plan, log_path, writers, publish=False)
+        cache = record.ran(plan, cache, built)
         if built.product is None:
             return Verification(record.failure(context, call, plan, built, cache, cached.entry), ())
         old, new = cached.details.outputs, built.product.details.outputs
@@ -65,7 +66,7 @@ def _verify(context: Context, call: Call, plan: Plan) -> Verification:
             exit_code=int(bool(differences)), cache=cache, limits=built.outcome.enforced
         )
         return Verification(
-            record.verified(context, call, plan, result, built.product, cached.entry), differences
+            record.verified(context, call, plan, result, built, cached.entry), differences
         )
 
 

@@ -171,8 +171,9 @@ async def _build(incoming: Request, member: Member, call: AuditedCall, send: Sen
 async def _list_outputs(incoming: Request, member: Member, call: AuditedCall, _: Send) -> Response:
     given = BuildRef(**checked(_OF_BUILD, await _fields(incoming, call)))
     service = _builds(member, call, given).service
-    build, outputs, _blobs = await asyncio.to_thread(service.delivery, given.build_id)
-    return _json(messages.delivery_as_json(messages.Delivery(build, outputs)))
+    found = await asyncio.to_thread(service.delivery, given.build_id)
+    delivery = messages.Delivery(found.build, found.outputs, found.step_reports)
+    return _json(messages.delivery_as_json(delivery))
 
 
 async def _send_blobs(incoming: Request, member: Member, call: AuditedCall, _: Send) -> Response:

@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from cachesvc.model.answers import Description, Listed, Prewarmed, Stats, Verification
     from cachesvc.model.findings import ArtifactReport
     from cachesvc.model.platforms import Matrix
+    from cachesvc.model.steps import StepReport
     from cachesvc.service.builds import Delivery
     from cachesvc.service.eviction import EvictionPlan
     from cachesvc.service.reports.subjects import Builder
@@ -208,6 +209,14 @@ class Service:
 
         with self._operation() as context:
             return find(context, build_id, directory).build
+
+    def steps(self, build_id: str | None, directory: str) -> tuple[Build, tuple[StepReport, ...]]:
+        """A Build, as `find_build` gives it, and its slowest Steps."""
+        from cachesvc.service.builds import find, steps
+
+        with self._operation() as context:
+            record = find(context, build_id, directory)
+            return record.build, steps(context, record)
 
     def history(self, directory: str | None, limit: int) -> list[Build]:
         from cachesvc.service.builds import newest

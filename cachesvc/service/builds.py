@@ -6,14 +6,16 @@ from typing import NamedTuple
 from cachesvc.config.project import find_root
 from cachesvc.model.errors import CachesvcError
 from cachesvc.model.result import Build, Freed
+from cachesvc.model.steps import StepReport
 from cachesvc.pipeline.context import Context
 from cachesvc.pipeline.notes import logs
 from cachesvc.pipeline.resolve import gate
 from cachesvc.sandbox.spec import WORKSPACE
 from cachesvc.sandbox.view import within
 from cachesvc.source.tree import Node
-from cachesvc.store import entries, garbage, history, kept
+from cachesvc.store import entries, garbage, history, kept, step_reports
 from cachesvc.store.history import Record
+from cachesvc.store.store import Store
 
 _SEARCHED = 50  # for the latest Build that is the user's own; a choice, above most matrices
 
@@ -23,7 +25,8 @@ class Delivery(NamedTuple):
 
     build: Build
     outputs: dict[str, Node]
-    blobs: dict[str, tuple[int, str]]  # the size and path of its outputs and log, by Digest
+    blobs: dict[str, tuple[int, str]]  # the size and path of all that it may download, by Digest
+    step_reports: str | None
 
 
 def newest(context: Context, directory: str | None, limit: int) -> list[Record]:
@@ -69,8 +72,14 @@ def delivery(context: Context, build_id: str) -> Delivery:
     digests = {node.content for node in outputs.values() if node.is_file}
     digests |= {record.build.log} if record.build.log else set()
     store.blobs.require(digests)
-    paths = {digest: store.blobs.path(digest) for digest in digests}
-    return Delivery(record.build, outputs, {d: (os.path.getsize(p), p) for d, p in paths.items()})
+    reports = _if_stored(store, record.step_reports)
+    paths = {digest: store.blobs.path(digest) for digest in (*digests, reports) if digest}
+    blobs = {digest: (os.path.getsize(path), path) for digest, path in paths.items()}
+    return Delivery(record.build, outputs, blobs, reports)
+
+
+def steps(context: Context, record: Record) -> tuple[StepReport, ...]:
+    return step_reports.get(context.store, record.step_reports) if record.step_reports else ()
 
 
 def evict(context: Context, build_id: str, remote: bool) -> Freed:
@@ -98,6 +107,11 @@ def log(context: Context, build: Build) -> str:
         finished = history.with_id(context.store, build.build_id)
         build = finished[0].build if finished else build
     return context.store.blobs.get(build.log).decode() if build.log else ""
+
+
+def _if_stored(store: Store, digest: str | None) -> str | None:
+    """For a Blob that a client can do without."""
+    return digest if digest and os.path.exists(store.blobs.path(digest)) else None
 
 
 def _visible(context: Context, records: list[Record]) -> list[Record]:

@@ -49,6 +49,7 @@ def stats(context: Context, since: float | None) -> Stats:
         pushed_bytes=pushed,
         hit_rate=hits / (hits + misses) if hits + misses else None,
         saved_ms=sum(each.saved_ms for each in projects),
+        steps_saved_ms=sum(row.get("steps_saved_ms", 0) for row in rows),
         build_ms=sum(each.build_ms for each in projects),
         entries=entry_count,
         size_bytes=garbage.size(store),

@@ -3,7 +3,7 @@
 import time
 from collections import Counter
 from collections.abc import Mapping
-from typing import Final, TypedDict
+from typing import Final, NotRequired, TypedDict
 
 from cachesvc.model.result import Build
 from cachesvc.source.digest import name_for
@@ -24,6 +24,7 @@ class Row(TypedDict):
     hits: int
     misses: int
     saved_ms: int
+    steps_saved_ms: NotRequired[int]  # the part of it that misses saved by reusing Steps
     build_ms: int
     remote_hits: int
     pulled_bytes: int
@@ -37,12 +38,13 @@ def count(txn: Transaction, build: Build) -> None:
     if cache.outcome not in ("hit", "miss"):
         return
     key, row = _row(txn, build.project, build.started)
+    row["saved_ms"] += cache.saved_ms
     if cache.outcome == "hit":
         row["hits"] += 1
         row["remote_hits"] += cache.tier == "remote"
-        row["saved_ms"] += cache.saved_ms
     else:
         row["misses"] += 1
+        row["steps_saved_ms"] = row.get("steps_saved_ms", 0) + cache.saved_ms
         row["build_ms"] += build.result.duration_ms
         if cache.reason:
             row["reasons"][cache.reason] = row["reasons"].get(cache.reason, 0) + 1

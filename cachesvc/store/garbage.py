@@ -142,6 +142,8 @@ def _holders(store: Store) -> Iterator[_Holder]:
     for record in store.index.read(lambda txn: list(history.records(txn))):
         if record.build.log:
             yield _Holder(record.build.started, frozenset([record.build.log]))
+        if record.step_reports:
+            yield _Holder(record.build.started, frozenset([record.step_reports]))
         if record.details and not record.entry:  # built elsewhere, so no Entry holds it here
             with contextlib.suppress(Damaged):
                 outputs = entries.get_details(store, record.details).outputs.values()
@@ -209,6 +211,7 @@ def _prune_index(
     for key in doomed:
         txn.delete(key)
     counters.expire(txn)
+    history.prune(txn)
     txn.put_json(BLOB_BYTES, blob_bytes)
 
 

@@ -1,4 +1,9 @@
-"""The history of Builds, finished and running."""
+"""The history of Builds, finished and running.
+
+Version 0.1.0 shares the store, and crashes on a field of a record that it does not know. So a
+record has two keys: one under PREFIX with the fields of that version, and, if there is anything
+more to say, one under _ADDED that it never reads.
+"""
 
 import contextlib
 import json
@@ -9,13 +14,20 @@ from typing import Any, NamedTuple, TypedDict
 
 from cachesvc.model.errors import CachesvcError, Problem
 from cachesvc.model.request import Steps
-from cachesvc.model.result import Build, as_json, result_from_json
+from cachesvc.model.result import (
+    Build,
+    added_json,
+    build_from_json,
+    from_fields,
+    released_build_json,
+)
 from cachesvc.source.digest import encode, name_for
 from cachesvc.store import disk
 from cachesvc.store.index import Transaction
 from cachesvc.store.store import Store
 
 PREFIX = "build/"
+_ADDED = "added/"  # followed by the whole key of the record
 _TOTALS = "usage/history"
 # Choices: the history should reach back weeks, be quick to search, and leave the store to Entries.
 _MAX_BUILDS = 5000
@@ -49,14 +61,17 @@ class Record(NamedTuple):
     previous: dict[str, str] | None = None  # by path, the Digests that its artifacts replaced
     request: SavedRequest | None = None  # enough to build the same of other sources
     aside: bool = False  # of a git ref, or a trial: not a step in the user's own work
+    step_reports: str | None = None  # a Blob
 
 
 def add(txn: Transaction, record: Record, max_size: int) -> None:
     """Keys sort newest first. The oldest Builds go once the history outgrows its share."""
-    data = _encode(record)
-    txn.put(_key(record.build), data)
+    key, data, added = _key(record.build), _encode(record), _encode_added(record)
+    txn.put(key, data)
+    if added:
+        txn.put(_ADDED + key, added)
     count, size = txn.get_json(_TOTALS, (0, 0))
-    count, size = count + 1, size + len(data)
+    count, size = count + 1, size + len(data) + len(added)
     most_bytes = min(_MAX_BYTES, max_size // _STORE_DIVISOR)
     if count > _MAX_BUILDS or size > most_bytes:
         count, size = _trim(txn, int(_MAX_BUILDS * _KEPT_BY_TRIM), int(most_bytes * _KEPT_BY_TRIM))
@@ -76,15 +91,21 @@ def with_id(store: Store, prefix: str) -> list[Record]:
 
     def find(txn: Transaction) -> list[Record]:
         keys = (key for key in txn.keys(PREFIX) if key.rpartition("/")[2].startswith(prefix))
-        return [_decode(data) for key in keys if (data := txn.get_json(key))]
+        return [record for key in keys if (record := _get(txn, key))]
 
     return _merged(live, store.index.read(find))
 
 
 def records(txn: Transaction, key_part: str = "/") -> Iterator[Record]:
     for key in txn.keys(PREFIX):
-        if key_part in key and (data := txn.get_json(key)):
-            yield _decode(data)
+        if key_part in key and (record := _get(txn, key)):
+            yield record
+
+
+def prune(txn: Transaction) -> None:
+    """Drop what was added to records that are gone, whichever version removed them."""
+    for key in [key for key in txn.keys(_ADDED) if not txn.has(key.removeprefix(_ADDED))]:
+        txn.delete(key)
 
 
 @contextlib.contextmanager
@@ -148,19 +169,35 @@ def _trim(txn: Transaction, most: int, most_bytes: int) -> tuple[int, int]:
     keys = list(txn.keys(PREFIX))
     count = size = 0
     for key in keys:
-        more = len(txn.get(key) or b"")
+        more = len(txn.get(key) or b"") + len(txn.get(_ADDED + key) or b"")
         if count and (count >= most or size + more > most_bytes):
             break
         count, size = count + 1, size + more
     for key in keys[count:]:
         txn.delete(key)
+    prune(txn)
     return count, size
 
 
+def _get(txn: Transaction, key: str) -> Record | None:
+    data = txn.get_json(key)
+    return _decode(data, txn.get_json(_ADDED + key)) if data else None
+
+
 def _encode(record: Record) -> bytes:
-    return encode(as_json(record))
+    fields = record._asdict() | {"build": released_build_json(record.build)}
+    del fields["step_reports"]
+    return encode(fields)
 
 
-def _decode(data: dict[str, Any]) -> Record:
-    build = Build(**{**data["build"], "result": result_from_json(data["build"]["result"])})
-    return Record(**{**data, "build": build})
+def _encode_added(record: Record) -> bytes:
+    """Empty for a hit."""
+    result = added_json(record.build.result)
+    is_needed = result or record.step_reports
+    return encode({"result": result, "step_reports": record.step_reports}) if is_needed else b""
+
+
+def _decode(data: dict[str, Any], added: dict[str, Any] | None = None) -> Record:
+    added = added or {}
+    build = build_from_json(data["build"], added.get("result"))
+    return from_fields(Record, added | data | {"build": build})

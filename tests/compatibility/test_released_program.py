@@ -96,6 +96,9 @@ def test_the_release_opens_and_collects_a_store_that_today_wrote_to(released, tm
     assert old.json("log")["log"] == new.json("log")["log"]
     assert old.json("stats")["misses"] == 2
     assert old.json("gc")["entries"] == 0
+    assert new.json("show", second["build_id"])["cache"] == second["cache"]
+    assert second["cache"]["sandbox"] == "bubblewrap"
+    assert "has no Steps" in new.cachesvc("show", first["build_id"], "--steps").stdout
     assert_hit(new, "2")
     old.write(HELLO)
     assert_hit(old, "1")

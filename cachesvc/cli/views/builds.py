@@ -49,6 +49,8 @@ def outcome(result: Result, with_log: bool = True, rows: int | None = _BUILD_ROW
         yield from _more(result, count - len(messages), label.text)
     yield from _headline(result)
     yield from _advice(result)
+    if counts := step_counts(result):
+        yield [Span(f"  {counts} (cachesvc show {result.build_id} --steps)", "dim")]
     yield from _sizes(result, rows)
     yield from _notes(result)
 
@@ -72,6 +74,7 @@ def details(build: Build) -> Page:
         "Cache": ", ".join(filter(None, (cache.outcome, cache.tier, cache.reason))),
         "Changed": ", ".join(cache.changed),
         "Key": cache.key,
+        "Sandbox": cache.sandbox,
         "Producer": cache.producer,
         "Commit": cache.commit,
         "Worker": cache.worker,
@@ -128,6 +131,14 @@ def prewarm_verdict(result: Result, pushed: bool) -> Span:
     if result.status != "success" or not pushed:
         return _verdict(result)
     return Span("present", "green") if result.cache.outcome == "hit" else Span("pushed", "cyan")
+
+
+def step_counts(result: Result) -> str:
+    """Empty if the build had no Steps."""
+    steps, saved_ms = result.cache.steps, result.cache.saved_ms
+    if steps is None or not any(steps):
+        return ""
+    return steps.in_words() + (f", saving {format_duration(saved_ms)}" if saved_ms else "")
 
 
 def _verdict(result: Result) -> Span:

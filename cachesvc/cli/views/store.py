@@ -75,6 +75,10 @@ def _overview(figures: Stats) -> Table:
             f"of {format_size(figures.max_size_bytes)}, {entries}",
         ),
     ]
+    if figures.steps_saved_ms:
+        by_steps = Span(format_duration(figures.steps_saved_ms), "bold")
+        share = Bar(((figures.steps_saved_ms / figures.saved_ms, "green"),))
+        rows.insert(2, ("Saved by Steps", by_steps, share, "of that time, in builds that missed"))
     if figures.remote_hits or figures.pulled_bytes or figures.pushed_bytes:
         share = Bar(((figures.remote_hits / (figures.hits or 1), "green"),))
         moved = (

@@ -36,6 +36,19 @@ def running(call: Call, plan: Plan, cache: Cache) -> Build:
     return _build(call, plan, result._replace(links=_links(call, report=False)), None)
 
 
+def ran(plan: Plan, cache: Cache, built: Built) -> Cache:
+    """The verdict of the cache, with how the build then ran."""
+    worker, toolchain = built.worker
+    return cache._replace(
+        saved_ms=built.saved_ms,
+        workspace=built.workspace,
+        worker=worker,
+        toolchain=toolchain,
+        steps=built.steps,
+        sandbox=plan.action.sandbox,
+    )
+
+
 def success(
     context: Context,
     call: Call,
@@ -43,6 +56,7 @@ def success(
     product: Product,
     reports: Mapping[str, Report],
     result: Result,
+    built: Built | None,
 ) -> Result:
     """Complete `result`, which so far holds the verdict of the cache and the notes."""
     entry, details = product
@@ -79,7 +93,8 @@ def success(
     # What a worker made with other tools has no Entry here, so the Build holds its outputs.
     name = entry.name if entry.action == plan.action_digest else None
     record = Record(_build(call, plan, result, entry.log), name, entry.details, previous)
-    return _keep(context, call, record._replace(request=_repeatable(call, plan)), also)
+    record = record._replace(request=_repeatable(call, plan), step_reports=_steps(context, built))
+    return _keep(context, call, record, also)
 
 
 def failure(
@@ -109,32 +124,43 @@ def failure(
     )
     result = _timed(call, result)
     log = context.store.blobs.put(built.log.encode())
-    return _keep(context, call, Record(_build(call, plan, result, log), about and about.name))
+    record = Record(_build(call, plan, result, log), about and about.name)
+    return _keep(context, call, record._replace(step_reports=_steps(context, built)))
 
 
-def shared_failure(context: Context, call: Call, plan: Plan, first: Build) -> Result:
+def shared_failure(context: Context, call: Call, plan: Plan, equal: Record) -> Result:
     """The outcome of an equal request that this one waited for."""
+    first = equal.build
     note = (
         f"An equal request was already running, and this is its outcome (build {first.build_id})."
     )
     result = first.result._replace(
-        notes=(note, *first.result.notes), links=_links(call, report=False)
+        cache=first.result.cache._replace(saved_ms=0),  # the first has counted it
+        notes=(note, *first.result.notes),
+        links=_links(call, report=False),
     )
-    return _keep(context, call, Record(_build(call, plan, _timed(call, result), first.log)))
+    build = _build(call, plan, _timed(call, result), first.log)
+    return _keep(context, call, Record(build, step_reports=equal.step_reports))
 
 
 def verified(
-    context: Context, call: Call, plan: Plan, result: Result, rebuilt: Product, about: Entry
+    context: Context, call: Call, plan: Plan, result: Result, rebuilt: Built, about: Entry
 ) -> Result:
     """The Build names the Entry that it checked, so `evict` can be given its id."""
     result = result._replace(
         build_id=call.build_id, duration_ms=call.elapsed_ms(), links=_links(call, report=False)
     )
-    return _keep(
-        context,
-        call,
-        Record(_build(call, plan, result, rebuilt.entry.log), about.name, about.details),
-    )
+    log = rebuilt.product.entry.log if rebuilt.product else None
+    record = Record(_build(call, plan, result, log), about.name, about.details)
+    return _keep(context, call, record._replace(step_reports=_steps(context, rebuilt)))
+
+
+def _steps(context: Context, built: Built | None) -> str | None:
+    if built is None:
+        return None
+    from cachesvc.store import step_reports  # a hit does not pay for loading it
+
+    return step_reports.put(context.store, built.step_reports)
 
 
 def _with_smoke(result: Result) -> Result:
