@@ -97,6 +97,9 @@ install_cachesvc() {
     make_venv
     say "Installing cachesvc into .venv"
     "$VENV/bin/python" -m pip install --quiet --disable-pip-version-check --editable "$1"
+    # pip goes on without the tracing library. This says why, and fails.
+    "$VENV/bin/python" -m cachesvc.sandbox.tracing.preload.build ||
+        fail "The tracing library is missing. Install gcc, then run $0 again."
     # pip compiles nothing in an editable install, and compiling takes longer than a hit.
     "$VENV/bin/python" -m compileall -q cachesvc analyzers toolchains
 }

@@ -152,12 +152,12 @@ def _plan(job: Job) -> bytes:
 
 def _tracing(
     job: Job, commands: list[list[str]]
-) -> tuple[list[tuple[bytes, bool]], list[tuple[int, int]], int]:
+) -> tuple[list[tuple[bytes, bool]], list[tuple[int, int]], int, bool]:
     """The arguments of a Tracer."""
     mounts = [(os.fsencode(path), True) for path in (WORKSPACE, "/tmp", HOME)]
     mounts += [(os.fsencode(mount.target), mount.writable) for mount in job.mounts]
     launches = [(len(c), launch.execs(step)) for c, step in zip(commands, job.steps, strict=True)]
-    return mounts, launches, record.MOST_BYTES
+    return mounts, launches, record.MOST_BYTES, job.preload
 
 
 def _supervise(plan: bytes, cancel: threading.Event, log: Log) -> bytes:

@@ -49,6 +49,7 @@ class Job(NamedTuple):
     trace: bool = False
     network: bool = False  # the host's; only a fetch has it
     image: str = ""  # its digest
+    preload: bool = True  # tracing may use its library: faster, but easier for a build to deceive
 
 
 class Outcome(NamedTuple):

@@ -141,7 +141,7 @@ def test_a_gcc_build_has_every_path_that_strace_sees(sandbox):
     sandbox.write("workspace/a.c", '#include <stdio.h>\n#include "a.h"\nint main(void) {}\n')
     sandbox.write("workspace/a.h", "")
     build = ("gcc", "-Inowhere", "a.c", "-o", "a")
-    trace = sandbox.trace(build)
+    trace = sandbox.trace(build, preload=False)
     (sandbox.workspace / "a").unlink()
     assert sandbox.run(("strace", "-ff", "-e%file", "-o", "calls", *build)).exit_code == 0
     text = "".join(file.read_text() for file in sandbox.workspace.glob("calls.*"))

@@ -11,7 +11,7 @@ from cachesvc.sandbox import runner
 from cachesvc.sandbox.tracing import record, seccomp, syscalls
 
 DOUBTS = {
-    "syscall(SYS_io_uring_setup, 0, 0)": "io_uring_setup",
+    "syscall(SYS_io_uring_enter, 0, 0)": "io_uring_enter",
     'chroot(".")': "chroot",
     "unshare(CLONE_NEWNS)": "mount namespace",
     "long a[8] = {CLONE_NEWNS}; syscall(SYS_clone3, a, 64)": "mount namespace",
@@ -100,7 +100,7 @@ def test_a_flood_of_calls_stops_neither_timeout_nor_cancel(sandbox):
 def test_the_tables_agree_with_the_kernels_headers(machine, folder):
     if machine != os.uname().machine:
         assert os.path.isdir(folder), "install Debian's linux-libc-dev-*-cross"
-    names = [*syscalls.ONE_PATH, *syscalls.SPECIAL, *syscalls.UNTRACEABLE]
+    names = [*syscalls.ONE_PATH, *syscalls.SPECIAL, *syscalls.UNTRACEABLE, *syscalls.REFUSED]
     text = "#include <asm/unistd.h>\n#include <linux/audit.h>\n"
     text += f'_Static_assert(AUDIT_ARCH_{machine.upper()} == {syscalls.MACHINES[machine][1]}, "");'
     ours = syscalls.numbers(machine) | {"seccomp": syscalls.MACHINES[machine][2]}
@@ -112,4 +112,4 @@ def test_the_tables_agree_with_the_kernels_headers(machine, folder):
         text += f"\n#ifdef __NR_{name}\n{check}\n#else\n{unknown}\n#endif\n"
     command = ["gcc", "-fsyntax-only", "-I", folder, "-xc", "-"]
     subprocess.run(command, input=text, text=True, check=True)
-    assert len(seccomp.program(machine)) // 8 < 256  # a jump's reach
+    assert len(seccomp.program(machine, True)) // 8 < 256  # a jump's reach

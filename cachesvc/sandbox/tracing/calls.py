@@ -4,9 +4,11 @@ import os
 import struct
 from stat import S_ISREG
 
-from cachesvc.sandbox.tracing import effects, programs
+from cachesvc.sandbox.tracing import effects, programs, tokens
 from cachesvc.sandbox.tracing.flags import CHANGES, MISSING, READ, STAT
-from cachesvc.sandbox.tracing.paths import ABSENT, NAMELESS, READ_ONLY, WRITABLE, View
+from cachesvc.sandbox.tracing.paths import ABSENT, NAMELESS, READ_ONLY, WRITABLE, Found, View
+from cachesvc.sandbox.tracing.preload.logs import Logs
+from cachesvc.sandbox.tracing.preload.offers import Library, Offers
 from cachesvc.sandbox.tracing.record import IncompleteTrace, Program, Record
 from cachesvc.sandbox.tracing.syscalls import CLONE_NEWNS, FOLLOW, NAME, NO, NOFOLLOW, PATH_MAX
 from cachesvc.sandbox.tracing.tasks import ADDRESS, PendingExec, Task, Tasks
@@ -16,11 +18,12 @@ if TYPE_CHECKING:
     from cachesvc.sandbox.tracing.syscalls import Effect
 
 CallShape = tuple["Effect", int, int, int, int]  # a row of syscalls.ONE_PATH, less its numbers
-Found = tuple[bytes, int]  # a path and its mode
+# What an exec runs: the program, the ELF file that the kernel maps, and that one's PT_INTERP.
+_Image = tuple[bytes, bytes, bytes]
 
 _INT = 0xFFFFFFFF
 _CWD = -100 & _INT  # AT_FDCWD of linux/fcntl.h
-_AT_NOFOLLOW, _AT_FOLLOW = 0x100, 0x400  # AT_SYMLINK_* of linux/fcntl.h
+_AT_FOLLOW = 0x400  # AT_SYMLINK_FOLLOW of linux/fcntl.h
 _RESOLVE_IN_ROOT = 0x10  # linux/openat2.h
 _SA_RESTART = 0x10000000  # asm-generic/signal-defs.h
 _AF_UNIX = b"\1\0"
@@ -34,38 +37,78 @@ _NOWHERE = (b"/proc", NAMELESS)
 class Calls:
     """The public methods below `one_path` have the names and arguments of system calls."""
 
-    def __init__(self, record: Record, view: View, tasks: Tasks, machine: str) -> None:
+    def __init__(
+        self,
+        record: Record,
+        view: View,
+        tasks: Tasks,
+        machine: str,
+        library: Library | None,
+        listener: int,
+    ) -> None:
         self._record, self._view, self._tasks, self._machine = record, view, tasks, machine
+        self.logs = Logs(self._note_logged)
+        self.offers = Offers(library, view, self.logs, machine, listener)
         self._log = os.readlink(b"/proc/self/fd/2")
         self._interpreters: dict[bytes, bytes | None] = {}  # of read-only programs
+        self._images: dict[bytes, _Image] = {}  # by the token of a stable exec
         self._is_stable = False  # whether the current call would give the same at any time
+        self._marks: list[tuple[bytes, int]] = []  # its marks outside, until `_settle`
+
+    def drain(self) -> None:
+        """Notes all that has been logged, as earlier than the current call."""
+        self.logs.drain()
+        self._record.clock += 1
+
+    def _note_logged(self, program: Program, logged: list[bytes]) -> None:
+        for token in self._record.note_defined(program, logged):
+            if token[1:2] != b"/" or token[0] not in tokens.MEANINGS:
+                raise IncompleteTrace("a program damaged the tracer's log")
+            self.look(None, program, _CWD, token)
+
+    def look(self, task: Task | None, program: Program, folder: int, token: bytes) -> None:
+        """Takes a call that changes nothing. Given a task, the token's path may be relative."""
+        reads, shows_size, last_link = tokens.MEANINGS[token[0]]
+        self._begin(token[1:2] == b"/")
+        path, mode = self._find(task, program, folder, token[1:], last_link)
+        flags = effects.of("open" if reads else "look", mode, os.O_RDONLY)
+        self._note(program, path, mode, flags, shows_size)
+        self._settle(program, token)
 
     def one_path(
-        self, task: Task, shape: CallShape, raw: bytes, arguments: tuple[int, ...]
-    ) -> bool:
-        """Returns whether the same call, by any process at any time, would add nothing."""
+        self, task: Task, shape: CallShape, kind: bytes, raw: bytes, arguments: tuple[int, ...]
+    ) -> None:
+        """`kind` is that of the call's token, if it has one."""
         effect, folder_at, _, options_at, last_link = shape
         folder = _CWD if folder_at == NO else arguments[folder_at]
+        if not raw and (folder_at == NO or effect not in ("modify", "list")):
+            return
+        program = task.group.program
+        if kind:
+            self.look(task, program, folder, kind + raw)
+            return
         options = 0 if options_at == NO else arguments[options_at]
         if effect == "open":
             last_link = _last_link_of_open(options)
-        elif options & _AT_NOFOLLOW and last_link == FOLLOW:
+        elif options & tokens.AT_NOFOLLOW and last_link == FOLLOW:
             last_link = NOFOLLOW
-        if not raw and (folder_at == NO or effect not in ("modify", "list")):
-            return False
-        self._is_stable = raw[:1] == b"/"
-        program = task.group.program
+        if effect != "list":
+            self.drain()
+        self._begin(False)
         path, mode = self._find(task, program, folder, raw, last_link)
-        self._note(program, path, mode, effects.of(effect, mode, options))
-        return self._is_stable
+        self._note(program, path, mode, effects.of(effect, mode, options), effect == "open")
+        self._settle(program)
 
     def openat2(self, task: Task, folder: int, address: int, how: int, *_: int) -> None:
         options, _mode, resolve = struct.unpack("QQQ", task.read(how, 24))
         raw, program, top = task.text(address), task.group.program, b""
         if resolve & _RESOLVE_IN_ROOT:
             top = self._descriptor_path(task, folder).rstrip(b"/")
+        self.drain()
+        self._begin(False)
         path, mode = self._find(task, program, folder, raw, _last_link_of_open(options), top)
-        self._note(program, path, mode, effects.of("open", mode, options))
+        self._note(program, path, mode, effects.of("open", mode, options), True)
+        self._settle(program)
 
     def link(self, task: Task, old: int, new: int, *_: int) -> None:
         self.linkat(task, _CWD, old, _CWD, new, 0)
@@ -86,58 +129,83 @@ class Calls:
         self._note_both(task, old, new, effects.rename(old[1], new[1], arguments[4]))
 
     def bind(self, task: Task, _socket: int, address: int, size: int, *_: int) -> None:
-        self._socket(task, address, size, ("make", NO, 0, NO, NAME))
+        self._socket(task, address, size, ("make", NO, 0, NO, NAME), b"")
 
     def connect(self, task: Task, _socket: int, address: int, size: int, *_: int) -> None:
-        self._socket(task, address, size, ("look", NO, 0, NO, FOLLOW))
+        self._socket(task, address, size, ("look", NO, 0, NO, FOLLOW), tokens.PRESENCE)
 
     def clone3(self, task: Task, address: int, *_: int) -> None:
         if address and struct.unpack("Q", task.read(address, 8))[0] & CLONE_NEWNS:
             raise IncompleteTrace("the build made a mount namespace")
 
     def exit(self, task: Task, code: int, *_: int) -> None:
-        self._tasks.leave(task, code & 255 if task.id == task.group.leader else None)
+        if task.id == task.group.leader:
+            self.exit_group(task, code)
+        else:
+            self._tasks.leave(task, None)
 
     def exit_group(self, task: Task, code: int, *_: int) -> None:
+        if not task.group.is_fork:
+            self.logs.close(task.group.program)
+        self.drain()
         self._tasks.leave(task, code & 255)
 
     def rt_sigaction(self, task: Task, _signal: int, action: int, *_: int) -> None:
         restart_after_signal(task, action)
 
-    def execve(self, task: Task, address: int, argv: int, *_: int) -> None:
-        self.execveat(task, _CWD, address, argv, 0, 0)
+    def execve(self, task: Task, address: int, argv: int, environment: int, *_: int) -> None:
+        self.execveat(task, _CWD, address, argv, environment, 0)
 
     def execveat(self, task: Task, *arguments: int) -> None:
-        folder, address, argv, _, options = arguments[:5]
+        folder, address, argv, environment, options = arguments[:5]
         caller, raw = task.group.program, task.text(address)
+        self.drain()
         new = Program(caller, caller.step, self._record.clock)
-        self._is_stable = raw[:1] == b"/"
-        last_link = NOFOLLOW if options & _AT_NOFOLLOW else FOLLOW
-        new.path, mode = self._find(task, new, folder, raw, last_link)
-        runnable = _is_file(mode) and bool(mode & 0o111)
-        untraceable: str | None = "a program was run from a file that has no path"
-        if runnable:
-            untraceable = self._load(task, new, new.path, mode)
-            self._describe(task, new, task.words(argv))
+        last_link = NOFOLLOW if options & tokens.AT_NOFOLLOW else FOLLOW
+        token = tokens.EXEC + raw if last_link == FOLLOW else b""
+        image, untraceable = self._images.get(token), None
+        if image:
+            self._record.note_token(new, token)
         else:
-            self._note(new, new.path, mode, effects.look(mode))
-            if self._is_stable:
+            self._begin(raw[:1] == b"/")
+            path, mode = self._find(task, new, folder, raw, last_link)
+            if not (_is_file(mode) and mode & 0o111):
+                self._fail_exec(task, new, path, mode)
                 return
-        self._tasks.begin_exec(
-            task, PendingExec(new, task, runnable or mode == NAMELESS, untraceable)
-        )
+            image, untraceable = self._load(task, new, path, mode)
+            if self._settle(new, token) and not untraceable:
+                self._images[token] = image
+        new.path = image[0]
+        self._describe(task, new, task.words(argv), task.words(environment))
+        if not task.group.is_fork:
+            self.logs.close(caller)
+        self.offers.consider(new, image[1], image[2])
+        self._tasks.begin_exec(task, PendingExec(new, task, True, untraceable))
 
-    def _load(self, task: Task, program: Program, path: bytes, mode: int) -> str | None:
-        """Reads a program and its interpreters. Returns why running it would end the trace."""
+    def _fail_exec(self, task: Task, new: Program, path: bytes, mode: int) -> None:
+        """Takes an exec of what is no program. Unless that is for good, it might still succeed."""
+        new.path = path
+        self._note(new, path, mode, effects.look(mode))
+        if self._is_stable:
+            self._settle(task.group.program)
+            return
+        self._settle(new)
+        untraceable = "a program was run from a file that has no path"
+        self._tasks.begin_exec(task, PendingExec(new, task, mode == NAMELESS, untraceable))
+
+    def _load(self, task: Task, by: Program, first: bytes, mode: int) -> tuple[_Image, str | None]:
+        """Reads a program and its interpreters. Also says why running it would end the trace."""
+        path, elf, loader = first, b"", b""
         for _ in range(_MOST_INTERPRETERS):
-            self._note(program, path, mode, READ if _is_file(mode) else effects.look(mode))
+            self._note(by, path, mode, READ if _is_file(mode) else effects.look(mode))
             raw = self._interpreter(path) if _is_file(mode) else None
             if raw is None:
                 break
             if not raw:
-                return None
-            path, mode = self._find(task, program, _CWD, raw, FOLLOW)
-        return f"{os.fsdecode(program.path)!r} is unreadable, or made for another ABI"
+                return (first, elf, loader), None
+            elf, loader = path, raw
+            path, mode = self._find(task, by, _CWD, raw, FOLLOW)
+        return (first, b"", b""), f"{os.fsdecode(first)!r} is unreadable, or made for another ABI"
 
     def _interpreter(self, path: bytes) -> bytes | None:
         if path in self._interpreters:
@@ -154,14 +222,17 @@ class Calls:
             self._interpreters[path] = raw
         return raw
 
-    def _describe(self, task: Task, program: Program, words: list[bytes]) -> None:
+    def _describe(
+        self, task: Task, program: Program, words: list[bytes], variables: list[bytes]
+    ) -> None:
+        program.environment = self._record.intern(b"\0".join([*variables, b""]))
         program.argv = b"\0".join([*words, b""])
         self._record.count_bytes(program.argv)
         program.cwd = task.read_link(b"cwd")
         streams = (task.read_link(b"fd/1"), task.read_link(b"fd/2"))
         program.stdout, program.stderr = (b"log" if s == self._log else s for s in streams)
-        if not self._record.native:
-            self._record.native = self._asks_for_native(task, program, words)
+        program.native = self._asks_for_native(task, program, words)
+        self._record.native |= program.native
 
     def _asks_for_native(self, task: Task, program: Program, words: list[bytes]) -> bool:
         if programs.asks_for_native(program.argv):
@@ -180,16 +251,18 @@ class Calls:
             waiting += programs.response_files(text.translate(None, b"\"'\0").split())
         return False
 
-    def _socket(self, task: Task, address: int, size: int, shape: CallShape) -> None:
+    def _socket(self, task: Task, address: int, size: int, shape: CallShape, kind: bytes) -> None:
         if address and size & _INT > 2:
             name = task.read(address, min(size & _INT, _SOCKADDR_UN_BYTES))
             if name.startswith(_AF_UNIX):
-                self.one_path(task, shape, name[2:].partition(b"\0")[0], ())
+                self.one_path(task, shape, kind, name[2:].partition(b"\0")[0], ())
 
     def _find_both(
         self, task: Task, arguments: tuple[int, ...], last_link: int
     ) -> tuple[Found, Found]:
         program = task.group.program
+        self.drain()
+        self._begin(False)
         old = self._find(task, program, arguments[0], task.text(arguments[1]), last_link)
         return old, self._find(task, program, arguments[2], task.text(arguments[3]), NAME)
 
@@ -198,19 +271,28 @@ class Calls:
             flags = effects.look(old[1]), effects.look(new[1])  # EXDEV
         self._note(task.group.program, *old, flags[0])
         self._note(task.group.program, *new, flags[1])
+        self._settle(task.group.program)
 
     def _descriptor_path(self, task: Task, folder: int) -> bytes:
         folder &= _INT
         return task.read_link(b"cwd" if folder == _CWD else b"fd/%d" % folder)
 
     def _find(
-        self, task: Task, by: Program, folder: int, raw: bytes, last_link: int, top: bytes = b""
+        self,
+        task: Task | None,
+        by: Program,
+        folder: int,
+        raw: bytes,
+        last_link: int,
+        top: bytes = b"",
     ) -> Found:
         """Resolves a path, and notes what lay on the way. An empty one means the descriptor."""
         view, start = self._view, b""
         if len(raw) >= PATH_MAX:
             return _NOWHERE
         if raw[:1] != b"/":
+            assert task
+            self._is_stable = False
             start = self._descriptor_path(task, folder)
             if start[:1] != b"/":
                 return _NOWHERE
@@ -222,19 +304,34 @@ class Calls:
                 return start, view.mode(start)
         found = view.walk(task, start, raw, last_link, top)
         self._is_stable &= view.is_stable
-        for path in view.traversed:
-            self._note(by, path, 1, STAT)
+        for path, mode in view.traversed:
+            self._note(by, path, mode, STAT)
         return found
 
-    def _note(self, program: Program, path: bytes, mode: int, flags: int) -> None:
+    def _begin(self, may_be_stable: bool) -> None:
+        self._is_stable, self._marks = may_be_stable, []
+
+    def _note(
+        self, program: Program, path: bytes, mode: int, flags: int, shows_size: bool = False
+    ) -> None:
         kind = self._view.area(path)[1]
         if kind == WRITABLE:
             self._is_stable = False
-            self._record.note_inside(program, path, flags)
+            self._record.note_inside(program, path, flags, mode, shows_size)
         elif kind == READ_ONLY:
             if flags & CHANGES:  # EROFS
                 flags = MISSING if mode == ABSENT else STAT
-            self._record.note_outside(path, flags)
+            self._marks.append((path, flags))
+
+    def _settle(self, program: Program, token: bytes = b"") -> bool:
+        """Notes the current call's marks outside. Returns whether its token now stands for them."""
+        if token and self._is_stable:
+            self._record.define(token, tuple(self._marks))
+            self._record.note_token(program, token)
+            return True
+        for path, flags in self._marks:
+            self._record.note_outside(program, path, flags)
+        return False
 
 
 def restart_after_signal(task: Task, action: int) -> None:

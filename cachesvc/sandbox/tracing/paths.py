@@ -2,7 +2,7 @@
 
 import errno
 import os
-from stat import S_ISDIR, S_ISLNK
+from stat import S_IFIFO, S_ISDIR, S_ISLNK
 
 from cachesvc.sandbox.tracing.record import IncompleteTrace
 from cachesvc.sandbox.tracing.syscalls import FOLLOW, NAME
@@ -21,6 +21,13 @@ _LONGEST_NAME = 255  # NAME_MAX of linux/limits.h
 _FOLDER = 0o040755
 _LINK = 0o120777
 _OWN_ENTRIES = (b"/proc/self", b"/proc/thread-self")
+# A logged call has no thread to ask. A link may still lead it to these, which name no new file.
+_ANYONES_ENTRIES = {
+    **dict.fromkeys((b"/proc/self", b"/proc/self/fd"), _FOLDER),
+    **{b"/proc/self/" + name: S_IFIFO for name in (b"fd/0", b"fd/1", b"fd/2", b"mounts")},
+}
+
+Found = tuple[bytes, int]  # a path and its mode
 
 
 class View:
@@ -28,7 +35,7 @@ class View:
 
     def __init__(self, task: Task, mounts: list[tuple[bytes, bool]]) -> None:
         self.root = os.open("root", os.O_PATH | os.O_DIRECTORY, dir_fd=task.folder)
-        self.traversed: list[bytes] = []  # the links and the folders left by "..", of the last walk
+        self.traversed: list[Found] = []  # the links and the folders left by "..", of the last walk
         self.is_stable = True  # whether the last walk would go the same way at any time
         self._fixed: dict[bytes, tuple[int, bytes]] = {}
         self._lay_out([])
@@ -42,7 +49,7 @@ class View:
         self._areas = sorted(areas.items(), reverse=True)  # a mount before those above it
         self._changing = tuple(top for top, kind in self._areas if kind != READ_ONLY)
         # Where the folders of absolute paths have led, for good, and what lay on the way.
-        self._folders: dict[bytes, tuple[bytes, tuple[bytes, ...]]] = {}
+        self._folders: dict[bytes, tuple[bytes, tuple[Found, ...]]] = {}
         # No step can move a folder that leads to a mount: see layout._pins.
         self._fixed = {
             path[:n]: (_FOLDER, b"")
@@ -62,7 +69,7 @@ class View:
         return b"/", READ_ONLY
 
     def walk(
-        self, task: Task, start: bytes, raw: bytes, last_link: int, top: bytes = b""
+        self, task: Task | None, start: bytes, raw: bytes, last_link: int, top: bytes = b""
     ) -> tuple[bytes, int]:
         """Where `raw` leads from the folder `start`, and the mode of what is there."""
         self.traversed, self.is_stable = [], True
@@ -82,7 +89,7 @@ class View:
                 if self.is_stable:
                     self._folders[folder] = here, tuple(self.traversed)
             if name == b"..":
-                self.traversed.append(here or b"/")
+                self.traversed.append((here or b"/", _FOLDER))
                 here = here if here == top else here[: here.rfind(b"/")]
             if name in (b".", b".."):
                 mode = _FOLDER
@@ -92,7 +99,7 @@ class View:
             path = here + b"/" + name
             mode, target = fixed.get(path) or self._look_up(task, path)
             if target and (names or last_link == FOLLOW):
-                self.traversed.append(path)
+                self.traversed.append((path, mode))
                 links += 1
                 if links > _MOST_LINKS:
                     return path, REFUSED
@@ -116,15 +123,20 @@ class View:
         if mode == REFUSED or (mode != ABSENT and sought == path):
             return path, REFUSED
         if mode != ABSENT:
-            self.traversed.append(path)
+            self.traversed.append((path, mode))
         return sought, UNREACHABLE
 
-    def _look_up(self, task: Task, path: bytes) -> tuple[int, bytes]:
+    def _look_up(self, task: Task | None, path: bytes) -> tuple[int, bytes]:
         if self.area(path)[1] == READ_ONLY:
             found = self._fixed[path] = self._lstat(path)
             return found
         self.is_stable = False
-        if path in _OWN_ENTRIES:
+        if task is None:
+            if path in _ANYONES_ENTRIES:
+                return _ANYONES_ENTRIES[path], b""
+            if path.startswith(_OWN_ENTRIES):
+                raise IncompleteTrace(f"a link led a program to {os.fsdecode(path)}")
+        elif path in _OWN_ENTRIES:
             process, thread = task.inner_ids()
             return _LINK, process if path == b"/proc/self" else process + b"/task/" + thread
         return self._lstat(path)

@@ -6,7 +6,8 @@ import struct
 from cachesvc.sandbox.tracing.syscalls import PATH_MAX
 
 _HEAD = 256  # BINPRM_BUF_SIZE of linux/binfmts.h: what the kernel reads to choose a format
-_PT_INTERP = 3  # elf.h
+_PT_LOAD, _PT_DYNAMIC, _PT_INTERP, _DT_STRTAB, _DT_STRSZ = 1, 2, 3, 5, 10  # elf.h
+_MOST_DYNAMIC_BYTES = 32 << 20  # a choice, to bound memory: several times what Node or clang has
 _ELF_HEADER_BYTES, _PROGRAM_HEADER_BYTES = 64, 56  # Elf64_Ehdr and Elf64_Phdr
 _ELF_MACHINES = {"x86_64": 62, "aarch64": 183}  # EM_* of elf.h
 _NATIVE_OPTIONS = (b"arch", b"tune", b"cpu", b"fpu", b"target", b"-tp")
@@ -32,6 +33,23 @@ def interpreter(file: int, machine: str) -> bytes | None:
                 return None
             return os.pread(file, min(size, PATH_MAX), offset).partition(b"\0")[0]
     return b""
+
+
+def dynamic_strings(file: int) -> bytes | None:
+    """The names of the libraries and symbols of a program that has an ELF interpreter."""
+    try:
+        table, count = struct.unpack_from("<32xQ16xH", os.pread(file, _ELF_HEADER_BYTES, 0))
+        entries = os.pread(file, _PROGRAM_HEADER_BYTES * count, table)
+        segments = list(struct.iter_unpack("<I4xQQ8xQ16x", entries))
+        offset, size = next((s[1], s[3]) for s in segments if s[0] == _PT_DYNAMIC)
+        tags = dict(struct.iter_unpack("<QQ", os.pread(file, min(size, PATH_MAX), offset)))
+        start, length = tags[_DT_STRTAB], tags[_DT_STRSZ]
+        for kind, offset, address, size in segments:
+            if kind == _PT_LOAD and 0 <= start - address < size and length <= _MOST_DYNAMIC_BYTES:
+                return os.pread(file, length, offset + start - address)
+    except (struct.error, StopIteration, KeyError, OverflowError, OSError):
+        return None
+    return None
 
 
 def asks_for_native(text: bytes) -> bool:

@@ -8,22 +8,32 @@ import os
 import struct
 import sys
 
-from cachesvc.sandbox.tracing import syscalls
+from cachesvc.sandbox.tracing import syscalls, tokens
 from cachesvc.sandbox.tracing.record import IncompleteTrace
 
 # SECCOMP_IOCTL_NOTIF_* and the structures that they pass, from linux/seccomp.h.
 RECEIVE, SEND, _ID_VALID, _SET_FLAGS = 0xC0502100, 0xC0182101, 0x40082102, 0x40082104
 NOTIFICATION = struct.Struct("=8xI4xII8x6Q")  # thread, call, ABI, arguments; the id comes first
 CONTINUE = struct.pack("=qiI", 0, 0, 1)  # a reply, less its id
+SUCCEED = struct.pack("=qiI", 0, 0, 0)  # another: the call returns 0 without running
+_ADD_DESCRIPTOR, _ADD_AND_SEND = 0x40182103, 2
 
 # From linux/bpf_common.h, linux/seccomp.h, asm/signal.h and linux/prctl.h.
 _LOAD, _IF_EQUAL, _IF_ABOVE, _IF_ANY_BIT, _RETURN = 0x20, 0x15, 0x25, 0x45, 0x06
-_ALLOW, _NOTIFY = 0x7FFF0000, 0x7FC00000
-_NUMBER, _ABI, _FIRST_ARGUMENT = 0, 4, 16
+_COPY_TO_X, _IF_EQUAL_X = 0x07, 0x1D
+_ALLOW, _NOTIFY, _FAIL = 0x7FFF0000, 0x7FC00000, 0x00050000
+_NUMBER, _ABI = 0, 4
+_ARGUMENTS = range(16, 64, 8)  # their low halves
 _SIGCHLD = 17
 _PR_SET_NO_NEW_PRIVS, _SET_MODE_FILTER = 38, 1
 _SPEC_ALLOW, _NEW_LISTENER, _WAIT_KILLABLE_RECV = 4, 8, 32
 _SYNC_WAKE_UP = 1
+
+# The high half of a marked call's sixth argument, as in library.c: any number that no address has.
+MARK = 0x9D5C41E7
+
+_Line = tuple[int, int | str, int | str, int]  # operation, jump if true, if false, operand
+_RELEASE = tuple(map(int, os.uname().release.replace("-", ".").split(".")[:2]))
 
 
 def machine() -> str:
@@ -31,35 +41,80 @@ def machine() -> str:
     system = os.uname()
     if system.machine not in syscalls.MACHINES or sys.maxsize < 1 << 32:
         raise IncompleteTrace(f"there is no tracer for this CPU ({system.machine})")
-    major, minor = system.release.replace("-", ".").split(".")[:2]
-    if (int(major), int(minor)) < (5, 5):  # it would take the filter, and refuse CONTINUE
+    if _RELEASE < (5, 5):  # it would take the filter, and refuse CONTINUE
         raise IncompleteTrace("tracing needs Linux 5.5 or later")
     return system.machine
 
 
-def program(machine: str) -> bytes:
-    """The filter. It notifies of traced calls, unknown calls, and all calls of another ABI."""
+def can_inject() -> bool:
+    """Whether the kernel has SECCOMP_IOCTL_NOTIF_ADDFD."""
+    return _RELEASE >= (5, 9)
+
+
+def program(machine: str, allows_marks: bool) -> bytes:
+    """The filter. It notifies of traced calls, unknown calls, and all calls of another ABI.
+
+    From Linux 5.11 it does not run for a call that it always allows. Of the rest, those that the
+    library marks are by far the most common, so they come first.
+    """
     numbers = syscalls.numbers(machine)
-    notify, allow = (_RETURN, 0, 0, _NOTIFY), (_RETURN, 0, 0, _ALLOW)
-    code = [(_LOAD, 0, 0, _ABI), (_IF_EQUAL, 1, 0, syscalls.MACHINES[machine][1]), notify]
-    code += [(_LOAD, 0, 0, _NUMBER), (_IF_ABOVE, 0, 1, syscalls.NEWEST), notify]
-    for name, test, value in (
-        ("clone", _IF_ANY_BIT, syscalls.CLONE_NEWNS),
-        ("unshare", _IF_ANY_BIT, syscalls.CLONE_NEWNS),
-        ("rt_sigaction", _IF_EQUAL, _SIGCHLD),
-    ):
-        code += [(_IF_EQUAL, 0, 4, numbers.pop(name)), (_LOAD, 0, 0, _FIRST_ARGUMENT)]
-        code += [(test, 0, 1, value), notify, allow]
-    code += [(_IF_EQUAL, len(numbers) - n, 0, number) for n, number in enumerate(numbers.values())]
-    return b"".join(struct.pack("=HBBI", *line) for line in (*code, allow, notify))
+    targets = {name: "marked" for name in syscalls.MARKABLE if allows_marks}
+    targets |= {"openat": "open"} if allows_marks else {}
+    targets |= {"rt_sigaction": "signal", "clone": "namespace", "unshare": "namespace"}
+    targets |= dict.fromkeys(syscalls.REFUSED, "refuse")
+    targets |= {name: "notify" for name in numbers if name not in targets}
+    return _assemble(
+        (_LOAD, 0, 0, _ABI),
+        (_IF_EQUAL, 0, "notify", syscalls.MACHINES[machine][1]),
+        (_LOAD, 0, 0, _NUMBER),
+        *((_IF_EQUAL, target, 0, numbers[name]) for name, target in targets.items()),
+        (_IF_ABOVE, "notify", "allow", syscalls.NEWEST),
+        "open",
+        (_LOAD, 0, 0, _ARGUMENTS[2]),
+        (_IF_ANY_BIT, "notify", 0, tokens.WRITING),
+        "marked",
+        (_LOAD, 0, 0, _ARGUMENTS[5] + 4),
+        (_IF_EQUAL, 0, "notify", MARK),
+        (_LOAD, 0, 0, _ARGUMENTS[1]),
+        (_COPY_TO_X, 0, 0, 0),
+        (_LOAD, 0, 0, _ARGUMENTS[5]),
+        (_IF_EQUAL_X, "allow", "notify", 0),
+        "signal",
+        (_LOAD, 0, 0, _ARGUMENTS[0]),
+        (_IF_EQUAL, "notify", "allow", _SIGCHLD),
+        "namespace",
+        (_LOAD, 0, 0, _ARGUMENTS[0]),
+        (_IF_ANY_BIT, "notify", "allow", syscalls.CLONE_NEWNS),
+        "refuse",
+        (_RETURN, 0, 0, _FAIL | errno.ENOSYS),
+        "allow",
+        (_RETURN, 0, 0, _ALLOW),
+        "notify",
+        (_RETURN, 0, 0, _NOTIFY),
+    )
+
+
+def _assemble(*source: _Line | str) -> bytes:
+    """A string labels the line after it, and a jump may name one."""
+    lines: list[_Line] = []
+    labels: dict[int | str, int] = {}
+    for item in source:
+        if isinstance(item, str):
+            labels[item] = len(lines)
+        else:
+            lines.append(item)
+    return b"".join(
+        struct.pack("=HBBI", code, labels.get(yes, n) - n, labels.get(no, n) - n, operand)
+        for n, (code, yes, no, operand) in enumerate(lines, 1)
+    )
 
 
 class FilterInstaller:
     """Made before a fork. The child calls `install`, and the parent `listener`."""
 
-    def __init__(self, machine: str) -> None:
+    def __init__(self, machine: str, allows_marks: bool) -> None:
         self._call = syscalls.MACHINES[machine][2]
-        self._code = program(machine)
+        self._code = program(machine, allows_marks)
         self._libc = ctypes.CDLL(None, use_errno=True)
         self._parent, self._child = _socket.socketpair()
 
@@ -98,6 +153,29 @@ class FilterInstaller:
         except OSError:
             return listener  # before Linux 6.6
         return listener
+
+
+def reply(listener: int, message: bytes) -> bool:
+    """Returns whether the call still waited."""
+    while True:
+        try:
+            fcntl.ioctl(listener, SEND, message)
+        except InterruptedError:
+            continue
+        except OSError:
+            return False
+        return True
+
+
+def inject(listener: int, call: bytes, file: int) -> bool:
+    """Answers a call, given by its id, with a copy of a descriptor. Returns whether that worked."""
+    at_once = _RELEASE >= (5, 14)
+    request = call + struct.pack("=4I", _ADD_AND_SEND if at_once else 0, file, 0, os.O_CLOEXEC)
+    try:
+        number = fcntl.ioctl(listener, _ADD_DESCRIPTOR, bytearray(request))
+    except OSError:
+        return False
+    return at_once or reply(listener, call + struct.pack("=qiI", number, 0, 0))
 
 
 def still_waits(listener: int, notification: bytes) -> bool:

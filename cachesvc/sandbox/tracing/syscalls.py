@@ -104,7 +104,6 @@ SPECIAL = {
 
 # After one of these, paths may be reached unseen, or mean something else.
 UNTRACEABLE = {
-    "io_uring_setup": (425, 425),
     "io_uring_enter": (426, 426),
     "io_uring_register": (427, 427),
     "open_by_handle_at": (304, 265),
@@ -127,9 +126,15 @@ UNTRACEABLE = {
 }
 CLONE_NEWNS = 0x20000  # linux/sched.h
 
+# The filter answers ENOSYS, as an older kernel would, and programs then use ordinary calls.
+REFUSED = {"io_uring_setup": (425, 425)}
+
+# The calls that the library may mark. Each has its path as the second argument.
+MARKABLE = ("openat", "newfstatat", "readlinkat", "faccessat", "faccessat2", "statx")
+
 
 def numbers(machine: str) -> dict[str, int]:
     """The number of each traced call that the machine has."""
     column = MACHINES[machine][0]
-    rows = {name: row[:2] for name, row in ONE_PATH.items()} | SPECIAL | UNTRACEABLE
+    rows = {name: row[:2] for name, row in ONE_PATH.items()} | SPECIAL | UNTRACEABLE | REFUSED
     return {name: row[column] for name, row in rows.items() if row[column] != NO}

@@ -7,17 +7,20 @@ from fcntl import ioctl
 from stat import S_ISUID
 from time import monotonic
 
-from cachesvc.sandbox.tracing import seccomp, syscalls
+from cachesvc.sandbox.tracing import seccomp, syscalls, tokens
 from cachesvc.sandbox.tracing.calls import Calls, CallShape, restart_after_signal
 from cachesvc.sandbox.tracing.paths import View
+from cachesvc.sandbox.tracing.preload import offers
 from cachesvc.sandbox.tracing.record import IncompleteTrace, Packed, Program, Record
-from cachesvc.sandbox.tracing.seccomp import CONTINUE, RECEIVE, SEND
+from cachesvc.sandbox.tracing.seccomp import CONTINUE, RECEIVE
 from cachesvc.sandbox.tracing.syscalls import NO
 from cachesvc.sandbox.tracing.tasks import ADDRESS, SHORT_PATH_BYTES, Task, Tasks, UnreadableMemory
 
 _BLANK = bytes(seccomp.NOTIFICATION.size)
 _unpack = seccomp.NOTIFICATION.unpack
 _X32 = 0x40000000  # __X32_SYSCALL_BIT of asm/unistd.h
+# The flags that decide the kind of a call's token.
+_FLAGS = tokens.WRITING | tokens.AT_NOFOLLOW | os.O_PATH | os.O_DIRECTORY | os.O_NOFOLLOW
 
 
 class Tracer:
@@ -28,17 +31,20 @@ class Tracer:
         mounts: list[tuple[bytes, bool]],
         launches: list[tuple[int, int]],
         most_bytes: int,
+        preload: bool,
     ) -> None:
         """A launch is the count of the launch shell's words, and of its execs."""
         self._mounts, self._launches = mounts, launches
         self._record = Record(most_bytes)
+        self._preload = preload
+        self._library: offers.Library | None = None
         self._untraced: str | None = None
         self._installer: seccomp.FilterInstaller | None = None
         self._refusal: IncompleteTrace | None = None  # counts only if the step then starts
         self._listener = -1
         self._step: tuple[View, Tasks, Calls] | None = None
         self._fast_path: dict[int, Task] = {}
-        self._redundant: set[tuple[int, int, bytes]] = set()  # calls that can add nothing more
+        self._kinds: dict[tuple[int, int], bytes] = {}  # of tokens, by a call's number and flags
         self._open_files = resource.getrlimit(resource.RLIMIT_NOFILE)
 
     def prepare(self, step: int, command: list[bytes]) -> None:
@@ -51,7 +57,9 @@ class Tracer:
                 raise IncompleteTrace("bwrap is setuid, which a seccomp filter would disable")
             words, execs = self._launches[step]
             self._number, self._launch, self._execs = step, command[-words:], execs
-            self._installer = seccomp.FilterInstaller(self._machine)
+            if self._preload and not self._library:
+                self._library = offers.load_library(self._machine)
+            self._installer = seccomp.FilterInstaller(self._machine, bool(self._library))
             # Each thread of the build takes two descriptors here.
             resource.setrlimit(resource.RLIMIT_NOFILE, (self._open_files[1],) * 2)
         except Exception as error:
@@ -86,11 +94,15 @@ class Tracer:
             os.close(self._listener)
         step, self._step, self._fast_path, self._listener = self._step, None, {}, -1
         if step:
-            os.close(step[0].root)
-            try:
-                step[1].close()
-            except IncompleteTrace as error:
-                self._give_up(error)
+            view, tasks, calls = step
+            self._record.clock += 1
+            for close in (calls.logs.close_all, tasks.close):
+                try:
+                    close()
+                except IncompleteTrace as error:
+                    self._give_up(error)
+            calls.logs.discard()
+            os.close(view.root)
         elif started:
             self._give_up(self._refusal or IncompleteTrace("the build's memory cannot be read"))
 
@@ -117,24 +129,18 @@ class Tracer:
             except OSError:
                 continue  # withdrawn by a signal
             try:
-                record_fast(notification)
+                if record_fast(notification):
+                    continue
             except Exception as error:
                 if seccomp.still_waits(listener, notification) or _is_unrelated_to_exit(error):
                     self._give_up(error)
-            self._reply(notification[:8] + CONTINUE)
+            seccomp.reply(listener, notification[:8] + CONTINUE)
 
-    def _reply(self, reply: bytes) -> None:
-        while True:
-            try:
-                ioctl(self._listener, SEND, reply)
-            except InterruptedError:
-                continue
-            except OSError:
-                return  # the thread was killed
-            return
+    def _record_fast(self, notification: bytes) -> bool:
+        """The short way, which most calls take: a known thread asks about one path.
 
-    def _record_fast(self, notification: bytes) -> None:
-        """The short way, which most calls take: a known thread asks about one path."""
+        Like the methods that it calls, it returns whether the call has had its reply.
+        """
         fields = _unpack(notification)
         self._record.clock += 1
         task, shape = self._fast_path.get(fields[0]), self._shapes.get(fields[1])
@@ -145,67 +151,89 @@ class Tracer:
                 data = b""
             end = data.find(0)
             if end >= 0:
-                if end or shape[0] != "look":  # else it is an fstat
-                    self._one_path(task, shape, data[:end], fields)
-                return
-        self._record_any(fields)
+                if not end and shape[0] == "look":
+                    return False  # an fstat
+                return self._one_path(task, shape, data[:end], fields, notification)
+        return self._record_any(fields, notification)
 
-    def _one_path(self, task: Task, shape: CallShape, raw: bytes, fields: tuple[int, ...]) -> None:
-        key = (fields[1], 0 if shape[3] == NO else fields[3 + shape[3]], raw)
-        if key not in self._redundant:
-            assert self._step
-            if self._step[2].one_path(task, shape, raw, fields[3:]):
-                self._record.count_bytes(raw)
-                self._redundant.add(key)
+    def _one_path(
+        self, task: Task, shape: CallShape, raw: bytes, fields: tuple[int, ...], notification: bytes
+    ) -> bool:
+        assert self._step
+        calls, program = self._step[2], task.group.program
+        if raw in offers.PATHS:
+            opens = shape[0] == "open"
+            if calls.offers.answer(notification[:8], task.id, program, raw, opens):
+                return True
+        key = fields[1], 0 if shape[3] == NO else fields[3 + shape[3]] & _FLAGS
+        kind = self._kinds.get(key)
+        if kind is None:
+            kind = self._kinds[key] = tokens.kind_of(
+                self._names[key[0]], shape[0], shape[4], key[1]
+            )
+        if kind and (token := kind + raw) in self._record.tokens:
+            self._record.note_token(program, token)
+        else:
+            calls.one_path(task, shape, kind, raw, fields[3:])
+        return False
 
-    def _record_any(self, fields: tuple[int, ...]) -> None:
+    def _record_any(self, fields: tuple[int, ...], notification: bytes) -> bool:
         thread, number, abi = fields[:3]
         name = self._names.get(number) if abi == self._abi else None
         if self._untraced or not self._step:
-            self._while_not_recording(name, fields)
-            return
+            return self._while_not_recording(name, fields, notification)
         _, tasks, calls = self._step
         if thread in tasks.container:
-            return
+            return False
         if name is None or name in syscalls.UNTRACEABLE:
             raise IncompleteTrace(_untraceable(name, number, abi != self._abi))
         task = tasks.caller(thread)
         if shape := self._shapes.get(number):
             address = 0 if shape[2] == NO else fields[3 + shape[2]]
-            self._one_path(task, shape, task.text(address) if address else b"", fields)
-        else:
-            getattr(calls, name)(task, *fields[3:])
+            raw = task.text(address) if address else b""
+            return self._one_path(task, shape, raw, fields, notification)
+        getattr(calls, name)(task, *fields[3:])
+        return False
 
-    def _while_not_recording(self, name: str | None, fields: tuple[int, ...]) -> None:
+    def _while_not_recording(
+        self, name: str | None, fields: tuple[int, ...], notification: bytes
+    ) -> bool:
         """Handles a call made while bwrap sets up, or after the trace was given up."""
-        if name != ("rt_sigaction" if self._untraced else "execve"):
-            return
+        promised = name == "openat" and self._step and fields[0] in self._step[2].offers.promised
+        if not promised and name != ("rt_sigaction" if self._untraced else "execve"):
+            return False
         task = Task(fields[0])
         try:
             task.open_memory()
-            if self._untraced:
+            if promised:
+                if self._step and task.text(fields[4]) == offers.LIBRARY:
+                    return self._step[2].offers.give_library(notification[:8], task.id)
+            elif self._untraced:
                 restart_after_signal(task, fields[4])
             elif task.text(fields[3]) == self._launch[0] and task.words(fields[4]) == self._launch:
-                self._begin(Task(fields[0]), fields)
+                self._begin(Task(fields[0]))
+                return self._record_any(fields, notification)
         except (IncompleteTrace, PermissionError):
             if self._step:  # until then, bwrap's processes may be closed to us
                 raise
         finally:
             task.close()
+        return False
 
-    def _begin(self, task: Task, fields: tuple[int, ...]) -> None:
+    def _begin(self, task: Task) -> None:
         """Starts to record, at the exec of the launch shell."""
         launcher = Program(None, self._number, self._record.clock)
         launcher.launch_execs_left = self._execs + 1
         view = View(task, self._mounts)
         tasks = Tasks(self._record, task, launcher)
-        self._step = view, tasks, Calls(self._record, view, tasks, self._machine)
-        self._fast_path = tasks.fast_path
-        self._record_any(fields)
+        calls = Calls(self._record, view, tasks, self._machine, self._library, self._listener)
+        self._step, self._fast_path = (view, tasks, calls), tasks.fast_path
 
     def _give_up(self, error: Exception) -> None:
         self._untraced = self._untraced or _reason(error)
         self._fast_path = {}
+        if self._step:
+            self._step[2].logs.discard()
 
 
 def _is_unrelated_to_exit(error: Exception) -> bool:
