@@ -1,1 +1,1 @@
-"""Benchmarks, each beside a peer. docs/performance.md says how to run them."""
+"""Benchmarks, each beside a peer. docs/reference/performance.md says how to run them."""

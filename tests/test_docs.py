@@ -17,7 +17,10 @@ from cachesvc.mcp.tools import TOOLS
 
 CHECKOUT = Path(__file__).parent.parent
 README, SKILL = CHECKOUT / "README.md", CHECKOUT / "cachesvc/skill/SKILL.md"
-PAGES = [README, SKILL, *sorted(CHECKOUT.glob("docs/**/*.md"))]
+MANUAL = sorted(CHECKOUT.glob("docs/**/*.md"))
+PAGES = [*sorted(CHECKOUT.glob("*.md")), SKILL, *MANUAL]
+PACKAGES = ("cachesvc", "analyzers", "toolchains")
+FOLDERS = (*PACKAGES, "bench", "docs", "examples", "scripts", "tests")
 ARGUMENTS = {tool.name: {argument.name for argument in tool.arguments} for tool in TOOLS}
 
 # Add to these when a page names something of another program's.
@@ -29,6 +32,9 @@ NOT_COMMANDS = {"cachesvc shared entry 1"}
 
 FENCE = re.compile(r"^ *```.*?\n(.*?)^ *```", re.DOTALL | re.MULTILINE)
 SNAKE = r"[a-z]+(?:_[a-z]+)+"
+# A path from the top of the checkout, and perhaps the name of a test in that file.
+SOURCE_PATH = re.compile(rf"(?<![\w/.:-])((?:{'|'.join(FOLDERS)})/[\w./*-]*)(?:::(\w+))?")
+DOC_PATH = re.compile(r"(?<![\w/.-])docs/[\w/-]+\.md(?:#[\w-]+)?")
 # At the start of a command, and up to its end or the `--` before the build's own.
 INVOCATION = re.compile(
     r"(?:^[ \t]*|\$ |/bin/|-- |&& |\| |run: |- )cachesvc ([a-z-]+)(.*?)(?= -- | [#>|]| &&|$)",
@@ -51,7 +57,7 @@ FLAGS |= {"--version": set(), "--help": set()}
 def product_names():
     """Modules, fields and whole strings. A word inside a sentence proves nothing."""
     names = set()
-    for package in ("cachesvc", "analyzers", "toolchains"):
+    for package in PACKAGES:
         for path in (CHECKOUT / package).rglob("*.py"):
             names.add(path.stem)
             for node in ast.walk(ast.parse(path.read_text())):
@@ -131,13 +137,51 @@ def broken_links(text, page):
             yield link
 
 
+def dead_paths(text):
+    for code in [*spans(text), *FENCE.findall(text)]:
+        for match in SOURCE_PATH.finditer(code):
+            path, test = match.groups()
+            found = next(CHECKOUT.glob(path), None)
+            if not found or (test and f"def {test}(" not in found.read_text()):
+                yield match[0]
+
+
+def dead_doc_paths(source):
+    links = "\n".join(f"[]({path})" for path in DOC_PATH.findall(source))
+    return list(broken_links(links, README))
+
+
 def faults(text, page=README):
-    return [*wrong_commands(text), *wrong_tools(text), *broken_links(text, page)]
+    return [*wrong_commands(text), *wrong_tools(text), *broken_links(text, page), *dead_paths(text)]
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_a_page_names_only_what_exists(page):
     assert faults(page.read_text(), page) == []
+
+
+def test_the_readme_links_every_page_and_the_guide_first():
+    linked = re.findall(r"\]\((docs/[^)#]+\.md)", README.read_text())
+    assert linked[0] == "docs/using/guide.md"
+    assert {CHECKOUT / path for path in linked} == set(MANUAL)
+
+
+def test_sources_and_examples_name_only_pages_that_exist():
+    # Tests make up projects with docs of their own, so only their opening docstrings count.
+    texts = {
+        path: ast.get_docstring(ast.parse(path.read_text())) or ""
+        for path in CHECKOUT.glob("tests/**/*.py")
+    }
+    for folder in (*PACKAGES, "bench", "examples", "scripts"):
+        for path in (CHECKOUT / folder).rglob("*"):
+            if path.is_file() and "__pycache__" not in path.parts:
+                texts[path] = path.read_text(errors="replace")
+    assert [(path, dead) for path, text in texts.items() for dead in dead_doc_paths(text)] == []
+
+
+def test_a_dead_page_or_heading_is_found_in_a_source():
+    source = "# See docs/gone.md, docs/using/mcp.md#gone and docs/using/mcp.md#tools."
+    assert dead_doc_paths(source) == ["docs/gone.md", "docs/using/mcp.md#gone"]
 
 
 def test_guidance_for_agents_names_only_what_exists():
@@ -171,6 +215,9 @@ def test_the_table_of_tools_is_complete():
         ("[a](docs/gone.md)", "docs/gone.md"),
         ("[`a`](docs/using/mcp.md#gone)", "docs/using/mcp.md#gone"),
         ("[a](#limits) and [b](#gone)", "#gone"),
+        ("See `cachesvc/gone.py`, not `~/.config/cachesvc/config.toml`.", "cachesvc/gone.py"),
+        ("See `analyzers/*/gone.py` and `tests/`.", "analyzers/*/gone.py"),
+        ("```sh\npytest tests/test_docs.py::test_gone\n```", "tests/test_docs.py::test_gone"),
     ],
 )
 def test_each_kind_of_fault_is_found(text, fault):

@@ -1,1 +1,1 @@
-"""What cachesvc keeps on disk. docs/store.md describes the format."""
+"""What cachesvc keeps on disk. docs/internals/store.md describes the format."""

@@ -1,4 +1,7 @@
-"""The stored format, version 1. A change that fails here needs a new FORMAT and docs/store.md."""
+"""The stored format, version 1.
+
+A change that fails here needs a new FORMAT, and an update of docs/internals/store.md.
+"""
 
 import json
 
