@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 Task = Literal["report", "view", "inspect", "fingerprints"]
 
 # Both are choices that leave a wide margin, since they are there to stop a garbled file: the view
-# by symbols of node (99 MB) takes 2.9 s and 213 MB (docs/performance.md).
+# by symbols of node (99 MB) takes 2.9 s and 213 MB (docs/reference/performance.md).
 TIMEOUT_SECONDS = 60.0
 MEMORY_LIMIT = 2 << 30
 
