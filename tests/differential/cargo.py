@@ -2,7 +2,7 @@
 
 import re
 
-from tests.differential.c import add_or_remove, renumber, toggle
+from tests.differential.edits import add_or_remove, renumber, toggle
 from tests.differential.subject import MOUNT, Invocation, Message, Subject
 from tests.toolchains.mirrors import tool_path
 
@@ -178,4 +178,5 @@ SUBJECT = Subject(
     outputs=lambda made: [name for name in made if re.fullmatch(r"target/debug/\w+", name)],
     messages=messages,
     path=tool_path,
+    keeps_warnings=True,
 )

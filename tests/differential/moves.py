@@ -37,6 +37,18 @@ def switch_checkout(world, random):
         world.checkout.become(world.other.files)
 
 
+def switch_branch(world, random):
+    """Commits what there is, and has git check out an earlier branch."""
+    checkout, branch = world.checkout, f"branch{len(world.branches)}"
+    checkout.project.git("add", "-A")
+    checkout.project.git("commit", "-q", "--allow-empty", "-m", branch)
+    checkout.project.git("branch", branch)
+    earlier = random.choice(list(world.branches))
+    world.branches[branch] = dict(checkout.files)
+    checkout.project.git("checkout", "-q", "--detach", earlier)
+    checkout.files = dict(world.branches[earlier])
+
+
 def stage_in_git(world, random):
     world.checkout.project.git("add", "--", *world.checkout.files)
 
@@ -96,6 +108,7 @@ MOVES = {
     revert_one_file: 2,
     change_flags: 1,
     switch_checkout: 2,
+    switch_branch: 2,
     stage_in_git: 1,
     delete_output: 1,
     alter_output: 2,

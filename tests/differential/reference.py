@@ -6,7 +6,7 @@ import tempfile
 from pathlib import Path
 from typing import NamedTuple
 
-from tests.differential.subject import File, Folder, Invocation, Message
+from tests.differential.subject import File, Folder, Invocation, Message, chain
 
 
 class Inputs(NamedTuple):
@@ -19,6 +19,7 @@ class Reference(NamedTuple):
     exit_code: int
     outputs: dict[str, File | str]  # a link is its target
     messages: set[Message]
+    log: str
 
 
 def contents(root: Path) -> dict[str, File | str]:
@@ -39,18 +40,23 @@ def build_natively(subject, inputs: Inputs, scratch: Path) -> Reference:
     with tempfile.TemporaryDirectory(dir=scratch) as place:
         copy = Folder(Path(place))
         copy.become(dict(inputs.sources))
-        done = subprocess.run(
-            inputs.invocation.argv,
-            cwd=place,
-            env={"PATH": subject.path(), "LANG": "C.UTF-8", "HOME": str(scratch / "home")}
-            | dict(inputs.invocation.environment),
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            text=True,
-        )
+        invocation, log = inputs.invocation, ""
+        for argv in chain(invocation.exhaustive or invocation.argv):
+            done = subprocess.run(
+                argv,
+                cwd=place,
+                env={"PATH": subject.path(), "LANG": "C.UTF-8", "HOME": str(scratch / "home")}
+                | dict(invocation.environment),
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT,
+                text=True,
+                umask=0o022,
+            )
+            log += done.stdout.replace(f"{place}/", "")
+            if done.returncode:
+                break
         found = contents(copy.path)
     names = () if done.returncode else subject.outputs(found.keys() - copy.files.keys())
-    return Reference(
-        done.returncode, {name: found[name] for name in names}, set(subject.messages(done.stdout))
-    )
+    outputs = {name: found[name] for name in names}
+    return Reference(done.returncode, outputs, set(subject.messages(log)), log)

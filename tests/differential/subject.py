@@ -1,5 +1,6 @@
 """What a project supplies to the differential test, and the folders that its mutations change."""
 
+import itertools
 import os
 from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
@@ -18,8 +19,17 @@ class File(NamedTuple):
 
 
 class Invocation(NamedTuple):
-    argv: tuple[str, ...]
+    argv: tuple[str, ...]  # `&&` joins commands. With none, cachesvc detects the command
     environment: tuple[tuple[str, str], ...] = ()
+    # How far parallel jobs get after an error is a race. This form of the command goes on as far
+    # as it can, so its messages are all that a failed build may give.
+    exhaustive: tuple[str, ...] = ()
+
+
+def chain(argv):
+    """The commands that `&&` joins."""
+    groups = itertools.groupby(argv, lambda word: word == "&&")
+    return tuple(tuple(words) for is_joint, words in groups if not is_joint)
 
 
 class Message(NamedTuple):
@@ -105,3 +115,6 @@ class Subject(NamedTuple):
     outputs: Callable[[Collection[str]], Collection[str]]  # among the files that a build made
     messages: Callable[[str], Collection[Message]]  # in a native build's log
     path: Callable[[], str] = lambda: SYSTEM_PATH  # where its tools are
+    moves: Mapping[Callable, int] = {}  # beyond those that every Subject gets
+    # Whether a warm build that fails may give the warnings of files that a clean one never reaches.
+    keeps_warnings: bool = False

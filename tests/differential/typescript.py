@@ -6,6 +6,7 @@ import re
 import tempfile
 
 from tests import node_projects
+from tests.differential.edits import add_or_remove
 from tests.differential.subject import MOUNT, Invocation, Message, Subject
 
 _TSC = f"node {MOUNT}/typescript/bin/tsc"
@@ -80,13 +81,6 @@ def _renumber(folder, names, random):
     folder.write(name, text, keep_time=random.random() < 0.5, by_rename=random.random() < 0.3)
 
 
-def _add_or_remove(folder, name, text):
-    if name in folder.files:
-        folder.remove(name)
-    else:
-        folder.write(name, text)
-
-
 def edit_source(sources, mounted, random):
     _renumber(sources, sources.named(".ts", "data.json", "stamp.js"), random)
 
@@ -117,9 +111,7 @@ def add_error(sources, mounted, random):
 def toggle_file(sources, mounted, random):
     """level.ts shadows the folder of that name."""
     name = random.choice(["src/level.ts", "src/extra.ts", "src/deep/extra.ts"])
-    _add_or_remove(
-        sources, name, f"export const enum Level {{ Value = {random.randrange(999)} }}\n"
-    )
+    add_or_remove(sources, name, f"export const enum Level {{ Value = {random.randrange(999)} }}\n")
 
 
 def toggle_option(sources, mounted, random):
@@ -138,7 +130,7 @@ def edit_mounted(sources, mounted, random):
 
 
 def toggle_mounted_shadow(sources, mounted, random):
-    _add_or_remove(mounted, "first/vendor.d.ts", _enum("Vendor", random.randrange(100, 1000)))
+    add_or_remove(mounted, "first/vendor.d.ts", _enum("Vendor", random.randrange(100, 1000)))
 
 
 def fix(sources, mounted, random):

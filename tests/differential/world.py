@@ -1,7 +1,9 @@
 """Two checkouts of a Subject, a mounted folder and a store, with a check of every answer."""
 
 import contextlib
+import json
 import os
+import shlex
 from unittest import mock
 
 from cachesvc.model.request import Request
@@ -9,12 +11,16 @@ from cachesvc.model.result import as_json
 from cachesvc.service import Service
 from cachesvc.source import watch
 from tests.differential.reference import Inputs, build_natively, contents
-from tests.differential.subject import File, Folder, Message
+from tests.differential.subject import File, Folder, Message, chain
 from tests.workbench import Project, Workbench
+
+_TIMEOUT = 300  # seconds. Far above any of these builds, so that a hang is a wrong answer
+_DETECTED = "the detected command"
 
 
 class WrongAnswer(AssertionError):
-    steps = ()  # those that led to it
+    turns = ()  # those that led to it
+    folder = None  # where its World is kept
 
 
 class Checkout(Folder):
@@ -40,6 +46,7 @@ def opened(subject, path, counts):
 class World:
     def __init__(self, subject, bench, server, counts):
         self.subject, self.server, self._scratch = subject, server, bench.path
+        self.store = bench.store
         self.mount = Folder(bench.path / "mounted")
         self.checkout = Checkout(bench.project({}), self.mount.path)
         self.other = Checkout(Project(bench, bench.path / "worktree"), self.mount.path)
@@ -47,10 +54,12 @@ class World:
             for name, text in files.items():
                 folder.write(name, text)
         self.checkout.project.commit()
+        self.checkout.project.git("branch", "first")
         self.checkout.project.git("worktree", "add", "-q", "--detach", str(self.other.path))
         self.other.files = dict(self.checkout.files)
         self.invocation = subject.invocations[0]
         self.passed = [self.inputs()]  # the states that built, oldest first
+        self.branches = {"first": dict(self.checkout.files)}
         self.build_ids = []
         self.failures_in_a_row = 0
         self.counts = counts
@@ -64,14 +73,17 @@ class World:
         """Raises WrongAnswer unless `ask` gives what a native build gives."""
         inputs, before = self.inputs(), contents(self.checkout.path)
         result = ask(self)
-        if inputs not in self._references:
-            self._references[inputs] = build_natively(self.subject, inputs, self._scratch)
-        right = self._references[inputs]
-        kind = result["cache"]["workspace"] or result["cache"]["outcome"]
-        self.counts.update(["steps", kind, ask.__name__])
-        faults = [*_faults_in_result(result, right), *self._faults_on_disk(before, right)]
+        right, kind = self._reference(inputs), _kind_of(result)
+        self.counts.update(["answers", kind, ask.__name__])
+        faults = [
+            *_faults_in_status(result, right),
+            *self._faults_in_messages(result, right),
+            *self._faults_on_disk(before, right),
+        ]
         if faults:
-            raise WrongAnswer("\n".join([f"{kind}: {result['summary']}", *faults]))
+            self._keep_evidence(result, right)
+            asked = f"`{shlex.join(self.invocation.argv)}` in {self.checkout.path.name}"
+            raise WrongAnswer("\n".join([f"{asked}, {kind}: {result['summary']}", *faults]))
         if right.exit_code:
             self.failures_in_a_row += 1
             self.counts["failed"] += 1
@@ -79,7 +91,33 @@ class World:
             self.failures_in_a_row = 0
             self.passed.append(inputs)
             self.build_ids.append(result["build_id"])
-            self.checkout.placed |= dict.fromkeys(right.outputs, self.invocation.argv)
+            self.checkout.placed |= dict.fromkeys(right.outputs, self.invocation.argv or _DETECTED)
+
+    def _reference(self, inputs):
+        """No build reads the README."""
+        sources = frozenset(each for each in inputs.sources if each[0] != "README")
+        key = inputs._replace(sources=sources)
+        if key not in self._references:
+            self._references[key] = build_natively(self.subject, inputs, self._scratch)
+        return self._references[key]
+
+    def _keep_evidence(self, result, right):
+        (self._scratch / "result.json").write_text(json.dumps(result, indent=1))
+        (self._scratch / "native.log").write_text(right.log)
+        files = {name: each for name, each in right.outputs.items() if isinstance(each, File)}
+        Folder(self._scratch / "native").become(files)
+
+    def _faults_in_messages(self, result, right):
+        given = _messages_of(result)
+        lacking, added = right.messages - given, given - right.messages
+        if right.exit_code and self.invocation.exhaustive:
+            is_explained = result["errors"] or result["status"] != "failed"
+            lacking = {each for each in lacking if each.severity == "error" and not is_explained}
+        is_warm = result["cache"]["workspace"] == "warm"
+        if right.exit_code and is_warm and self.subject.keeps_warnings:
+            added = {each for each in added if each.severity == "error"}
+        yield from (f"lacks {message}" for message in lacking)
+        yield from (f"adds {message}" for message in added)
 
     def _faults_on_disk(self, before, right):
         found, wanted = contents(self.checkout.path), before | self.checkout.files | right.outputs
@@ -87,7 +125,7 @@ class World:
             for name in self.checkout.placed.keys() & wanted.keys() - right.outputs.keys():
                 owner = self.checkout.placed[name]
                 # Another command's outputs may stay or go.
-                if owner == self.invocation.argv or (owner and name not in found):
+                if owner == (self.invocation.argv or _DETECTED) or (owner and name not in found):
                     del wanted[name]
         for name in sorted({*found, *wanted}):
             if found.get(name) != wanted.get(name):
@@ -95,51 +133,68 @@ class World:
                 yield f"{name} {state if name in wanted else 'should not be there'}"
 
 
-def _faults_in_result(result, right):
+def _kind_of(result):
+    """hit, or how much a miss reused: patch, replay, warm (a tool's own state) or empty."""
+    cache = result["cache"]
+    if not (cache.get("steps") or {}).get("reused"):
+        return cache["workspace"] or cache["outcome"]
+    return "replay"
+
+
+def _faults_in_status(result, right):
     status = "failed" if right.exit_code else "success"
     if (result["status"], result["exit_code"]) != (status, right.exit_code):
         yield f"exit code {result['exit_code']}, natively {right.exit_code}: {result['tail_log']}"
-    paths = sorted(artifact["path"] for artifact in result["artifacts"])
-    files = sorted(name for name, output in right.outputs.items() if isinstance(output, File))
-    if paths != files:
-        yield f"artifacts {paths}, natively {files}"
-    # Errors of the linker and the build tool have no column, and show in the exit code.
-    messages = {
-        Message(severity, each["file"], each["line"], each["column"], each["message"])
+    paths = {artifact["path"] for artifact in result["artifacts"]}
+    files = {name for name, output in right.outputs.items() if isinstance(output, File)}
+    yield from (f"lacks the artifact {path}" for path in sorted(files - paths))
+    yield from (f"adds the artifact {path}" for path in sorted(paths - files))
+
+
+def _messages_of(result):
+    """Errors of the linker and the build tool have no column, and show in the exit code.
+
+    A log does not always say in which folder a compiler ran, so a path may keep its `../`.
+    """
+    return {
+        Message(
+            severity,
+            (each["file"] or "").removeprefix("../"),
+            *(each[field] for field in ("line", "column", "message")),
+        )
         for severity in ("warning", "error")
         for each in result[f"{severity}s"]
         if each["column"] or severity == "warning"
     }
-    yield from (f"lacks {message}" for message in right.messages - messages)
-    for message in messages - right.messages:
-        # A warm build that fails still knows the warnings of files that a clean one never reaches.
-        is_excused = right.exit_code and result["cache"]["workspace"] == "warm"
-        if not (is_excused and message.severity == "warning"):
-            yield f"adds {message}"
 
 
 def server(world):
     """The resident Service, which watches the checkouts."""
-    return as_json(world.server.build(_request(world)))
+    return as_json(world.server.build(request_of(world)))
 
 
 def newcomer(world):
     """A Service that knows only what is in the store."""
     with contextlib.closing(Service.open()) as service:
-        return as_json(service.build(_request(world)))
+        return as_json(service.build(request_of(world)))
 
 
 def command_line(world):
-    argv, environment = world.invocation
+    return world.checkout.project.build(*arguments_of(world))
+
+
+def arguments_of(world):
+    argv, environment, _ = world.invocation
     variables = [f"-e{name}={value}" for name, value in environment]
-    return world.checkout.project.build("--mount", world.mount.path, *variables, "--", *argv)
+    return ["--mount", world.mount.path, *variables, *(["--", *argv] if argv else [])]
 
 
-def _request(world):
-    argv, environment = world.invocation
+def request_of(world):
+    argv, environment, _ = world.invocation
     return Request(
         str(world.checkout.path),
-        steps=(argv,),
+        steps=chain(argv),
         environment=dict(environment),
         mounts=(str(world.mount.path),),
+        timeout=_TIMEOUT,
     )

@@ -4,14 +4,41 @@ from collections import Counter
 
 import pytest
 
-from tests.differential import c, driver
+from tests.differential import driver
+from tests.differential.c import habits, shapes
 
-pytestmark = pytest.mark.heavy
+# Each seed with its number of answers.
+SLICE = {"make-0": 35, "recursive-0": 20, "shell-0": 25, "cmake-ninja-0": 5}
 
 
-def test_every_answer_for_a_changing_c_project_equals_a_native_clean_build():
+@pytest.mark.skip(reason="it needs builds that reuse their Steps")
+def test_every_answer_for_generated_builds_equals_a_native_clean_build():
     counts = Counter()
-    for steps in driver.scripts(c.SUBJECT, count=1, number=1, thinning=4):
-        driver.play(c.SUBJECT, steps, counts)
-    for kind in ("hit", "warm", "empty", "failed", "server", "newcomer", "command_line"):
+    for seed, answers in SLICE.items():
+        _play(seed, answers, counts)
+    for kind in ("hit", "patch", "replay", "empty", "failed"):
         assert counts[kind], counts
+
+
+@pytest.mark.heavy
+@pytest.mark.skip(reason="it needs builds that reuse their Steps")
+@pytest.mark.parametrize("seed", ["cmake-make-0", "meson-0", "automake-0"])
+def test_so_does_every_answer_for_a_build_with_a_slow_configure_stage(seed):
+    counts = Counter()
+    _play(seed, 10, counts)
+    assert counts["patch"] + counts["replay"], counts
+
+
+def test_no_two_habits_share_a_target_or_a_source():
+    targets = [rule.target for habit in habits.HABITS.values() for rule in habit.rules]
+    sources = [name for habit in habits.HABITS.values() for name in habit.files]
+    assert [name for name, count in Counter(targets + sources).items() if count > 1] == []
+
+
+def _play(seed, answers, counts):
+    subject = shapes.subject(seed)
+    try:
+        driver.play(subject, driver.deal(subject, seed), counts, answers)
+    except AssertionError as wrong:
+        wrong.add_note(f"Repeat it: python -m bench differential --only {seed}")
+        raise

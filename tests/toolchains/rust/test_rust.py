@@ -240,8 +240,7 @@ def test_a_warm_build_with_debug_information_has_the_bytes_of_a_clean_one(bench)
 
 def test_every_answer_for_a_changing_cargo_project_equals_a_native_clean_build():
     counts = Counter()
-    for steps in driver.scripts(cargo.SUBJECT, count=1, number=1, thinning=6):
-        driver.play(cargo.SUBJECT, steps, counts)
+    driver.play(cargo.SUBJECT, driver.deal(cargo.SUBJECT, 1, thinning=6), counts)
     for kind in ("hit", "warm", "empty", "failed"):
         assert counts[kind], counts
 
