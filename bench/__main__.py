@@ -3,37 +3,56 @@
 import compileall
 import sys
 import tempfile
+from importlib import import_module
 from pathlib import Path
 
-from bench import cluster, matrix, real, remote, scale, server, sizes, strip, table
+from bench import table
 from bench.projects import DOWNLOADS
 
 SUITES = {
-    "hits": real.hits,
-    "edits": real.edits,
-    "cold": real.cold,
-    "autotools": real.autotools,
-    "trees": scale.trees,
-    "large-output": scale.large_output,
-    "remote": remote.remote,
-    "server": server.server,
-    "matrix": matrix.matrix,
-    "cluster": cluster.cluster,
-    "sizes": sizes.sizes,
-    "strip": strip.savings,
+    "hits": "local.hits:hits",
+    "autotools": "local.hits:autotools",
+    "trees": "local.scale:trees",
+    "large-output": "local.scale:large_output",
+    "matrix": "local.matrix:matrix",
+    "remote": "sharing.remote:remote",
+    "server": "sharing.server:server",
+    "cluster": "sharing.cluster:cluster",
+    "sizes": "analyzer.sizes:sizes",
+    "strip": "analyzer.strip:savings",
+}
+# These take arguments of their own, and run only when they are named.
+COMMANDS = {
+    "steps": "steps.rows:main",
+    "differential": "correctness.differential:main",
+    "kills": "correctness.kills:main",
+    "garbling": "correctness.garbling:main",
 }
 
 
-def main(names: list[str]) -> None:
-    if not SUITES.keys() >= set(names):
-        raise SystemExit(f"usage: python -m bench [{' | '.join(SUITES)}]...")
+def main(words: list[str]) -> int:
+    is_command = bool(words) and words[0] in COMMANDS
+    if not (is_command or SUITES.keys() >= set(words)):
+        raise SystemExit(
+            f"usage: python -m bench [{' | '.join(SUITES)}]...\n"
+            f"       python -m bench ({' | '.join(COMMANDS)}) [--help]"
+        )
     for package in ("cachesvc", "analyzers", "toolchains"):
         compileall.compile_dir(Path(__file__).parent.parent / package, quiet=1)
     DOWNLOADS.mkdir(parents=True, exist_ok=True)
+    if is_command:
+        return _load(COMMANDS[words[0]])(words[1:])
     print(table.HEADING)
-    for name in names or SUITES:
+    for name in words or SUITES:
         with tempfile.TemporaryDirectory(dir=DOWNLOADS) as work:
-            SUITES[name](Path(work))
+            _load(SUITES[name])(Path(work))
+    return 0
 
 
-main(sys.argv[1:])
+def _load(name: str):
+    module, _, function = name.partition(":")
+    return getattr(import_module(f"bench.{module}"), function)
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))

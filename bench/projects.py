@@ -9,6 +9,7 @@ from pathlib import Path
 DOWNLOADS = Path(
     os.environ.get("CACHESVC_BENCH_DIR", Path(tempfile.gettempdir(), "cachesvc-bench"))
 )
+GIT = ("git", "-c", "user.name=bench", "-c", "user.email=bench@example.org", "-c", "gc.auto=0")
 
 
 def debian_source(package: str) -> Path:
@@ -38,9 +39,8 @@ def checkout(source: Path, place: Path, files: dict[str, str]) -> Path:
 def commit_all(place: Path, files: dict[str, str]) -> None:
     for name, text in files.items():
         (place / name).write_text(text)
-    git = ["git", "-c", "user.name=bench", "-c", "user.email=bench@example.org", "-c", "gc.auto=0"]
     for arguments in (["init", "-q"], ["add", "-Af"], ["commit", "-qm", "Import"]):
-        subprocess.run([*git, *arguments], cwd=place, check=True)
+        subprocess.run([*GIT, *arguments], cwd=place, check=True)
 
 
 def _apt_state() -> Path:
@@ -60,7 +60,8 @@ def _apt_state() -> Path:
         lines = {
             f"deb-src {rest}\n"
             for origin, _, rest in (line.partition(" ") for line in targets.splitlines())
-            if origin in ("Debian", "Ubuntu")
+            # Updates change only the distribution's patches, which are not used.
+            if origin in ("Debian", "Ubuntu") and "-" not in rest.split()[1]
         }
         (state / "sources.list").write_text("".join(sorted(lines)))
         _apt("update", cwd=str(state))

@@ -16,6 +16,12 @@ def ratio(
     row(what, seconds(ours), f"{peer}: {seconds(theirs)}", figure, verdict)
 
 
+def excess(what: str, ours: float, native: float, allowed: float) -> None:
+    """For a target of the native time plus some seconds."""
+    stated = f"native + {seconds(allowed)}" if allowed else "faster than native"
+    ratio(what, ours, "native", native, 1 + allowed / native, stated)
+
+
 def within(what: str, value: float, target: float) -> None:
     row(what, seconds(value), "", "", _verdict(seconds(target), value <= target))
 

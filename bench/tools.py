@@ -43,23 +43,26 @@ def race(rounds: int, contenders: Mapping[str, Timed]) -> dict[str, float]:
     return {name: statistics.median(each) for name, each in times.items()}
 
 
-def expect(result: dict[str, Any], outcome: str, workspace: str | None) -> None:
+def expect(
+    result: dict[str, Any], outcome: str, workspace: str | None, status: str = "success"
+) -> None:
     """A time counts only if it is the time of what it claims to be."""
     found = result["status"], result["cache"]["outcome"], result["cache"]["workspace"]
-    if found != ("success", outcome, found[2] if workspace == "any" else workspace):
+    if found != (status, outcome, found[2] if workspace == "any" else workspace):
         raise SystemExit(f"Expected a {outcome} ({workspace}), got: {json.dumps(result)[:2000]}")
 
 
 class CommandLine:
     """cachesvc with a store of its own."""
 
-    def __init__(self, store: Path, config: str = "") -> None:
+    def __init__(self, store: Path, config: str = "", program: str = CACHESVC) -> None:
+        self.program = program
         store.mkdir(parents=True, exist_ok=True)
         (store / "config.toml").write_text(config)
         self.env = {"CACHESVC_DIR": str(store), "CACHESVC_CONFIG": str(store / "config.toml")}
 
     def build(self, cwd: Path, outcome: str, workspace: str | None = None, *args: str) -> float:
-        seconds, out = run([CACHESVC, "build", "--json", *args], cwd, self.env)
+        seconds, out = run([self.program, "build", "--json", *args], cwd, self.env)
         expect(json.loads(out), outcome, workspace)
         return seconds
 
@@ -69,8 +72,9 @@ class Agent:
 
     def __init__(self, portal: Any, client: Client, root: Path) -> None:
         self._portal, self._client, self._root = portal, client, root
+        self.result: dict[str, Any] = {}  # of the last build
 
-    def build(self, outcome: str, workspace: str | None = None) -> float:
+    def build(self, outcome: str, workspace: str | None = None, status: str = "success") -> float:
         async def call() -> float:
             start = time.perf_counter()
             reply = await self._client.call_tool("compile", {})
@@ -78,7 +82,8 @@ class Agent:
                 arguments = {"build_id": result["build_id"], "wait_seconds": 30}
                 reply = await self._client.call_tool("get_build", arguments)
             seconds = time.perf_counter() - start
-            expect(result, outcome, workspace)
+            expect(result, outcome, workspace, status)
+            self.result = result
             return seconds
 
         return self._portal.call(call)
@@ -96,7 +101,7 @@ class Agent:
 @contextlib.contextmanager
 def agent(cli: CommandLine, root: Path) -> Iterator[Agent]:
     arguments = ["mcp", "--root", str(root)]
-    server = StdioServerParameters(command=CACHESVC, args=arguments, env=BASE | cli.env)
+    server = StdioServerParameters(command=cli.program, args=arguments, env=BASE | cli.env)
     with (
         start_blocking_portal() as portal,
         portal.wrap_async_context_manager(Client(server)) as client,

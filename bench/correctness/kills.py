@@ -1,7 +1,7 @@
 """Kill 200 requests with SIGKILL, each at another step, and count what is lost or wrong."""
 
+import argparse
 import itertools
-import sys
 import tempfile
 
 from tests import kills
@@ -10,7 +10,8 @@ KILLS = 200
 TRIALS = ("restoring", "restoring-then-going-back", "building")
 
 
-def main() -> int:
+def main(arguments: list[str]) -> int:
+    argparse.ArgumentParser("python -m bench kills", description=__doc__).parse_args(arguments)
     done = lost = wrong = 0
     for trial in itertools.cycle(TRIALS):
         with tempfile.TemporaryDirectory() as folder:
@@ -23,7 +24,3 @@ def main() -> int:
             break
     print(f"{done} kills: {lost} files lost, {wrong} wrong answers")
     return int(bool(lost or wrong or done < KILLS))
-
-
-if __name__ == "__main__":
-    sys.exit(main())

@@ -1,7 +1,4 @@
-"""How much of a binary `report --by symbols` can name, and what that costs on the node program.
-
-Usage: python -m bench.sizes
-"""
+"""How much of a binary `report --by symbols` can name, and what that costs on the node program."""
 
 import contextlib
 import json
@@ -9,7 +6,6 @@ import os
 import shutil
 import statistics
 import subprocess
-import tempfile
 import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -117,9 +113,3 @@ def _cost(command: Sequence[str], cwd: Path, env: Mapping[str, str]) -> Cost:
 def _cpu(pid: int) -> float:
     fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
     return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")  # utime and stime
-
-
-if __name__ == "__main__":
-    print(table.HEADING)
-    with tempfile.TemporaryDirectory() as folder:
-        sizes(Path(folder))

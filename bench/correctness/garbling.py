@@ -1,11 +1,10 @@
 """Cut and garble files of every format for some minutes, and check every view of each.
 
-Usage: python -m bench.garbling [SECONDS [FIRST-SEED]]
+Usage: python -m bench garbling [SECONDS [FIRST-SEED]]
 """
 
 import contextlib
 import itertools
-import sys
 import tempfile
 import time
 from pathlib import Path
@@ -17,7 +16,13 @@ SECONDS, SEEDS_A_TURN, TIMEOUT = 300, 50, 10
 GO_SEEDS_A_TURN = 3  # a Go program is a hundred times larger than the other files
 
 
-def main(seconds: int = SECONDS, first: int = 0) -> int:
+def main(arguments: list[str]) -> int:
+    if len(arguments) > 2 or not all(word.isdecimal() for word in arguments):
+        raise SystemExit(__doc__)
+    return _garble(*map(int, arguments))
+
+
+def _garble(seconds: int = SECONDS, first: int = 0) -> int:
     tried = found = 0
     analyzer = Analyzer(TIMEOUT, garbling.MEMORY_LIMIT)
     with tempfile.TemporaryDirectory() as work, contextlib.closing(analyzer):
@@ -44,9 +49,3 @@ def _files(work: Path) -> dict[str, Path]:
     for system in ("linux", "windows", "darwin"):
         files[f"go_{system}"] = programs.go(work, work / "cache", system)
     return files
-
-
-if __name__ == "__main__":
-    if len(sys.argv) > 3 or not all(word.isdecimal() for word in sys.argv[1:]):
-        raise SystemExit(__doc__)
-    sys.exit(main(*map(int, sys.argv[1:])))

@@ -35,7 +35,7 @@ _BUSY = "all:\n\ttouch begun; while :; do $(CC) -O2 -c *.c; done\n"
 
 
 def server(work: Path) -> None:
-    example = Path(__file__).parent.parent / "examples/wordfreq"
+    example = Path(__file__).parents[2] / "examples/wordfreq"
     files = {p.name: p.read_bytes() for name in ("Makefile", "*.[ch]") for p in example.glob(name)}
     with Site(work, _CONFIG).serving() as site:
         users = [site.user(files=files) for _ in range(_USERS)]

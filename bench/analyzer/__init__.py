@@ -1,0 +1,1 @@
+"""How fast and how exact the reports on binaries are."""

@@ -1,0 +1,1 @@
+"""Long runs of the checks of which the tests run a slice."""

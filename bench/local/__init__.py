@@ -1,0 +1,1 @@
+"""One user on one machine: hits, large trees and the matrix."""

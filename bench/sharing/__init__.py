@@ -1,0 +1,1 @@
+"""A remote, a team server and workers, all on this machine."""

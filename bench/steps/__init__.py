@@ -1,0 +1,1 @@
+"""What a miss costs, beside the project's own build with as many jobs."""
