@@ -16,6 +16,7 @@ pytestmark = pytest.mark.heavy
 
 CHECKOUT = Path(__file__).parent.parent
 PACKAGES = ("cachesvc", "analyzers", "toolchains")
+LIBRARIES = {f"cachesvc/sandbox/tracing/preload/library-{cpu}.so" for cpu in ("x86_64", "aarch64")}
 # The test environment lends the build backend and the dependencies, so nothing is downloaded.
 OFFLINE = ("--no-deps", "--no-build-isolation", "--no-index", "--no-cache-dir", "--quiet")
 
@@ -60,7 +61,7 @@ def pip(venv, command, *args):
     run(venv / "bin/python", "-I", "-m", "pip", command, *OFFLINE, *args, cwd=venv)
 
 
-def assert_does_the_main_job(venv, bench, monkeypatch):
+def assert_does_the_main_job(venv, bench, monkeypatch, has_library=True):
     probe = f"for p in {PACKAGES}: print(__import__(p).__file__)"
     files = run(venv / "bin/python", "-I", "-c", probe, cwd=venv).splitlines()
     assert [Path(file).is_relative_to(venv) for file in files] == [True] * len(PACKAGES)
@@ -79,6 +80,7 @@ def assert_does_the_main_job(venv, bench, monkeypatch):
     (report,) = project.json("report", "--limit", "0")["artifacts"]
     assert ".text" in [row["name"] for row in report["rows"]]
     assert project.cachesvc("skill").stdout == skill.text()
+    assert ("Tracing is slower" in project.cachesvc("doctor").stdout) != has_library
 
 
 def test_a_wheel_holds_just_the_packages_and_does_the_main_job(
@@ -89,11 +91,25 @@ def test_a_wheel_holds_just_the_packages_and_does_the_main_job(
     with zipfile.ZipFile(wheel) as archive:
         held = {name for name in archive.namelist() if ".dist-info/" not in name}
         assert f'version: "{skill.VERSION}"\n' in archive.read("cachesvc/skill/SKILL.md").decode()
-    assert held == set(run("git", "ls-files", *PACKAGES, cwd=repository).splitlines())
+    assert held == set(run("git", "ls-files", *PACKAGES, cwd=repository).splitlines()) | LIBRARIES
     assert {f"{package}/py.typed" for package in PACKAGES} <= held
     shutil.rmtree(repository)
     pip(venv, "install", "--ignore-installed", wheel)
     assert_does_the_main_job(venv, bench, monkeypatch)
+
+
+def test_an_install_with_no_compiler_does_the_main_job_and_can_get_its_library_later(
+    repository, venv, bench, monkeypatch
+):
+    with monkeypatch.context() as bare:
+        bare.setenv("PATH", str(venv / "bin"))
+        bare.delenv("CC", raising=False)
+        pip(venv, "install", "--ignore-installed", repository)
+    shutil.rmtree(repository)
+    assert not list(venv.rglob("library-*.so"))
+    assert_does_the_main_job(venv, bench, monkeypatch, has_library=False)
+    run(venv / "bin/python", "-I", "-m", "cachesvc.sandbox.tracing.preload.build", cwd=venv)
+    assert "Tracing is slower" not in bench.project({}, name="later").cachesvc("doctor").stdout
 
 
 def test_an_install_from_git_does_the_main_job(repository, venv, bench, monkeypatch):

@@ -1,6 +1,7 @@
 """What `cachesvc doctor` says of the sandbox."""
 
 import os
+import sys
 import tempfile
 import threading
 
@@ -9,6 +10,7 @@ from cachesvc.sandbox import bubblewrap, layout, runner
 from cachesvc.sandbox.cgroups import Groups
 from cachesvc.sandbox.spec import HOME, SYSTEM_PATH, WORKSPACE, Job, Limits, Outcome
 from cachesvc.sandbox.tracing.flags import READ, WRITE
+from cachesvc.sandbox.tracing.preload.offers import Library
 from cachesvc.sandbox.view import build_owner
 
 _KIND = "bubblewrap"
@@ -22,6 +24,11 @@ _TRACING_HINT = (
     "container `--cap-add SYS_PTRACE`. EBUSY means that another seccomp listener is in the way; "
     "on WSL2, try `networkingMode=NAT` in .wslconfig."
 )
+_COMPILE_HINT = (
+    "Install a C compiler, such as with `sudo apt install gcc`, and run "
+    "`{} -m cachesvc.sandbox.tracing.preload.build`."
+)
+_LIBRARY_HINT = "The library needs Linux 5.9 or later, and the right to run code from a memfd."
 
 
 def checks(limits: Limits) -> list[Check]:
@@ -42,9 +49,22 @@ def _tracing(outcome: Outcome) -> Check:
         wrote = any(a.path == f"{WORKSPACE}/output" and a.flags & WRITE for a in trace.accesses)
         if wrote and trace.outside.get(trace.processes[0].program, 0) & READ:
             paths = len(trace.accesses) + len(trace.outside)
-            return Check("tracing", "ok", f"seccomp recorded the {paths} paths of a trial build")
+            detail = f"seccomp recorded the {paths} paths of a trial build"
+            return _without_library() or Check("tracing", "ok", detail)
     reason = outcome.untraced or "the trace of a trial build lacks its files"
     return Check("tracing", "warning", f"Builds run untraced: {reason}.", _TRACING_HINT)
+
+
+def _without_library() -> Check | None:
+    try:
+        Library(os.uname().machine).close()
+    except FileNotFoundError:
+        reason, hint = "it was not compiled", _COMPILE_HINT.format(sys.executable)
+    except OSError as error:
+        reason, hint = str(error.strerror), _LIBRARY_HINT
+    else:
+        return None
+    return Check("tracing", "warning", f"Tracing is slower without its library: {reason}.", hint)
 
 
 def _container() -> Check:

@@ -8,12 +8,12 @@ from pathlib import Path
 
 import pytest
 
-from cachesvc.sandbox.spec import HOME, SYSTEM_PATH, Job, Limits
+from cachesvc.sandbox.spec import HOME, SYSTEM_PATH, Job, Limits, Mount
 from cachesvc.sandbox.view import build_owner
 from tests import ordinary_user
 
 C_HEADERS = "errno fcntl pthread sched signal spawn stdio stdlib unistd linux/openat2 sys/inotify"
-C_HEADERS += " sys/socket sys/stat sys/syscall sys/un sys/wait sys/xattr"
+C_HEADERS += " sys/socket sys/stat sys/syscall sys/un sys/wait sys/xattr string"
 C_HEAD = "#define _GNU_SOURCE\n" + "".join(f"#include <{h}.h>\n" for h in C_HEADERS.split())
 
 
@@ -27,6 +27,7 @@ class Sandbox:
         self.caller_env = dict(os.environ)
         self.started = []
         self.wrapper = []  # words to put before the caller
+        self.mounts = ()  # of every job
 
     def job(self, *steps, env=None, **changes):
         """A step given as text is a shell script."""
@@ -38,7 +39,7 @@ class Sandbox:
             environment={"PATH": ":".join(SYSTEM_PATH), "HOME": HOME, **(env or {})},
             workspace=str(self.workspace),
             scratch=str(self.top / "scratch"),
-            mounts=(),
+            mounts=self.mounts,
             hidden=(),
             limits=self.limits._replace(**limits),
             log_path=str(self.top / "log"),
@@ -76,10 +77,22 @@ class Sandbox:
 
     def compile(self, name, body, *options):
         """Builds a static program in the workspace. `body` is that of main, or holds it."""
+        self._compile(self.workspace / name, body, "gcc", "-static", *options)
+
+    def install(self, name, body, *options, compiler="gcc"):
+        """Builds a dynamic program in a read-only mount, where it gets the tracing library."""
+        tools = self.top / "tools"
+        tools.mkdir(exist_ok=True)
+        self._compile(tools / name, body, compiler, *options)
+        self.mounts = (Mount(str(tools), "/opt/tools"),)
+        return f"/opt/tools/{name}"
+
+    def _compile(self, path, body, *compiler):
         text = body if "main(" in body else f"int main(int argc, char **argv) {{ {body}; }}"
-        command = ["gcc", "-w", "-static", "-pthread", *options, "-xc", "-", "-o", name]
-        subprocess.run(command, input=C_HEAD + text, text=True, cwd=self.workspace, check=True)
-        (self.workspace / name).chmod(0o755)
+        head = "" if "#include" in body else C_HEAD
+        command = [*compiler, "-w", "-pthread", "-xc", "-", "-o", path]
+        subprocess.run(command, input=head + text, text=True, cwd=self.workspace, check=True)
+        path.chmod(0o755)
 
     def write(self, name, text, mode=0o644):
         path = self.top / name

@@ -5,7 +5,9 @@ import threading
 import pytest
 
 from cachesvc.model.errors import CachesvcError
-from cachesvc.sandbox import bubblewrap, runner
+from cachesvc.sandbox import bubblewrap, health, runner
+from cachesvc.sandbox.tracing import seccomp
+from cachesvc.sandbox.tracing.preload import offers
 
 
 def break_bwrap(sandbox, message):
@@ -59,6 +61,16 @@ def test_doctor_starts_a_container_and_covers_each_limit(sandbox):
     assert all(
         check.status == "ok" or (check.status == "warning" and check.cure) for check in limits
     )
+
+
+@pytest.mark.parametrize("sandbox", ["own"], indirect=True)
+def test_doctor_says_why_tracing_is_slower(sandbox, monkeypatch):
+    monkeypatch.setattr(offers, "library_path", lambda _: sandbox.top / "absent.so")
+    tracing = health.checks(sandbox.limits)[1]
+    assert (tracing.status, "slower" in tracing.detail) == ("warning", True)
+    assert "preload.build" in tracing.cure
+    monkeypatch.setattr(seccomp, "can_inject", lambda: False)
+    assert "older than 5.9" in health.checks(sandbox.limits)[1].detail
 
 
 def test_doctor_gives_the_cure_for_a_broken_container(sandbox):

@@ -3,6 +3,8 @@
 import os
 import re
 
+import pytest
+
 from cachesvc.sandbox.spec import Mount
 from cachesvc.sandbox.tracing.flags import LIST, MISSING, MODIFY, READ, REMOVE, STAT, TREE, WRITE
 
@@ -18,19 +20,28 @@ def last_step(trace):
     return flags
 
 
-def check_calls(sandbox, setup, cases):
-    sandbox.compile("probe", ";\n".join(cases) + "; return 0")
-    expected = {"probe": READ | STAT}
-    for flags in cases.values():
-        assert not flags.keys() & expected.keys()
-        expected |= flags
-    assert last_step(sandbox.trace(setup, ("./probe",))) == expected
+@pytest.fixture(params=["notified", "logged"])
+def check_calls(request, sandbox):
+    """A static program notifies of every call, and an installed one has the library."""
+
+    def check(setup, cases):
+        body = ";\n".join(cases) + "; return 0"
+        if request.param == "logged":
+            probe, expected = sandbox.install("probe", body), {}
+        else:
+            sandbox.compile("probe", body)
+            probe, expected = "./probe", {"probe": READ | STAT}
+        for flags in cases.values():
+            assert not flags.keys() & expected.keys()
+            expected |= flags
+        assert last_step(sandbox.trace(setup, (probe,))) == expected
+
+    return check
 
 
-def test_each_call_earns_its_flags(sandbox):
+def test_each_call_earns_its_flags(check_calls):
     swapped = READ | REMOVE | WRITE
     check_calls(
-        sandbox,
         "touch a b c d e f g h i j k l m n o p q r s t u v w x; mkdir A B C D E F",
         {
             'open("a", O_RDONLY)': {"a": READ},
@@ -66,9 +77,8 @@ def test_each_call_earns_its_flags(sandbox):
     )
 
 
-def test_links_and_descriptors_are_followed_as_the_kernel_does(sandbox):
+def test_links_and_descriptors_are_followed_as_the_kernel_does(check_calls):
     check_calls(
-        sandbox,
         "mkdir -p A/B C D E F G; touch A/a C/c D/d E/e F/f file g h; ln -s A/B up; ln -s loop loop;"
         "ln -s gone kept; ln -s made dangling; ln -s G slash; ln -s /f F/abs",
         {

@@ -72,7 +72,11 @@ class Logs:
         self._note = note
         self._open: dict[Program, _Log] = {}
         self._sweep_at = _SWEEP_SLACK
-        self.history: dict[bytes, tuple[int, int]] = {}  # by program: closed logs, their records
+        self._history: dict[bytes, tuple[int, int]] = {}  # by `_role`: closed logs, their records
+
+    def history(self, program: Program) -> tuple[int, int]:
+        """How many Programs like this one have had a log, and how many records they wrote."""
+        return self._history.get(_role(program), (0, 0))
 
     def create(self, program: Program, process: int) -> int:
         """Returns a descriptor, which stays the log's own."""
@@ -98,8 +102,8 @@ class Logs:
                 self._drain(program, log)
             finally:
                 os.close(log.file)
-            runs, records = self.history.get(program.path, (0, 0))
-            self.history[program.path] = runs + 1, records + log.records
+            runs, records = self.history(program)
+            self._history[_role(program)] = runs + 1, records + log.records
 
     def close_all(self) -> None:
         for program in list(self._open):
@@ -118,3 +122,10 @@ class Logs:
                 self._note(program, records)
         except OSError as error:  # which the tracer would excuse if its caller had just died
             raise IncompleteTrace(f"a log cannot be read: {error}") from None
+
+
+def _role(program: Program) -> bytes:
+    """The program, and for a shell its script: `bash configure` is nothing like `bash -c :`."""
+    if program.path.endswith(b"sh"):
+        return b"\0".join([program.path, *program.argv.split(b"\0", 2)[1:2]])
+    return program.path

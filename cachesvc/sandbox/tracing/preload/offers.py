@@ -8,6 +8,7 @@ refuse the library aloud. So that file exists only in the answers to one loader'
 Each open is answered with a descriptor. The same calls from anyone else, or later, go on as usual.
 """
 
+import errno
 import fcntl
 import mmap
 import os
@@ -39,18 +40,28 @@ class Library:
     """Sealed copies of the two files. A descriptor of the real one would let a build change it."""
 
     def __init__(self, machine: str) -> None:
+        """Raises OSError if the library cannot be used here."""
+        if not seccomp.can_inject():
+            raise OSError(errno.ENOSYS, "Linux is older than 5.9")
         with open(library_path(machine), "rb") as file:
-            code = _sealed(file.read())
-        # If a security policy forbids this, each loader would complain in the log.
-        mmap.mmap(code, 0, mmap.MAP_PRIVATE, mmap.PROT_READ | mmap.PROT_EXEC).close()
-        self.code_path = b"/proc/self/fd/%d" % code
+            self.code = _sealed(file.read())
         self.preload_list = _sealed(LIBRARY + b"\n")
+        try:
+            # If a security policy forbids this, each loader would complain in the log.
+            mmap.mmap(self.code, 1, mmap.MAP_PRIVATE, mmap.PROT_READ | mmap.PROT_EXEC).close()
+        except (OSError, ValueError) as error:
+            self.close()
+            raise OSError(errno.ENOEXEC, f"it cannot be mapped ({error})") from None
+
+    def close(self) -> None:
+        os.close(self.code)
+        os.close(self.preload_list)
 
 
 def load_library(machine: str) -> Library | None:
     try:
-        return Library(machine) if seccomp.can_inject() else None
-    except (OSError, ValueError):
+        return Library(machine)
+    except OSError:
         return None
 
 
@@ -79,7 +90,7 @@ class Offers:
         """At an exec. `elf` is the file that the kernel maps, and `loader` its PT_INTERP."""
         if not self._library or loader != self._loader:
             return
-        runs, records = self._logs.history.get(program.path, (0, 0))
+        runs, records = self._logs.history(program)
         if runs >= _TRIAL_RUNS and records < runs * _FEWEST_RECORDS:
             return
         if elf not in self._suitable:
@@ -129,7 +140,8 @@ class Offers:
     def give_library(self, call: bytes, thread: int) -> bool:
         """A promise is kept even after the trace was given up, or the loader would complain."""
         assert self._library
-        file = os.open(self._library.code_path, os.O_RDONLY | os.O_NONBLOCK)  # its own offset
+        # Opened anew, since the loader reads from the descriptor's offset.
+        file = os.open(b"/proc/self/fd/%d" % self._library.code, os.O_RDONLY | os.O_NONBLOCK)
         try:
             if answered := seccomp.inject(self._listener, call, file):
                 self.promised.discard(thread)
