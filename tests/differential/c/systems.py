@@ -296,7 +296,7 @@ SYSTEMS = {
     "meson": System(
         "meson.build",
         _meson,
-        (_meson_with(), _meson_with("-Doptimization=s")),
+        (_meson_with(), _meson_with("-Dc_args=-Os")),
         options=(
             "configure_file(output: 'size.h', "
             "configuration: {'SIZE': import('fs').size('lib/a.c')})\n",
