@@ -73,6 +73,13 @@ def _release_libyaml(place: Path) -> None:
     (place / "CMakeLists.txt").unlink()
 
 
+def _complete_zlib(place: Path) -> None:
+    """Debian leaves out win32. CMake wants one file of it to exist, and never reads it."""
+    shutil.copytree(debian_source("zlib"), place)
+    (place / "win32").mkdir(exist_ok=True)
+    (place / "win32/zlib1.rc").touch()
+
+
 def _generate(count: int, place: Path) -> None:
     folders = [f"d{number}" for number in range(count // _PER_FOLDER)]
     rules = []
@@ -120,7 +127,7 @@ HELLO = Subject(
     "src/hello.c", "hello", ("./hello",), "Hello",
 )  # fmt: skip
 ZLIB = Subject(
-    "zlib (CMake)", lambda: debian_source("zlib"), *_CMAKE,
+    "zlib (CMake)", lambda: _prepared("zlib-complete", _complete_zlib), *_CMAKE,
     "adler32.c", "build/libz.so", ("build/example", "build/example.gz"), "large_inflate(): OK",
 )  # fmt: skip
 LIBYAML = Subject(
