@@ -19,11 +19,12 @@ from cachesvc.config.project import Project
 from cachesvc.model import command, events
 from cachesvc.model.errors import CachesvcError
 from cachesvc.model.request import Observer, Request
-from cachesvc.model.result import Result
+from cachesvc.model.result import Build, Result
 from cachesvc.pipeline.context import Context
-from cachesvc.pipeline.deliver import restore
+from cachesvc.pipeline.deliver import recheck, restore
 from cachesvc.pipeline.lookup import search
 from cachesvc.pipeline.notes.wording import some
+from cachesvc.pipeline.plan import Scan
 from cachesvc.pipeline.resolve.environment import portable
 from cachesvc.pipeline.resolve.origins import Checkout
 from cachesvc.pipeline.rights import Rights, of_agent
@@ -44,6 +45,7 @@ class UploadedTree(NamedTuple):
     project: Project
     tree: Folder
     checkout: str  # the name that the server knows it by
+    scan: Scan
 
 
 class Client:
@@ -94,7 +96,9 @@ class Client:
             plain = re.sub(r"\W+", "-", os.path.basename(project.root), flags=re.ASCII).strip("-")
             name = f"{plain[:60] or 'project'}-{name_for(socket.gethostname(), project.root)[:12]}"
             for attempt in range(_ATTEMPTS):
-                sent = UploadedTree(project, context.tree(project, ()), name)
+                began_ns = time.time_ns()
+                tree = context.tree(project, ())
+                sent = UploadedTree(project, tree, name, Scan(began_ns, time.time_ns()))
                 try:
                     if self._upload(sent, observer):
                         return sent
@@ -106,16 +110,28 @@ class Client:
         message = "The sources keep changing, so they cannot be uploaded as they were hashed."
         raise CachesvcError("sources_changing", message, hint="Wait for whatever writes them.")
 
-    def receive(self, sent: UploadedTree, build_id: str, *, with_restore: bool) -> list[str]:
-        """Puts the Build in the local history, and its outputs in the checkout. Gives notes."""
-        store = self._context.store
-        about = BuildRef(sent.checkout, sent.tree.digest, build_id)._asdict()
+    def receive(
+        self,
+        sent: UploadedTree,
+        build_id: str,
+        *,
+        with_restore: bool,
+        latest: UploadedTree | None = None,
+    ) -> list[str]:
+        """Puts the Build of `sent` in the local history, and its outputs in the checkout.
+
+        Gives notes. If another Tree was sent since, the server may have only that `latest` one.
+        """
+        context, store = self._context, self._context.store
+        about = BuildRef(sent.checkout, (latest or sent).tree.digest, build_id)._asdict()
         with self._operation(), store.writers().held(shared=True):
             with self.connection.post("outputs", encode(about)) as response:
-                build, outputs, steps = messages.delivery_from_json(json.load(response))
+                build, outputs, steps, inside = messages.delivery_from_json(json.load(response))
             search.check_outputs(outputs)
             wanted = {node.content for node in outputs.values() if node.is_file}
             wanted |= {digest for digest in (build.log, steps) if digest}
+            if inside and not _is_quick_hit(build, sent):
+                wanted.add(inside)
             if missing := [digest for digest in wanted if not store.blobs.is_sound(digest)]:
                 with self.connection.post("download", encode(about | {"digests": missing})) as data:
                     frames.unpack(data, store.blobs)
@@ -129,12 +145,22 @@ class Client:
                 build, details=details if has_outputs else None, step_reports=steps
             )
             store.index.update(lambda txn: history.add(txn, record, store.max_size))
+            check = None
+            if not _is_quick_hit(build, sent):
+                looked_at = (
+                    recheck.observed(context, inside)
+                    if has_outputs
+                    else recheck.named([each.file for each in build.result.errors])
+                )
+                check = recheck.of(context, project, sent.tree, (), looked_at, outputs)
             if not (with_restore and has_outputs):
-                return []
+                return recheck.notes(context, project.root, check)
             owner = restore.owner_of(build.target, "", build.command)
             kept = placeable(outputs, sent.tree, sys.platform)
-            placement = restore.Placement(project.root, sent.tree, owner, details, kept)
-            notes = restore.restore(self._context, placement)
+            placement = restore.Placement(
+                project.root, sent.tree, owner, details, kept, sent.scan, check
+            )
+            notes = restore.restore(context, placement)
             if left := [path for path in outputs if path not in kept]:
                 notes.append(f"Not restored, as this system cannot hold them: {some(left)}.")
             return notes
@@ -214,3 +240,7 @@ class Client:
         finally:
             context.stamps.save()
         garbage.keep_within_cap(context.store)
+
+
+def _is_quick_hit(build: Build, sent: UploadedTree) -> bool:
+    return build.result.cache.outcome == "hit" and recheck.is_recent(sent.scan)

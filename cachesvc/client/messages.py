@@ -81,6 +81,7 @@ class Delivery(NamedTuple):
     build: Build
     outputs: dict[str, Node]
     step_reports: str | None  # a Blob
+    observations: str | None  # a Blob: what the build looked at in the Tree, if that is known
 
 
 def offer_from_json(data: Mapping[str, Any]) -> Offer:
@@ -110,11 +111,11 @@ def delivery_as_json(delivery: Delivery) -> Mapping[str, object]:
         "added": added_json(delivery.build.result),
         "outputs": list(delivery.outputs.items()),
         "step_reports": delivery.step_reports,
+        "observations": delivery.observations,
     }
 
 
 def delivery_from_json(data: Mapping[str, Any]) -> Delivery:
     outputs = {path: node for path, node in delta.parsed(data["outputs"]) if node}
-    return Delivery(
-        build_from_json(data["build"], data.get("added")), outputs, data.get("step_reports")
-    )
+    build = build_from_json(data["build"], data.get("added"))
+    return Delivery(build, outputs, data.get("step_reports"), data.get("observations"))

@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import os
-from collections import deque
 from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import Any, TypeVar
 
@@ -34,7 +33,9 @@ class _Bridge:
 
     def __init__(self, client: Client, root: str) -> None:
         self._client, self._root = client, root
-        self._awaited: deque[str] = deque(maxlen=_MOST_AWAITED)  # builds that are still running
+        self._awaited: dict[
+            str, UploadedTree
+        ] = {}  # what each running build was sent, oldest first
         self._tls = httpx2.create_ssl_context()
 
     async def list_tools(self, context: Context, params: object) -> types.ListToolsResult:
@@ -77,12 +78,15 @@ class _Bridge:
         data = answer.structured_content or {}
         build_id = data.get("build_id") or ""
         if tool == "compile" and build_id:
-            self._awaited.append(build_id)
+            self._awaited[build_id] = sent
+            for oldest in list(self._awaited)[:-_MOST_AWAITED]:
+                del self._awaited[oldest]
         is_ended = tool in ("compile", "get_build") and data.get("status") != "running"
-        if is_ended and build_id in self._awaited:
-            notes = await asyncio.to_thread(self._client.receive, sent, build_id, with_restore=True)
-            with contextlib.suppress(ValueError):  # another call may have waited for it too
-                self._awaited.remove(build_id)
+        if is_ended and (built := self._awaited.get(build_id)):
+            notes = await asyncio.to_thread(
+                self._client.receive, built, build_id, with_restore=True, latest=sent
+            )
+            self._awaited.pop(build_id, None)  # another call may have waited for it too
             if notes:
                 return reply(data | {"notes": [*notes, *data["notes"]]})
         return answer

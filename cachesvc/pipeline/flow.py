@@ -1,7 +1,8 @@
 """The way of a request, from its arguments to its Result."""
 
 import contextlib
-from collections.abc import Callable, Iterator
+import time
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from typing import TypeVar
 
@@ -9,14 +10,15 @@ from cachesvc.config.project import labelled
 from cachesvc.model.errors import CachesvcError
 from cachesvc.model.result import Cache, CacheOutcome, Result, Tier
 from cachesvc.pipeline.context import Call, Cancelled, Context, SourceChanged, Unfetched
-from cachesvc.pipeline.deliver import analyze, budgets, record
-from cachesvc.pipeline.deliver.restore import placement_of, restore
+from cachesvc.pipeline.deliver import analyze, budgets, recheck, record
+from cachesvc.pipeline.deliver.restore import Recheck, placement_of, restore
 from cachesvc.pipeline.lookup.checker import watcher_agrees
 from cachesvc.pipeline.lookup.reasons import Miss
 from cachesvc.pipeline.lookup.search import hit_on, look_up, look_up_whole
 from cachesvc.pipeline.notes import hidden_files, leftovers, repeats, wording
-from cachesvc.pipeline.plan import Answer, Built, Plan
+from cachesvc.pipeline.plan import Answer, Built, Plan, Scan
 from cachesvc.pipeline.resolve import gate, planning, tools
+from cachesvc.source.tree import Node
 from cachesvc.store import entries, garbage, history
 from cachesvc.store.blobs import Damaged
 from cachesvc.store.entries import Product
@@ -71,11 +73,13 @@ def with_steady_sources(
 
 
 def _plan(context: Context, call: Call) -> Plan:
+    began_ns = time.time_ns()
     project = context.project(call.request.directory)
     project = project._replace(identity=labelled(project.identity, call.label))
     mounts = gate.mounts_of(context, call.request, project.root)
     tree = context.tree(project, mounts)
-    return planning.make_plan(context, call, project, tree, mounts)
+    scan = Scan(began_ns, time.time_ns())
+    return planning.make_plan(context, call, project, tree, mounts)._replace(scan=scan)
 
 
 def _predict(context: Context, call: Call, plan: Plan) -> Result:
@@ -160,6 +164,8 @@ def _build(context: Context, call: Call, plan: Plan, miss: Miss) -> Answer:
             stack.callback(context.helpers.start_spare_supervisor)
         cache = record.ran(plan, cache, built)
         if built.product is None:
+            late = _late_failure(context, call, plan, [each.file for each in built.diagnostics])
+            built = built._replace(notes=[*late, *built.notes])
             return Answer(record.failure(context, call, plan, built, cache))
         watcher_agrees(
             context, plan, built.product.entry
@@ -185,7 +191,8 @@ def _finished_meanwhile(context: Context, call: Call, plan: Plan) -> Answer | No
     failure = repeats.earlier(context, plan)
     if failure and failure.finished > call.started:
         for first in history.with_id(context.store, failure.build_id):
-            return Answer(record.shared_failure(context, call, plan, first))
+            late = _late_failure(context, call, plan, [e.file for e in first.build.result.errors])
+            return Answer(record.shared_failure(context, call, plan, first, late))
     return None
 
 
@@ -198,9 +205,16 @@ def _deliver(
     built: Built | None = None,
 ) -> Result:
     """analyze -> restore -> record: the same for a hit and a miss."""
-    reports = analyze.analyze(context, product.details.outputs)
-    restores = call.request.restore and context.origin.takes_outputs
-    placed = restore(context, placement_of(plan, product)) if restores else []
+    entry, details = product
+    reports = analyze.analyze(context, details.outputs)
+    check = None
+    if built or not recheck.is_recent(plan.scan):
+        looked_at = recheck.observed(context, entry.inside if entry.traced else None)
+        check = _recheck(context, call, plan, looked_at, details.outputs)
+    if call.request.restore and context.origin.takes_outputs:
+        placed = restore(context, placement_of(plan, product, check))
+    else:
+        placed = recheck.notes(context, plan.project.root, check)
     notes = (
         *placed,
         *result.notes,
@@ -218,6 +232,24 @@ def _deliver(
     return record.success(
         context, call, plan, product, reports, result._replace(notes=notes), built
     )
+
+
+def _late_failure(context: Context, call: Call, plan: Plan, files: list[str | None]) -> list[str]:
+    check = _recheck(context, call, plan, recheck.named(files), {})
+    return recheck.notes(context, plan.project.root, check)
+
+
+def _recheck(
+    context: Context,
+    call: Call,
+    plan: Plan,
+    looked_at: recheck.LookedAt,
+    outputs: Mapping[str, Node],
+) -> Recheck | None:
+    """None for an upload or a git ref, which cannot change, and for a matrix's cell or a trial."""
+    if not context.origin.takes_outputs or (call.is_aside and not call.request.restore):
+        return None
+    return recheck.of(context, plan.project, plan.tree, plan.action.mounts, looked_at, outputs)
 
 
 @contextlib.contextmanager

@@ -47,6 +47,13 @@ class Wanted(NamedTuple):
     optional_for: str | None  # the ecosystem, if the build may be tried without them
 
 
+class Scan(NamedTuple):
+    """When a Tree was read, by time.time_ns."""
+
+    began_ns: int
+    ended_ns: int
+
+
 class Plan(NamedTuple):
     """A resolved request."""
 
@@ -67,6 +74,7 @@ class Plan(NamedTuple):
     smoke: Steps = ()
     doubts: tuple[str, ...] = ()  # notes for a failure
     hashed_cache: HashedCache | None = None
+    scan: Scan = Scan(0, 0)  # of the Tree
 
     @property
     def mounts(self) -> tuple[Mount, ...]:

@@ -27,6 +27,7 @@ class Delivery(NamedTuple):
     outputs: dict[str, Node]
     blobs: dict[str, tuple[int, str]]  # the size and path of all that it may download, by Digest
     step_reports: str | None
+    observations: str | None  # of the Tree, if the build was traced
 
 
 def newest(context: Context, directory: str | None, limit: int) -> list[Record]:
@@ -73,9 +74,11 @@ def delivery(context: Context, build_id: str) -> Delivery:
     digests |= {record.build.log} if record.build.log else set()
     store.blobs.require(digests)
     reports = _if_stored(store, record.step_reports)
-    paths = {digest: store.blobs.path(digest) for digest in (*digests, reports) if digest}
+    entry = store.index.read(lambda txn: entries.get(txn, record.entry) if record.entry else None)
+    inside = _if_stored(store, entry.inside if entry and entry.traced else None)
+    paths = {digest: store.blobs.path(digest) for digest in (*digests, reports, inside) if digest}
     blobs = {digest: (os.path.getsize(path), path) for digest, path in paths.items()}
-    return Delivery(record.build, outputs, blobs, reports)
+    return Delivery(record.build, outputs, blobs, reports, inside)
 
 
 def steps(context: Context, record: Record) -> tuple[StepReport, ...]:

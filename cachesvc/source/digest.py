@@ -25,7 +25,7 @@ else:
     READ_FLAGS = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
 # File times come from the kernel's coarse clock, which ticks every 10 ms at worst. A file system
 # that keeps no fractions rounds to as much as two seconds (FAT). Both values add a margin.
-_FINE_TICK_NS = 30_000_000
+FINE_TICK_NS = 30_000_000
 _COARSE_TICK_NS = 2_100_000_000
 
 
@@ -81,5 +81,5 @@ def stamp_of(status: os.stat_result) -> bytes:
 def is_settled(stamp: bytes, moment_ns: int) -> bool:
     """Whether a write after `moment_ns` would have to give the file another Stamp."""
     _, mtime, ctime, _ = STAMP.unpack(stamp)
-    tick = _FINE_TICK_NS if ctime % 1_000_000_000 else _COARSE_TICK_NS
+    tick = FINE_TICK_NS if ctime % 1_000_000_000 else _COARSE_TICK_NS
     return STAMPS_VOUCH and bool(ctime < moment_ns - tick and abs(mtime - moment_ns) > tick)

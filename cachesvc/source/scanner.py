@@ -137,6 +137,28 @@ class Scanner:
         self._unhashed, self._to_hash = [], []
 
 
+class PartScanner(Scanner):
+    """A walk that enters only the `wanted` folders, and takes the rest from an `earlier` Tree."""
+
+    def __init__(
+        self,
+        selection: Selection,
+        recall: Callable[[str], bytes | None],
+        earlier: Folder,
+        wanted: Callable[[str], bool],
+    ) -> None:
+        super().__init__(selection, recall)
+        self._earlier, self._wanted = earlier, wanted
+
+    def _visit(self, path: str, scope: Scope, before: Visit | None) -> Visit | None:
+        known = None if self._wanted(path) else self._earlier.folder(path)
+        if known is None:
+            return super()._visit(path, scope, before)
+        visit = Visit(scope, is_kept=True)
+        visit.folder, visit.is_built = known, True
+        return visit
+
+
 def _folder_of(visit: Visit) -> Folder | None:
     if not visit.is_built:
         folders = {

@@ -4,8 +4,10 @@ It is a file of its own, so that it outlives a damaged or cleared index: without
 outputs would pass for sources.
 """
 
+import contextlib
 import errno
 import json
+import os
 from typing import NamedTuple
 
 from cachesvc.model.errors import CachesvcError
@@ -43,6 +45,20 @@ def lock(store: Store, root: str) -> Lock:
 
 def load(store: Store, root: str) -> Ledger:
     return read(store.path("checkouts", name_for(root))) or Ledger(root, {}, [], [], "")
+
+
+def touch(store: Store, root: str) -> None:
+    """Say that a delivery found all of its outputs in place."""
+    with contextlib.suppress(OSError):
+        os.utime(store.path("checkouts", name_for(root)))
+
+
+def delivered_ns(store: Store, root: str) -> int:
+    """When a build last placed its outputs, or found them in place."""
+    try:
+        return os.stat(store.path("checkouts", name_for(root))).st_mtime_ns
+    except FileNotFoundError:
+        return 0
 
 
 def read(path: str) -> Ledger | None:

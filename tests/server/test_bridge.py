@@ -35,6 +35,8 @@ def test_outputs_arrive_after_running_and_the_bridge_outlives_a_restart(tmp_path
             while ended["status"] == "running":
                 ended = agent.call("get_build", build_id=begun["build_id"], wait_seconds=45)
             assert (ended["status"], (user.laptop / "out").read_text()) == ("success", "1")
+            assert "The sources changed while this build ran (in)" in ended["notes"][0]
+            assert (user.laptop / "out").stat().st_mtime < (user.laptop / "in").stat().st_mtime
         assert agent.call("compile")["error"]["code"] == "server_unreachable"
         with site.serving():
             assert agent.call("get_build", build_id=begun["build_id"])["status"] == "success"

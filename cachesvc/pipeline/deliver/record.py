@@ -1,6 +1,6 @@
 """Record: put a request's outcome into a Result, the history and the counters."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from analyzers.report import Report
 from cachesvc.model import command
@@ -128,7 +128,9 @@ def failure(
     return _keep(context, call, record._replace(step_reports=_steps(context, built)))
 
 
-def shared_failure(context: Context, call: Call, plan: Plan, equal: Record) -> Result:
+def shared_failure(
+    context: Context, call: Call, plan: Plan, equal: Record, notes: Sequence[str]
+) -> Result:
     """The outcome of an equal request that this one waited for."""
     first = equal.build
     note = (
@@ -136,7 +138,7 @@ def shared_failure(context: Context, call: Call, plan: Plan, equal: Record) -> R
     )
     result = first.result._replace(
         cache=first.result.cache._replace(saved_ms=0),  # the first has counted it
-        notes=(note, *first.result.notes),
+        notes=tuple(dict.fromkeys((note, *notes, *first.result.notes))),
         links=_links(call, report=False),
     )
     build = _build(call, plan, _timed(call, result), first.log)

@@ -2,21 +2,28 @@
 
 The ledger is written before anything is touched, so after a kill at any point each file is either
 the user's own, or known to be an output.
+
+Sources may have changed since they were hashed, and plain make judges outputs by their times. So:
+- Outputs are dated no later than the last look at the sources. A source that is saved after that
+  look is newer than they are, however long the restore takes.
+- A request that has taken time looks again, under the lock that restores take. If its sources have
+  changed, its outputs are dated long ago, and are placed only if nothing newer is in their way.
 """
 
 import contextlib
 import os
 import time
+from collections.abc import Callable
 from functools import cache
 from typing import NamedTuple
 
 from cachesvc.model import command
 from cachesvc.model.errors import CachesvcError
 from cachesvc.pipeline.context import Context
-from cachesvc.pipeline.notes.wording import some
-from cachesvc.pipeline.plan import Plan
+from cachesvc.pipeline.notes.wording import outdated, some
+from cachesvc.pipeline.plan import Plan, Scan
 from cachesvc.source import git
-from cachesvc.source.digest import name_for
+from cachesvc.source.digest import FINE_TICK_NS, name_for
 from cachesvc.source.selection import RESTORE_PREFIX
 from cachesvc.source.tree import EXECUTABLE, FOLDER, LINK, Folder, Node, join, parents
 from cachesvc.store import disk, ledger
@@ -25,6 +32,10 @@ from cachesvc.store.garbage import SAVED_DAYS
 from cachesvc.store.ledger import Placed, mark
 
 _UNNAMED = "command:"
+_LONG_AGO_NS = 315_705_600 * 10**9  # 1980-01-03, which FAT and zip can hold in every time zone
+
+# Given the ledger, with its lock held: the sources that have changed since they were hashed.
+Recheck = Callable[[ledger.Ledger], list[str]]
 
 
 class Placement(NamedTuple):
@@ -33,19 +44,24 @@ class Placement(NamedTuple):
     owner: str
     identity: str  # equal for the same outputs
     outputs: dict[str, Node]
+    scan: Scan  # of the sources
+    recheck: Recheck | None  # None if the scan has only just ended
 
 
-def placement_of(plan: Plan, product: Product) -> Placement:
+def placement_of(plan: Plan, product: Product, recheck: Recheck | None) -> Placement:
     owner = owner_of(plan.target, plan.action.directory, command.show(plan.action.steps))
     identity = product.entry.name + product.entry.details
-    return Placement(plan.project.root, plan.tree, owner, identity, product.details.outputs)
+    outputs = product.details.outputs
+    return Placement(plan.project.root, plan.tree, owner, identity, outputs, plan.scan, recheck)
 
 
 def restore(context: Context, placement: Placement) -> list[str]:
     """Gives notes. Raises Damaged, with the checkout as it was, if a Blob is bad."""
     with ledger.lock(context.store, placement.root).held():
         try:
-            return _Restore(context, placement).run()
+            with contextlib.suppress(_Overtaken):
+                return _Restore(context, placement, may_yield=True).run()
+            return _Restore(context, placement, may_yield=False).run()
         except OSError as error:
             raise CachesvcError(
                 "restore_failed",
@@ -65,10 +81,17 @@ def _set_time(path: str, time_ns: int) -> None:
     os.utime(path, ns=(time_ns, time_ns), follow_symlinks=os.name == "nt")
 
 
+class _Overtaken(Exception):
+    """Something wrote to an output's path while the outputs were staged. Nothing was placed."""
+
+
 class _Restore:
-    def __init__(self, context: Context, placement: Placement) -> None:
+    def __init__(self, context: Context, placement: Placement, *, may_yield: bool) -> None:
         self._context = context
-        self._root, self._tree, self._owner, self._entry, self._outputs = placement
+        self._root, self._tree, self._owner, self._entry, self._outputs = placement[:5]
+        self._scan, self._recheck = placement.scan, placement.recheck
+        self._may_yield = may_yield and self._recheck is not None
+        self._time_ns = self._scan.began_ns  # of the newest output
         self._ledger = ledger.load(context.store, self._root)
         self._real_folders = {"": True}
         self._repository = cache(git.find_top)
@@ -82,6 +105,12 @@ class _Restore:
         self._remove(self._ledger.temporaries)
         stale = self._stale()
         present = {path: self._present(path) for path in self._outputs}
+        changed = self._changed_sources()
+        if changed and (newer := self._newer(present, stale)):
+            return [
+                f"{outdated(changed)} Nothing was restored, because the checkout has newer "
+                f"outputs: {some(newer, 3)}."
+            ]
         blocked = [
             path
             for path, node in self._outputs.items()
@@ -90,12 +119,47 @@ class _Restore:
         for path in blocked:
             del present[path]
         wanted = {path: self._outputs[path] for path in present}
-        differing = [path for path, node in wanted.items() if present[path] != node]
-        if differing or stale or self._ledger.temporaries or self._ledger.last != self._entry:
+        differing = {path: present[path] for path, node in wanted.items() if present[path] != node}
+        is_last = self._ledger.last == self._entry and not changed
+        if differing or stale or self._ledger.temporaries or not is_last:
             self._apply(wanted, differing, stale)
-        return self._notes(blocked)
+        else:
+            ledger.touch(self._context.store, self._root)
+        return self._notes(changed, blocked)
 
-    def _apply(self, wanted: dict[str, Node], differing: list[str], stale: list[str]) -> None:
+    def _changed_sources(self) -> list[str]:
+        """Also settles the time that the outputs get."""
+        if self._recheck is None:
+            return []
+        # A file that is saved just after now may be stamped up to a tick before it.
+        self._time_ns = max(self._time_ns, time.time_ns() - FINE_TICK_NS)
+        changed = self._recheck(self._ledger)
+        if changed:
+            # No Entry counts as restored, so that a later hit on this one dates the files anew.
+            self._time_ns, self._entry = _LONG_AGO_NS, ""
+        return changed
+
+    def _newer(self, present: dict[str, Node | None], stale: list[str]) -> list[str]:
+        """The outputs that were made since the scan, or that a later request may have delivered."""
+        since, placed = self._scan.began_ns, self._ledger
+        was_delivered = placed.last and ledger.delivered_ns(self._context.store, self._root) > since
+        newer = []
+        for path, node in (present | {path: self._present(path) for path in stale}).items():
+            if node is None or node.kind == FOLDER:
+                continue
+            with contextlib.suppress(FileNotFoundError):
+                status = os.lstat(self._at(path))
+                # On Windows the ctime is the time of creation.
+                is_written = max(status.st_mtime_ns, status.st_ctime_ns) > since
+                is_current = is_written or (was_delivered and path in placed.files)
+                if is_current and status.st_mtime_ns > _LONG_AGO_NS:
+                    newer.append(path)
+        return newer
+
+    def _apply(
+        self, wanted: dict[str, Node], differing: dict[str, Node | None], stale: list[str]
+    ) -> None:
+        """`differing` has what is now at each path that is to be written."""
         store, before = self._context.store, self._ledger
         temporaries = {path: self._temporary(path) for path in differing}
         # An equal file that is a source stays one, which keeps the Key as it is.
@@ -115,11 +179,14 @@ class _Restore:
         )
         ledger.save(store, intent)
 
-        first_ns = time.time_ns() - 1000 * len(wanted)
+        first_ns = self._time_ns - 1000 * len(wanted)
         times = {path: first_ns + 1000 * at for at, path in enumerate(wanted)}
         try:
             for path, temporary in temporaries.items():
                 self._write(temporary, wanted[path], times[path])
+            if self._may_yield and any(self._present(p) != was for p, was in differing.items()):
+                ledger.save(store, before._replace(temporaries=intent.temporaries))
+                raise _Overtaken
             for path in stale:
                 self._remove_stale(path)
             self._remove_empty([up for up in folders if up not in new_folders], temporaries)
@@ -266,8 +333,13 @@ class _Restore:
     def _at(self, path: str) -> str:
         return f"{self._root}/{path}"
 
-    def _notes(self, blocked: list[str]) -> list[str]:
+    def _notes(self, changed: list[str], blocked: list[str]) -> list[str]:
         notes = []
+        if changed:
+            dated = (
+                " The outputs are dated 1980, so that make rebuilds them." if self._outputs else ""
+            )
+            notes.append(outdated(changed) + dated)
         if blocked:
             notes.append(
                 f"Not restored, because a source or a folder of yours is in the way: "

@@ -60,7 +60,7 @@ class Checker:
     def inside(self, question: Question) -> str:
         answer = self._inside.get(question)
         if answer is None:
-            answer = self._inside[question] = _in_tree(self._plan.tree, *question)
+            answer = self._inside[question] = in_tree(self._plan.tree, *question)
         return answer
 
     def outside(self, question: Question) -> str:
@@ -185,7 +185,7 @@ def _stamps_of(paths: list[str]) -> bytes:
         return b""
 
 
-def _in_tree(tree: Folder, aspect: Aspect, path: str) -> str:
+def in_tree(tree: Folder, aspect: Aspect, path: str) -> str:
     node = tree.find(path)
     if node is None:
         # Making a file there works only if its folder exists, so the two absences differ.

@@ -29,6 +29,13 @@ def cause(reason: MissReason | None, changed: Sequence[str]) -> str:
     return _REASONS[reason or "new"].format(some(changed, 2) or "a source")
 
 
+def outdated(changed: Sequence[str]) -> str:
+    return (
+        f"The sources changed while this build ran ({some(changed, 3)}), so its result is that of "
+        "the earlier ones. Build again."
+    )
+
+
 def summary(result: Result, growth: str = "") -> str:
     time = format_duration(result.duration_ms)
     if result.status == "success":

@@ -1,6 +1,7 @@
 """Scan: the checkout as a Tree."""
 
 import os
+from collections.abc import Callable
 from functools import cache, partial
 
 from analyzers.magic import HEAD, is_compiled
@@ -9,7 +10,7 @@ from cachesvc.pipeline.context import Context
 from cachesvc.sandbox.spec import Mount
 from cachesvc.sandbox.view import shows
 from cachesvc.source.digest import READ_FLAGS
-from cachesvc.source.scanner import Scanner
+from cachesvc.source.scanner import PartScanner, Scanner
 from cachesvc.source.selection import Selection
 from cachesvc.source.tree import Folder
 from cachesvc.store import ledger
@@ -21,22 +22,55 @@ _LOCKFILES = frozenset(
 
 def scan(context: Context, project: Project, mounts: tuple[str, ...], *, remember: bool) -> Folder:
     """With `remember`, what it learns of the folders makes the next scan quicker."""
+    with ledger.lock(context.store, project.root).held(shared=True):
+        placed = ledger.load(context.store, project.root)
+        return scan_locked(context, project, mounts, placed, remember=remember)
+
+
+def scan_locked(
+    context: Context,
+    project: Project,
+    mounts: tuple[str, ...],
+    placed: ledger.Ledger,
+    *,
+    remember: bool,
+) -> Folder:
+    """`scan`, for a caller that holds the ledger's lock."""
     stamps, root = context.stamps, project.root
     watcher = context.helpers.watchers.get(root) if remember else None
-    with ledger.lock(context.store, root).held(shared=True):
-        selection = _selection(context, project, mounts, ledger.load(context.store, root))
-        recall = partial(stamps.recall, "folder")
-        if watcher:
-            tree, learned = watcher.scan(selection, recall)
-        else:
-            scanner = Scanner(selection, recall)
-            tree, learned = scanner.scan()[0], scanner.learned
+    selection = _selection(context, project, mounts, placed)
+    recall = partial(stamps.recall, "folder")
+    if watcher:
+        tree, learned = watcher.scan(selection, recall)
+    else:
+        scanner = Scanner(selection, recall)
+        tree, learned = scanner.scan()[0], scanner.learned
     if remember:
         for folder, record in learned.items():
             stamps.learn("folder", folder, b"", record)
         if not watcher:
             context.helpers.watch(root, tree)
     return tree
+
+
+def scan_part(
+    context: Context,
+    project: Project,
+    mounts: tuple[str, ...],
+    placed: ledger.Ledger,
+    earlier: Folder,
+    wanted: Callable[[str], bool],
+) -> Folder:
+    """The `earlier` Tree, with the `wanted` folders as they are now. The lock is held, as above."""
+    selection = _selection(context, project, mounts, placed)
+    recall = partial(context.stamps.recall, "folder")
+    return PartScanner(selection, recall, earlier, wanted).scan()[0]
+
+
+def is_watched(context: Context, project: Project) -> bool:
+    """Whether a scan looks only where something has happened."""
+    watcher = context.helpers.watchers.get(project.root)
+    return watcher is not None and watcher.is_watching
 
 
 def _selection(
