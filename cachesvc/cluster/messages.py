@@ -13,6 +13,7 @@ The rest are documents in the user's job prefix of the remote, each found by its
 
 The two sides may be of different versions, so each ignores the fields and events that it does not
 know. A change that an earlier version would misread needs a new name for `protocol.WORKFLOWS`.
+Version 0.1.0 ignores no field inside a Result, so those that it lacks travel beside it, as "added".
 """
 
 from collections.abc import Mapping, Sequence
@@ -21,7 +22,7 @@ from typing import Any, Literal, NamedTuple
 
 from cachesvc.model.events import Event, event_as_json, event_from_json
 from cachesvc.model.request import Request
-from cachesvc.model.result import Result, as_json, from_fields, result_from_json
+from cachesvc.model.result import Result, added_json, from_fields, released_json, result_from_json
 from cachesvc.source import delta
 from cachesvc.source.tree import Node
 from cachesvc.store.entries import Entry
@@ -89,6 +90,7 @@ class Reply(NamedTuple):
     is_cached: bool = False  # else the Entry only carries the outputs
     sizes: Mapping[str, int] = {}  # of the Blobs that were put in the job prefix, by Digest
     tools: Mapping[str, tuple[str, str]] = {}  # the worker's, as in an Action
+    step_reports: str | None = None  # one of those Blobs
 
 
 class SourcesMissing(NamedTuple):
@@ -125,7 +127,8 @@ def reply_as_json(reply: Reply | SourcesMissing, last: News) -> dict[str, object
         return {"missing": reply.why, **news_as_json(last)}
     return {
         **reply._asdict(),
-        "result": as_json(reply.result),
+        "result": released_json(reply.result),
+        "added": added_json(reply.result),
         "entry": reply.entry and reply.entry._asdict(),
         **news_as_json(last),
     }
@@ -135,7 +138,7 @@ def reply_from_json(data: Mapping[str, Any]) -> tuple[Reply | SourcesMissing, Ne
     if "missing" in data:
         return SourcesMissing(data["missing"]), news_from_json(data)
     reply = from_fields(Reply, data)._replace(
-        result=result_from_json(data["result"]),
+        result=result_from_json(data["result"], data.get("added")),
         entry=data["entry"] and from_fields(Entry, data["entry"]),
         tools={name: tuple(tool) for name, tool in data["tools"].items()},
     )

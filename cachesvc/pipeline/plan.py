@@ -96,6 +96,7 @@ class Built(NamedTuple):
     steps: StepCounts = StepCounts(0, 0)
     step_reports: tuple[StepReport, ...] = ()  # the slowest, slowest first
     saved_ms: int = 0  # by the Steps that were reused
+    sandbox: str | None = None  # the kind that a worker ran it in
 
 
 class Answer(NamedTuple):

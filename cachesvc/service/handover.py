@@ -25,6 +25,9 @@ def _build(context: Context, call: Call, plan: Plan) -> Reply:
         if product:
             reply = reply._replace(entry=product.entry, is_cached=is_cached)
             digests |= product.blobs()
+        if record.step_reports and store.blobs.is_sound(record.step_reports):
+            reply = reply._replace(step_reports=record.step_reports)
+            digests.add(record.step_reports)
         store.blobs.require(digests)
         sizes = {digest: os.path.getsize(store.blobs.path(digest)) for digest in digests}
         reply = reply._replace(log=log, sizes=sizes)

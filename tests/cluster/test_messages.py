@@ -8,7 +8,8 @@ from cachesvc.cluster import messages
 from cachesvc.cluster.messages import News, Order, Reply, SourcesMissing
 from cachesvc.model.events import Output, StageBegan
 from cachesvc.model.request import Request
-from cachesvc.model.result import Result, as_json
+from cachesvc.model.result import Cache, Result, released_json
+from cachesvc.model.steps import StepCounts
 from cachesvc.source.digest import encode
 from cachesvc.source.tree import Node
 from cachesvc.store.entries import Entry
@@ -31,7 +32,7 @@ RELEASED_NEWS = {
 RESULT = Result("success", "Built.")
 ENTRY = {"key": "k", "action": "a", "tree": "t", "project": "p", "build_ms": 5, "traced": True}
 ENTRY |= {"log": "l", "details": "d", "inside": "i", "outside": "o", "producer": None}
-REFUSED = {"result": as_json(RESULT), "log": None, "entry": None, "sizes": {}, "tools": {}}
+REFUSED = {"result": released_json(RESULT), "log": None, "entry": None, "sizes": {}, "tools": {}}
 BUILT = REFUSED | {"log": "l", "entry": ENTRY, "is_cached": True, "sizes": {"l": 3}}
 BUILT |= {"tools": {"cc": ["gcc 12", DIGEST]}}
 REPLIES = [
@@ -63,3 +64,11 @@ def test_a_caller_ignores_later_fields_and_events():
     data = BUILT | RELEASED_NEWS | {"later": 1, "entry": ENTRY | {"later": 1}}
     data |= {"events": [{"later": 1}, *data["events"]], "result": data["result"] | {"later": 1}}
     assert messages.reply_from_json(data) == (REPLIES[-1][0], NEWS)
+
+
+def test_what_is_said_of_steps_travels_beside_the_result():
+    cache = Cache("miss", steps=StepCounts(12, 3), sandbox="bubblewrap")
+    reply = Reply(RESULT._replace(cache=cache), step_reports=DIGEST)
+    data = json.loads(encode(messages.reply_as_json(reply, NEWS)))
+    assert not {"steps", "sandbox"} & data["result"]["cache"].keys()
+    assert messages.reply_from_json(data) == (reply, NEWS)

@@ -10,7 +10,8 @@ import sysconfig
 
 import pytest
 
-from tests.compatibility.programs import TODAY, machine, serving
+from tests.cluster.farm import farm
+from tests.compatibility.programs import TODAY, Checkout, machine, serving
 from tests.compatibility.stored import CHECKOUT
 from tests.workbench import HELLO
 
@@ -123,3 +124,14 @@ def test_the_released_client_builds_on_todays_server(released, tmp_path):
         failed = laptop.build("--server", url)
         assert failed["status"] == "failed"
         assert "undeclared" in failed["errors"][0]["message"]
+
+
+def test_the_released_caller_builds_on_todays_worker(released, tmp_path):
+    slow = HELLO | {"Makefile": "all: app\n\t@sleep 1\n" + HELLO["Makefile"]}  # so it has progress
+    with farm(tmp_path) as running, running.worker("today"):
+        project = running.caller(slow)
+        caller = Checkout(project.bench, project.path, released)
+        assert caller.build(expect="miss")["cache"]["worker"] == "today"
+        assert caller.run("./app") == "1"
+        caller.write({"value.h": "#define VALUE undeclared\n"})
+        assert caller.build()["status"] == "failed"

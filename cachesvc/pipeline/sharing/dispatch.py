@@ -12,6 +12,7 @@ from cachesvc.cluster.messages import JobOutcome, Order, Reply, SourcesMissing, 
 from cachesvc.config.settings import user_name
 from cachesvc.model.errors import CachesvcError
 from cachesvc.model.events import Event, Output, tell
+from cachesvc.model.steps import StepCounts
 from cachesvc.pipeline.context import Call, Cancelled, Context, SourceChanged
 from cachesvc.pipeline.lookup import search
 from cachesvc.pipeline.notes import repeats
@@ -23,7 +24,7 @@ from cachesvc.remote.jobs import Prefix
 from cachesvc.sandbox.spec import Outcome
 from cachesvc.source.digest import encode, name_for
 from cachesvc.source.tree import changes
-from cachesvc.store import entries, garbage
+from cachesvc.store import entries, garbage, step_reports
 from cachesvc.store.blobs import Damaged
 from cachesvc.store.entries import Product
 from cachesvc.store.index import Transaction
@@ -174,6 +175,10 @@ class _Job:
             notes=[],
             workspace=result.cache.workspace,
             worker=(self._worker, "; ".join(versions)),
+            steps=result.cache.steps or StepCounts(0, 0),
+            step_reports=step_reports.get(store, reply.step_reports) if reply.step_reports else (),
+            saved_ms=result.cache.saved_ms if result.cache.steps else 0,  # else the worker hit
+            sandbox=result.cache.sandbox,
         )
         if reply.entry is None:
             notes = [
