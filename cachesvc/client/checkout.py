@@ -23,6 +23,7 @@ from cachesvc.model.result import Build, Result
 from cachesvc.pipeline.context import Context
 from cachesvc.pipeline.deliver import recheck, restore
 from cachesvc.pipeline.lookup import search
+from cachesvc.pipeline.lookup.freshness import Sources
 from cachesvc.pipeline.notes.wording import some
 from cachesvc.pipeline.plan import Scan
 from cachesvc.pipeline.resolve.environment import portable
@@ -152,9 +153,9 @@ class Client:
                     if has_outputs
                     else recheck.named([each.file for each in build.result.errors])
                 )
-                check = recheck.of(context, project, sent.tree, (), looked_at, outputs)
+                check = recheck.of(context, Sources(project, sent.tree, (), looked_at, outputs))
             if not (with_restore and has_outputs):
-                return recheck.notes(context, project.root, check)
+                return recheck.notes(context, project.root, check) if check else []
             owner = restore.owner_of(build.target, "", build.command)
             kept = placeable(outputs, sent.tree, sys.platform)
             placement = restore.Placement(
@@ -243,4 +244,4 @@ class Client:
 
 
 def _is_quick_hit(build: Build, sent: UploadedTree) -> bool:
-    return build.result.cache.outcome == "hit" and recheck.is_recent(sent.scan)
+    return build.result.cache.outcome == "hit" and sent.scan.is_recent()

@@ -2,7 +2,7 @@
 
 import contextlib
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import TypeVar
 
@@ -10,15 +10,14 @@ from cachesvc.config.project import labelled
 from cachesvc.model.errors import CachesvcError
 from cachesvc.model.result import Cache, CacheOutcome, Result, Tier
 from cachesvc.pipeline.context import Call, Cancelled, Context, SourceChanged, Unfetched
-from cachesvc.pipeline.deliver import analyze, budgets, recheck, record
-from cachesvc.pipeline.deliver.restore import Recheck, placement_of, restore
+from cachesvc.pipeline.deliver import analyze, budgets, record
+from cachesvc.pipeline.deliver.restore import placement_of, restore
 from cachesvc.pipeline.lookup.checker import watcher_agrees
 from cachesvc.pipeline.lookup.reasons import Miss
 from cachesvc.pipeline.lookup.search import hit_on, look_up, look_up_whole
 from cachesvc.pipeline.notes import hidden_files, leftovers, repeats, wording
 from cachesvc.pipeline.plan import Answer, Built, Plan, Scan
 from cachesvc.pipeline.resolve import gate, planning, tools
-from cachesvc.source.tree import Node
 from cachesvc.store import entries, garbage, history
 from cachesvc.store.blobs import Damaged
 from cachesvc.store.entries import Product
@@ -205,16 +204,9 @@ def _deliver(
     built: Built | None = None,
 ) -> Result:
     """analyze -> restore -> record: the same for a hit and a miss."""
-    entry, details = product
-    reports = analyze.analyze(context, details.outputs)
-    check = None
-    if built or not recheck.is_recent(plan.scan):
-        looked_at = recheck.observed(context, entry.inside if entry.traced else None)
-        check = _recheck(context, call, plan, looked_at, details.outputs)
-    if call.request.restore and context.origin.takes_outputs:
-        placed = restore(context, placement_of(plan, product, check))
-    else:
-        placed = recheck.notes(context, plan.project.root, check)
+    reports = analyze.analyze(context, product.details.outputs)
+    is_late = built is not None or not plan.scan.is_recent()
+    placed = _restore(context, call, plan, product, is_late=is_late)
     notes = (
         *placed,
         *result.notes,
@@ -234,22 +226,24 @@ def _deliver(
     )
 
 
+def _restore(
+    context: Context, call: Call, plan: Plan, product: Product, *, is_late: bool
+) -> list[str]:
+    """Gives notes. A request that `is_late` first looks at the sources again."""
+    restores, check = call.request.restore and context.origin.takes_outputs, None
+    if is_late:
+        from cachesvc.pipeline.deliver import recheck
+
+        check = recheck.of_success(context, call, plan, product)
+        if check and not restores:
+            return recheck.notes(context, plan.project.root, check)
+    return restore(context, placement_of(plan, product, check)) if restores else []
+
+
 def _late_failure(context: Context, call: Call, plan: Plan, files: list[str | None]) -> list[str]:
-    check = _recheck(context, call, plan, recheck.named(files), {})
-    return recheck.notes(context, plan.project.root, check)
+    from cachesvc.pipeline.deliver import recheck
 
-
-def _recheck(
-    context: Context,
-    call: Call,
-    plan: Plan,
-    looked_at: recheck.LookedAt,
-    outputs: Mapping[str, Node],
-) -> Recheck | None:
-    """None for an upload or a git ref, which cannot change, and for a matrix's cell or a trial."""
-    if not context.origin.takes_outputs or (call.is_aside and not call.request.restore):
-        return None
-    return recheck.of(context, plan.project, plan.tree, plan.action.mounts, looked_at, outputs)
+    return recheck.notes_on_failure(context, call, plan, files)
 
 
 @contextlib.contextmanager

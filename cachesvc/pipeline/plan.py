@@ -1,5 +1,6 @@
 """What passes between the stages: the Plan of a request, and what came of building it."""
 
+import time
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -16,6 +17,8 @@ from toolchains import Diagnostic, Fetch, HashedCache
 
 # Raise this when the same Action and Tree would be built in a way that can change the outputs.
 KEY_VERSION = 1
+# A choice: a local hit is delivered well within it, and nobody saves and builds in less.
+_MOMENT_NS = 250_000_000
 
 
 class Action(NamedTuple):
@@ -52,6 +55,9 @@ class Scan(NamedTuple):
 
     began_ns: int
     ended_ns: int
+
+    def is_recent(self) -> bool:
+        return 0 <= time.time_ns() - self.ended_ns < _MOMENT_NS
 
 
 class Plan(NamedTuple):

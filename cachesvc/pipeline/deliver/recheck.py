@@ -1,47 +1,49 @@
-"""Look at the sources again before a result is given, unless they were scanned a moment ago."""
+"""Look at the sources again before a result is given. A quick hit does not load this module."""
 
-import time
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Iterable, Mapping
+from functools import partial
 
-from cachesvc.config.project import Project
-from cachesvc.pipeline.context import Context
+from cachesvc.pipeline.context import Call, Context
 from cachesvc.pipeline.deliver.restore import Recheck
-from cachesvc.pipeline.lookup import observations
-from cachesvc.pipeline.lookup.observations import CONTENT, Question
+from cachesvc.pipeline.lookup import freshness, observations
+from cachesvc.pipeline.lookup.freshness import LookedAt, Sources
+from cachesvc.pipeline.lookup.observations import CONTENT, Observations, Question
 from cachesvc.pipeline.notes.wording import outdated
-from cachesvc.pipeline.plan import Scan
-from cachesvc.source.tree import Folder, Node
+from cachesvc.pipeline.plan import Plan
+from cachesvc.source.tree import Node
 from cachesvc.store import ledger
 from cachesvc.store.blobs import Damaged
-
-# A choice: a local hit is delivered well within it, and nobody saves and builds in less.
-_MOMENT_NS = 250_000_000
-
-LookedAt = Callable[[], Collection[Question] | None]  # gives None if that is not known
+from cachesvc.store.entries import Product
 
 
-def is_recent(scan: Scan) -> bool:
-    return 0 <= time.time_ns() - scan.ended_ns < _MOMENT_NS
+def of(context: Context, sources: Sources) -> Recheck:
+    return partial(freshness.changed, context, sources)
 
 
-def of(
-    context: Context,
-    project: Project,
-    tree: Folder,
-    mounts: tuple[str, ...],
-    looked_at: LookedAt,
-    outputs: Mapping[str, Node],
-) -> Recheck:
-    from cachesvc.pipeline.lookup import freshness  # a hit does not pay for loading it
+def of_success(context: Context, call: Call, plan: Plan, product: Product) -> Recheck | None:
+    entry, details = product
+    looked_at = observed(context, entry.inside if entry.traced else None)
+    return _of_plan(context, call, plan, looked_at, details.outputs)
 
-    sources = freshness.Sources(project, tree, mounts, looked_at, outputs)
-    return lambda placed: freshness.changed(context, sources, placed)
+
+def notes_on_failure(
+    context: Context, call: Call, plan: Plan, files: Iterable[str | None]
+) -> list[str]:
+    recheck = _of_plan(context, call, plan, named(files), {})
+    return notes(context, plan.project.root, recheck) if recheck else []
+
+
+def notes(context: Context, root: str, recheck: Recheck) -> list[str]:
+    """For a result that restores nothing."""
+    with ledger.lock(context.store, root).held(shared=True):
+        changed = recheck(ledger.load(context.store, root))
+    return [outdated(changed)] if changed else []
 
 
 def observed(context: Context, digest: str | None) -> LookedAt:
     """From a Blob of Observations, which is read only if it comes to that."""
 
-    def read() -> Collection[Question] | None:
+    def read() -> Observations | None:
         try:
             return observations.get(context.store, digest) if digest else None
         except (Damaged, ValueError, LookupError, AttributeError, TypeError):  # a server sent it
@@ -52,13 +54,14 @@ def observed(context: Context, digest: str | None) -> LookedAt:
 
 def named(files: Iterable[str | None]) -> LookedAt:
     """A failure has no Entry, but it surely looked at the files that its messages name."""
-    return lambda: {Question(CONTENT, file) for file in files if file}
+    questions = {Question(CONTENT, file) for file in files if file}
+    return lambda: questions
 
 
-def notes(context: Context, root: str, recheck: Recheck | None) -> list[str]:
-    """For a result that restores nothing."""
-    if recheck is None:
-        return []
-    with ledger.lock(context.store, root).held(shared=True):
-        changed = recheck(ledger.load(context.store, root))
-    return [outdated(changed)] if changed else []
+def _of_plan(
+    context: Context, call: Call, plan: Plan, looked_at: LookedAt, outputs: Mapping[str, Node]
+) -> Recheck | None:
+    """None for an upload or a git ref, which cannot change, and for a matrix's cell or a trial."""
+    if not context.origin.takes_outputs or (call.is_aside and not call.request.restore):
+        return None
+    return of(context, Sources(plan.project, plan.tree, plan.action.mounts, looked_at, outputs))

@@ -21,6 +21,8 @@ from cachesvc.store.ledger import Ledger
 # A choice: a smaller checkout is walked in less time than a build's Observations take to read.
 _MOST_WALKED = 5000
 
+LookedAt = Callable[[], Collection[Question] | None]  # gives None if that is not known
+
 
 class Sources(NamedTuple):
     """What a build was given."""
@@ -28,7 +30,7 @@ class Sources(NamedTuple):
     project: Project
     tree: Folder
     mounts: tuple[str, ...]
-    looked_at: Callable[[], Collection[Question] | None]  # gives None if that is not known
+    looked_at: LookedAt
     outputs: Mapping[str, Node]  # what it made of them
 
 
