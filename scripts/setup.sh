@@ -1,9 +1,9 @@
 # Set-up shared by the scripts beside it, which source it from the top of the checkout.
 
 # Debian and Ubuntu packages. PACKAGE:COMMAND is left alone if COMMAND is already on PATH.
-BUILD_PACKAGES=(bubblewrap gcc libc6-dev make ccache)
+BUILD_PACKAGES=(bubblewrap gcc libc6-dev make)
 TEST_PACKAGES=(
-    git g++ clang lld cmake ninja-build meson autoconf automake libtool pkg-config
+    git ccache g++ clang lld cmake ninja-build meson autoconf automake libtool pkg-config
     gcc-mingw-w64-x86-64 g++-mingw-w64-x86-64 nodejs:node npm:npm strace
     linux-libc-dev-arm64-cross linux-libc-dev-amd64-cross llvm musl-tools gcc-aarch64-linux-gnu
     libc6-dev-arm64-cross socat

@@ -1,7 +1,7 @@
 """Knows build tools: how to detect, find and identify them, and how to read what they leave."""
 
 from toolchains.c.compilers import SHRINKING_FLAGS, is_compiler
-from toolchains.c.makefiles import asks_sizes, globs_in, hidden_globs_in, rules_among
+from toolchains.c.makefiles import rules_among
 from toolchains.c.presets import USUAL_MATRIX
 from toolchains.ecosystems import (
     BUILD_COMMANDS,
@@ -63,13 +63,10 @@ __all__ = [
     "ToolchainError",
     "Use",
     "apply_preset",
-    "asks_sizes",
     "detect",
     "ecosystem_of",
     "elsewhere",
     "flag_variables",
-    "globs_in",
-    "hidden_globs_in",
     "identify",
     "installed",
     "is_bookkeeping",

@@ -9,10 +9,7 @@ Role = Literal[
     "compiler",  # turns files into files, as linkers and archivers also do
     "make",  # runs the recipes that are out of date
     "driver",  # does the same, as ninja and `cmake --build` do
-    "configure",  # probes
     "shell",
-    "chore",  # changes files without reading them
-    "mover",
     "relinker",  # cargo: goes by times, and links its outputs again if they are gone
     "hasher",  # go: goes by content, with its state in a HashedCache
 ]

@@ -86,7 +86,7 @@ _ACTION = (*_SETTINGS, _flag("--toolchain", _TOOLCHAINS, metavar="NAME"))
 _SMOKE = _flag("--smoke", "run this against the outputs, in the container", metavar="COMMAND")
 _SERVER = _flag("--server", "build on this team server, with CACHESVC_TOKEN", metavar="URL")
 _SINCE = _flag("--since", "such as 12h or 7d", metavar="DURATION", type=_duration)
-_CLEAN = _switch("--clean", "skip the look-up, warm workspaces and compiler caches")
+_CLEAN = _switch("--clean", "skip the look-up, and reuse no Step or other earlier work")
 _TARGET = _flag("-t --target", "a target of cachesvc.toml")
 
 COMMANDS = {

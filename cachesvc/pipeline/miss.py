@@ -14,11 +14,11 @@ from cachesvc.pipeline.execute.run import Execution
 from cachesvc.pipeline.lookup import observations
 from cachesvc.pipeline.lookup.checker import Checker
 from cachesvc.pipeline.notes import hidden_files, logs, repeats
-from cachesvc.pipeline.notes.leftovers import prebuilt_in
 from cachesvc.pipeline.notes.wording import some
 from cachesvc.pipeline.plan import Built, Plan
 from cachesvc.pipeline.reuse import pool
-from cachesvc.pipeline.reuse.attempt import Attempt, attempt
+from cachesvc.pipeline.reuse.attempt import attempt
+from cachesvc.pipeline.reuse.runs import Attempt, Runs
 from cachesvc.source.digest import encode
 from cachesvc.store import entries
 from cachesvc.store.entries import Details, Entry, Product
@@ -34,16 +34,22 @@ def build(
         dependencies(context, call, plan) as fetched,
         pool.claim(context, call, plan._replace(fetched=fetched)) as lease,
     ):
-        started = time.monotonic()
-        done = attempt(lease, log_path)
+        started, runs = time.monotonic(), Runs(lease, log_path)
+        done, tally = attempt(runs), runs.tally
         built = Built(
             outcome=done.execution.outcome,
             log=logs.from_root(done.execution.log, done.execution.seen_at),
             diagnostics=done.diagnostics,
             notes=_notes(plan, done.execution),
-            workspace="warm" if done.warm else "empty",
+            workspace="warm" if done.warm or tally.counts.reused else "empty",
+            steps=tally.counts,
+            step_reports=tally.reports,
+            saved_ms=round(tally.saved_ms),
         )
         writers.acquire(shared=True)
+        if publish:
+            runs.publish_steps(done)
+        runs.shelf.close()
         if not done.execution.passed:
             lease.put_back()
             return _failed(context, call, plan, built, done)
@@ -53,7 +59,8 @@ def build(
         except CachesvcError as error:
             return built._replace(problem=error.problem)
         lease.put_back()
-    product, moved = _product(context, plan, done, built.log, details, time.monotonic() - started)
+    seconds = time.monotonic() - started + built.saved_ms / 1000  # what a hit saves
+    product, moved = _product(context, plan, done, built.log, details, seconds)
     if moved:
         built.notes.append(f"Nothing was cached: {some(moved, 2)} changed while the build ran.")
     elif publish:
@@ -78,9 +85,7 @@ def _details(lease: pool.Lease, done: Attempt) -> Details:
         warnings=tuple(each for each in done.diagnostics if each.severity == "warning"),
         notes=tuple(notes),
         sought=tuple(sorted(done.inputs.sought if done.inputs else ())),
-        prebuilt=prebuilt_in(
-            lease.plan.tree, sources, done.execution.outcome.trace, done.differences.rewritten
-        ),
+        prebuilt=done.prebuilt,
     )
 
 

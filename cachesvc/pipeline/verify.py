@@ -15,7 +15,7 @@ from cachesvc.pipeline.miss import build
 from cachesvc.pipeline.notes import wording
 from cachesvc.pipeline.plan import Plan
 from cachesvc.source.tree import Node
-from cachesvc.store import history, kept
+from cachesvc.store import garbage, history
 
 
 def verify(context: Context, call: Call) -> Verification:
@@ -52,8 +52,8 @@ def _verify(context: Context, call: Call, plan: Plan) -> Verification:
         same = "output" if len(old) == 1 else f"{len(old)} outputs"
         result = Result("success", f"Verified: a clean build gives the same {same}.")
         if differences:
-            # Whatever spoiled the Entry may still lie in a workspace.
-            kept.discard_project(store, plan.project.identity)
+            # Whatever spoiled the Entry may still lie in a workspace or a stored Step.
+            garbage.forget_work(store, plan.project.identity)
             names = wording.some([each.path for each in differences], 3)
             note = (
                 f"`cachesvc evict {call.build_id}` removes the Entry. If the next one differs too, "

@@ -7,24 +7,32 @@ import select
 import subprocess
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from typing import IO, Any
+
+import blake3
 
 from cachesvc.model.errors import CachesvcError
 from cachesvc.model.result import LimitName
-from cachesvc.sandbox import bubblewrap, engines, launch, layout
+from cachesvc.sandbox import bubblewrap, engines, journal, launch, layout
 from cachesvc.sandbox.log import Log
 from cachesvc.sandbox.spec import ENGINES, HOME, KINDS, WORKSPACE, Job, Outcome
+from cachesvc.sandbox.steps.channel import Inbox, framed
 from cachesvc.sandbox.trace import Access, Process, Trace
-from cachesvc.sandbox.tracing import record
+from cachesvc.sandbox.tracing import record, seccomp
 from cachesvc.sandbox.view import build_owner
 
 _SUPERVISOR = os.path.join(os.path.dirname(os.path.abspath(__file__)), "supervisor.py")
+_PACKAGES = os.path.dirname(blake3.__path__[0])
 _CANCEL_POLL_MS = 15  # a choice: too short for a person to notice, and an Event cannot be polled
 _CHUNK = 1 << 16  # the default capacity of a pipe, given in pipe(7)
 _LARGEST_PIPE_BYTES = 1 << 20  # the default of /proc/sys/fs/pipe-max-size
 # Room for the client of Docker or Podman. A generous choice, since the engine limits the build.
 _CLIENT_BYTES, _CLIENT_THREADS = 512 << 20, 256
 _STOPPED = "the build was stopped"
+
+# Takes a message of steps/channel.py, and gives the reply if it needs one.
+Answer = Callable[..., tuple[object, ...] | None]
 
 _spares: dict[int, subprocess.Popen[bytes]] = {}  # by the caller's pid, so a fork takes none
 _spare_lock = threading.Lock()
@@ -48,7 +56,7 @@ def _start(*arguments: str) -> subprocess.Popen[bytes]:
     pipe = subprocess.PIPE
     # Its own session keeps Ctrl-C from it, and the caller's terminal from the build.
     return subprocess.Popen(
-        [sys.executable, "-I", "-S", _SUPERVISOR, *arguments],
+        [sys.executable, "-I", "-S", "-X", "utf8", _SUPERVISOR, _PACKAGES, *arguments],
         stdin=pipe,
         stdout=pipe,
         stderr=pipe,
@@ -57,7 +65,12 @@ def _start(*arguments: str) -> subprocess.Popen[bytes]:
     )
 
 
-def run(job: Job, cancel: threading.Event, on_output: Callable[[bytes], None]) -> Outcome:
+def run(
+    job: Job,
+    cancel: threading.Event,
+    on_output: Callable[[bytes], None],
+    answer: Answer | None = None,
+) -> Outcome:
     """Runs the steps until one fails. Safe from any thread, and from many at once.
 
     `on_output` is called on this thread with exactly the bytes that are appended to the log.
@@ -67,12 +80,12 @@ def run(job: Job, cancel: threading.Event, on_output: Callable[[bytes], None]) -
     with open(job.log_path, "ab") as file:
         log = Log(file, job.limits.log_bytes, on_output)
         try:
-            report = _supervise(plan, cancel, log) if not cancel.is_set() else None
+            report = _supervise(plan, cancel, log, answer) if not cancel.is_set() else None
         finally:
             log.finish()
     if report is None:
         return Outcome("cancelled", 137, 0, (), False, None, _STOPPED if job.trace else None)
-    ending, exit_code, steps_passed, startup_text, traced = marshal.loads(report)
+    ending, exit_code, steps_passed, startup_text, traced, packed = report
     if ending == "unstarted":
         if job.image:
             raise engines.unavailable(job.kind, startup_text)
@@ -82,6 +95,7 @@ def run(job: Job, cancel: threading.Event, on_output: Callable[[bytes], None]) -
     if job.image and not engines.keeps_limits(startup_text):
         enforced = ("time", "log")
     outcome = Outcome(ending, exit_code, steps_passed, enforced, log.cut)
+    outcome = outcome._replace(journal=packed and journal.unpack(packed))
     if not job.trace:
         return outcome
     if job.kind == "none":
@@ -95,9 +109,9 @@ def _unpack(packed: record.Packed) -> Trace:
     rows, accesses, outside, native = packed
     processes = []
     for parent, step, *texts, exit_code in rows:
-        program, argv, cwd, stdout, stderr = map(os.fsdecode, texts)
+        program, argv, cwd = map(os.fsdecode, texts)
         words = tuple(argv.split("\0")[:-1])
-        processes.append(Process(parent, step, program, words, cwd, stdout, stderr, exit_code))
+        processes.append(Process(parent, step, program, words, cwd, exit_code))
     return Trace(
         tuple(processes),
         tuple(Access(a[0], os.fsdecode(a[1]), a[2], a[3], a[4]) for a in accesses),
@@ -146,56 +160,85 @@ def _plan(job: Job) -> bytes:
             "processes": limits.processes,
             "has_rlimit": bubblewrap.limits_processes(job.kind),
             "tracing": _tracing(job, commands) if job.trace and contained else None,
+            "recording": _recording(job) if job.trace and contained else None,
         }
     )
 
 
-def _tracing(
-    job: Job, commands: list[list[str]]
-) -> tuple[list[tuple[bytes, bool]], list[tuple[int, int]], int, bool]:
+def _tracing(job: Job, commands: list[list[str]]) -> dict[str, object]:
     """The arguments of a Tracer."""
     mounts = [(os.fsencode(path), True) for path in (WORKSPACE, "/tmp", HOME)]
     mounts += [(os.fsencode(mount.target), mount.writable) for mount in job.mounts]
     launches = [(len(c), launch.execs(step)) for c, step in zip(commands, job.steps, strict=True)]
-    return mounts, launches, record.MOST_BYTES, job.preload
+    return {
+        "mounts": mounts,
+        "launches": launches,
+        "most_bytes": record.MOST_BYTES,
+        "preload": job.preload,
+    }
 
 
-def _supervise(plan: bytes, cancel: threading.Event, log: Log) -> bytes:
+def _recording(job: Job) -> dict[str, object] | None:
+    """The arguments of a Session."""
+    if not (job.recording and seccomp.can_inject()):
+        return None
+    areas = {WORKSPACE: job.workspace, "/tmp": f"{job.scratch}/tmp", HOME: f"{job.scratch}/home"}
+    areas |= {mount.target: mount.source for mount in job.mounts if mount.writable}
+    own = {"areas": areas, "owner": build_owner(job.kind), "last_part": len(job.steps) - 1}
+    return {**job.recording._asdict(), **own}
+
+
+def _supervise(plan: bytes, cancel: threading.Event, log: Log, answer: Answer | None) -> list[Any]:
     """Feeds the supervisor's standard input, logs its standard error, and returns its report."""
+    inbox, messages = Inbox(), []
     with _take_spare() or _start() as supervisor:
         assert supervisor.stdin and supervisor.stdout and supervisor.stderr
         output = supervisor.stderr.fileno()
         try:
-            with contextlib.suppress(BrokenPipeError):
-                supervisor.stdin.write(plan)
-                supervisor.stdin.flush()
-            _follow(output, supervisor.stdout.fileno(), cancel, log)
+            _send(supervisor.stdin, plan)
+            for message in _follow(output, supervisor.stdout.fileno(), inbox, cancel, log):
+                if message[0] == "report":
+                    messages.append(message)
+                    break
+                if answer and (reply := answer(*message)):
+                    _send(supervisor.stdin, framed(*reply))
         finally:
             with contextlib.suppress(BrokenPipeError):
                 supervisor.stdin.close()
-            report = supervisor.stdout.read()
+            messages += inbox.add(supervisor.stdout.read())
             supervisor.wait()
             _drain(output, log)
-    if not report:
+    if not messages or messages[-1][0] != "report":
         raise CachesvcError(
             "sandbox_lost",
             f"The process that supervised the build ended with status {supervisor.returncode}.",
             hint="Build again. If it recurs, read the build's log and run `cachesvc doctor`.",
         )
-    return bytes(report)
+    return list(messages[-1][1:])
 
 
-def _follow(output: int, report: int, cancel: threading.Event, log: Log) -> None:
-    """Logs output until the report is ready or the job is cancelled."""
+def _send(pipe: IO[bytes], data: bytes) -> None:
+    with contextlib.suppress(BrokenPipeError):
+        pipe.write(data)
+        pipe.flush()
+
+
+def _follow(
+    output: int, messages: int, inbox: Inbox, cancel: threading.Event, log: Log
+) -> Iterator[tuple[Any, ...]]:
+    """Logs output and yields messages, until the supervisor ends or the job is cancelled."""
     poll = select.poll()
     poll.register(output, select.POLLIN)
-    poll.register(report, select.POLLIN)
+    poll.register(messages, select.POLLIN)
     while not cancel.is_set():
         ready = dict(poll.poll(_CANCEL_POLL_MS))
-        if report in ready:
-            return
         if output in ready:
             log.write(os.read(output, _CHUNK))
+        if messages in ready:
+            chunk = os.read(messages, _CHUNK)
+            if not chunk:
+                return
+            yield from inbox.add(chunk)
 
 
 def _drain(output: int, log: Log) -> None:

@@ -1,10 +1,13 @@
 """What a sandbox is asked to run, and what it answers."""
 
 from collections.abc import Mapping
-from typing import Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from cachesvc.model.result import LimitName
 from cachesvc.sandbox.trace import Trace
+
+if TYPE_CHECKING:
+    from cachesvc.sandbox.journal import Journal
 
 WORKSPACE = "/workspace"
 HOME = "/home/build"
@@ -33,6 +36,20 @@ class Mount(NamedTuple):
     writable: bool = False
 
 
+class Recording(NamedTuple):
+    """How to follow a job's Steps. toolchains/programs.py explains the three tables."""
+
+    spool: str  # an empty private folder, on the file system of the workspace
+    blobs: str  # the folder that holds the effects of stored Steps, by Digest
+    emptied_ns: int  # when the workspace last held only sources; a later time is from the clock
+    stored_programs: frozenset[str]  # only an exec of one of these is looked up
+    ignores_sizes: dict[str, tuple[bytes, ...]]
+    copies_text: dict[str, str]
+    keeps_own_state: tuple[str, ...]
+    least_cpu_ns: int  # of a Step whose effects are to be kept
+    patches: bool = False  # the job's command is the launcher's
+
+
 class Job(NamedTuple):
     """Steps to run in order, until one fails."""
 
@@ -50,6 +67,7 @@ class Job(NamedTuple):
     network: bool = False  # the host's; only a fetch has it
     image: str = ""  # its digest
     preload: bool = True  # tracing may use its library: faster, but easier for a build to deceive
+    recording: Recording | None = None  # only if it is traced
 
 
 class Outcome(NamedTuple):
@@ -62,3 +80,4 @@ class Outcome(NamedTuple):
     log_cut: bool
     trace: Trace | None = None  # only if it is complete
     untraced: str | None = None  # why not, if one was asked for
+    journal: "Journal | None" = None  # if its Steps were followed, however it ended

@@ -1,13 +1,15 @@
 """The supervisor process: starts each step, keeps the limits, and leaves no process behind.
 
 Standard input brings the plan, and its end stops the job, so a caller that is killed needs no
-clean-up of its own. Standard error is the log. Standard output takes the report. The process has
+clean-up of its own. Standard error is the log. Standard output takes messages, the last of
+which is the report. The process has
 one thread, so it may run Python between fork and exec. Every job pays for the imports of this
 module, cgroups.py, processes.py and tracing/, so they avoid typing, enum and contextlib.
 """
 
 import _signal as signal  # type: ignore[import-not-found]
 import fcntl
+import gc
 import marshal
 import os
 import select
@@ -16,9 +18,11 @@ import time
 
 from cachesvc.sandbox import processes as process_tree
 from cachesvc.sandbox.cgroups import Groups
+from cachesvc.sandbox.steps.channel import framed
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from cachesvc.sandbox.steps.session import Session
     from cachesvc.sandbox.tracing.tracer import Tracer
 
 _CALLER, _REPORT, _LOG = 0, 1, 2
@@ -31,6 +35,7 @@ _WATCH_SECONDS = 0.1
 _WATCH_REST_FACTOR = 20
 _REMOVAL_SECONDS = 60  # generous, but an engine that hangs must not hold the job for ever
 _SPARE_POLL_SECONDS = 1  # a spare that outlives its caller by this long does no harm
+_GC_THRESHOLD = 100_000  # a choice: nearly all that a trace allocates is kept to the end
 _PIPE_BYTES = 1 << 16  # the default capacity of a pipe, given in pipe(7)
 _STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
 
@@ -60,7 +65,7 @@ class Supervision:
         self._caller = os.getppid()
         self._signals = _catch_signals()
         self._poll = select.poll()
-        self._poll.register(_CALLER, select.POLLIN)
+        self._poll.register(_CALLER, 0)  # for its end; messages are the Session's
         self._poll.register(self._signals, select.POLLIN)
         self._cpus = _choose_cpus(cpus)
         self._groups = Groups(memory_bytes, processes, cpus if self._cpus else None)
@@ -251,28 +256,41 @@ def _tracer_class() -> "type[Tracer]":
     return Tracer
 
 
+def _session_class() -> "type[Session]":
+    from cachesvc.sandbox.steps.session import Session
+
+    return Session
+
+
 def _wait_as_spare(caller: int) -> None:
     """Waits for a plan, as a spare. A fork of a dead caller may still hold the pipe open."""
     _tracer_class()
+    _session_class()
     while not select.select([_CALLER], [], [], _SPARE_POLL_SECONDS)[0]:
         if os.getppid() != caller:
             os._exit(1)
 
 
 def main() -> None:
-    if sys.argv[1:]:
-        _wait_as_spare(int(sys.argv[1]))
+    sys.path.append(sys.argv[1])  # where blake3 is
+    if sys.argv[2:]:
+        _wait_as_spare(int(sys.argv[2]))
     try:
         plan = marshal.load(sys.stdin.buffer)
     except EOFError:
         os._exit(1)  # the caller went away before it had said what to run
     process_tree.adopt_orphans()
-    tracing = plan.pop("tracing")
-    tracer = _tracer_class()(*tracing) if tracing else None
+    gc.set_threshold(_GC_THRESHOLD)
+    tracing, recording = plan.pop("tracing"), plan.pop("recording")
+    session = _session_class()(**recording) if recording else None
+    tracer = _tracer_class()(**tracing, follower=session) if tracing else None
     report = Supervision(**plan, tracer=tracer).run()
     trace = tracer.result() if tracer and report[0] == "exited" else None
+    message = framed("report", *report, trace, session and session.journal())
     try:
+        if session:
+            session.flush()
         with open(_REPORT, "wb", closefd=False) as file:
-            file.write(marshal.dumps((*report, trace)))
+            file.write(message)
     finally:
         os._exit(0)

@@ -5,8 +5,6 @@ The supervisor imports the flags from tracing/flags.py, which needs no other mod
 
 from typing import NamedTuple
 
-LOG = "log"
-
 
 class Process(NamedTuple):
     """One program, from its exec. A fork that does not exec counts as its parent."""
@@ -16,8 +14,6 @@ class Process(NamedTuple):
     program: str
     argv: tuple[str, ...]
     cwd: str
-    stdout: str  # LOG, or what /proc shows for the descriptor, such as pipe:[123]
-    stderr: str
     exit_code: int | None  # None if it was killed, or became another program
 
 

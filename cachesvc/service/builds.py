@@ -13,7 +13,7 @@ from cachesvc.pipeline.resolve import gate
 from cachesvc.sandbox.spec import WORKSPACE
 from cachesvc.sandbox.view import within
 from cachesvc.source.tree import Node
-from cachesvc.store import entries, garbage, history, kept, step_reports
+from cachesvc.store import entries, garbage, history, step_reports
 from cachesvc.store.history import Record
 from cachesvc.store.store import Store
 
@@ -96,9 +96,9 @@ def evict(context: Context, build_id: str, remote: bool) -> Freed:
             message = f"The remote does not have the Entry of build {record.build.build_id}."
             raise CachesvcError("no_entry", message, hint="Leave --remote out to evict it here.")
     entries.remove(store, [name])
-    # What spoiled the Entry may still lie in a workspace or a compiler cache.
+    # What spoiled the Entry may still lie in a workspace, a tool's cache or a stored Step.
     for project in {record.build.project, *([entry.project] if entry else [])}:
-        kept.discard_project(store, project)
+        garbage.forget_work(store, project)
     after = garbage.collect(store, store.max_size).size_bytes
     return Freed(int(entry is not None), max(0, before - after), after)
 

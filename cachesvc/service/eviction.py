@@ -7,13 +7,13 @@ from cachesvc.model.errors import CachesvcError
 from cachesvc.pipeline.context import Context
 from cachesvc.sandbox.view import within
 from cachesvc.service.builds import entry_name, find
-from cachesvc.store import entries, garbage, kept
+from cachesvc.store import entries, garbage
 from cachesvc.store.index import Transaction
 
 
 class EvictionPlan(NamedTuple):
     names: tuple[str, ...]  # of Entries
-    projects: tuple[str, ...]  # whose workspaces go too
+    projects: tuple[str, ...]  # whose workspaces and Steps go too
     rebuild_ms: int
 
 
@@ -49,5 +49,5 @@ def carry_out(context: Context, eviction: EvictionPlan) -> int:
     before = garbage.size(store)
     entries.remove(store, eviction.names)
     for project in eviction.projects:
-        kept.discard_project(store, project)
+        garbage.forget_work(store, project)
     return max(0, before - garbage.collect(store, store.max_size).size_bytes)

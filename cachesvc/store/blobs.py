@@ -8,6 +8,7 @@ from typing import BinaryIO, TypeVar
 from blake3 import blake3
 
 from cachesvc.source.digest import Content, Digest, digest_of, read_file
+from cachesvc.store.disk import blocks
 
 T = TypeVar("T")
 
@@ -57,6 +58,14 @@ class Blobs:
             return Content(Digest(digest), file.tell(), False)
 
         self._add(write)
+
+    def adopt(self, folder: str, digests: Iterable[str]) -> None:
+        """Moves in files that are named by their Digests. One that is not there is passed over."""
+        present = {*os.listdir(folder)}.intersection(digests)
+        new = (each for each in present if not os.path.exists(self.path(each)))
+        self._count_bytes(sum(blocks(os.path.getsize(f"{folder}/{each}")) for each in new))
+        for digest in present:
+            os.replace(f"{folder}/{digest}", self.path(digest))
 
     def get(self, digest: str) -> bytes:
         chunks: list[bytes] = []

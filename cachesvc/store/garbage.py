@@ -27,12 +27,13 @@ _MOST_DANGLING, _LIST_BYTES = 2000, 200
 
 
 class _Holder(NamedTuple):
-    """Something that keeps bytes alive: an Entry, a Build's log, a failure, or a kept folder."""
+    """What keeps bytes alive: an Entry, a Build's log, a failure, a Step or a kept folder."""
 
     used: float
     blobs: frozenset[str] = frozenset()
     entry: entries.Entry | None = None
     folder: kept.Record | None = None
+    step: str = ""  # the name of a stored Step
 
 
 def size(store: Store) -> int:
@@ -73,6 +74,14 @@ def clear(store: Store) -> Freed:
     reclaim(store)
     after = size(store)
     return Freed(count, max(0, before - after), after)
+
+
+def forget_work(store: Store, project: str) -> None:
+    """Remove all that a later miss of the project could reuse."""
+    from cachesvc.store import steps
+
+    kept.discard_project(store, project)
+    steps.forget_project(store, project)
 
 
 def reclaim(store: Store) -> None:
@@ -128,6 +137,8 @@ def _empty(folder: str) -> None:
 
 
 def _holders(store: Store) -> Iterator[_Holder]:
+    from cachesvc.store import steps  # a hit does not pay for loading it
+
     def read_entries(txn: Transaction) -> list[tuple[entries.Entry, float]]:
         names = [key.removeprefix(entries.ENTRY) for key in txn.keys(entries.ENTRY)]
         return [
@@ -154,6 +165,12 @@ def _holders(store: Store) -> Iterator[_Holder]:
     for idle in kept.idle(store):
         # A workspace is slightly older than the Entry that it made, so it goes first.
         yield _Holder(idle.used - 1, folder=idle)
+    for listed in store.index.read(lambda txn: list(steps.every(txn))):
+        with contextlib.suppress(Damaged):
+            step = steps.get(store, listed.name)
+            blobs = frozenset([listed.name, step.outside, *step.contents()])
+            # A build's Steps go before its workspace, from which a Patch is quicker.
+            yield _Holder(listed.used - 2, blobs, step=listed.name)
 
 
 def _failures(txn: Transaction) -> dict[str, tuple[float, str]]:
@@ -170,7 +187,7 @@ def _choose(
         needed = sum(sizes.get(digest, 0) for digest in holder.blobs - alive)
         needed += holder.folder.size if holder.folder else 0
         if needed and (full or needed > room):
-            full = full or (needed <= whole_room and not holder.folder)
+            full = full or (needed <= whole_room and not (holder.folder or holder.step))
             dropped.append(holder)
         else:
             room -= needed
@@ -187,6 +204,8 @@ def _prune_index(
     blob_bytes: int,
     max_size: int,
 ) -> None:
+    from cachesvc.store import steps
+
     live = [holder.entry for holder in staying if holder.entry]
     names = {entry.name for entry in live}
     trees = {entry.tree for entry in live} | kept.prune_records(store, txn)
@@ -210,6 +229,7 @@ def _prune_index(
             doomed += keys
     for key in doomed:
         txn.delete(key)
+    steps.keep_only(txn, {holder.step for holder in staying if holder.step})
     counters.expire(txn)
     history.prune(txn)
     txn.put_json(BLOB_BYTES, blob_bytes)

@@ -4,7 +4,6 @@ import os
 
 import pytest
 
-from cachesvc.sandbox.trace import LOG
 from cachesvc.sandbox.tracing import programs
 from cachesvc.sandbox.tracing.flags import READ, WRITE
 
@@ -15,16 +14,14 @@ def who(trace, name, flag=READ):
     return [trace.processes[n].argv[0] for n in found]
 
 
-def test_processes_form_a_tree_with_their_streams_and_exit_codes(sandbox):
+def test_processes_form_a_tree_with_their_exit_codes(sandbox):
     trace = sandbox.trace(
         "echo x >a; (exit 9); cat a | sort >b; sh -c 'exit 3'; sh -c 'kill -9 $$'; exec true",
         ("true", "a=b"),
     )
     by_line = {" ".join(p.argv): p for p in trace.processes}
     shell = trace.processes[0]
-    assert (shell.parent, shell.exit_code, shell.stdout, shell.stderr) == (-1, None, LOG, LOG)
-    assert by_line["cat a"].stdout.startswith("pipe:[")
-    assert by_line["sort"].stdout == "/workspace/b"
+    assert (shell.parent, shell.exit_code) == (-1, None)
     assert by_line["sh -c exit 3"].exit_code == 3
     assert by_line["sh -c kill -9 $$"].exit_code is None
     assert {p.parent for p in trace.processes[1:-1]} == {0}

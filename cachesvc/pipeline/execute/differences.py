@@ -65,12 +65,12 @@ class _Comparison:
                 found.extras.add(path)
             if deep:
                 self._examine_within(path)
-        elif node is None or (node.compiled and not _is_as_staged(status, node)):
+        elif node is None or (node.compiled and not is_as_staged(status, node)):
             if stat.S_ISREG(status.st_mode) or stat.S_ISLNK(status.st_mode):
                 found.made[path] = status.st_size
             else:
                 found.extras.add(path)
-        elif (path in found.touched or not _is_as_staged(status, node)) and node != _node(
+        elif (path in found.touched or not is_as_staged(status, node)) and node != _node(
             f"{self._sources}/{path}", status
         ):
             found.rewritten.add(path)
@@ -101,7 +101,7 @@ class _Comparison:
         return self._real_folders[path]
 
 
-def _is_as_staged(status: os.stat_result, node: Node) -> bool:
+def is_as_staged(status: os.stat_result, node: Node) -> bool:
     return status.st_mtime_ns == staged_time_ns(node) and (
         stat.S_ISLNK(status.st_mode)
         if node.kind == LINK

@@ -4,6 +4,7 @@ The workspace began as the Tree and the host's folders are read-only, so the ans
 out afterwards. Whatever the build made itself was absent at the start, and is observed as that.
 """
 
+import os
 import time
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -22,6 +23,7 @@ from cachesvc.pipeline.lookup.observations import (
     Question,
 )
 from cachesvc.pipeline.plan import Plan
+from cachesvc.sandbox.journal import Marks
 from cachesvc.sandbox.spec import WORKSPACE
 from cachesvc.sandbox.trace import Trace
 from cachesvc.sandbox.tracing.flags import CHANGES, LIST, MISSING, READ, TREE
@@ -59,13 +61,52 @@ def workspace_flags(trace: Trace) -> dict[str, int]:
     return {inner: flags for path, flags in merged.items() if (inner := relative(path)) is not None}
 
 
-def inputs_of(context: Context, plan: Plan, trace: Trace, flags: dict[str, int]) -> Inputs:
-    checker = Checker(context, plan)
-    questions = set(_outside_questions(context, plan, trace, checker))
+class Host:
+    """Turns looks at the host into Questions. Each is answered once, so make one for each run.
+
+    What the container does not show is absent from every build of this Action.
+    """
+
+    def __init__(self, context: Context, plan: Plan) -> None:
+        self.checker = Checker(context, plan)
+        self._mounts, self._hidden = plan.mounts, context.hidden
+        self._ways: dict[str, tuple[tuple[Question, ...], bool]] = {"": ((), True)}
+        self._by_marks: dict[Marks, list[Question]] = {}
+
+    def questions(self, path: str, flags: int) -> tuple[Question, ...]:
+        way, is_reachable = self._way_to(path.rpartition("/")[0])
+        if is_reachable and path not in _NOT_OBSERVED and shows(path, self._mounts, self._hidden):
+            return *way, Question(_aspect(flags), path)
+        return way
+
+    def questions_of_marks(self, looks: Iterable[Marks]) -> frozenset[Question]:
+        found: set[Question] = set()
+        for marks in looks:
+            if marks not in self._by_marks:
+                each = (self.questions(os.fsdecode(path), flags) for path, flags in marks)
+                self._by_marks[marks] = [question for some in each for question in some]
+            found.update(self._by_marks[marks])
+        return frozenset(found)
+
+    def _way_to(self, folder: str) -> tuple[tuple[Question, ...], bool]:
+        """The Questions about a folder and those above it, and whether it is there."""
+        if folder not in self._ways:
+            way, is_reachable = self._way_to(folder.rpartition("/")[0])
+            if is_reachable and shows(folder, self._mounts, self._hidden):
+                way = *way, Question(SHAPE, folder)
+                is_reachable = self.checker.outside(way[-1]) != ABSENT
+            self._ways[folder] = way, is_reachable
+        return self._ways[folder]
+
+
+def inputs_of(host: Host, tree: Folder, trace: Trace, flags: dict[str, int]) -> Inputs:
+    questions = {q for path, how in trace.outside.items() for q in host.questions(path, how)}
+    if trace.native:
+        questions.add(CPU)
     return Inputs(
-        inside=frozenset(inside_question(plan.tree, path, how) for path, how in flags.items()),
-        outside={question: checker.outside(question) for question in questions},
-        sought=_sought(plan.tree, flags),
+        inside=frozenset(inside_question(tree, path, how) for path, how in flags.items()),
+        outside={question: host.checker.outside(question) for question in questions},
+        sought=_sought(tree, flags),
     )
 
 
@@ -115,28 +156,6 @@ def inside_question(tree: Folder, path: str, flags: int) -> Question:
 
 def _aspect(flags: int) -> Aspect:
     return CONTENT if flags & (READ | LIST) else SHAPE
-
-
-def _outside_questions(
-    context: Context, plan: Plan, trace: Trace, checker: Checker
-) -> Iterable[Question]:
-    """What the container does not show is absent from every build of this Action."""
-    if trace.native:
-        yield CPU
-    mounts, hidden = plan.mounts, context.hidden
-    reachable: dict[str, bool] = {}
-    for path, flags in trace.outside.items():
-        for above in parents(path[1:]):
-            if above not in reachable:
-                reachable[above] = True
-                if shows("/" + above, mounts, hidden):
-                    yield Question(SHAPE, f"/{above}")
-                    reachable[above] = checker.outside(Question(SHAPE, f"/{above}")) != ABSENT
-            if not reachable[above]:
-                break
-        else:
-            if path not in _NOT_OBSERVED and shows(path, mounts, hidden):
-                yield Question(_aspect(flags), path)
 
 
 def _sought(tree: Folder, flags: dict[str, int]) -> frozenset[str]:

@@ -46,11 +46,18 @@ def with_blanks(fetched: tuple[Mount, ...], job: Job) -> Iterator[Mount]:
         yield mount
 
 
-def carry_out(job: Job, cancel: threading.Event, on_output: Callable[[bytes], None]) -> Outcome:
+def carry_out(
+    job: Job,
+    cancel: threading.Event,
+    on_output: Callable[[bytes], None],
+    answer: runner.Answer | None = None,
+) -> Outcome:
     disk.remove(job.log_path)  # of an attempt that was given up
     try:
         with _mount_points(job):
-            return runner.run(_uncontained(job) if job.kind == "none" else job, cancel, on_output)
+            return runner.run(
+                _uncontained(job) if job.kind == "none" else job, cancel, on_output, answer
+            )
     except KeyboardInterrupt:
         return Outcome("cancelled", 0, 0, (), False)
 

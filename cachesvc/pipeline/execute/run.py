@@ -8,13 +8,15 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 import toolchains
+from cachesvc.model.request import Steps
 from cachesvc.pipeline.context import Call, Context
 from cachesvc.pipeline.execute.jobs import carry_out, job_for, with_blanks
 from cachesvc.pipeline.notes.logs import read_clean
 from cachesvc.pipeline.plan import Plan
 from cachesvc.pipeline.resolve.environment import EXTRA_FLAGS
 from cachesvc.sandbox.layout import make_folder
-from cachesvc.sandbox.spec import WORKSPACE, Mount, Outcome
+from cachesvc.sandbox.runner import Answer
+from cachesvc.sandbox.spec import WORKSPACE, Mount, Outcome, Recording
 from cachesvc.store import disk
 from cachesvc.store.kept.workspaces import Workspace
 
@@ -37,13 +39,14 @@ def run(
     call: Call,
     plan: Plan,
     workspace: Workspace,
-    environment: dict[str, str],
-    first_step: int,
+    steps: Steps,
     log_path: str,
     lent: tuple[Mount, ...],
+    recording: Recording,
+    answer: Answer,
 ) -> Execution:
-    """`environment` is the Action's, with whatever the caches at `lent` need."""
-    action = plan.action
+    """`steps` are the Action's, or those of a Patch. `lent` shows a tool its cache."""
+    action, environment = plan.action, plan.action.environment
     job = job_for(context, action, plan.limits, workspace, log_path)
     if action.detected:
         environment = environment | toolchains.parallel_environment(plan.limits.cpus, environment)
@@ -52,17 +55,17 @@ def run(
         preset = _written(f"{workspace.folder}/preset", action.files)
         mounts += (Mount(preset, toolchains.PRESET_FILES),)
     if EXTRA_FLAGS in environment:
-        mounts += (Mount(_written(f"{workspace.folder}/flags", _wrappers(plan)), _WRAPPERS),)
-        path = environment["PATH"].removesuffix(action.environment["PATH"])
-        environment = environment | {"PATH": f"{path}{_WRAPPERS}:{action.environment['PATH']}"}
+        mounts += (Mount(_written(f"{workspace.folder}/flags", wrappers_of(plan)), _WRAPPERS),)
+        environment = environment | {"PATH": f"{_WRAPPERS}:{environment['PATH']}"}
     job = job._replace(
-        steps=action.steps[first_step:],
+        steps=steps,
         environment=environment,
         mounts=mounts,
         trace=context.settings.trace and not action.image,
+        recording=recording,
     )
     started_ns = time.time_ns()
-    outcome = carry_out(job, call.cancel, call.observer.output)
+    outcome = carry_out(job, call.cancel, call.observer.output, answer)
     seen_at = workspace.contents if action.sandbox == "none" else WORKSPACE
     return Execution(outcome, read_clean(log_path), seen_at, started_ns)
 
@@ -77,10 +80,10 @@ def _written(folder: str, files: Mapping[str, str]) -> str:
     return folder
 
 
-def _wrappers(plan: Plan) -> dict[str, str]:
+def wrappers_of(plan: Plan) -> dict[str, str]:
     """Scripts in the compilers' names that add flags last, where no Makefile can override them."""
-    scripts = {}
-    for name, (version, _) in plan.action.tools.items():
+    scripts, has_flags = {}, EXTRA_FLAGS in plan.action.environment
+    for name, (version, _) in plan.action.tools.items() if has_flags else ():
         real = shutil.which(name, path=plan.action.environment["PATH"])
         if real and toolchains.is_compiler(name):
             quiet = "-Qunused-arguments" if "clang" in version else ""

@@ -130,7 +130,7 @@ class Checker:
 
     def _on_host(self, aspect: Aspect, path: str) -> str:
         if aspect == STAMPS:
-            return _stamps_below(path, self._context.hidden)
+            return stamps_below(path, self._context.hidden)
         if aspect == PROCESSOR:
             return _cpu_model()
         try:
@@ -227,7 +227,7 @@ def walk(top: str, hidden: tuple[str, ...]) -> Iterator[tuple[str, os.stat_resul
                 pending += (each for each in inner if each not in hidden)
 
 
-def _stamps_below(top: str, hidden: tuple[str, ...]) -> str:
+def stamps_below(top: str, hidden: tuple[str, ...]) -> str:
     if not os.path.exists(top):
         return ABSENT
     hasher = blake3()

@@ -21,7 +21,7 @@ FIXED = {
     "TZ": "UTC",
     "SOURCE_DATE_EPOCH": str(SOURCE_TIME),
     "NO_COLOR": "1",
-    # Meson finds ccache by itself. It is used only where cachesvc can vouch for it.
+    # Meson finds ccache by itself. In a container its cache would be empty, and only cost time.
     "CCACHE_DISABLE": "1",
 }
 _MAX_VALUE = 100_000  # below the 128 KiB that Linux allows one string of an exec

@@ -3,12 +3,14 @@
 import contextlib
 import os
 import subprocess
+import time
 from collections.abc import Iterable, Iterator
 
 from cachesvc.pipeline.context import Call, Context
 from cachesvc.pipeline.execute.stage import stage, staged_time_ns
 from cachesvc.pipeline.plan import Plan
-from cachesvc.pipeline.reuse import compiler_cache, state
+from cachesvc.pipeline.reuse import StartEmpty, state
+from cachesvc.pipeline.reuse.damage import stamps_of
 from cachesvc.pipeline.reuse.state import State
 from cachesvc.source.tree import FOLDER, Change, Node, changes, parents
 from cachesvc.store import disk, entries, kept
@@ -26,17 +28,26 @@ class Lease:
         self.context, self.call, self.plan, self.workspace = context, call, plan, workspace
         self.state: State | None = None
         self.edits: list[Change] = []  # from the Tree that it holds to the one to build
-        self.source_bytes = 0
-        if workspace.previous:
+        self.record: bytes | None = None  # of the build that it now holds, if a Patch can use it
+        self.source_bytes = self.emptied_ns = 0
+        self.is_new_copy = False  # every source in it was copied for this request
+        if workspace.previous and os.path.isdir(workspace.contents):
             with contextlib.suppress(Damaged):
                 load = entries.listing_loader(context.store)
                 self.edits = list(changes(workspace.previous.tree, plan.tree, load))
                 self.state = state.load(workspace)
+                self.emptied_ns = self.state.emptied_ns if self.state else 0
 
     @property
     def has_same_action(self) -> bool:
         previous = self.workspace.previous
         return previous is not None and previous.action == self.plan.action_digest
+
+    def require_intact(self) -> None:
+        if self.state and self.state.stamps != stamps_of(
+            self.workspace.contents, self.state.differences.made
+        ):
+            raise StartEmpty("a file that the last build made is damaged")
 
     def update(self, unmade: Iterable[str], retimed: Iterable[str] = ()) -> None:
         """Apply the edits, and undo what builds did to these paths and to these folders' times."""
@@ -76,13 +87,14 @@ class Lease:
         """Leave the sources alone in it, copying only those that it lacks."""
         workspace, tree = self.workspace, self.plan.tree
         self.clear_scratch()
-        compiler_cache.uninstall(workspace)
+        self.emptied_ns = time.time_ns()
         if self.state:
             found = self.state.differences
             self.update({*found.made, *found.extras, *found.touched}, found.retimed)
             return
         self.call.observer.progress("stage", f"Copying {tree.file_count:,} files")
         disk.remove(workspace.contents)
+        self.is_new_copy = True
         everything = [Change("", None, tree.find("")), *changes(None, tree, str.encode)]
         self.edits, self.source_bytes = [], sum(_bytes(change.new) for change in everything)
         stage(self.call, self.plan, workspace.contents, everything)
@@ -96,7 +108,14 @@ class Lease:
         made = sum(map(disk.blocks, found.made.values())) + disk.BLOCK * len(found.extras)
         if self.source_bytes < 0:
             self.source_bytes = max(0, disk.usage(workspace.contents) - made)
-        state.save(workspace, self.state._replace(source_bytes=self.source_bytes))
+        stamps = stamps_of(workspace.contents, found.made)
+        state.save(
+            workspace,
+            self.state._replace(
+                source_bytes=self.source_bytes, emptied_ns=self.emptied_ns, stamps=stamps
+            ),
+        )
+        workspace.save_record(self.record)
         own = sum(disk.usage(e.path) for e in os.scandir(workspace.folder) if e.name != "work")
         store.index.update(lambda txn: entries.put_tree(txn, plan.tree))
         root = plan.project.checkout
@@ -138,6 +157,10 @@ def _copy(original: Workspace, copy: Workspace, record: kept.Record) -> None:
     arguments = ["/bin/cp", "-a", "--reflink=auto", f"{original.folder}/.", copy.folder]
     if subprocess.run(arguments, stdin=subprocess.DEVNULL, capture_output=True).returncode == 0:
         copy.previous = record._replace(roots=())
+        known = state.load(copy)
+        if known and known.stamps == stamps_of(original.contents, known.differences.made):
+            stamps = stamps_of(copy.contents, known.differences.made)
+            state.save(copy, known._replace(stamps=stamps))
     original.keep(record.project, record.action, record.tree, record.size, record.roots[:1])
 
 

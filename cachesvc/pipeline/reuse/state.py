@@ -8,25 +8,29 @@ from cachesvc.pipeline.execute.differences import Differences
 from cachesvc.pipeline.execute.inputs import Inputs
 from cachesvc.pipeline.lookup import observations
 from cachesvc.pipeline.reuse.cargo.tracking import Tracking
-from cachesvc.pipeline.reuse.warm.memory import Memory
 from cachesvc.source.digest import encode
 from cachesvc.source.tree import Node
 from cachesvc.store.kept.workspaces import Workspace
-from toolchains import Diagnostic
 
 # A workspace of another version is removed, not migrated: it is only a head start.
-_VERSION = 5
+_VERSION = 6
+
+Prebuilt = tuple[tuple[str, str], ...]  # as in an Entry's Details
 
 
 class State(NamedTuple):
     differences: Differences
     inputs: Inputs
-    memory: Memory | None  # None if the next build must start empty
-    warnings: list[Diagnostic]
     stored: Stored
-    expected: list[str] | None  # what the last build that passed had made
-    source_bytes: int
-    tracking: Tracking | None = None  # stands in for the Memory under cargo
+    prebuilt: Prebuilt = ()
+    source_bytes: int = 0
+    emptied_ns: int = 0  # when it last held only the sources
+    stamps: str = ""  # a Digest of the Stamps of all that was made, when it was put back
+    tracking: Tracking | None = None  # if cargo ran
+
+    @staticmethod
+    def blank() -> "State":
+        return State(Differences.blank(), Inputs(frozenset(), {}, frozenset()), {})
 
 
 def save(workspace: Workspace, state: State) -> None:
@@ -38,7 +42,6 @@ def save(workspace: Workspace, state: State) -> None:
             observations.to_json(inputs.outside),
             list(inputs.sought),
         ],
-        state.memory and state.memory.to_json(),
     ]
     workspace.save(encode([_VERSION, *converted, *state[len(converted) :]]))
 
@@ -47,7 +50,7 @@ def load(workspace: Workspace) -> State | None:
     version, *fields = json.loads(workspace.load() or b"[0]")
     if version != _VERSION:
         return None
-    differences, inputs, memory, warnings, stored, expected, source_bytes, tracking = fields
+    differences, inputs, stored, prebuilt, source_bytes, emptied_ns, stamps, tracking = fields
     return State(
         Differences(differences[0], *map(set, differences[1:])),
         Inputs(
@@ -55,10 +58,10 @@ def load(workspace: Workspace) -> State | None:
             observations.from_json(inputs[1]),
             frozenset(inputs[2]),
         ),
-        memory and Memory.from_json(memory),
-        [Diagnostic(*each) for each in warnings],
         {path: (stamp, Node(*node)) for path, (stamp, node) in stored.items()},
-        expected,
+        tuple(map(tuple, prebuilt)),
         source_bytes,
+        emptied_ns,
+        stamps,
         tracking and Tracking.from_json(tracking),
     )

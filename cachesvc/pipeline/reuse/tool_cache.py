@@ -14,7 +14,7 @@ import toolchains
 from cachesvc.pipeline.context import Context
 from cachesvc.pipeline.execute.inputs import Inputs, inside_question, relative
 from cachesvc.pipeline.lookup import observations
-from cachesvc.pipeline.lookup.checker import Checker
+from cachesvc.pipeline.lookup.checker import Checker, stamps_below
 from cachesvc.pipeline.plan import Plan
 from cachesvc.pipeline.reuse.files import Files
 from cachesvc.pipeline.reuse.invocations import Invocation
@@ -36,7 +36,8 @@ class HeldCache:
     ) -> None:
         self._context, self._plan, self._kind, self._place = context, plan, kind, place
         saved = json.loads(place.load() or b"null")
-        inside, outside, made = saved or ({}, {}, {})
+        saved = saved if saved and saved[3:] == [self._stamps()] else None
+        inside, outside, made, _ = saved or ({}, {}, {}, "")
         self._inside, self._outside = map(observations.from_json, (inside, outside))
         self._made: dict[str, str] = made  # the content of what builds had made at each path
         checker = Checker(context, plan)
@@ -77,8 +78,11 @@ class HeldCache:
             self._inside[question] = checker.inside(question)
             self._made[place] = files.content(place)
         both = map(observations.to_json, (self._inside, self._outside | inputs.outside))
-        self._place.save(encode([*both, self._made]))
+        self._place.save(encode([*both, self._made, self._stamps()]))
         self._place.keep()
+
+    def _stamps(self) -> str:
+        return stamps_below(self._place.contents, ())
 
     def _unhashed(self, commands: Sequence[Invocation], files: Files) -> dict[str, int] | None:
         """What cached programs saw that the tool did not hash. None if it cannot be known now."""

@@ -6,6 +6,7 @@ from stat import S_ISREG
 
 from cachesvc.sandbox.tracing import effects, programs, tokens
 from cachesvc.sandbox.tracing.flags import CHANGES, MISSING, READ, STAT
+from cachesvc.sandbox.tracing.follower import Call, Follower
 from cachesvc.sandbox.tracing.paths import ABSENT, NAMELESS, READ_ONLY, WRITABLE, Found, View
 from cachesvc.sandbox.tracing.preload.logs import Logs
 from cachesvc.sandbox.tracing.preload.offers import Library, Offers
@@ -35,7 +36,10 @@ _NOWHERE = (b"/proc", NAMELESS)
 
 
 class Calls:
-    """The public methods below `one_path` have the names and arguments of system calls."""
+    """The public methods below `one_path` have the names and arguments of system calls.
+
+    One that returns True has left the reply to the Follower.
+    """
 
     def __init__(
         self,
@@ -45,11 +49,13 @@ class Calls:
         machine: str,
         library: Library | None,
         listener: int,
+        follower: Follower,
     ) -> None:
         self._record, self._view, self._tasks, self._machine = record, view, tasks, machine
         self.logs = Logs(self._note_logged)
         self.offers = Offers(library, view, self.logs, machine, listener)
-        self._log = os.readlink(b"/proc/self/fd/2")
+        self._follower = follower
+        self.call: Call = (listener, b"", 0)  # the current one, for the methods of system calls
         self._interpreters: dict[bytes, bytes | None] = {}  # of read-only programs
         self._images: dict[bytes, _Image] = {}  # by the token of a stable exec
         self._is_stable = False  # whether the current call would give the same at any time
@@ -138,13 +144,19 @@ class Calls:
         if address and struct.unpack("Q", task.read(address, 8))[0] & CLONE_NEWNS:
             raise IncompleteTrace("the build made a mount namespace")
 
-    def exit(self, task: Task, code: int, *_: int) -> None:
-        if task.id == task.group.leader:
-            self.exit_group(task, code)
-        else:
+    def exit(self, task: Task, code: int, *_: int) -> bool:
+        if task.id != task.group.leader:
             self._tasks.leave(task, None)
+            return False
+        is_alone = task.status(b"Threads")[0] == [b"1"]
+        self._leave(task, code)
+        return self._follower.exits(self.call, task.group, code & 255 if is_alone else None)
 
-    def exit_group(self, task: Task, code: int, *_: int) -> None:
+    def exit_group(self, task: Task, code: int, *_: int) -> bool:
+        self._leave(task, code)
+        return self._follower.exits(self.call, task.group, code & 255)
+
+    def _leave(self, task: Task, code: int) -> None:
         if not task.group.is_fork:
             self.logs.close(task.group.program)
         self.drain()
@@ -153,10 +165,10 @@ class Calls:
     def rt_sigaction(self, task: Task, _signal: int, action: int, *_: int) -> None:
         restart_after_signal(task, action)
 
-    def execve(self, task: Task, address: int, argv: int, environment: int, *_: int) -> None:
-        self.execveat(task, _CWD, address, argv, environment, 0)
+    def execve(self, task: Task, address: int, argv: int, environment: int, *_: int) -> bool:
+        return self.execveat(task, _CWD, address, argv, environment, 0)
 
-    def execveat(self, task: Task, *arguments: int) -> None:
+    def execveat(self, task: Task, *arguments: int) -> bool:
         folder, address, argv, environment, options = arguments[:5]
         caller, raw = task.group.program, task.text(address)
         self.drain()
@@ -171,7 +183,7 @@ class Calls:
             path, mode = self._find(task, new, folder, raw, last_link)
             if not (_is_file(mode) and mode & 0o111):
                 self._fail_exec(task, new, path, mode)
-                return
+                return False
             image, untraceable = self._load(task, new, path, mode)
             if self._settle(new, token) and not untraceable:
                 self._images[token] = image
@@ -182,6 +194,11 @@ class Calls:
         self.offers.consider(new, image[1], image[2])
         self._tasks.begin_exec(task, PendingExec(new, task, True, untraceable))
 
+        def read(path: bytes) -> None:
+            self.look(None, new, _CWD, tokens.READ + path)
+
+        return self._follower.executes(self.call, task, new, (raw, image[1]), read)
+
     def _fail_exec(self, task: Task, new: Program, path: bytes, mode: int) -> None:
         """Takes an exec of what is no program. Unless that is for good, it might still succeed."""
         new.path = path
@@ -190,6 +207,7 @@ class Calls:
             self._settle(task.group.program)
             return
         self._settle(new)
+        self._follower.failed_to_execute(task.group, new)
         untraceable = "a program was run from a file that has no path"
         self._tasks.begin_exec(task, PendingExec(new, task, mode == NAMELESS, untraceable))
 
@@ -229,8 +247,6 @@ class Calls:
         program.argv = b"\0".join([*words, b""])
         self._record.count_bytes(program.argv)
         program.cwd = task.read_link(b"cwd")
-        streams = (task.read_link(b"fd/1"), task.read_link(b"fd/2"))
-        program.stdout, program.stderr = (b"log" if s == self._log else s for s in streams)
         program.native = self._asks_for_native(task, program, words)
         self._record.native |= program.native
 
@@ -254,6 +270,8 @@ class Calls:
     def _socket(self, task: Task, address: int, size: int, shape: CallShape, kind: bytes) -> None:
         if address and size & _INT > 2:
             name = task.read(address, min(size & _INT, _SOCKADDR_UN_BYTES))
+            if not name.startswith(_AF_UNIX) or name[2:3] == b"\0":  # else its path is traced
+                self._follower.left_trace(task.group.program, "it used a socket")
             if name.startswith(_AF_UNIX):
                 self.one_path(task, shape, kind, name[2:].partition(b"\0")[0], ())
 
@@ -317,11 +335,14 @@ class Calls:
         kind = self._view.area(path)[1]
         if kind == WRITABLE:
             self._is_stable = False
-            self._record.note_inside(program, path, flags, mode, shows_size)
+            self._record.note_access(program, path, flags)
+            self._follower.marked(program, path, flags, mode, shows_size)
         elif kind == READ_ONLY:
             if flags & CHANGES:  # EROFS
                 flags = MISSING if mode == ABSENT else STAT
             self._marks.append((path, flags))
+        elif path.startswith(b"/dev/shm/") and (mode > 0 or flags & CHANGES):
+            self._follower.left_trace(program, "it used shared memory")
 
     def _settle(self, program: Program, token: bytes = b"") -> bool:
         """Notes the current call's marks outside. Returns whether its token now stands for them."""

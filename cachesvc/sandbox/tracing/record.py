@@ -9,7 +9,7 @@ _ITEM_BYTES = 250  # an estimate of what Python spends on a path or a process, a
 _MEMBER_BYTES = 32  # likewise for a member of a set: a slot of 16 bytes, in a table half full
 
 Marks = tuple[tuple[bytes, int], ...]  # paths outside, each with its flags
-Row = tuple[int, int, bytes, bytes, bytes, bytes, bytes, int | None]
+Row = tuple[int, int, bytes, bytes, bytes, int | None]
 Packed = tuple[list[Row], list[tuple[int, bytes, int, int, int]], dict[bytes, int], bool]
 
 
@@ -22,7 +22,7 @@ class Program:
 
     def __init__(self, parent: "Program | None", step: int, began: int) -> None:
         self.parent, self.step, self.began = parent, step, began
-        self.path = self.cwd = self.stdout = self.stderr = b""
+        self.path = self.cwd = b""
         self.argv = self.environment = b""  # each word ends with NUL
         self.native = False  # its command line asks for this machine's CPU
         self.exit_code: int | None = None
@@ -64,14 +64,8 @@ class Record:
             self.count_bytes(text)
         return self._copies.setdefault(text, text)
 
-    def note_inside(
-        self, program: Program, path: bytes, flags: int, mode: int, shows_size: bool
-    ) -> None:
-        """Takes every mark in a writable folder.
-
-        `mode` is what was at the path before the call, or ABSENT or its like from paths.py.
-        `shows_size` is whether the call, or a descriptor that it opens, tells size and times.
-        """
+    def note_access(self, program: Program, path: bytes, flags: int) -> None:
+        """Takes every mark in a writable folder."""
         access = program.accesses.get(path)
         if access is None:
             self.count_bytes(path)
@@ -113,10 +107,7 @@ class Record:
         programs = sorted(self.programs, key=lambda program: program.began)
         index: dict[Program | None, int] = {program: n for n, program in enumerate(programs)}
         index[None] = -1
-        rows = [
-            (index[p.parent], p.step, p.path, p.argv, p.cwd, p.stdout, p.stderr, p.exit_code)
-            for p in programs
-        ]
+        rows = [(index[p.parent], p.step, p.path, p.argv, p.cwd, p.exit_code) for p in programs]
         accesses = [
             (n, path, flags, first, written)
             for n, program in enumerate(programs)

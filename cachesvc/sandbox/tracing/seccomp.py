@@ -16,7 +16,7 @@ RECEIVE, SEND, _ID_VALID, _SET_FLAGS = 0xC0502100, 0xC0182101, 0x40082102, 0x400
 NOTIFICATION = struct.Struct("=8xI4xII8x6Q")  # thread, call, ABI, arguments; the id comes first
 CONTINUE = struct.pack("=qiI", 0, 0, 1)  # a reply, less its id
 SUCCEED = struct.pack("=qiI", 0, 0, 0)  # another: the call returns 0 without running
-_ADD_DESCRIPTOR, _ADD_AND_SEND = 0x40182103, 2
+ADD_DESCRIPTOR, _ADD_AND_SEND = 0x40182103, 2
 
 # From linux/bpf_common.h, linux/seccomp.h, asm/signal.h and linux/prctl.h.
 _LOAD, _IF_EQUAL, _IF_ABOVE, _IF_ANY_BIT, _RETURN = 0x20, 0x15, 0x25, 0x45, 0x06
@@ -172,7 +172,7 @@ def inject(listener: int, call: bytes, file: int) -> bool:
     at_once = _RELEASE >= (5, 14)
     request = call + struct.pack("=4I", _ADD_AND_SEND if at_once else 0, file, 0, os.O_CLOEXEC)
     try:
-        number = fcntl.ioctl(listener, _ADD_DESCRIPTOR, bytearray(request))
+        number = fcntl.ioctl(listener, ADD_DESCRIPTOR, bytearray(request))
     except OSError:
         return False
     return at_once or reply(listener, call + struct.pack("=qiI", number, 0, 0))

@@ -10,6 +10,10 @@ import struct
 from cachesvc.sandbox.tracing.record import IncompleteTrace, Program, Record
 from cachesvc.sandbox.tracing.syscalls import PATH_MAX
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
 ADDRESS = (1 << 56) - 1  # aarch64 keeps a tag in the top byte
 _LONGEST_WORD = 128 << 10  # MAX_ARG_STRLEN of linux/binfmts.h, with 4 KiB pages
 _AT_RANDOM = 25  # linux/auxvec.h
@@ -38,6 +42,7 @@ class PendingExec:
             likely,
             untraceable,
         )
+        self.is_replayed = False  # then it counts as done, and the process only calls exit
         # Each exec puts 16 new random bytes on the stack, even with no address randomisation.
         vector = dict(struct.iter_unpack("QQ", task.file("auxv")))
         self._address = vector[_AT_RANDOM]
@@ -46,7 +51,7 @@ class PendingExec:
     def has_succeeded(self, task: "Task") -> bool:
         task.open_memory()
         try:
-            return os.pread(task.memory, 16, self._address) != self._random
+            return self.is_replayed or os.pread(task.memory, 16, self._address) != self._random
         except OSError:
             return True
 
@@ -153,8 +158,15 @@ class Task:
 class Tasks:
     """The threads of one step, from its launch shell down."""
 
-    def __init__(self, record: Record, first: Task, launcher: Program) -> None:
-        self._record = record
+    def __init__(
+        self,
+        record: Record,
+        first: Task,
+        launcher: Program,
+        forked: "Callable[[ThreadGroup], None]",
+        failed_to_execute: "Callable[[ThreadGroup, Program], None]",
+    ) -> None:
+        self._record, self._forked, self._failed_to_execute = record, forked, failed_to_execute
         self._root = launcher
         first.group = ThreadGroup(first.id, launcher)
         first.group.is_fork = False
@@ -222,6 +234,7 @@ class Tasks:
                 task.group = self._find(leader).group
             else:
                 task.group = ThreadGroup(thread, self._program_of(parent))
+                self._forked(task.group)
         except BaseException:
             task.close()
             raise
@@ -259,6 +272,7 @@ class Tasks:
         old, new = group.program, pending_exec.program
         if not succeeded:
             old.absorb(new)
+            self._failed_to_execute(group, new)
             return
         if pending_exec.untraceable:
             raise IncompleteTrace(pending_exec.untraceable)

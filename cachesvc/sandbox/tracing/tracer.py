@@ -9,6 +9,7 @@ from time import monotonic
 
 from cachesvc.sandbox.tracing import seccomp, syscalls, tokens
 from cachesvc.sandbox.tracing.calls import Calls, CallShape, restart_after_signal
+from cachesvc.sandbox.tracing.follower import Follower
 from cachesvc.sandbox.tracing.paths import View
 from cachesvc.sandbox.tracing.preload import offers
 from cachesvc.sandbox.tracing.record import IncompleteTrace, Packed, Program, Record
@@ -32,10 +33,13 @@ class Tracer:
         launches: list[tuple[int, int]],
         most_bytes: int,
         preload: bool,
+        follower: Follower | None,
     ) -> None:
         """A launch is the count of the launch shell's words, and of its execs."""
         self._mounts, self._launches = mounts, launches
         self._record = Record(most_bytes)
+        self._follower = follower or Follower()
+        self._follower.begin(self._record)
         self._preload = preload
         self._library: offers.Library | None = None
         self._untraced: str | None = None
@@ -86,6 +90,8 @@ class Tracer:
                 self._refusal = error
             else:
                 poll.register(self._listener, select.POLLIN)
+                if self._follower.events >= 0:
+                    poll.register(self._follower.events, select.POLLIN)
 
     def detach(self, poll: "select.poll", started: bool) -> None:
         if self._listener >= 0:
@@ -102,6 +108,7 @@ class Tracer:
                 except IncompleteTrace as error:
                     self._give_up(error)
             calls.logs.discard()
+            self._follower.container_ended()
             os.close(view.root)
         elif started:
             self._give_up(self._refusal or IncompleteTrace("the build's memory cannot be read"))
@@ -121,9 +128,15 @@ class Tracer:
             left = until - monotonic()
             ready = wait(left * 1000 if left > 0 else 0)
             if ready != called or left <= 0:
-                if dict(ready).get(listener, 0) & select.POLLHUP:
+                others = dict(ready)
+                if others.pop(self._follower.events, 0):
+                    self._follower.pump()
+                if others.get(listener, 0) & select.POLLHUP:
                     poll.unregister(listener)
-                return ready
+                if left <= 0 or not ready or (others and [*others.items()] != called):
+                    return ready
+                if not others:
+                    continue
             try:
                 notification = ioctl(listener, RECEIVE, _BLANK)
             except OSError:
@@ -165,6 +178,8 @@ class Tracer:
             opens = shape[0] == "open"
             if calls.offers.answer(notification[:8], task.id, program, raw, opens):
                 return True
+        elif raw[:14] == b"/dev/cachesvc/" and shape[0] == "open":
+            return self._follower.opens((self._listener, notification, task.id), program, raw)
         key = fields[1], 0 if shape[3] == NO else fields[3 + shape[3]] & _FLAGS
         kind = self._kinds.get(key)
         if kind is None:
@@ -192,13 +207,15 @@ class Tracer:
             address = 0 if shape[2] == NO else fields[3 + shape[2]]
             raw = task.text(address) if address else b""
             return self._one_path(task, shape, raw, fields, notification)
-        getattr(calls, name)(task, *fields[3:])
-        return False
+        calls.call = self._listener, notification, thread
+        return bool(getattr(calls, name)(task, *fields[3:]))
 
     def _while_not_recording(
         self, name: str | None, fields: tuple[int, ...], notification: bytes
     ) -> bool:
         """Handles a call made while bwrap sets up, or after the trace was given up."""
+        if name == "exit_group":
+            self._follower.pump()  # its text comes before whatever its parent does next
         promised = name == "openat" and self._step and fields[0] in self._step[2].offers.promised
         if not promised and name != ("rt_sigaction" if self._untraced else "execve"):
             return False
@@ -225,13 +242,18 @@ class Tracer:
         launcher = Program(None, self._number, self._record.clock)
         launcher.launch_execs_left = self._execs + 1
         view = View(task, self._mounts)
-        tasks = Tasks(self._record, task, launcher)
-        calls = Calls(self._record, view, tasks, self._machine, self._library, self._listener)
+        tasks = Tasks(
+            self._record, task, launcher, self._follower.forked, self._follower.failed_to_execute
+        )
+        calls = Calls(
+            self._record, view, tasks, self._machine, self._library, self._listener, self._follower
+        )
         self._step, self._fast_path = (view, tasks, calls), tasks.fast_path
 
     def _give_up(self, error: Exception) -> None:
         self._untraced = self._untraced or _reason(error)
         self._fast_path = {}
+        self._follower.give_up()
         if self._step:
             self._step[2].logs.discard()
 

@@ -3,7 +3,7 @@
 import contextlib
 from collections.abc import Iterable, Iterator, Sequence
 
-from cachesvc.store import kept
+from cachesvc.store import disk, kept
 from cachesvc.store.store import Store
 
 
@@ -13,6 +13,15 @@ class Workspace(kept.Folder):
     def __init__(self, store: Store, name: str, previous: kept.Record | None) -> None:
         super().__init__(store, name)
         self.previous = previous
+
+    def load_record(self) -> bytes | None:
+        return disk.read_checked(f"{self.folder}/record")
+
+    def save_record(self, data: bytes | None) -> None:
+        if data is None:
+            disk.remove(f"{self.folder}/record")
+        else:
+            disk.write_checked(f"{self.folder}/record", data)
 
     def keep(self, project: str, action: str, tree: str, size: int, roots: Sequence[str]) -> None:
         self._keep(project, action, size, tree, roots)

@@ -1,0 +1,62 @@
+"""The key of a Step: all that it is given at its exec."""
+
+import re
+from functools import lru_cache
+
+from blake3 import blake3
+
+from cachesvc.pipeline.execute.run import wrappers_of
+from cachesvc.pipeline.plan import KEY_VERSION, Plan
+from cachesvc.sandbox.journal import Exec
+from cachesvc.source.digest import digest_of, encode
+from cachesvc.store import steps
+from toolchains.programs import JOB_VARIABLES, UNKEYED_VARIABLES
+
+_JOB_SERVER = rb"(?:(?<=[ =])|^)--jobserver-\w+=\S*"
+_JOB_COUNT = rb"(?:(?<=[ =])|^)(?:-j\d*|--jobs(?:=\d+)?)(?= |$)"
+_ENVIRONMENTS = 256  # a choice: more than one build has at a time
+
+
+def salt_of(plan: Plan) -> str:
+    """What a container shows that no Observation covers."""
+    action = plan.action
+    shown = [action.mounts, action.files, action.dependencies, wrappers_of(plan)]
+    return digest_of(encode([KEY_VERSION, steps.FORMAT, action.platform, *shown]))[:32]
+
+
+def key_of(salt: str, given: Exec) -> str:
+    """An output's path is left out, since a Step cannot tell where its descriptor leads."""
+    descriptors = [
+        (numbers, kind, name, start)
+        if kind == "in"
+        else (numbers, kind, kind == "out" and not start)
+        for numbers, kind, name, start in given.descriptors
+    ]
+    head = encode([salt, given.program, given.folder, given.umask, descriptors, len(given.argv)])
+    return blake3(head + given.argv + _keyed(given.environment)).hexdigest(16)
+
+
+def alone(given: Exec) -> Exec:
+    """For a run outside its build, whose job server is gone."""
+    words = given.environment.split(b"\0")
+    cleaned = (_without(_JOB_SERVER, w) if w.startswith(JOB_VARIABLES) else w for w in words)
+    return given._replace(environment=b"\0".join(cleaned))
+
+
+@lru_cache(maxsize=_ENVIRONMENTS)
+def _keyed(environment: bytes) -> bytes:
+    words = []
+    for word in environment.split(b"\0"):
+        if word.startswith(JOB_VARIABLES):
+            flags, separator, variables = word.partition(b" -- ")
+            name, _, text = _without(_JOB_COUNT, _without(_JOB_SERVER, flags)).partition(b"=")
+            if text.split() or variables:
+                words.append(b"%b=%b%b%b" % (name, b" ".join(text.split()), separator, variables))
+        elif not word.startswith(UNKEYED_VARIABLES):
+            words.append(word)
+    return b"\0".join(sorted(words))
+
+
+def _without(pattern: bytes, word: bytes) -> bytes:
+    flags, separator, variables = word.partition(b" -- ")
+    return re.sub(pattern, b"", flags) + separator + variables

@@ -1,0 +1,242 @@
+"""The stored Steps, for one request: it offers them to the supervisor, and adds new ones."""
+
+from collections import defaultdict
+from stat import S_ISDIR, S_ISREG
+from typing import NamedTuple
+
+from cachesvc.model.steps import StepReason
+from cachesvc.pipeline.context import Context
+from cachesvc.pipeline.execute.inputs import Host, changed_on_host
+from cachesvc.pipeline.lookup import observations
+from cachesvc.pipeline.lookup.checker import Checker
+from cachesvc.pipeline.lookup.observations import Observations, Question
+from cachesvc.pipeline.plan import Plan
+from cachesvc.pipeline.reuse.steps.footprint import Footprint, History, NotClosed, shown
+from cachesvc.pipeline.reuse.steps.keys import key_of, salt_of
+from cachesvc.pipeline.reuse.steps.weights import Weight, weights_in
+from cachesvc.sandbox.journal import Exec, Journal
+from cachesvc.sandbox.spec import Recording
+from cachesvc.sandbox.steps.states import CONTENT, FRESH, KIND, answer, listing_answer
+from cachesvc.source.digest import digest_of, encode
+from cachesvc.store import disk, steps
+from cachesvc.store.blobs import Damaged
+from cachesvc.store.steps import StoredStep
+from toolchains import programs
+
+# A replay costs about 1 ms, and a trivial program 1 to 2 ms under the tracer. The smallest compile
+# takes several times this.
+LEAST_CPU_NS = 4_000_000
+
+Why = tuple[StepReason, tuple[str, ...]]
+
+
+class _New(NamedTuple):
+    key: str
+    program: str
+    step: StoredStep  # with no `outside` yet
+    questions: frozenset[Question]
+
+
+class Taken(NamedTuple):
+    """What the Shelf made of a Journal, by Step."""
+
+    weights: dict[int, Weight]  # of the innermost ones
+    not_stored: dict[int, str]
+    passed_over: dict[int, Why]  # where it had stored Steps, and could offer none
+
+
+class Shelf:
+    def __init__(self, context: Context, plan: Plan, spool: str, *, reuses: bool) -> None:
+        self._context, self._plan, self._spool, self._reuses = context, plan, spool, reuses
+        self.salt = salt_of(plan)
+        self.checker = Checker(context, plan)  # for the host as it is before the build
+        self.host = Host(context, plan)  # and as it is after the latest run
+        self._known: dict[str, StoredStep] = {}  # by name, all that were offered
+        self._listed: dict[str, tuple[str, int]] = {}  # by name: the key, and the Blob's size
+        self._outsides: dict[str, Observations] = {}  # by Digest
+        self._changed: dict[str, list[Question]] = {}  # likewise
+        self._offered: dict[str, Why | None] = {}  # by key, since the supervisor last forgot
+        self._passed_over: dict[int, Why] = {}
+        self._replayed: set[str] = set()
+        self._new: dict[str, _New] = {}  # under names of their own
+        self.offers_new = False  # whether a Step of an abandoned run may stand in for itself
+        disk.remove(spool)
+
+    def recording(self, emptied_ns: int, *, patches: bool = False) -> Recording:
+        store = self._context.store
+        stored = {*steps.programs(store, self.salt)} if self._reuses else set()
+        self.forget_offers()
+        self.host = Host(self._context, self._plan)
+        return Recording(
+            spool=self._spool,
+            blobs=store.blobs.folder,
+            emptied_ns=emptied_ns,
+            stored_programs=frozenset(stored | {each.program for each in self._new.values()}),
+            ignores_sizes=programs.IGNORES_SIZES,
+            copies_text=programs.COPIES_TEXT,
+            keeps_own_state=programs.KEEPS_OWN_STATE,
+            least_cpu_ns=LEAST_CPU_NS,
+            patches=patches,
+        )
+
+    def stop_reusing(self) -> None:
+        self._reuses = False
+        self._new.clear()
+
+    def forget_offers(self) -> None:
+        self._offered.clear()
+
+    def find(self, number: int, given: Exec) -> tuple[object, ...]:
+        """The reply to the supervisor. It keeps the offers for a key, so they are sent once."""
+        key, offers = key_of(self.salt, given), None
+        if key not in self._offered:
+            names, self._offered[key] = self._fitting(key)
+            if self.offers_new:
+                names = [name for name, new in self._new.items() if new.key == key] + names
+            offers = [_offer(name, self._known[name]) for name in names]
+        if why := self._offered[key]:
+            self._passed_over[number] = why
+        return "offers", number, key, offers
+
+    def _fitting(self, key: str) -> tuple[list[str], Why | None]:
+        """The stored Steps whose Observations of the host hold, and why the newest other fails."""
+        store, names, why = self._context.store, [], list[Why]()
+        for name, _, size, _ in steps.listed(store, key) if self._reuses else ():
+            try:
+                step = self._known[name] = steps.get(store, name)
+                if step.outside not in self._changed:
+                    outside = self._outsides[step.outside] = observations.get(store, step.outside)
+                    self._changed[step.outside] = self.checker.changed_outside(outside)
+            except Damaged:
+                why.append(("damaged", ()))
+                continue
+            self._listed[name] = key, size
+            if changed := self._changed[step.outside]:
+                why.append(("outside_changed", tuple(sorted({each.path for each in changed}))))
+            else:
+                names.append(name)
+        return names, why[0] if why else None
+
+    def take(self, journal: Journal) -> Taken:
+        """Makes a new Step of each closed one whose effects the supervisor has kept."""
+        history = History(journal.steps, journal.chains)
+        taken = Taken(weights_in(journal, self._known), {}, self._passed_over)
+        self._passed_over = {}
+        hosts = [self.host.questions_of_marks(marks) for marks in journal.hosts]
+        for number, step in journal.steps.items():
+            if step.replayed:
+                self._replayed.add(step.replayed)
+            elif step.host >= 0 and step.name not in programs.NEVER_STORED:
+                try:
+                    found = history.footprint(number)
+                    stored = _stored(journal, found, taken.weights)
+                except NotClosed as why:
+                    taken.not_stored[number] = str(why)
+                    continue
+                within = {journal.steps[each].replayed for each in found.members} - {""}
+                questions = hosts[step.host]
+                if within or step.native:
+                    native = [observations.CPU] * step.native
+                    questions = questions.union(native, *map(self._questions_of, within))
+                name, key = f"new{len(self._known)}", key_of(self.salt, step.exec)
+                self._new[name] = _New(key, step.exec.program, stored, questions)
+                self._known[name] = stored
+        return taken
+
+    def _questions_of(self, name: str) -> frozenset[Question]:
+        if name in self._new:
+            return self._new[name].questions
+        return frozenset(self._outsides[self._known[name].outside])
+
+    def is_own(self, name: str) -> bool:
+        """Whether this request has run the Step of that name."""
+        return name in self._new
+
+    def outside_of_replayed(self) -> Observations:
+        found: Observations = {}
+        for digest in {self._known[name].outside for name in self._replayed & self._listed.keys()}:
+            found |= self._outsides[digest]
+        return found
+
+    def duration_ms(self, name: str) -> int:
+        return self._known[name].duration_ms
+
+    def publish(self, *, passed: bool, vouched: Observations, started_ns: int) -> None:
+        """`vouched` has answers that are known to have held since the request's first run began.
+
+        A Step that failed is stored only from a build that passed: a probe, never an error.
+        """
+        context, sizes = self._context, defaultdict[str, dict[str, int]](dict)
+        new = [each for each in self._new.values() if passed or not each.step.exit_code]
+        sets = {each.questions for each in new}
+        checker = Checker(context, self._plan)
+        others = {q: checker.outside(q) for q in frozenset().union(*sets) if q not in vouched}
+        if changed_on_host(context, self._plan, others, started_ns):
+            new, sets = [], set()
+        answers, kept = {**vouched, **others}, f"{self._spool}/kept"
+        blobs = set[str]()
+
+        def spooled(data: bytes) -> str:
+            with open(f"{kept}/{(digest := digest_of(data))}", "wb") as file:
+                file.write(data)
+            blobs.add(digest)
+            return digest
+
+        outsides = {
+            questions: spooled(encode(observations.to_json({q: answers[q] for q in questions})))
+            for questions in sets
+        }
+        for each in reversed(new):
+            data = each.step._replace(outside=outsides[each.questions]).encoded()
+            sizes[each.key][spooled(data)] = len(data)
+            blobs |= each.step.contents()
+        for name in self._replayed & self._listed.keys():
+            key, size = self._listed[name]
+            sizes[key][name] = size
+        if sizes:
+            context.store.blobs.adopt(kept, blobs)
+            project, named = self._plan.project.identity, {each.program for each in new}
+            steps.publish(context.store, project, self.salt, named, sizes)
+
+    def close(self) -> None:
+        disk.remove(self._spool)
+
+
+def _stored(journal: Journal, found: Footprint, weights: dict[int, Weight]) -> StoredStep:
+    """Raises NotClosed for one that a replay could not repeat."""
+    step, seen, effects = journal.steps[found.number], [], []
+    dated = {
+        (span.before.stamp[2], span.found[2])
+        for span in found.spans.values()
+        if span.aspect == CONTENT and span.found[3] == FRESH and S_ISREG(span.found[0])
+    }
+    for path, span in found.spans.items():
+        if path in found.listings:
+            seen.append((path, CONTENT, listing_answer(span.found, found.listings[path])))
+        elif span.aspect:
+            aspect = KIND if S_ISDIR(span.found[0]) else span.aspect
+            seen.append((path, aspect, answer(span.found, aspect) or ""))
+        if span.is_effect or (span.own and not span.left[0]):
+            stamp = span.own[-1].stamp
+            if S_ISREG(span.left[0]) and (stamp[2], span.left[2]) in dated:
+                raise NotClosed(f"{shown(path)} has the time of a file that another Step made")
+            is_same_file = S_ISREG(span.found[0] & stamp[0]) and stamp[3] == span.before.stamp[3]
+            effects.append((stamp[2], path, span.left, is_same_file))
+    own = [weights[each] for each in found.members if each in weights]
+    return StoredStep(
+        exit_code=step.exit_code or 0,
+        observations=sorted(seen, key=lambda each: (-each[1], each[0])),  # the telling ones first
+        outside="",
+        effects=[each[1:] for each in sorted(effects)],
+        streams=[(number, size, digest) for number, (size, digest) in step.streams.items()],
+        innermost=sum(each.steps for each in own),
+        work_ms=round(sum(each.ms for each in own), 1),
+        duration_ms=((step.ended or step.began) - step.began) // 1_000_000,
+    )
+
+
+def _offer(name: str, step: StoredStep) -> tuple[object, ...]:
+    """As sandbox/steps/replay.py takes it."""
+    streams = {number: (size, digest) for number, size, digest in step.streams}
+    effects = [(path, tuple(state), in_place) for path, state, in_place in step.effects]
+    return name, step.exit_code, step.innermost, step.observations, effects, streams

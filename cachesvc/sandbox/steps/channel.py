@@ -1,0 +1,42 @@
+"""Messages between a supervisor and its caller: each is a length, and a marshalled tuple.
+
+supervisor                              caller
+("find", step, Exec)             ->
+                                 <-     ("offers", step, key, its stored Steps or None)
+("counts", reused, ran)          ->
+("wave", Journal or None, skipped) ->
+                                 <-     ("launch", Launches, width, States) or ("end",)
+("report", ...)                  ->     always the last
+"""
+
+import marshal
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+    Message = tuple[Any, ...]
+
+_HEAD = 8
+
+
+def framed(*message: object) -> bytes:
+    data = marshal.dumps(message)  # type: ignore[arg-type]
+    return len(data).to_bytes(_HEAD, "little") + data
+
+
+class Inbox:
+    def __init__(self) -> None:
+        self._data = bytearray()
+
+    def add(self, chunk: bytes) -> "list[Message]":
+        """Gives the messages that this completes."""
+        self._data += chunk
+        messages = []
+        while len(self._data) >= _HEAD:
+            end = _HEAD + int.from_bytes(self._data[:_HEAD], "little")
+            if len(self._data) < end:
+                break
+            messages.append(marshal.loads(self._data[_HEAD:end]))
+            del self._data[:end]
+        return messages

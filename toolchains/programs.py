@@ -1,0 +1,61 @@
+"""All that Steps must know of particular programs, by the name of a program's file.
+
+A program that is not here gets the strict rule: whatever it could have learned from a call, it is
+taken to have used. Each row weakens that, or adds to it, so each needs a reason. Keep it short.
+"""
+
+import re
+
+_MAKES = ("make", "gmake")
+_NINJAS = ("ninja", "ninja-build", "samu")
+_SHELLS = ("sh", "dash", "bash", "test", "[")
+
+# These look at a file for its kind and time, and use its size only to tell empty from not. The
+# words end that if they stand in a file of the project that the program reads, in any letter case
+# and spacing: file(SIZE) of CMake, and fs.size() of Meson.
+IGNORES_SIZES: dict[str, tuple[bytes, ...]] = {
+    **dict.fromkeys((*_MAKES, *_NINJAS, *_SHELLS), ()),
+    "cmake": (b"file(size",),
+    "meson": (b".size(",),
+}
+
+# These give their children a pipe, or an unnamed file under `make -O`, and only copy its text to
+# their own output. A pipe of make's is a $(shell ...), which decides things.
+COPIES_TEXT = dict.fromkeys(_NINJAS, "pipe") | dict.fromkeys(_MAKES, "unnamed")
+
+# These reuse their own earlier work, by the rules of reuse/cargo/ and reuse/tool_cache.py. So what
+# runs under them is not all that a clean build would run.
+KEEPS_OWN_STATE = ("cargo", "cargo-clippy", "go")
+
+# These are meant to answer differently each time, however slowly they happened to run.
+NEVER_STORED = frozenset({"date", "mktemp", "sleep", "uuidgen"})
+
+# What differs from run to run and changes no result: a shell's bookkeeping, a count of jobs, and
+# the random value with which `meson test` fills freed memory.
+UNKEYED_VARIABLES = (
+    b"_=",
+    b"SHLVL=",
+    b"OLDPWD=",
+    b"CMAKE_BUILD_PARALLEL_LEVEL=",
+    b"MALLOC_PERTURB_=",
+)
+JOB_VARIABLES = (b"MAKEFLAGS=", b"MFLAGS=")  # keyed without their job server and job count
+
+# The options with which a program compares the times of files.
+_TIME_OPTIONS = {
+    **dict.fromkeys(_SHELLS, rb"[\0 ]-[no]t[\0 ]"),
+    "find": rb"\0-[ac]?newer",
+    "cp": rb"\0(?:-[a-zA-Z]*u|--update)",
+}
+
+
+def compares_times(name: str, argv: bytes) -> bool:
+    """`argv` has a NUL after each word."""
+    if name in _MAKES or name in _NINJAS:
+        return True
+    return name in _TIME_OPTIONS and bool(re.search(_TIME_OPTIONS[name], argv))
+
+
+def only_files_away(name: str, path: str) -> bool:
+    """ninja reads a child's depfile only to copy it into its own log, for a later run."""
+    return name in _NINJAS and path.endswith(".d")
