@@ -6,6 +6,7 @@ import os
 import shlex
 from unittest import mock
 
+from cachesvc.model.errors import CachesvcError
 from cachesvc.model.request import Request
 from cachesvc.model.result import as_json
 from cachesvc.service import Service
@@ -73,7 +74,7 @@ class World:
         """Raises WrongAnswer unless `ask` gives what a native build gives."""
         inputs, before = self.inputs(), contents(self.checkout.path)
         result = ask(self)
-        right, kind = self._reference(inputs), _kind_of(result)
+        right, kind = self._reference(inputs), self._kind_of(result)
         self.counts.update(["answers", kind, ask.__name__])
         faults = [
             *_faults_in_status(result, right),
@@ -101,8 +102,22 @@ class World:
             self._references[key] = build_natively(self.subject, inputs, self._scratch)
         return self._references[key]
 
+    def _kind_of(self, result):
+        """hit, or what a miss reused: patch, replay, warm (a tool's own state) or empty."""
+        cache = result["cache"]
+        if not (cache["steps"] and cache["steps"]["reused"]):
+            return cache["workspace"] or cache["outcome"]
+        # Replay starts every part of the command, and Patch starts no build tool.
+        build, steps = self.server.steps(result["build_id"], str(self.checkout.path))
+        is_replay = set(build.command.split(" && ")) <= {step.command for step in steps}
+        return "replay" if is_replay else "patch"
+
     def _keep_evidence(self, result, right):
         (self._scratch / "result.json").write_text(json.dumps(result, indent=1))
+        with contextlib.suppress(CachesvcError):  # an error may leave no Build
+            build, steps = self.server.steps(result["build_id"], str(self.checkout.path))
+            (self._scratch / "steps.json").write_text(json.dumps(as_json(steps), indent=1))
+            (self._scratch / "cachesvc.log").write_text(self.server.log(build))
         (self._scratch / "native.log").write_text(right.log)
         files = {name: each for name, each in right.outputs.items() if isinstance(each, File)}
         Folder(self._scratch / "native").become(files)
@@ -131,14 +146,6 @@ class World:
             if found.get(name) != wanted.get(name):
                 state = "differs" if name in found else "is missing"
                 yield f"{name} {state if name in wanted else 'should not be there'}"
-
-
-def _kind_of(result):
-    """hit, or how much a miss reused: patch, replay, warm (a tool's own state) or empty."""
-    cache = result["cache"]
-    if not (cache.get("steps") or {}).get("reused"):
-        return cache["workspace"] or cache["outcome"]
-    return "replay"
 
 
 def _faults_in_status(result, right):
