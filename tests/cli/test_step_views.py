@@ -21,7 +21,7 @@ def test_a_miss_says_both_counts():
     assert line in plain.render(builds.outcome(MISS))
 
 
-def test_the_page_says_what_ran_and_why_and_counts_what_it_leaves_out():
+def test_the_page_says_what_ran_and_why():
     assert shown(
         MISS,
         StepReport("./gen", "ran", "new", (), 2000, "it read a pipe"),
@@ -33,11 +33,15 @@ def test_the_page_says_what_ran_and_why_and_counts_what_it_leaves_out():
         "   Took  Why it ran                                     Command",
         "  2.0 s  not run before; not stored, as it read a pipe  ./gen",
         "  0.3 s  a.c, a.h changed                               cc -c a.c",
-        "  and 1 more Step",
         "",
         "   Time  Reused",
         "  1.5 s  cc -c b.c",
     ]
+
+
+def test_a_long_list_is_cut_and_says_so():
+    reports = [StepReport("cc", "ran", "new", (), 1)] * 53
+    assert shown(MISS, *reports).endswith("  and 3 more Steps (--json)\n")
 
 
 def test_a_command_cannot_command_the_terminal():

@@ -18,6 +18,8 @@ from tests.workbench import HELLO
 pytestmark = pytest.mark.heavy
 
 EDIT = {"value.h": "#define VALUE 2\n"}
+# Long enough for counts of Steps to be sent, a stage of progress that the release does not know.
+SLOW = HELLO | {"Makefile": "all: app\n\t@sleep 1\n" + HELLO["Makefile"]}
 
 
 def run(*argv):
@@ -111,7 +113,7 @@ def test_the_release_opens_and_collects_a_store_that_today_wrote_to(released, tm
 def test_the_released_client_builds_on_todays_server(released, tmp_path):
     operator = machine(tmp_path / "operator")
     token = operator.json("token", "create", "ada", "--role=builder")["token"]
-    laptop = machine(tmp_path / "laptop", released, HELLO, CACHESVC_TOKEN=token)
+    laptop = machine(tmp_path / "laptop", released, SLOW, CACHESVC_TOKEN=token)
     with serving(operator) as url:
         laptop.build("--server", url, expect="miss")
         assert_hit(laptop, "1", "--server", url)
@@ -127,9 +129,8 @@ def test_the_released_client_builds_on_todays_server(released, tmp_path):
 
 
 def test_the_released_caller_builds_on_todays_worker(released, tmp_path):
-    slow = HELLO | {"Makefile": "all: app\n\t@sleep 1\n" + HELLO["Makefile"]}  # so it has progress
     with farm(tmp_path) as running, running.worker("today"):
-        project = running.caller(slow)
+        project = running.caller(SLOW)
         caller = Checkout(project.bench, project.path, released)
         assert caller.build(expect="miss")["cache"]["worker"] == "today"
         assert caller.run("./app") == "1"

@@ -28,18 +28,18 @@ def page(build: Build, reports: Sequence[StepReport]) -> Page:
         yield [title, f" has no Steps: {_why_none(build.result)}."]
         return
     yield [title, f": {step_counts(build.result)}."]
-    ran = [each for each in reports if each.outcome == "ran"][:_RAN_ROWS]
+    ran = [each for each in reports if each.outcome == "ran"]
     if ran:
         yield []
         rows = [(format_duration(each.duration_ms), _why(each), each.command) for each in ran]
-        yield Table("rww", ("Took", "Why it ran", "Command"), rows)
-        yield from _more(counts.ran - len(ran))
-    reused = [each for each in reports if each.outcome == "reused"][:_REUSED_ROWS]
+        yield Table("rww", ("Took", "Why it ran", "Command"), rows[:_RAN_ROWS])
+        yield from _more(len(ran) - _RAN_ROWS)
+    reused = [each for each in reports if each.outcome == "reused"]
     if reused:
         yield []
         pairs = [(format_duration(each.duration_ms), each.command) for each in reused]
-        yield Table("rw", ("Time", "Reused"), pairs)
-        yield from _more(counts.reused - len(reused))
+        yield Table("rw", ("Time", "Reused"), pairs[:_REUSED_ROWS])
+        yield from _more(len(reused) - _REUSED_ROWS)
 
 
 def _why_none(result: Result) -> str:
@@ -63,4 +63,4 @@ def _why(report: StepReport) -> str:
 
 def _more(count: int) -> Page:
     if count > 0:
-        yield [Span(f"  and {counted(count, 'more Step')}", "dim")]
+        yield [Span(f"  and {counted(count, 'more Step')} (--json)", "dim")]
