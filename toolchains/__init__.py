@@ -1,7 +1,6 @@
 """Knows build tools: how to detect, find and identify them, and how to read what they leave."""
 
 from toolchains.c.compilers import SHRINKING_FLAGS, is_compiler
-from toolchains.c.makefiles import rules_among
 from toolchains.c.presets import USUAL_MATRIX
 from toolchains.ecosystems import (
     BUILD_COMMANDS,
@@ -40,7 +39,6 @@ from toolchains.records import (
     ToolchainError,
     Use,
 )
-from toolchains.tool_identity import identify, library_folders
 from toolchains.used_ecosystems import uses
 
 __all__ = [
@@ -67,14 +65,12 @@ __all__ = [
     "ecosystem_of",
     "elsewhere",
     "flag_variables",
-    "identify",
     "installed",
     "is_bookkeeping",
     "is_build_command",
     "is_compiler",
     "is_fragment",
     "is_manifest",
-    "library_folders",
     "locate",
     "missing_step",
     "outputs_among",
@@ -83,6 +79,5 @@ __all__ = [
     "preset_named",
     "program_of",
     "role_of",
-    "rules_among",
     "uses",
 ]

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Mapping
 
 from toolchains import c, go, java, node, python, rust
-from toolchains.interface import Ecosystem, LogContext
+from toolchains.interface import Ecosystem
 from toolchains.records import Diagnostic, Preset, Recipe, Role, Sources, Steps, ToolchainError
 
 # In order of priority, for a folder that several of them could build.
@@ -131,6 +131,8 @@ def parse_log(
     named: Callable[[str], list[str]] = lambda _: [],
 ) -> list[Diagnostic]:
     """The errors and warnings of a log, in order and without duplicates."""
+    from toolchains.log_parser import LogContext
+
     context = LogContext(workspace.rstrip("/"), directory, exists, read, named)
     found: list[Diagnostic] = []
     rest = text

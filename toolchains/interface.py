@@ -5,10 +5,9 @@ functions that a hit calls, and imports the rest inside the function that needs 
 """
 
 from collections.abc import Callable, Collection, Mapping
-from typing import Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from toolchains.records import (
-    Diagnostic,
     Identity,
     Need,
     Preset,
@@ -19,6 +18,9 @@ from toolchains.records import (
     Tool,
     Use,
 )
+
+if TYPE_CHECKING:
+    from toolchains.log_parser import LogParser
 
 EcosystemName = Literal["c", "rust", "go", "java", "python", "node"]
 # Runs a program with arguments, and gives what it printed ("" if it failed).
@@ -40,17 +42,6 @@ class ToolMounts(NamedTuple):
 
     mounts: tuple[str, ...] = ()
     environment: Mapping[str, str] = {}
-
-
-class LogContext(NamedTuple):
-    """Where a log was written, for turning its paths into the project's."""
-
-    workspace: str
-    directory: str  # in the project, where the build started
-    exists: Callable[[str], bool]
-    read: Callable[[str], str] = lambda _: ""
-    named: Callable[[str], list[str]] = lambda _: []  # the sources that have a name
-    has_error: bool = False  # another ecosystem has found an error, so an echo adds nothing
 
 
 class Commands(NamedTuple):
@@ -114,14 +105,6 @@ class Reuse(NamedTuple):
     is_bookkeeping: Callable[[str], bool] = lambda _path: False
 
 
-class LogParser(NamedTuple):
-    """How to read its errors and warnings."""
-
-    diagnostics: Callable[[str, LogContext], list[Diagnostic]]
-    # A log, less those of its own messages that would pass for a C compiler's.
-    without_own_messages: Callable[[str], str] = lambda log: log
-
-
 class Ecosystem(NamedTuple):
     """All that is particular to one family of languages and build tools."""
 
@@ -130,7 +113,7 @@ class Ecosystem(NamedTuple):
     detection: Detection
     tools: Tools
     setup: Setup
-    log_parser: Callable[[], LogParser]  # imports it, since a hit reads no log
+    log_parser: Callable[[], "LogParser"]  # imports it, since a hit reads no log
     # From the paths that a build made, and whether a path is a source: those that are no outputs.
     intermediates: Callable[[Collection[str], Callable[[str], bool]], set[str]] = lambda _m, _s: (
         set()

@@ -6,7 +6,7 @@ import posixpath
 import re
 from collections.abc import Iterator
 
-from toolchains.interface import LogContext
+from toolchains.log_parser import LogContext
 
 # A choice: room for a long message, while it bounds the time that a pattern can spend on a line.
 MAX_LINE_LENGTH = 4000

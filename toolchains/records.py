@@ -102,17 +102,6 @@ class Diagnostic(NamedTuple):
     unit: str | None
 
 
-class Preset(NamedTuple):
-    """A choice of compilers, as named by `--toolchain`."""
-
-    environment: Mapping[str, str]
-    required: tuple[str, ...]
-    cmake_arguments: tuple[str, ...] = ()
-    files: Mapping[str, str] = {}  # by name, the texts to show in PRESET_FILES, which is on PATH
-    platform: tuple[BinaryFormat, Architecture] | None = None  # of what it makes
-    fetches: "tuple[Fetch, ...]" = ()
-
-
 class Need(NamedTuple):
     """A program that a build may run. `variable` is where it was named, if in a variable."""
 
@@ -157,6 +146,17 @@ class Fetch(NamedTuple):
     runs_project_code: bool = False  # `steps` do after all, so the user must allow them
     # If `files` leave versions open: the folder whose content says which were chosen. It is keyed.
     chosen: str = ""
+
+
+class Preset(NamedTuple):
+    """A choice of compilers, as named by `--toolchain`."""
+
+    environment: Mapping[str, str]
+    required: tuple[str, ...]
+    cmake_arguments: tuple[str, ...] = ()
+    files: Mapping[str, str] = {}  # by name, the texts to show in PRESET_FILES, which is on PATH
+    platform: tuple[BinaryFormat, Architecture] | None = None  # of what it makes
+    fetches: tuple[Fetch, ...] = ()
 
 
 class HashedCache(NamedTuple):

@@ -2,9 +2,9 @@
 
 import json
 import os
-import signal
 import sys
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from cachesvc.cli import arguments, plain
 from cachesvc.cli.page import Answer
@@ -12,6 +12,11 @@ from cachesvc.cli.stream import Stream
 from cachesvc.cli.views import builds
 from cachesvc.model.errors import CachesvcError, Problem
 from cachesvc.model.result import CANCELLED_EXIT, USAGE_EXIT, as_json, refusal
+
+if TYPE_CHECKING:
+    import signal
+else:
+    import _signal as signal  # `signal` adds only enums, which are 1% of a hit's instructions
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -12,6 +12,10 @@ from cachesvc.model import command, units
 from cachesvc.model.errors import CachesvcError
 from cachesvc.model.request import ROLES, VIEWS
 
+# cachesvc speaks only English. Looking for translations of argparse's own words would import
+# `locale` and search the disk, which is 2% of a hit's instructions.
+vars(argparse)["_"] = lambda message: message
+
 Flag = Callable[[argparse.ArgumentParser], object]
 
 
@@ -260,14 +264,23 @@ COMMANDS = {
 
 class _Parser(argparse.ArgumentParser):
     def __init__(self, prog: str, **settings: Any) -> None:
-        super().__init__(prog, formatter_class=_formatter, allow_abbrev=False, **settings)
+        super().__init__(
+            prog, formatter_class=_formatter, allow_abbrev=False, add_help=False, **settings
+        )
+        self._words = self.add_argument_group("positional arguments")
+        self._flags = self.add_argument_group("options")
+        self.add_argument("-h", "--help", action="help", help="show this help message and exit")
+
+    def add_argument(self, *names: str, **settings: Any) -> argparse.Action:
+        """Through a group, since a parser itself would make a help formatter for each one."""
+        group = self._flags if names[0].startswith("-") else self._words
+        return group.add_argument(*names, **settings)
 
     def error(self, message: str) -> NoReturn:
         raise _wrong_usage(f"{message[0].upper()}{message[1:]}.", f"See `{self.prog} --help`.")
 
 
 def _formatter(prog: str) -> argparse.HelpFormatter:
-    # Every add_argument makes a formatter, and one without a width imports shutil.
     return argparse.RawDescriptionHelpFormatter(prog, max_help_position=28, width=80)
 
 

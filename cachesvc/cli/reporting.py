@@ -9,8 +9,8 @@ from cachesvc.cli.page import Answer, Log
 from cachesvc.cli.progress import Progress
 from cachesvc.cli.views import reports
 from cachesvc.model.errors import CachesvcError
-from cachesvc.model.findings import ArtifactReport
-from cachesvc.model.request import VIEWS, ReportRequest, Stage
+from cachesvc.model.findings import ArtifactReport, ReportRequest
+from cachesvc.model.request import VIEWS, Stage
 from cachesvc.model.result import as_json
 from cachesvc.model.units import format_size
 from cachesvc.service import Service

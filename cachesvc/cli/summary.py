@@ -8,7 +8,8 @@ from cachesvc.cli.markdown import code, comment
 from cachesvc.cli.views.builds import prewarm_verdict
 from cachesvc.model.answers import Prewarmed
 from cachesvc.model.errors import CachesvcError
-from cachesvc.model.request import ReportRequest, Request
+from cachesvc.model.findings import ReportRequest
+from cachesvc.model.request import Request
 from cachesvc.service import Service
 
 _MOST_CHARACTERS = 900_000  # GitHub drops a summary of over 1 MiB

@@ -15,7 +15,7 @@ from cachesvc.mcp.builds import Builds
 from cachesvc.mcp.reply import encodable, shortened
 from cachesvc.model.answers import Listed
 from cachesvc.model.errors import CachesvcError, Problem
-from cachesvc.model.request import ReportRequest
+from cachesvc.model.findings import ReportRequest
 from cachesvc.model.result import as_json
 from cachesvc.service import Service
 

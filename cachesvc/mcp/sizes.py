@@ -4,8 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 from cachesvc.mcp.reply import MAX_CHARACTERS, json_size, shortened
-from cachesvc.model.findings import ArtifactReport, ReportDependency
-from cachesvc.model.request import ReportRequest
+from cachesvc.model.findings import ArtifactReport, ReportDependency, ReportRequest
 from cachesvc.model.result import Build, as_json
 
 T = TypeVar("T")

@@ -19,8 +19,9 @@ from cachesvc.mcp.sizes import SizeReport, size_report
 from cachesvc.model import command as commands
 from cachesvc.model.answers import Description, Stats
 from cachesvc.model.errors import CachesvcError, Problem
+from cachesvc.model.findings import ReportRequest
 from cachesvc.model.platforms import Matrix
-from cachesvc.model.request import VIEWS, ReportRequest, Request, Role, View
+from cachesvc.model.request import VIEWS, Request, Role, View
 from cachesvc.model.result import Candidate, Result, Smoke, refusal
 from cachesvc.model.units import parse_duration
 from toolchains import USUAL_MATRIX

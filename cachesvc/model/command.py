@@ -1,7 +1,6 @@
 """Commands as text and as steps. No shell ever runs them."""
 
 import re
-import shlex
 from collections.abc import Sequence
 
 from cachesvc.model.errors import CachesvcError
@@ -14,6 +13,7 @@ _WORD = rf"""(?P<word>(?:{_LITERAL}|\$\(|[^ \t\r\n'"\\|&;<>()])+)"""
 _TOKEN = rf"(?P<skipped>\\\r?\n|#[^\n]*)|{_WORD}|&&|\|\||[^ \t\r]"
 _ESCAPE = r"\\(?:\r?\n|(.))"
 _EXPANSION = r"^~|`|\$[\w{(@*#?$!'-]"
+_PLAIN = frozenset("abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_@%+=:,./-")
 _SHELL_HINT = (
     "No shell runs the command; only && chains steps. "
     "Put this in a script or a Makefile rule of the project, and run that."
@@ -63,7 +63,14 @@ def from_words(words: Sequence[str]) -> Steps:
 
 
 def show(steps: Steps) -> str:
-    return " && ".join(shlex.join(step) for step in steps)
+    return " && ".join(" ".join(map(_quote, step)) for step in steps)
+
+
+def _quote(word: str) -> str:
+    """As `shlex.quote`, which every hit would have to import."""
+    if word and _PLAIN.issuperset(word):
+        return word
+    return "'" + word.replace("'", "'\"'\"'") + "'"
 
 
 def _unquote(word: str) -> str:

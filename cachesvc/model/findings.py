@@ -1,8 +1,23 @@
-"""What `report` finds in an artifact, as records."""
+"""What `report` is asked for, and what it finds in an artifact, as records."""
 
 from typing import Literal, NamedTuple
 
 from cachesvc.model.request import View
+
+
+class ReportRequest(NamedTuple):
+    """With neither a file nor a build id, the project's latest build."""
+
+    directory: str
+    file: str | None = None
+    build_id: str | None = None
+    artifact: str | None = None
+    by: View = "sections"
+    against: str | None = None  # a file, a build id or a git ref
+    limit: int = 20  # rows; 0 means all
+    most_artifacts: int = 0  # 0 means all
+    try_flags: bool = False  # rebuild with flags that may shrink it, and measure each
+    every_view: bool = False  # list each artifact once for each view, whatever `by` says
 
 
 class ReportRow(NamedTuple):

@@ -15,7 +15,7 @@ from cachesvc.config.settings import Settings
 from cachesvc.config.settings import load as load_settings
 from cachesvc.model import command
 from cachesvc.model.errors import CachesvcError, Check
-from cachesvc.model.request import Observer, ReportRequest, Request, Steps, new_build_id
+from cachesvc.model.request import Observer, Request, Steps, new_build_id
 from cachesvc.model.result import CANCELLED_EXIT, Build, Freed, Result, Smoke, SmokeStatus, refusal
 from cachesvc.pipeline import flow
 from cachesvc.pipeline.context import Call, Cancelled, Context
@@ -29,7 +29,7 @@ from cachesvc.store.blobs import Damaged
 if TYPE_CHECKING:
     from cachesvc.cluster.messages import Reply
     from cachesvc.model.answers import Description, Listed, Prewarmed, Stats, Verification
-    from cachesvc.model.findings import ArtifactReport
+    from cachesvc.model.findings import ArtifactReport, ReportRequest
     from cachesvc.model.platforms import Matrix
     from cachesvc.model.steps import StepReport
     from cachesvc.service.builds import Delivery

@@ -58,7 +58,8 @@ def parse(lines: Iterable[str]) -> tuple[Pattern, ...]:
 
 
 def parse_file(data: bytes) -> tuple[Pattern, ...]:
-    return parse(re.split("\r?\n", os.fsdecode(data).removeprefix("\ufeff") + "\n"))
+    text = os.fsdecode(data).removeprefix("\ufeff")
+    return parse(line.removesuffix("\r") for line in text.split("\n"))
 
 
 class Rules:

@@ -12,6 +12,15 @@ from tests.workbench import CACHESVC, HELLO
 TIMED_IMPORTS = {"PYTHONPROFILEIMPORTTIME": "1"}
 HEAVY = {"rich", "lief", "mcp", "pydantic", "shutil", "subprocess", "dataclasses", "tempfile"}
 
+# Each module or record that a hit loads adds about 0.25% to it.
+NOT_FOR_A_HIT = {
+    *("locale", "shlex", "signal"),
+    *("cachesvc.model.answers", "cachesvc.model.findings", "cachesvc.sandbox.tracing"),
+    *("cachesvc.pipeline.execute", "cachesvc.pipeline.reuse", "cachesvc.pipeline.sharing"),
+    *("cachesvc.pipeline.deliver.growth", "cachesvc.pipeline.notes.logs"),
+    *("toolchains.log_parser", "toolchains.tool_identity", "toolchains.c.makefiles"),
+}
+
 
 def imported(text):
     return set(re.findall(r"import time:.*\| +(\w+)", text))
@@ -45,6 +54,17 @@ def test_a_hit_is_a_few_lines_and_imports_nothing_heavy(bench):
     for text in (screen, project.cachesvc("build", "--json", env=TIMED_IMPORTS).stderr):
         assert imported(text) & (HEAVY | {"lmdb"}) == {"lmdb"}
     assert "\x1b" not in on_terminal(project, "build", env={"NO_COLOR": "1"})
+
+
+def test_a_hit_loads_nothing_that_only_a_miss_or_another_ecosystem_needs(bench):
+    project = bench.project()
+    project.build(expect="miss")
+    done = project.cachesvc("build", env=TIMED_IMPORTS)
+    assert done.stdout.startswith("hit: ")
+    loaded = set(re.findall(r"import time:.*\| +([\w.]+)", done.stderr))
+    assert "toolchains.c.compilers" in loaded
+    assert loaded & NOT_FOR_A_HIT == set()
+    assert [name for name in loaded if re.match(r"toolchains\.(?!c\.)\w+\.", name)] == []
 
 
 def test_a_failure_gives_file_line_and_column_and_the_builds_exit_status(bench):

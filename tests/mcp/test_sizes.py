@@ -2,8 +2,7 @@ import pytest
 
 from cachesvc.mcp.reply import MAX_CHARACTERS, json_size, reply
 from cachesvc.mcp.sizes import size_report
-from cachesvc.model.findings import ReportAdvice, ReportDependency, ReportVersion
-from cachesvc.model.request import ReportRequest
+from cachesvc.model.findings import ReportAdvice, ReportDependency, ReportRequest, ReportVersion
 from cachesvc.model.result import Build, Result
 from tests.cli.reports import report
 

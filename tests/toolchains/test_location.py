@@ -10,6 +10,7 @@ import pytest
 import toolchains
 from tests.toolchains.project import SYSTEM_PATH, write
 from toolchains import Tool, ToolchainError
+from toolchains.tool_identity import identify
 
 WRAPPER = '#!/bin/sh\nexec /usr/bin/gcc "$@"\n'
 
@@ -135,20 +136,20 @@ def test_what_is_missing_comes_with_a_cure(locate, command, preset, code, hint):
 
 def test_gcc_s_identity_covers_its_parts_even_behind_a_wrapper(tmp_path):
     write(tmp_path, {"cc": WRAPPER})
-    identity = toolchains.identify(Tool("cc", f"{tmp_path}/cc"))
+    identity = identify(Tool("cc", f"{tmp_path}/cc"))
     assert identity.version.startswith("gcc")
     assert {"cc", "cc1", "collect2"} <= set(map(os.path.basename, identity.files))
     assert set(map(os.path.realpath, ["/usr/bin/as", "/usr/bin/ld"])) <= set(identity.files)
 
 
 def test_clang_s_identity_covers_its_linker():
-    identity = toolchains.identify(Tool("clang", "/usr/bin/clang"))
+    identity = identify(Tool("clang", "/usr/bin/clang"))
     assert identity.files == tuple(map(os.path.realpath, ["/usr/bin/clang", "/usr/bin/ld"]))
 
 
 def test_an_unknown_program_is_never_run(tmp_path):
     write(tmp_path, {"deploy": f"#!/bin/sh\ntouch {tmp_path}/ran\n"})
-    assert toolchains.identify(Tool("deploy", f"{tmp_path}/deploy")).version == ""
+    assert identify(Tool("deploy", f"{tmp_path}/deploy")).version == ""
     assert not (tmp_path / "ran").exists()
 
 

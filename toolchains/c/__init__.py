@@ -1,18 +1,26 @@
 """C and C++: gcc and clang under Make, CMake, Ninja, Meson and configure."""
 
 from collections.abc import Callable, Collection
+from typing import TYPE_CHECKING
 
-from toolchains.c import compilers, presets, roles, systems
-from toolchains.interface import (
-    Commands,
-    Detection,
-    Ecosystem,
-    LogParser,
-    Presets,
-    Reuse,
-    Setup,
-    Tools,
-)
+from toolchains.c import compilers, presets, systems
+from toolchains.interface import Commands, Detection, Ecosystem, Presets, Reuse, Setup, Tools
+from toolchains.records import Role
+
+if TYPE_CHECKING:
+    from toolchains.log_parser import LogParser
+
+
+def _role_of(argv: tuple[str, ...]) -> Role | None:
+    from toolchains.c.roles import role_of
+
+    return role_of(argv)
+
+
+def _is_bookkeeping(path: str) -> bool:
+    from toolchains.c.roles import is_bookkeeping
+
+    return is_bookkeeping(path)
 
 
 def _intermediates(made: Collection[str], is_source: Callable[[str], bool]) -> set[str]:
@@ -21,7 +29,7 @@ def _intermediates(made: Collection[str], is_source: Callable[[str], bool]) -> s
     return intermediates(made, is_source)
 
 
-def _log_parser() -> LogParser:
+def _log_parser() -> "LogParser":
     from toolchains.c.diagnostics import PARSER
 
     return PARSER
@@ -40,5 +48,5 @@ ECOSYSTEM = Ecosystem(
     log_parser=_log_parser,
     intermediates=_intermediates,
     presets=Presets(presets.PRESETS, presets.preset_environment, presets.preset_steps),
-    reuse=Reuse(roles.role_of, roles.is_bookkeeping),
+    reuse=Reuse(_role_of, _is_bookkeeping),
 )

@@ -4,7 +4,7 @@ import itertools
 import re
 
 from toolchains.c.linkers import Linker
-from toolchains.interface import LogContext, LogParser
+from toolchains.log_parser import LogContext, LogParser
 from toolchains.log_paths import MAX_LINE_LENGTH, LogPaths
 from toolchains.records import Diagnostic, Severity
 

@@ -3,13 +3,13 @@
 import os
 import posixpath
 from collections.abc import Callable, Collection
+from typing import TYPE_CHECKING
 
 from toolchains.interface import (
     Ask,
     Commands,
     Detection,
     Ecosystem,
-    LogParser,
     Reuse,
     Setup,
     Task,
@@ -17,6 +17,9 @@ from toolchains.interface import (
     Tools,
 )
 from toolchains.records import Identity, Recipe, Role, Tool, Use
+
+if TYPE_CHECKING:
+    from toolchains.log_parser import LogParser
 
 _FLAG_VARIABLES = frozenset(
     {
@@ -68,7 +71,7 @@ def _use(task: Task) -> Use:
     return use(task)
 
 
-def _log_parser() -> LogParser:
+def _log_parser() -> "LogParser":
     from toolchains.go.diagnostics import PARSER
 
     return PARSER

@@ -5,7 +5,7 @@ import posixpath
 import re
 
 from toolchains.go.manifests import directives
-from toolchains.interface import LogContext, LogParser
+from toolchains.log_parser import LogContext, LogParser
 from toolchains.log_paths import MAX_LINE_LENGTH, LogPaths
 from toolchains.project_paths import upwards
 from toolchains.records import Diagnostic

@@ -2,10 +2,13 @@
 
 import posixpath
 from collections.abc import Callable, Collection
+from typing import TYPE_CHECKING
 
-from toolchains.interface import Commands, Detection, Ecosystem, LogParser, Setup, Task, Tools
-from toolchains.java import tools
-from toolchains.records import Recipe, Sources, Use
+from toolchains.interface import Ask, Commands, Detection, Ecosystem, Setup, Task, ToolMounts, Tools
+from toolchains.records import Identity, Recipe, Sources, Tool, Use
+
+if TYPE_CHECKING:
+    from toolchains.log_parser import LogParser
 
 _GRADLE_SETTINGS = ("settings.gradle", "settings.gradle.kts")
 GRADLE_FILES = (*_GRADLE_SETTINGS, "build.gradle", "build.gradle.kts")
@@ -42,6 +45,18 @@ def _is_fragment(folder: str, recipe: Recipe, sources: Sources) -> bool:
     return recipe.system == "Gradle" and {*_GRADLE_SETTINGS}.isdisjoint(sources.names(folder))
 
 
+def _identify(tool: Tool, ask: Ask) -> Identity | None:
+    from toolchains.java.tools import identify
+
+    return identify(tool, ask)
+
+
+def _mounts(tool: Tool, real: str) -> ToolMounts:
+    from toolchains.java.tools import mounts
+
+    return mounts(tool, real)
+
+
 def _use(task: Task) -> Use:
     from toolchains.java.use import use
 
@@ -54,7 +69,7 @@ def _intermediates(made: Collection[str], is_source: Callable[[str], bool]) -> s
     return intermediates(made, is_source)
 
 
-def _log_parser() -> LogParser:
+def _log_parser() -> "LogParser":
     from toolchains.java.diagnostics import PARSER
 
     return PARSER
@@ -69,7 +84,7 @@ ECOSYSTEM = Ecosystem(
         script_pattern=rb"\b(?:mvn|gradle)\b",
         is_fragment=_is_fragment,
     ),
-    tools=Tools(_DEBIAN_PACKAGES, tools.identify, tools.mounts, links_c=False),
+    tools=Tools(_DEBIAN_PACKAGES, _identify, _mounts, links_c=False),
     setup=Setup(frozenset({"JDK_JAVAC_OPTIONS"}), _use),
     log_parser=_log_parser,
     intermediates=_intermediates,

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from toolchains.interface import LogContext, LogParser
+from toolchains.log_parser import LogContext, LogParser
 from toolchains.log_paths import MAX_LINE_LENGTH, LogPaths
 from toolchains.records import Diagnostic, Severity
 

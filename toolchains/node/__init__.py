@@ -1,11 +1,37 @@
 """Node: npm, pnpm and Yarn 1, with tsc. An installed node_modules is fetched for each lockfile."""
 
 from collections.abc import Callable, Collection
+from typing import TYPE_CHECKING
 
-from toolchains.interface import Commands, Detection, Ecosystem, LogParser, Setup, Task, Tools
-from toolchains.node.manifests import recipes
-from toolchains.node.tools import COMMANDS, identify, mounts
-from toolchains.records import Use
+from toolchains.interface import Ask, Commands, Detection, Ecosystem, Setup, Task, ToolMounts, Tools
+from toolchains.records import Identity, Recipe, Tool, Use
+
+if TYPE_CHECKING:
+    from toolchains.log_parser import LogParser
+
+COMMANDS = frozenset({"node", "npm", "npx", "pnpm", "yarn", "tsc"})
+
+
+def _recipes(
+    names: Collection[str], _finds: Callable[[str], bool], read: Callable[[str], bytes]
+) -> list[Recipe]:
+    if "package.json" not in names:
+        return [Recipe("tsc", (("tsc",),))] if "tsconfig.json" in names else []
+    from toolchains.node.manifests import recipes
+
+    return recipes(names, read)
+
+
+def _identify(tool: Tool, ask: Ask) -> Identity | None:
+    from toolchains.node.tools import identify
+
+    return identify(tool, ask)
+
+
+def _mounts(tool: Tool, real: str) -> ToolMounts:
+    from toolchains.node.tools import mounts
+
+    return mounts(tool, real)
 
 
 def _use(task: Task) -> Use:
@@ -20,7 +46,7 @@ def _intermediates(made: Collection[str], is_source: Callable[[str], bool]) -> s
     return intermediates(made, is_source)
 
 
-def _log_parser() -> LogParser:
+def _log_parser() -> "LogParser":
     from toolchains.node.diagnostics import PARSER
 
     return PARSER
@@ -32,14 +58,14 @@ ECOSYSTEM = Ecosystem(
     name="node",
     commands=Commands(COMMANDS, COMMANDS.__contains__),
     detection=Detection(
-        recipes,
+        _recipes,
         manifests=("package.json",),
         script_pattern=rb"(?<![\w./-])(?:np[mx]|pnpm|yarn|tsc|node)(?![\w./-])|node_modules/\.bin",
     ),
     tools=Tools(
         debian_packages={"node": "nodejs", "npm": "npm", "npx": "npm", "tsc": "node-typescript"},
-        identify=identify,
-        mounts=mounts,
+        identify=_identify,
+        mounts=_mounts,
         links_c=False,
     ),
     setup=Setup(frozenset({"NODE_ENV", "NODE_OPTIONS"}), _use),

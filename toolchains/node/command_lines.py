@@ -3,8 +3,8 @@
 import posixpath
 from typing import NamedTuple
 
+from toolchains.node import COMMANDS
 from toolchains.node.manifests import INSTALL_HOOKS, MANAGERS
-from toolchains.node.tools import COMMANDS
 
 _FOLDER_FLAGS = ("--prefix", "-C", "--dir", "--cwd")
 _PARTIAL_FLAGS = ("--omit=", "--prod", "--only=", "--no-optional", "-P")

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from itertools import islice, takewhile
 
-from toolchains.interface import LogContext, LogParser
+from toolchains.log_parser import LogContext, LogParser
 from toolchains.log_paths import MAX_LINE_LENGTH, LogPaths
 from toolchains.node.command_lines import FOLDER_CHANGE
 from toolchains.records import Diagnostic, Severity

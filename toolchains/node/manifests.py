@@ -53,11 +53,8 @@ def manager_of(
     return manager, locked.get(manager)
 
 
-def recipes(
-    names: Collection[str], _finds: Callable[[str], bool], read: Callable[[str], bytes]
-) -> list[Recipe]:
-    if "package.json" not in names:
-        return [Recipe("tsc", (("tsc",),))] if "tsconfig.json" in names else []
+def recipes(names: Collection[str], read: Callable[[str], bytes]) -> list[Recipe]:
+    """Those of a folder that has a package.json."""
     manifest = json_object(read("package.json"))
     manager = manager_of(names, manifest or {})[0]
     if manifest is None or "build" in table(manifest, "scripts"):

@@ -4,10 +4,9 @@ import os
 
 from toolchains.host_files import read_settings, read_start
 from toolchains.interface import Ask, ToolMounts
+from toolchains.node import COMMANDS
 from toolchains.node.manifests import json_object
 from toolchains.records import Identity, Tool
-
-COMMANDS = frozenset({"node", "npm", "npx", "pnpm", "yarn", "tsc"})
 
 
 def _package_of(real: str) -> str | None:

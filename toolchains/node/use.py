@@ -3,12 +3,12 @@
 import re
 
 from toolchains.interface import Task
+from toolchains.node import COMMANDS
 from toolchains.node.command_lines import FOLDER_CHANGE, CommandLine
 from toolchains.node.fetch import PNPM_NO_AUTO_INSTALL, QUIET, STAND_INS, fetch_for
 from toolchains.node.manifests import INSTALL_HOOKS, LOCKFILES, MANAGERS, declared_in, table
 from toolchains.node.nvm import nvm_folders
 from toolchains.node.projects import Project, project_at
-from toolchains.node.tools import COMMANDS
 from toolchains.project_paths import join_path
 from toolchains.records import Need, Use
 

@@ -2,19 +2,13 @@
 
 import os
 from collections.abc import Callable, Collection
+from typing import TYPE_CHECKING
 
-from toolchains.interface import (
-    Ask,
-    Commands,
-    Detection,
-    Ecosystem,
-    LogParser,
-    Setup,
-    Task,
-    ToolMounts,
-    Tools,
-)
+from toolchains.interface import Ask, Commands, Detection, Ecosystem, Setup, Task, ToolMounts, Tools
 from toolchains.records import Identity, Recipe, Tool, Use
+
+if TYPE_CHECKING:
+    from toolchains.log_parser import LogParser
 
 MANIFESTS = ("pyproject.toml", "setup.py")
 _MODULES = {"pip": "pip", "build": "pyproject-build"}
@@ -82,7 +76,7 @@ def _intermediates(made: Collection[str], is_source: Callable[[str], bool]) -> s
     return intermediates(made, is_source)
 
 
-def _log_parser() -> LogParser:
+def _log_parser() -> "LogParser":
     from toolchains.python.diagnostics import PARSER
 
     return PARSER

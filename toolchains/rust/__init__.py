@@ -2,21 +2,15 @@
 
 import re
 from collections.abc import Callable, Collection
+from typing import TYPE_CHECKING
 
-from toolchains.interface import (
-    Ask,
-    Commands,
-    Detection,
-    Ecosystem,
-    LogParser,
-    Reuse,
-    Setup,
-    Task,
-    Tools,
-)
+from toolchains.interface import Ask, Commands, Detection, Ecosystem, Reuse, Setup, Task, Tools
 from toolchains.records import Identity, Recipe, Role, Tool, Use
-from toolchains.rust.rustup import COMMANDS, resolve_shim
 
+if TYPE_CHECKING:
+    from toolchains.log_parser import LogParser
+
+COMMANDS = frozenset({"cargo", "rustc"})
 _FLAG_VARIABLES = frozenset(
     {
         *("RUSTFLAGS", "RUSTDOCFLAGS", "CARGO_ENCODED_RUSTFLAGS", "CARGO_BUILD_RUSTFLAGS"),
@@ -27,6 +21,12 @@ _FLAG_VARIABLES = frozenset(
 
 def _identify(tool: Tool, ask: Ask) -> Identity | None:
     return Identity(ask(tool.path, "--version"), ()) if tool.name in COMMANDS else None
+
+
+def _resolve_shim(path: str, root: str) -> str | None:
+    from toolchains.rust.rustup import resolve_shim
+
+    return resolve_shim(path, root)
 
 
 def _role_of(argv: tuple[str, ...]) -> Role | None:
@@ -57,7 +57,7 @@ def _intermediates(made: Collection[str], is_source: Callable[[str], bool]) -> s
     return intermediates(made, is_source)
 
 
-def _log_parser() -> LogParser:
+def _log_parser() -> "LogParser":
     from toolchains.rust.diagnostics import PARSER
 
     return PARSER
@@ -71,7 +71,7 @@ ECOSYSTEM = Ecosystem(
         manifests=("Cargo.toml",),
         script_pattern=rb"(?i)\b(?:cargo|rustc|corrosion|maturin|setuptools[-_]rust)\b",
     ),
-    tools=Tools({"cargo": "cargo", "rustc": "rustc"}, _identify, resolve_shim=resolve_shim),
+    tools=Tools({"cargo": "cargo", "rustc": "rustc"}, _identify, resolve_shim=_resolve_shim),
     setup=Setup(_FLAG_VARIABLES, _use),
     log_parser=_log_parser,
     intermediates=_intermediates,

@@ -9,8 +9,8 @@ from toolchains.interface import Task
 from toolchains.path_search import first_in
 from toolchains.project_paths import upwards
 from toolchains.records import MAX_QUOTED_NAME, ToolchainError
+from toolchains.rust import COMMANDS
 
-COMMANDS = frozenset({"cargo", "rustc"})
 _TOOLCHAIN_FILES = ("rust-toolchain", "rust-toolchain.toml")
 
 

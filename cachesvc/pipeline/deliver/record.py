@@ -15,8 +15,8 @@ from cachesvc.model.result import (
     Result,
 )
 from cachesvc.pipeline.context import Call, Context
-from cachesvc.pipeline.deliver import baseline, budgets, growth
-from cachesvc.pipeline.notes import logs, wording
+from cachesvc.pipeline.deliver import baseline, budgets
+from cachesvc.pipeline.notes import wording
 from cachesvc.pipeline.plan import Built, Plan
 from cachesvc.store import counters, entries, history
 from cachesvc.store.entries import Entry, Product
@@ -68,6 +68,11 @@ def success(
         for path in paths[:MAX_ARTIFACTS]
     )
     warnings = previous_build.marked(_messages(details.warnings, "warning"))
+    cause = ""
+    if any(artifact.size_delta for artifact in artifacts):
+        from cachesvc.pipeline.deliver import growth
+
+        cause = growth.cause(context, artifacts, reports, before)
     result = _timed(
         call,
         result._replace(
@@ -79,7 +84,7 @@ def success(
             links=_links(call, report=True),
         ),
         entry.build_ms,
-        growth.cause(context, artifacts, reports, before),
+        cause,
     )
     result = _with_smoke(budgets.judge(plan, reports, result))
     sizes = {a.path: (a.size, a.digest) for a in artifacts if not reports[a.path].damaged}
@@ -100,6 +105,8 @@ def success(
 def failure(
     context: Context, call: Call, plan: Plan, built: Built, cache: Cache, about: Entry | None = None
 ) -> Result:
+    from cachesvc.pipeline.notes import logs
+
     errors = _messages(built.diagnostics, "error")
     warnings = baseline.load(context, call, plan).marked(_messages(built.diagnostics, "warning"))
     ending = built.outcome.ending

@@ -27,6 +27,7 @@ from cachesvc.source.tree import EXECUTABLE, LINK, Change, Node, changes, parent
 from cachesvc.store import disk
 from cachesvc.store.kept import workspaces
 from cachesvc.store.kept.workspaces import Workspace
+from toolchains.tool_identity import library_folders
 
 Outputs = Mapping[str, Node]
 
@@ -101,7 +102,7 @@ def _emulator(context: Context, plan: Plan, outputs: Outputs, program: str) -> E
     named += (name for name in plan.action.tools if "-" in name)
     compiler = next(filter(toolchains.is_compiler, named), "")
     found = shutil.which(compiler, path=environment["PATH"])
-    return emulator_for(report, toolchains.library_folders(found) if found else ())
+    return emulator_for(report, library_folders(found) if found else ())
 
 
 def _lay_out(context: Context, call: Call, plan: Plan, outputs: Outputs, place: Workspace) -> None:

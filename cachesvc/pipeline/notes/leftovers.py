@@ -8,12 +8,10 @@ from collections.abc import Collection, Iterable
 
 import toolchains
 from cachesvc.pipeline.context import Context
-from cachesvc.pipeline.notes.logs import read_clean
 from cachesvc.pipeline.notes.wording import some
 from cachesvc.pipeline.plan import Plan
 from cachesvc.sandbox.spec import WORKSPACE
 from cachesvc.sandbox.trace import Trace
-from cachesvc.sandbox.tracing.flags import READ
 from cachesvc.source import git
 from cachesvc.source.tree import Folder
 
@@ -24,6 +22,10 @@ def prebuilt_in(
     tree: Folder, sources: str, trace: Trace | None, rewritten: Collection[str]
 ) -> tuple[tuple[str, str], ...]:
     """The sources that make has a rule for and looked at, each with a prerequisite."""
+    from cachesvc.pipeline.notes.logs import read_clean
+    from cachesvc.sandbox.tracing.flags import READ
+    from toolchains.c.makefiles import rules_among
+
     if trace is None or rewritten:
         return ()
     makes = {n for n, each in enumerate(trace.processes) if toolchains.role_of(each.argv) == "make"}
@@ -38,7 +40,7 @@ def prebuilt_in(
         pair
         for makefile, flags in looked.items()
         if flags & READ
-        for pair in toolchains.rules_among(
+        for pair in rules_among(
             read_clean(f"{sources}/{makefile}"), os.path.dirname(makefile), looked.keys()
         )
     }

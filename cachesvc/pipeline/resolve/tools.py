@@ -54,7 +54,9 @@ def identity(stamps: Stamps, tool: toolchains.Tool) -> tuple[str, str]:
         version, files, digest = json.loads(record)
         if digest == _digest(stamps, files):
             return version, digest
-    version, files = toolchains.identify(tool)
+    from toolchains.tool_identity import identify
+
+    version, files = identify(tool)
     digest = _digest(stamps, files)
     stamps.learn("tool", subject, b"", encode([version, files, digest]))
     return version, digest

@@ -14,10 +14,11 @@ from cachesvc.model.findings import (
     ArtifactReport,
     ReportAdvice,
     ReportDependency,
+    ReportRequest,
     ReportRow,
     ReportVersion,
 )
-from cachesvc.model.request import VIEWS, ReportRequest
+from cachesvc.model.request import VIEWS
 from cachesvc.pipeline.context import Context
 from cachesvc.pipeline.notes.wording import some
 from cachesvc.service.builds import find

@@ -22,6 +22,7 @@ from cachesvc.service.builds import find
 from cachesvc.source.tree import Node
 from cachesvc.store import entries
 from cachesvc.store.history import Record
+from toolchains.tool_identity import library_folders
 
 # Builds beside the user's own work. The text is a `Call.label`.
 Builder = Callable[[Context, Request, str], Result]
@@ -162,4 +163,4 @@ def _compiler(context: Context, record: Record) -> tuple[str | None, tuple[str, 
     words = [os.path.basename(word) for word in environment.get("CC", "").split()]
     name = next((w for w in words if w in action["tools"] and toolchains.is_compiler(w)), None)
     path = name and shutil.which(name, path=environment["PATH"])
-    return name, toolchains.library_folders(path) if path else ()
+    return name, library_folders(path) if path else ()
