@@ -2,7 +2,8 @@
 
 import itertools
 import json
-import re
+import os
+import shlex
 
 _REFERENCES = itertools.count()
 
@@ -32,9 +33,15 @@ def built(bench, files, *args, env=None):
 
 
 def rebuild(project, edits, *args, status="success", workspace=None, env=None):
-    """The build must miss, and give what a clean one gives."""
-    project.write(edits)
-    project.sources |= edits.keys()
+    """The build must miss, and give what a clean one gives. An edit of None removes a file.
+
+    Gives the result with its Steps, as `show --steps` has it. `project.clean_log()` then gives the
+    clean build's log.
+    """
+    for name in [name for name, content in edits.items() if content is None]:
+        (project / name).unlink()
+    project.write({name: content for name, content in edits.items() if content is not None})
+    project.sources = {name for name in (*project.sources, *edits) if (project / name).exists()}
     done = project.cachesvc("build", "--json", *args, env=env)
     result = json.loads(done.stdout)
     assert (result["status"], result["cache"]["outcome"]) == (status, "miss"), result
@@ -50,11 +57,39 @@ def rebuild(project, edits, *args, status="success", workspace=None, env=None):
     assert outputs(result) == outputs(clean)
     if status == "success":
         assert warnings(result) == warnings(clean)
-    return result
+    project.clean_log = lambda: copy.cachesvc("log", env=store).stdout
+    return last_build(project)
 
 
-def compiled(project):
-    """The sources that the latest build's log shows being compiled."""
-    lines = project.cachesvc("log").stdout.splitlines()
-    shown = " ".join(line for line in lines if re.search(r" -c |(Building|Compiling) C", line))
-    return set(re.findall(r"([a-z0-9]+\.c)\b", shown))
+def last_build(project):
+    return project.json("show", "--steps")
+
+
+def programs(result, outcome="ran"):
+    """The file names of the programs of the Steps with that outcome."""
+    return {words[0] for words in _commands(result, outcome)}
+
+
+def compiled(result):
+    """The file names of the C sources for which a compiler ran."""
+    compiles = (
+        words
+        for words in _commands(result, "ran")
+        if words[0] in ("cc", "gcc", "clang") and "-c" in words
+    )
+    return {os.path.basename(word) for words in compiles for word in words if word.endswith(".c")}
+
+
+def step(result, program):
+    """The one Step of that program."""
+    (found,) = (each for each in result["steps"] if _words(each)[0] == program)
+    return found
+
+
+def _commands(result, outcome):
+    return [_words(each) for each in result["steps"] if each["outcome"] == outcome]
+
+
+def _words(report):
+    program, *arguments = shlex.split(report["command"])
+    return os.path.basename(program), *arguments

@@ -1,0 +1,142 @@
+"""An edit runs only the Steps that it reaches, and no build tool."""
+
+import pytest
+
+from tests.pipeline.reuse.steps.projects import (
+    AUTOMAKE,
+    BROKEN,
+    BUILD_TOOLS,
+    CMAKE,
+    CMAKE_LIBRARIES,
+    HEADER,
+    LIBTOOL,
+    LINK,
+    MESON,
+    RECURSIVE,
+    SOURCES,
+    TWO,
+    made_with,
+    script,
+)
+from tests.rebuilds import built, compiled, last_build, lay_out, programs, rebuild
+
+MAKEFILES = {
+    "depfiles": "CFLAGS = -MMD -MP\n" + LINK + "-include $(wildcard *.d)\n",
+    "static library": "app: main.o libx.a\n\t$(CC) -o $@ $^\n"
+    "libx.a: one.o two.o\n\trm -f $@\n\tar rc $@ $?\n\tranlib $@\n",
+    "sources by find": "app: $(patsubst %.c,obj/%.o,$(sort $(shell find . -name '*.c')))\n"
+    "\t$(CC) -o $@ $^\nobj/%.o: %.c\n\t@mkdir -p $(@D)\n\t$(CC) -c $< -o $@\n",
+    "exports and wildcards": "export CFLAGS = -MMD\n-include $(wildcard *.d) $(wildcard $(MORE))\n"
+    "app: $(patsubst %.c,%.o,$(wildcard *.c))\n\t$(CC) -o $@ $^\n.DEFAULT_GOAL = app\n",
+    "sources by ls": "app: $(patsubst %.c,%.o,$(shell ls *.c))\n\t$(CC) -o $@ $^\n",
+    "installed copy": "bin/app: app\n\tmkdir -p bin\n\tinstall app $@\n\tstrip $@\n\tchmod 755 $@\n"
+    + LINK,
+    "depfiles by a rule": LINK + "%.d: %.c\n\t$(CC) -MM $< > $@\n-include one.d two.d\n",
+    "intermediate objects": LINK + ".INTERMEDIATE: main.o one.o two.o\n",
+    "renamed into place": "app: main.o one.o two.o\n\t$(CC) -o new $^\n\tmv new $@\n",
+    "script that always runs": "all: app\n\techo 1.0 > version\n" + LINK,
+}
+WITH_MAKEFILES = ("--", "cmake -B build && cmake --build build")
+
+
+def patched(project, edits, *args):
+    result = rebuild(project, edits, *args, workspace="warm")
+    assert not programs(result) & BUILD_TOOLS, result["steps"]
+    return result
+
+
+def test_an_edit_runs_what_it_reaches_and_a_comment_links_nothing(bench):
+    project = built(bench, made_with(LINK))
+    result = patched(project, HEADER)
+    ran = {e["command"]: e["changed"] for e in result["steps"] if e["outcome"] == "ran"}
+    assert ran == {"cc -c -o one.o one.c": ["v.h"], "cc -o app main.o one.o two.o": ["one.o"]}
+    assert (result["cache"]["steps"], project.run("./app")) == ({"reused": 2, "ran": 2}, "22")
+    result = patched(project, {"two.c": SOURCES["two.c"] + "/* a comment */\n"})
+    assert (result["cache"]["steps"], compiled(result)) == ({"reused": 3, "ran": 1}, {"two.c"})
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize("style", MAKEFILES)
+def test_a_header_edit_compiles_one_source(bench, style):
+    project = built(bench, made_with(MAKEFILES[style]))
+    result = rebuild(project, HEADER)
+    assert (compiled(result), project.run("./app")) == ({"one.c"}, "22")
+
+    assert "make" not in programs(result)
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize(
+    ("files", "args"),
+    [
+        pytest.param(RECURSIVE, (), id="recursive make"),
+        pytest.param({"CMakeLists.txt": CMAKE_LIBRARIES}, (), id="cmake ninja"),
+        pytest.param({"CMakeLists.txt": CMAKE_LIBRARIES}, WITH_MAKEFILES, id="cmake make"),
+        pytest.param(MESON, (), id="meson"),
+        pytest.param(AUTOMAKE, ("-o", "app", "-o", "libx.a"), id="automake"),
+        pytest.param(LIBTOOL, ("-o", ".libs/libx.so.0.0.0"), id="libtool"),
+    ],
+)
+def test_an_edit_an_error_and_its_fix_each_compile_one_source(bench, files, args):
+    project = built(bench, SOURCES | files, *args)
+    project.write(HEADER)
+    project.build(*args, expect="miss")
+    result = last_build(project)
+    assert (compiled(result), programs(result) & BUILD_TOOLS) == ({"one.c"}, set())
+    project.write(BROKEN)
+    assert project.build(*args)["errors"][0]["file"] == "two.c"
+    assert compiled(last_build(project)) & SOURCES.keys() == {"two.c"}
+    assert compiled(rebuild(project, TWO, *args)) & SOURCES.keys() == {"two.c"}
+
+
+@pytest.mark.heavy
+def test_ninja_compiles_one_source_of_41(bench):
+    others = {f"f{n}.c": f"int f{n};\n" for n in range(38)}
+    lists = CMAKE + f"add_executable(app main.c one.c two.c {' '.join(others)})\n"
+    project = built(bench, SOURCES | others | {"CMakeLists.txt": lists})
+    assert compiled(patched(project, TWO)) == {"two.c"}
+
+
+def test_a_generator_with_redirected_files_runs_only_for_its_own_input(bench):
+    files = made_with(LINK + "one.o: v.h\nv.h: v.in\n\t./gen <$< >$@\n")
+    del files["v.h"]
+    gen = script('read value; echo "#define V $value"')
+    project = built(bench, files | {"v.in": "1\n", "gen": gen})
+    result = patched(project, {"v.in": "5\n"})
+    assert ("gen" in programs(result), compiled(result)) == (True, {"one.c"})
+    result = patched(project, {"one.c": '#include "v.h"\nint one(void) { return -V; }\n'})
+    assert (programs(result), project.run("./app")) == ({"cc"}, "15")
+
+
+@pytest.mark.heavy
+def test_a_program_that_the_build_runs_is_run_again(bench):
+    project = built(bench, made_with("out: app\n\t./app > $@\n" + LINK), "-o", "out")
+    assert compiled(patched(project, HEADER, "-o", "out")) == {"one.c"}
+    assert (project / "out").read_text() == "22\n"
+
+
+@pytest.mark.heavy
+def test_make_does_not_run_for_a_file_that_it_only_dates(bench):
+    project = built(bench, made_with(LINK + "main.o: win.h\n") | {"win.h": "int a;\n"})
+    assert compiled(patched(project, TWO | {"win.h": "int bc;\n"})) == {"two.c"}
+
+
+@pytest.mark.heavy
+def test_a_link_error_and_its_fix_compile_one_source(bench):
+    project = built(bench, made_with(LINK))
+    assert compiled(rebuild(project, {"two.c": "int other;\n"}, status="failed")) == {"two.c"}
+    assert compiled(rebuild(project, TWO)) == {"two.c"}
+
+
+@pytest.mark.heavy
+def test_two_worktrees_that_take_turns_are_both_patched(bench):
+    first = lay_out(bench, made_with(LINK))
+    first.commit()
+    first.build(expect="miss")
+    second = lay_out(bench, {}, "second")
+    first.git("worktree", "add", "-q", second.path)
+    second.sources = first.sources
+    assert compiled(patched(second, HEADER)) == {"one.c"}
+    assert compiled(patched(first, TWO)) == {"two.c"}
+    assert compiled(patched(second, {"v.h": "#define V 3\n"})) == {"one.c"}
+    assert (first.run("./app"), second.run("./app")) == ("31", "23")
