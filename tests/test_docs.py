@@ -25,8 +25,8 @@ ARGUMENTS = {tool.name: {argument.name for argument in tool.arguments} for tool 
 
 # Add to these when a page names something of another program's.
 OTHERS_FLAGS = {"--no-deps", "--privileged"}
-OTHERS_NAMES = {"binfmt_misc", "check_symbol_exists", "setup_requires", "user_version"}
-OTHERS_NAMES |= {"npm_config_registry", "unused_variables"}
+OTHERS_NAMES = {"binfmt_misc", "setup_requires", "user_version"}
+OTHERS_NAMES |= {"npm_config_registry", "pidfd_getfd", "unused_variables"}
 OTHERS_NAMES |= {"cachesvc_calls_total"}  # Prometheus adds the ending
 NOT_COMMANDS = {"cachesvc shared entry 1"}
 
