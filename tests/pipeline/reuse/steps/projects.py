@@ -41,7 +41,7 @@ LIBTOOL = {
     "LT_INIT([disable-static])\nAC_CONFIG_FILES([Makefile])\nAC_OUTPUT\n",
     "Makefile.am": "lib_LTLIBRARIES = libx.la\nlibx_la_SOURCES = one.c two.c v.h\n",
 }
-BUILD_TOOLS = {"make", "gmake", "ninja", "cmake", "meson"}
+BUILD_TOOLS = {"make", "gmake", "ninja", "meson"}  # not cmake, which also copies files
 
 
 def made_with(makefile):
