@@ -133,8 +133,9 @@ class Runs:
         lease, trace = self.lease, execution.outcome.trace
         context, plan, top = lease.context, lease.plan, lease.workspace.contents
         flags = workspace_flags(trace) if trace else None
-        changes = None if flags is None else dict.fromkeys(arranged, WRITE)
-        if flags and changes is not None:
+        changes = None
+        if flags is not None:
+            changes = {path: WRITE for path in arranged if not plan.tree.folder(path)}
             changes |= {path: how for path, how in flags.items() if how & CHANGES}
         found = differences_from(top, plan.tree, changes, inherited.differences)
         diagnostics = self._diagnostics(execution, found)
