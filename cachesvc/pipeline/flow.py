@@ -1,10 +1,12 @@
 """The way of a request, from its arguments to its Result."""
 
+from __future__ import annotations
+
 import contextlib
 import time
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from cachesvc.config.project import labelled
 from cachesvc.model.errors import CachesvcError
@@ -15,12 +17,15 @@ from cachesvc.pipeline.deliver.restore import placement_of, restore
 from cachesvc.pipeline.lookup.checker import watcher_agrees
 from cachesvc.pipeline.lookup.reasons import Miss
 from cachesvc.pipeline.lookup.search import hit_on, look_up, look_up_whole
-from cachesvc.pipeline.notes import hidden_files, leftovers, repeats, wording
-from cachesvc.pipeline.plan import Answer, Built, Plan, Scan
+from cachesvc.pipeline.notes import hidden_files, leftovers, wording
+from cachesvc.pipeline.plan import Answer, Plan, Scan
 from cachesvc.pipeline.resolve import gate, planning, tools
 from cachesvc.store import entries, garbage, history
 from cachesvc.store.blobs import Damaged
 from cachesvc.store.entries import Product
+
+if TYPE_CHECKING:
+    from cachesvc.pipeline.built import Built
 
 T = TypeVar("T")
 
@@ -166,9 +171,8 @@ def _build(context: Context, call: Call, plan: Plan, miss: Miss) -> Answer:
             late = _late_failure(context, call, plan, [each.file for each in built.diagnostics])
             built = built._replace(notes=[*late, *built.notes])
             return Answer(record.failure(context, call, plan, built, cache))
-        watcher_agrees(
-            context, plan, built.product.entry
-        )  # for the next scan; this Entry fits its Key
+        # For the second look at the sources. This Entry fits its Key either way.
+        watcher_agrees(context, plan, built.product.entry)
         call.observer.progress("analyze", "Analyzing the outputs")
         result = Result(
             "success", "", cache=cache, notes=tuple(built.notes), limits=built.outcome.enforced
@@ -183,6 +187,8 @@ def _build(context: Context, call: Call, plan: Plan, miss: Miss) -> Answer:
 
 def _finished_meanwhile(context: Context, call: Call, plan: Plan) -> Answer | None:
     """The outcome of an equal request that ended after the first look-up."""
+    from cachesvc.pipeline.notes import repeats
+
     if any(entries.listed(context.store, entries.by_key(plan.key)).values()):
         found = _try_cache(context, call, plan)
         if isinstance(found, Answer):

@@ -6,8 +6,9 @@ import toolchains
 from cachesvc.model import command
 from cachesvc.model.errors import CachesvcError
 from cachesvc.model.units import format_size
+from cachesvc.pipeline.built import Built
 from cachesvc.pipeline.context import Call, Context
-from cachesvc.pipeline.execute.collect import collect
+from cachesvc.pipeline.execute.collect import collect, outputs_among
 from cachesvc.pipeline.execute.fetch import dependencies
 from cachesvc.pipeline.execute.inputs import changed_on_host, missing_beyond
 from cachesvc.pipeline.execute.run import Execution
@@ -15,7 +16,7 @@ from cachesvc.pipeline.lookup import observations
 from cachesvc.pipeline.lookup.checker import Checker
 from cachesvc.pipeline.notes import hidden_files, logs, repeats
 from cachesvc.pipeline.notes.wording import some
-from cachesvc.pipeline.plan import Built, Plan
+from cachesvc.pipeline.plan import Plan
 from cachesvc.pipeline.reuse import pool
 from cachesvc.pipeline.reuse.attempt import attempt
 from cachesvc.pipeline.reuse.runs import Attempt, Runs
@@ -71,9 +72,10 @@ def build(
 
 def _details(lease: pool.Lease, done: Attempt) -> Details:
     sources = lease.workspace.contents
-    outputs, notes = collect(
-        lease.context, lease.plan, sources, done.execution.seen_at, done.differences, done.stored
-    )
+    paths = done.outputs or outputs_among(lease.plan, done.differences.made)
+    seen_at = done.execution.seen_at
+    outputs, notes = collect(lease.context, paths, sources, seen_at, done.differences, done.stored)
+    lease.state = lease.state and lease.state._replace(outputs=paths)
     if done.inputs is None and not lease.plan.action.image:
         why = done.execution.outcome.untraced or "tracing is turned off"
         notes.append(
@@ -104,9 +106,7 @@ def _product(
         traced=inputs is not None,
         log=context.store.blobs.put(log.encode()),
         details=entries.put_details(context.store, details),
-        inside=observations.put(
-            context.store, {q: checker.inside(q) for q in (inputs.inside if inputs else ())}
-        ),
+        inside=context.store.blobs.put(done.answers),
         outside=observations.put(context.store, outside),
     )
     moved = (

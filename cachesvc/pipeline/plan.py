@@ -1,19 +1,17 @@
-"""What passes between the stages: the Plan of a request, and what came of building it."""
+"""What passes between the stages: the Plan of a request, and its Answer."""
 
 import time
 from collections.abc import Mapping
 from typing import NamedTuple
 
 from cachesvc.config.project import Budget, Project
-from cachesvc.model.errors import Problem
 from cachesvc.model.request import Steps
-from cachesvc.model.result import Result, WorkspaceState
-from cachesvc.model.steps import StepCounts, StepReport
-from cachesvc.sandbox.spec import Limits, Mount, Outcome
+from cachesvc.model.result import Result
+from cachesvc.sandbox.spec import Limits, Mount
 from cachesvc.source.digest import encode
 from cachesvc.source.tree import Folder
 from cachesvc.store.entries import Key, Product
-from toolchains import Diagnostic, Fetch, HashedCache
+from toolchains import Fetch, HashedCache
 
 # Raise this when the same Action and Tree would be built in a way that can change the outputs.
 KEY_VERSION = 1
@@ -85,24 +83,6 @@ class Plan(NamedTuple):
     @property
     def mounts(self) -> tuple[Mount, ...]:
         return tuple(Mount(path, path) for path in self.action.mounts)
-
-
-class Built(NamedTuple):
-    """What came of running a build. Only a success has a `product`."""
-
-    outcome: Outcome
-    log: str
-    diagnostics: list[Diagnostic]
-    notes: list[str]
-    workspace: WorkspaceState | None
-    product: Product | None = None
-    is_cached: bool = False  # whether the store now has the product as an Entry
-    problem: Problem | None = None
-    worker: tuple[str | None, str | None] = None, None  # its name, and its tools' versions
-    steps: StepCounts = StepCounts(0, 0)
-    step_reports: tuple[StepReport, ...] = ()  # the slowest, slowest first
-    saved_ms: int = 0  # by the Steps that were reused
-    sandbox: str | None = None  # the kind that a worker ran it in
 
 
 class Answer(NamedTuple):

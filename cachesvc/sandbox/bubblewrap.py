@@ -7,7 +7,8 @@ import shutil
 
 from cachesvc.model.errors import CachesvcError
 from cachesvc.sandbox import layout
-from cachesvc.sandbox.spec import HOME, SYSTEM_PATH, Job, Mount
+from cachesvc.sandbox.job import Job
+from cachesvc.sandbox.spec import HOME, SYSTEM_PATH, Mount
 from cachesvc.sandbox.view import BUILD_ID, build_owner
 
 HOST_NAME = "cachesvc"

@@ -15,7 +15,8 @@ from typing import NamedTuple
 from cachesvc.model.errors import CachesvcError
 from cachesvc.sandbox import layout
 from cachesvc.sandbox.bubblewrap import HOST_NAME, made_up_files
-from cachesvc.sandbox.spec import ENGINES, HOME, WORKSPACE, Job, Mount
+from cachesvc.sandbox.job import Job
+from cachesvc.sandbox.spec import ENGINES, HOME, WORKSPACE, Mount
 from cachesvc.sandbox.view import build_owner
 
 # Choices, long enough for a busy engine and for a large image on a slow line. They only end a hang.

@@ -10,7 +10,8 @@ import os
 from collections.abc import Mapping
 
 from cachesvc.model.errors import CachesvcError
-from cachesvc.sandbox.spec import SYSTEM_PATH, WORKSPACE, Job
+from cachesvc.sandbox.job import Job
+from cachesvc.sandbox.spec import SYSTEM_PATH, WORKSPACE
 
 _MOST_WORDS = 8000  # bwrap's MAX_ARGS is 9000, its own options included
 _LONGEST_WORD = 128 * 1024 - 64  # MAX_ARG_STRLEN of linux/binfmts.h, less room for an inert name

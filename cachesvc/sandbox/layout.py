@@ -4,7 +4,8 @@ import os
 from typing import NamedTuple
 
 from cachesvc.model.errors import CachesvcError
-from cachesvc.sandbox.spec import HOME, WORKSPACE, Job, Mount
+from cachesvc.sandbox.job import Job
+from cachesvc.sandbox.spec import HOME, WORKSPACE, Mount
 from cachesvc.sandbox.view import PRIVATE_PATHS, SYSTEM_PATHS, build_owner, shows, within
 
 

@@ -14,12 +14,14 @@ import blake3
 
 from cachesvc.model.errors import CachesvcError
 from cachesvc.model.result import LimitName
-from cachesvc.sandbox import bubblewrap, engines, journal, launch, layout
+from cachesvc.sandbox import bubblewrap, engines, launch, layout
+from cachesvc.sandbox.job import Job, Outcome
 from cachesvc.sandbox.log import Log
-from cachesvc.sandbox.spec import ENGINES, HOME, KINDS, WORKSPACE, Job, Outcome
+from cachesvc.sandbox.spec import ENGINES, HOME, KINDS, WORKSPACE
+from cachesvc.sandbox.steps import journal
 from cachesvc.sandbox.steps.channel import Inbox, framed
-from cachesvc.sandbox.trace import Access, Process, Trace
 from cachesvc.sandbox.tracing import record, seccomp
+from cachesvc.sandbox.tracing.trace import Access, Process, Trace
 from cachesvc.sandbox.view import build_owner
 
 _SUPERVISOR = os.path.join(os.path.dirname(os.path.abspath(__file__)), "supervisor.py")

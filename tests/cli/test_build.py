@@ -18,6 +18,7 @@ NOT_FOR_A_HIT = {
     *("cachesvc.model.answers", "cachesvc.model.findings", "cachesvc.sandbox.tracing"),
     *("cachesvc.pipeline.execute", "cachesvc.pipeline.reuse", "cachesvc.pipeline.sharing"),
     *("cachesvc.pipeline.deliver.growth", "cachesvc.pipeline.notes.logs"),
+    *("cachesvc.pipeline.built", "cachesvc.pipeline.notes.repeats", "cachesvc.sandbox.job"),
     *("toolchains.log_parser", "toolchains.tool_identity", "toolchains.c.makefiles"),
 }
 

@@ -8,7 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from cachesvc.sandbox.spec import HOME, SYSTEM_PATH, Job, Limits, Mount
+from cachesvc.sandbox.job import Job
+from cachesvc.sandbox.spec import HOME, SYSTEM_PATH, Limits, Mount
 from cachesvc.sandbox.view import build_owner
 from tests import ordinary_user
 

@@ -1,6 +1,9 @@
 """Record: put a request's outcome into a Result, the history and the counters."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING
 
 from analyzers.report import Report
 from cachesvc.model import command
@@ -17,12 +20,15 @@ from cachesvc.model.result import (
 from cachesvc.pipeline.context import Call, Context
 from cachesvc.pipeline.deliver import baseline, budgets
 from cachesvc.pipeline.notes import wording
-from cachesvc.pipeline.plan import Built, Plan
+from cachesvc.pipeline.plan import Plan
 from cachesvc.store import counters, entries, history
 from cachesvc.store.entries import Entry, Product
 from cachesvc.store.history import Record
 from cachesvc.store.index import Transaction
 from toolchains import Diagnostic
+
+if TYPE_CHECKING:
+    from cachesvc.pipeline.built import Built
 
 # Choices: more than anybody reads, and few enough that thousands of Builds fit in the history.
 MAX_MESSAGES = 200

@@ -21,20 +21,17 @@ Stored = dict[str, tuple[str, Node]]  # outputs that are Blobs already, with the
 
 
 def collect(
-    context: Context, plan: Plan, sources: str, seen_at: str, found: Differences, stored: Stored
+    context: Context,
+    paths: list[str],
+    sources: str,
+    seen_at: str,
+    found: Differences,
+    stored: Stored,
 ) -> tuple[dict[str, Node], list[str]]:
     """Put the outputs in the store. Gives them oldest first, and notes on what was left out.
 
     `stored` is brought up to date. An output that it vouches for is not read again.
     """
-    _require_declared(plan, found.made)
-    paths = selected(plan, found.made)
-    if len(paths) > MAX_OUTPUTS:
-        raise CachesvcError(
-            "too_many_outputs",
-            f"The build made {len(paths):,} files, and {MAX_OUTPUTS:,} is the most.",
-            hint="Name the ones that you need as outputs.",
-        )
     statuses = {path: os.lstat(f"{sources}/{path}") for path in paths}
     outputs, refused = {}, []
     for path in sorted(paths, key=lambda each: (statuses[each].st_mtime_ns, each)):
@@ -66,6 +63,19 @@ def collect(
             "Your checkout keeps its versions."
         )
     return outputs, notes
+
+
+def outputs_among(plan: Plan, made: Collection[str]) -> list[str]:
+    """Refuses too many, and a declared output that is missing."""
+    _require_declared(plan, made)
+    paths = selected(plan, made)
+    if len(paths) > MAX_OUTPUTS:
+        raise CachesvcError(
+            "too_many_outputs",
+            f"The build made {len(paths):,} files, and {MAX_OUTPUTS:,} is the most.",
+            hint="Name the ones that you need as outputs.",
+        )
+    return paths
 
 
 def selected(plan: Plan, made: Collection[str]) -> list[str]:

@@ -25,8 +25,9 @@ from cachesvc.pipeline.plan import Plan
 from cachesvc.pipeline.resolve.ecosystems import keyed_as, sources_of, translated
 from cachesvc.sandbox import proxy
 from cachesvc.sandbox.bubblewrap import CERTIFICATES
+from cachesvc.sandbox.job import Job
 from cachesvc.sandbox.layout import make_folder
-from cachesvc.sandbox.spec import Job, Mount
+from cachesvc.sandbox.spec import Mount
 from cachesvc.sandbox.view import PRIVATE_PATHS, build_owner, within
 from cachesvc.source.digest import digest_of, encode, name_for, read_file
 from cachesvc.source.tree import Change, parents

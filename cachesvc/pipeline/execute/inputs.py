@@ -23,10 +23,10 @@ from cachesvc.pipeline.lookup.observations import (
     Question,
 )
 from cachesvc.pipeline.plan import Plan
-from cachesvc.sandbox.journal import Marks
 from cachesvc.sandbox.spec import WORKSPACE
-from cachesvc.sandbox.trace import Trace
+from cachesvc.sandbox.steps.journal import Marks
 from cachesvc.sandbox.tracing.flags import CHANGES, LIST, MISSING, READ, TREE
+from cachesvc.sandbox.tracing.trace import Trace
 from cachesvc.sandbox.view import shows
 from cachesvc.source.tree import FOLDER, Folder, parents
 

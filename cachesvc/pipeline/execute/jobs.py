@@ -9,8 +9,9 @@ from collections.abc import Callable, Iterator
 from cachesvc.pipeline.context import Context
 from cachesvc.pipeline.plan import Action
 from cachesvc.sandbox import runner
+from cachesvc.sandbox.job import Job, Outcome
 from cachesvc.sandbox.layout import make_folder
-from cachesvc.sandbox.spec import HOME, WORKSPACE, Job, Limits, Mount, Outcome
+from cachesvc.sandbox.spec import HOME, WORKSPACE, Limits, Mount
 from cachesvc.sandbox.view import build_owner
 from cachesvc.store import disk, kept
 

@@ -14,9 +14,10 @@ from cachesvc.pipeline.execute.jobs import carry_out, job_for, with_blanks
 from cachesvc.pipeline.notes.logs import read_clean
 from cachesvc.pipeline.plan import Plan
 from cachesvc.pipeline.resolve.environment import EXTRA_FLAGS
+from cachesvc.sandbox.job import Outcome, Recording
 from cachesvc.sandbox.layout import make_folder
 from cachesvc.sandbox.runner import Answer
-from cachesvc.sandbox.spec import WORKSPACE, Mount, Outcome, Recording
+from cachesvc.sandbox.spec import WORKSPACE, Mount
 from cachesvc.store import disk
 from cachesvc.store.kept.workspaces import Workspace
 

@@ -172,7 +172,7 @@ def watcher_agrees(context: Context, plan: Plan, entry: Entry) -> bool:
     watcher = context.helpers.watchers.get(plan.project.root)
     if watcher is None or not watcher.is_watching:
         return True
-    paths = (path for aspect, path in stored.get(context.store, entry.inside) if aspect == CONTENT)
+    paths = stored.paths_with(CONTENT, context.store.blobs.get(entry.inside))
     return watcher.confirm(p for p in paths if (node := plan.tree.find(p)) and node.is_file)
 
 

@@ -52,3 +52,7 @@ def put(store: Store, observations: Observations) -> str:
 
 def get(store: Store, digest: str) -> Observations:
     return from_json(json.loads(store.blobs.get(digest)))
+
+
+def paths_with(aspect: Aspect, blob: bytes) -> Iterable[str]:
+    return (key[1:] for key in json.loads(blob) if key[0] == aspect)

@@ -4,6 +4,7 @@ The comparison that rejects the nearest Entry is also the reason for the miss.
 """
 
 import contextlib
+import os
 from collections.abc import Mapping
 
 from cachesvc.model.result import Cache, MissReason, Tier
@@ -18,6 +19,10 @@ from cachesvc.source.tree import LINK, Node
 from cachesvc.store import entries
 from cachesvc.store.blobs import Damaged
 from cachesvc.store.entries import Entry, Product
+
+# Choices. Fewer Observations than fit in this many bytes are compared in about a millisecond.
+_LARGE_BYTES = 20_000
+_MOST_SUSPECTS = 50
 
 
 def look_up(context: Context, plan: Plan) -> Product | Miss:
@@ -42,6 +47,8 @@ def look_up(context: Context, plan: Plan) -> Product | Miss:
                     lost = lost or ("evicted" if stage == 0 else None)
                     continue
                 if entry.producer and entry.producer.signer not in trusted:
+                    continue
+                if stage and rejected and _is_no_nearer(context, checker, entry, rejected):
                     continue
                 difference = _compare(context, plan, checker, entry, same_tree=stage == 0)
                 if not difference.distance:
@@ -87,10 +94,33 @@ def check_outputs(outputs: Mapping[str, Node]) -> None:
             raise Damaged(f"{path!r} cannot be an output")
 
 
+def _is_no_nearer(
+    context: Context, checker: Checker, entry: Entry, rejected: list[Difference]
+) -> bool:
+    """An older Entry mostly differs in the very file that has just been edited."""
+    from cachesvc.pipeline.lookup.shortcuts import changed_among
+
+    nearest = min(rejected, key=lambda each: each.distance)
+    suspects = (nearest.inside or [])[:_MOST_SUSPECTS]
+    return len(changed_among(context.store, checker, entry, suspects)) >= nearest.distance
+
+
+def _is_large(context: Context, entry: Entry) -> bool:
+    with contextlib.suppress(OSError):
+        return os.path.getsize(context.store.blobs.path(entry.inside)) > _LARGE_BYTES
+    return False
+
+
 def _compare(
     context: Context, plan: Plan, checker: Checker, entry: Entry, *, same_tree: bool
 ) -> Difference:
-    inside = [] if same_tree else changed_inside(context, plan, checker, entry)
+    inside: list[Question] | None = []
+    if not same_tree and entry.traced and _is_large(context, entry):
+        from cachesvc.pipeline.lookup.shortcuts import changed_by_edits
+
+        inside = changed_by_edits(context.store, checker, entry, plan.tree)
+    if not (same_tree or inside):
+        inside = changed_inside(context, plan, checker, entry)
     # The host is examined only where it decides, and later for the nearest Entry.
     return Difference(entry, inside, checker.changed_since(entry.outside) if inside == [] else [])
 

@@ -8,6 +8,7 @@ import contextlib
 import os
 from functools import partial
 
+from cachesvc.pipeline.execute.collect import selected
 from cachesvc.pipeline.execute.inputs import relative
 from cachesvc.pipeline.execute.run import Execution
 from cachesvc.pipeline.notes.logs import read_clean
@@ -17,10 +18,11 @@ from cachesvc.pipeline.reuse.state import State
 from cachesvc.pipeline.reuse.steps.edits import apply_edits
 from cachesvc.pipeline.reuse.steps.patch import Patch
 from cachesvc.pipeline.reuse.steps.record import Record
-from cachesvc.sandbox.journal import Journal
-from cachesvc.sandbox.spec import WORKSPACE, Outcome
+from cachesvc.sandbox.job import Outcome
+from cachesvc.sandbox.spec import WORKSPACE
 from cachesvc.sandbox.steps import launcher
-from cachesvc.sandbox.trace import Trace
+from cachesvc.sandbox.steps.journal import Journal
+from cachesvc.sandbox.tracing.trace import Trace
 from toolchains.programs import KEEPS_OWN_STATE
 
 
@@ -31,7 +33,11 @@ def attempt(runs: Runs) -> Attempt:
         if before and before.tracking:
             lease.require_intact()
             return rebuild_cargo.on_kept_state(runs, before, before.tracking)
-        if before and (record := Record.decoded(lease.workspace.load_record() or b"")):
+        if (
+            before
+            and before.outputs is not None
+            and (record := Record.decoded(lease.workspace.load_record() or b""))
+        ):
             lease.require_intact()
             return _patched(runs, before, record)
     except StartEmpty as reason:
@@ -71,6 +77,8 @@ def _patched(runs: Runs, before: State, record: Record) -> Attempt:
     runs.require_same_host(before)
     check = partial(runs.check_sources, inherited=before)
     patch = Patch(record, apply_edits(record, lease.edits), runs.shelf, runs.tally, cpus, check)
+    # Which made files are outputs depends only on names, and a Patch leaves those as they are.
+    has_same_names = all(old and new and old.is_file and new.is_file for _, old, new in lease.edits)
     lease.update(())
     if patch.has_work:
         lease.call.observer.progress("run", "the Steps that the changes reach")
@@ -81,7 +89,7 @@ def _patched(runs: Runs, before: State, record: Record) -> Attempt:
         execution = Execution(nothing, "", WORKSPACE, runs.started_ns)
     if patch.is_done and execution.passed:
         with open(runs.log_path, "wb") as file:
-            file.writelines(piece.text for piece in record.log)
+            file.writelines(text for _, _, text in record.log)
         execution = execution._replace(log=read_clean(runs.log_path))
     arranged = (relative(path) for path in patch.arrangement.actual)
     done = runs.examine(execution, before, [path for path in arranged if path is not None])
@@ -93,8 +101,13 @@ def _patched(runs: Runs, before: State, record: Record) -> Attempt:
         raise StartEmpty(f"{done.host_changes[0]} changed meanwhile")
     if not (patch.is_done and execution.passed and lease.state):
         raise StartEmpty("the Steps that ran could not be checked")
+    outputs = before.outputs or []
+    if not (has_same_names and done.differences.made.keys() == before.differences.made.keys()):
+        checked, outputs = {*outputs}, selected(lease.plan, done.differences.made)
+        if not checked.issuperset(outputs):
+            raise StartEmpty("a kept file has become an output")
     patch.count_reused()
     if text := b"".join(piece.text for piece in patch.text):
         lease.call.observer.output(text)
     lease.record = record.encoded()
-    return done._replace(warm=True)
+    return done._replace(warm=True, outputs=outputs if has_same_names else None)

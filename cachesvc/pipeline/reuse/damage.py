@@ -8,7 +8,7 @@ from blake3 import blake3
 
 from cachesvc.pipeline.execute.differences import Differences, is_as_staged
 from cachesvc.pipeline.execute.inputs import relative
-from cachesvc.sandbox.journal import Journal
+from cachesvc.sandbox.steps.journal import Journal
 from cachesvc.sandbox.tracing.flags import CHANGES, LIST, MISSING
 from cachesvc.source.digest import NO_STAMP, stamp_of
 from cachesvc.source.tree import FOLDER, Folder, join

@@ -1,7 +1,7 @@
 """Read a Trace as Invocations: a compiler with all its children, or any other single process."""
 
 import toolchains
-from cachesvc.sandbox.trace import Process, Trace
+from cachesvc.sandbox.tracing.trace import Process, Trace
 from cachesvc.source.digest import name_for
 
 BUILD_TOOLS = ("make", "driver")

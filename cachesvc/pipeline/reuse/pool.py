@@ -45,7 +45,7 @@ class Lease:
 
     def require_intact(self) -> None:
         if self.state and self.state.stamps != stamps_of(
-            self.workspace.contents, self.state.differences.made
+            self.workspace.contents, self.state.trusted
         ):
             raise StartEmpty("a file that the last build made is damaged")
 
@@ -108,7 +108,7 @@ class Lease:
         made = sum(map(disk.blocks, found.made.values())) + disk.BLOCK * len(found.extras)
         if self.source_bytes < 0:
             self.source_bytes = max(0, disk.usage(workspace.contents) - made)
-        stamps = stamps_of(workspace.contents, found.made)
+        stamps = stamps_of(workspace.contents, self.state.trusted)
         state.save(
             workspace,
             self.state._replace(
@@ -158,8 +158,8 @@ def _copy(original: Workspace, copy: Workspace, record: kept.Record) -> None:
     if subprocess.run(arguments, stdin=subprocess.DEVNULL, capture_output=True).returncode == 0:
         copy.previous = record._replace(roots=())
         known = state.load(copy)
-        if known and known.stamps == stamps_of(original.contents, known.differences.made):
-            stamps = stamps_of(copy.contents, known.differences.made)
+        if known and known.stamps == stamps_of(original.contents, known.trusted):
+            stamps = stamps_of(copy.contents, known.trusted)
             state.save(copy, known._replace(stamps=stamps))
     original.keep(record.project, record.action, record.tree, record.size, record.roots[:1])
 

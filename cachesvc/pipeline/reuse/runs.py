@@ -11,8 +11,9 @@ from cachesvc.model.steps import StepCounts
 from cachesvc.pipeline.execute.collect import Stored
 from cachesvc.pipeline.execute.differences import Differences, differences_from
 from cachesvc.pipeline.execute.inputs import Inputs, changed_on_host, inputs_of, workspace_flags
+from cachesvc.pipeline.execute.prebuilt import prebuilt_in
 from cachesvc.pipeline.execute.run import Execution, run
-from cachesvc.pipeline.notes.leftovers import prebuilt_in
+from cachesvc.pipeline.lookup.shortcuts import answered
 from cachesvc.pipeline.resolve.ecosystems import sources_of
 from cachesvc.pipeline.reuse import StartEmpty, damage, tool_cache
 from cachesvc.pipeline.reuse.files import Files
@@ -21,8 +22,9 @@ from cachesvc.pipeline.reuse.pool import Lease
 from cachesvc.pipeline.reuse.state import Prebuilt, State
 from cachesvc.pipeline.reuse.steps.shelf import Shelf, Taken
 from cachesvc.pipeline.reuse.steps.tally import Tally
-from cachesvc.sandbox.journal import Exec, Journal
-from cachesvc.sandbox.spec import WORKSPACE, Mount, Recording
+from cachesvc.sandbox.job import Recording
+from cachesvc.sandbox.spec import WORKSPACE, Mount
+from cachesvc.sandbox.steps.journal import Exec, Journal
 from cachesvc.sandbox.tracing.flags import CHANGES, WRITE
 
 
@@ -33,7 +35,9 @@ class Attempt(NamedTuple):
     diagnostics: list[toolchains.Diagnostic]
     host_changes: list[str]  # what changed on the host while it ran
     stored: Stored
+    answers: bytes = b"{}"  # its Observations of the Tree, as an Entry stores them
     prebuilt: Prebuilt = ()
+    outputs: list[str] | None = None  # if they are known to be those of the last build
     taken: Taken | None = None
     warm: bool = False  # a tool reused its own earlier work
 
@@ -51,6 +55,7 @@ class Runs:
         self.shelf = Shelf(lease.context, lease.plan, spool, reuses=not clean)
         self.tally = Tally(self.shelf, clean=clean)
         self.started_ns = time.time_ns()
+        self._edits = lease.edits  # since the Tree that inherited answers are about
 
     def files(self, done: Attempt) -> Files:
         return Files(self.lease.workspace, self.lease.plan.tree, done.differences)
@@ -151,11 +156,14 @@ class Runs:
         inputs |= inherited.inputs._replace(outside=earlier)
         stored = {path: known for path, known in inherited.stored.items() if path not in changes}
         prebuilt = {*inherited.prebuilt, *prebuilt_in(plan.tree, top, trace, found.rewritten)}
-        state = State(found, inputs, stored, tuple(sorted(prebuilt)))
+        answers = answered(inherited.answers, self._edits, plan.tree, inputs.inside)
+        state = State(found, inputs, stored, answers, tuple(sorted(prebuilt)))
         # A folder of the Tree that was moved or locked is more than `Lease.update` can put right.
         if not any(plan.tree.folder(path) for path in found.touched):
             lease.state = state
-        return Attempt(execution, found, inputs, diagnostics, moved, stored, state.prebuilt)
+        return Attempt(
+            execution, found, inputs, diagnostics, moved, stored, answers, state.prebuilt
+        )
 
     def _diagnostics(self, execution: Execution, found: Differences) -> list[toolchains.Diagnostic]:
         plan = self.lease.plan

@@ -1,6 +1,7 @@
 """What is known of a workspace between two builds."""
 
 import json
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from cachesvc.pipeline.execute.collect import Stored
@@ -8,60 +9,58 @@ from cachesvc.pipeline.execute.differences import Differences
 from cachesvc.pipeline.execute.inputs import Inputs
 from cachesvc.pipeline.lookup import observations
 from cachesvc.pipeline.reuse.cargo.tracking import Tracking
-from cachesvc.source.digest import encode
 from cachesvc.source.tree import Node
 from cachesvc.store.kept.workspaces import Workspace
 
 # A workspace of another version is removed, not migrated: it is only a head start.
-_VERSION = 6
+_VERSION = 7
 
 Prebuilt = tuple[tuple[str, str], ...]  # as in an Entry's Details
 
 
 class State(NamedTuple):
     differences: Differences
-    inputs: Inputs
+    inputs: Inputs  # its Questions to the Tree are only those that `answers` lacks
     stored: Stored
+    answers: bytes = b""  # the Observations of the Tree, as an Entry stores them
     prebuilt: Prebuilt = ()
+    outputs: list[str] | None = None  # the made files that were collected
     source_bytes: int = 0
     emptied_ns: int = 0  # when it last held only the sources
-    stamps: str = ""  # a Digest of the Stamps of all that was made, when it was put back
+    stamps: str = ""  # a Digest of the Stamps of the `trusted` files, when it was put back
     tracking: Tracking | None = None  # if cargo ran
 
     @staticmethod
     def blank() -> "State":
         return State(Differences.blank(), Inputs(frozenset(), {}, frozenset()), {})
 
+    @property
+    def trusted(self) -> Iterable[str]:
+        """The made files that are used unread. A Patch checks the rest by Digest, when read."""
+        return self.differences.made if self.tracking else self.outputs or ()
+
 
 def save(workspace: Workspace, state: State) -> None:
     differences, inputs = state.differences, state.inputs
-    converted = [
-        [differences.made, *map(list, differences[1:])],
-        [
-            observations.questions_to_json(inputs.inside),
-            observations.to_json(inputs.outside),
-            list(inputs.sought),
-        ],
-    ]
-    workspace.save(encode([_VERSION, *converted, *state[len(converted) :]]))
+    plain = state._asdict() | {
+        "differences": [differences.made, *map(list, differences[1:])],
+        "inputs": [observations.to_json(inputs.outside), list(inputs.sought)],
+        "answers": None,
+    }
+    workspace.save(b"\n".join((b"%d" % _VERSION, json.dumps(plain).encode(), state.answers)))
 
 
 def load(workspace: Workspace) -> State | None:
-    version, *fields = json.loads(workspace.load() or b"[0]")
-    if version != _VERSION:
+    version, *parts = (workspace.load() or b"").split(b"\n", 2)
+    if version != b"%d" % _VERSION:
         return None
-    differences, inputs, stored, prebuilt, source_bytes, emptied_ns, stamps, tracking = fields
-    return State(
-        Differences(differences[0], *map(set, differences[1:])),
-        Inputs(
-            frozenset(observations.questions_from_json(inputs[0])),
-            observations.from_json(inputs[1]),
-            frozenset(inputs[2]),
-        ),
-        {path: (stamp, Node(*node)) for path, (stamp, node) in stored.items()},
-        tuple(map(tuple, prebuilt)),
-        source_bytes,
-        emptied_ns,
-        stamps,
-        tracking and Tracking.from_json(tracking),
+    state = json.loads(parts[0])
+    (made, *sets), (outside, sought) = state["differences"], state["inputs"]
+    return State(**state)._replace(
+        differences=Differences(made, *map(set, sets)),
+        inputs=Inputs(frozenset(), observations.from_json(outside), frozenset(sought)),
+        stored={path: (stamp, Node(*node)) for path, (stamp, node) in state["stored"].items()},
+        answers=parts[1],
+        prebuilt=tuple(map(tuple, state["prebuilt"])),
+        tracking=state["tracking"] and Tracking.from_json(state["tracking"]),
     )

@@ -13,15 +13,16 @@ from cachesvc.config.settings import user_name
 from cachesvc.model.errors import CachesvcError
 from cachesvc.model.events import Event, Output, tell
 from cachesvc.model.steps import StepCounts
+from cachesvc.pipeline.built import Built
 from cachesvc.pipeline.context import Call, Cancelled, Context, SourceChanged
 from cachesvc.pipeline.lookup import search
 from cachesvc.pipeline.notes import repeats
 from cachesvc.pipeline.notes.wording import some
-from cachesvc.pipeline.plan import Built, Plan
+from cachesvc.pipeline.plan import Plan
 from cachesvc.pipeline.resolve.environment import portable
 from cachesvc.remote.bucket import Abandoned, Unreachable
 from cachesvc.remote.jobs import Prefix
-from cachesvc.sandbox.spec import Outcome
+from cachesvc.sandbox.job import Outcome
 from cachesvc.source.digest import encode, name_for
 from cachesvc.source.tree import changes
 from cachesvc.store import entries, garbage, step_reports

@@ -160,7 +160,10 @@ class Descriptors:
             offset = os.lseek(description, 0, os.SEEK_CUR)
             step.streams[number] = offset, "end" if offset >= os.fstat(description).st_size else ""
         for file in self._files:
-            written, digest = os.fstat(file.reader).st_size - file.start, ""
+            status, digest = os.fstat(file.reader), ""
+            written = status.st_size - file.start
+            if status.st_nlink > 1:
+                step.taint = "it was given a file to write that has several links"
             if file.name and written and versions.latest(file.name).stamp[3] == file.inode:
                 version = versions.current(file.name, step)
                 digest = "" if file.start else versions.state(version, CONTENT)[2]

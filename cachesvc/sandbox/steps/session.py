@@ -25,7 +25,7 @@ _COUNT_SECONDS = 0.5  # a choice: often enough for a status line to look alive
 
 
 class Session(Follower):
-    """The arguments are the fields of `spec.Recording`, and what `Files` needs."""
+    """The arguments are the fields of `job.Recording`, and what `Files` needs."""
 
     def __init__(
         self,
@@ -274,7 +274,7 @@ class Session(Follower):
         os.set_blocking(_REPORT, True)
 
     def journal(self) -> tuple[object, ...]:
-        """As `sandbox/journal.py` unpacks it."""
+        """As `sandbox/steps/journal.py` unpacks it."""
         recorder, tokens = self._recorder, self._record.tokens
         hosts: dict[frozenset[bytes], int] = {}
         rows = [

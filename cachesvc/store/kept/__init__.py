@@ -49,7 +49,13 @@ class Folder:
         return disk.read_checked(f"{self.folder}/state")
 
     def save(self, data: bytes) -> None:
-        disk.write_checked(f"{self.folder}/state", data)
+        self._write("state", data)
+
+    def _write(self, name: str, data: bytes | None) -> None:
+        """A rename over an old file would have ext4 write the new one to disk first."""
+        disk.remove(f"{self.folder}/{name}")
+        if data is not None:
+            disk.write_checked(f"{self.folder}/{name}", data)
 
     def _keep(
         self, project: str, action: str, size: int, tree: str = "", roots: Sequence[str] = ()

@@ -18,10 +18,7 @@ class Workspace(kept.Folder):
         return disk.read_checked(f"{self.folder}/record")
 
     def save_record(self, data: bytes | None) -> None:
-        if data is None:
-            disk.remove(f"{self.folder}/record")
-        else:
-            disk.write_checked(f"{self.folder}/record", data)
+        self._write("record", data)
 
     def keep(self, project: str, action: str, tree: str, size: int, roots: Sequence[str]) -> None:
         self._keep(project, action, size, tree, roots)

@@ -9,7 +9,7 @@ from stat import S_IFMT, S_ISDIR, S_ISREG
 from cachesvc.pipeline.reuse.steps.footprint import Footprint
 from cachesvc.pipeline.reuse.steps.record import Record
 from cachesvc.pipeline.reuse.steps.splice import file_spans
-from cachesvc.sandbox.journal import Journal
+from cachesvc.sandbox.steps.journal import Journal
 from cachesvc.sandbox.steps.states import CONTENT, KIND, NOTHING, State, answer
 
 Needs = dict[str, tuple[State | None, int]]  # by path: a State, and the aspect that must agree

@@ -12,8 +12,8 @@ from operator import attrgetter
 from stat import S_IFDIR, S_IFLNK, S_IFMT, S_IFREG, S_ISDIR, S_ISREG
 from typing import NamedTuple
 
-from cachesvc.sandbox.journal import NOBODY, Step, Version
 from cachesvc.sandbox.spec import WORKSPACE
+from cachesvc.sandbox.steps.journal import NOBODY, Step, Version
 from cachesvc.sandbox.steps.states import CONTENT, EMPTINESS, FRESH, NOTHING, State, answer
 from toolchains.programs import compares_times
 

@@ -7,7 +7,7 @@ from blake3 import blake3
 
 from cachesvc.pipeline.execute.run import wrappers_of
 from cachesvc.pipeline.plan import KEY_VERSION, Plan
-from cachesvc.sandbox.journal import Exec
+from cachesvc.sandbox.steps.journal import Exec
 from cachesvc.source.digest import digest_of, encode
 from cachesvc.store import steps
 from toolchains.programs import JOB_VARIABLES, UNKEYED_VARIABLES

@@ -4,8 +4,10 @@ from collections.abc import Iterable, Mapping
 from itertools import groupby
 
 from cachesvc.pipeline.notes.logs import without_escapes
-from cachesvc.sandbox.journal import Journal, Piece
+from cachesvc.sandbox.steps.journal import Journal, Piece
 from cachesvc.sandbox.steps.states import LOG
+
+PlainPiece = tuple[int, int, bytes]  # a Piece as it is marshalled, which a long log stays
 
 
 def with_copied_text(journal: Journal) -> list[Piece]:
@@ -65,25 +67,29 @@ def _merged(pieces: Iterable[Piece]) -> list[Piece]:
 
 
 def replaced(
-    log: list[Piece], gone: Mapping[int, int], new: dict[int, tuple[int, list[Piece]]]
-) -> list[Piece]:
+    log: list[PlainPiece], gone: Mapping[int, int], new: dict[int, tuple[int, list[Piece]]]
+) -> list[PlainPiece]:
     """`gone` gives the replaced Step that each old Step lay in, and `new` its end and its text.
 
     The text takes the place of the old. With none, it comes where the Step ended.
     """
-    printed = {gone[piece.step] for piece in log if piece.step in gone}
+    printed = {gone[step] for step, _, _ in log if step in gone}
     waiting = sorted(
         (each for n, each in new.items() if n not in printed and each[1]), reverse=True
     )
     if not (printed or waiting):
         return log
-    result = []
+    result: list[PlainPiece] = []
     for piece in log:
-        while waiting and waiting[-1][0] < piece.time:
-            result += waiting.pop()[1]
-        if piece.step not in gone:
+        while waiting and waiting[-1][0] < piece[1]:
+            result += map(_plain, waiting.pop()[1])
+        if piece[0] not in gone:
             result.append(piece)
-        elif gone[piece.step] in printed:
-            printed.remove(gone[piece.step])
-            result += new[gone[piece.step]][1]
-    return result + [piece for _, pieces in reversed(waiting) for piece in pieces]
+        elif gone[piece[0]] in printed:
+            printed.remove(gone[piece[0]])
+            result += map(_plain, new[gone[piece[0]]][1])
+    return result + [_plain(piece) for _, pieces in reversed(waiting) for piece in pieces]
+
+
+def _plain(piece: Piece) -> PlainPiece:
+    return piece[:]

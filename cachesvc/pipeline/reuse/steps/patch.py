@@ -17,8 +17,8 @@ from cachesvc.pipeline.reuse.steps.shelf import Shelf, Taken
 from cachesvc.pipeline.reuse.steps.splice import Differs, Splice, file_spans
 from cachesvc.pipeline.reuse.steps.tally import Tally, reused
 from cachesvc.pipeline.reuse.steps.weights import Weight
-from cachesvc.sandbox import journal as journals
-from cachesvc.sandbox.journal import NOBODY, Journal, Piece
+from cachesvc.sandbox.steps import journal as journals
+from cachesvc.sandbox.steps.journal import NOBODY, Journal, Piece
 from cachesvc.sandbox.steps.states import SIZE, State
 
 # A choice. Each wave looks at every stale Step, so a chain that is longer is left to Replay.

@@ -12,10 +12,10 @@ from collections.abc import Callable, Iterator, MutableMapping
 from typing import Any, Generic, TypeVar
 
 from cachesvc.pipeline.reuse.steps.footprint import History
-from cachesvc.pipeline.reuse.steps.log import with_copied_text
+from cachesvc.pipeline.reuse.steps.log import PlainPiece, with_copied_text
 from cachesvc.pipeline.reuse.steps.tally import duration_ms
 from cachesvc.pipeline.reuse.steps.weights import Weight
-from cachesvc.sandbox.journal import NOBODY, Exec, Journal, Piece, Step, Version
+from cachesvc.sandbox.steps.journal import NOBODY, Exec, Journal, Step, Version
 
 K = TypeVar("K")
 V = TypeVar("V")
@@ -66,7 +66,7 @@ class Record:
         steps: dict[int, bytes],
         chains: dict[str, bytes],
         environments: list[bytes],
-        log: list[tuple[int, int, bytes]],
+        log: list[PlainPiece],
         weights: dict[int, tuple[int, float]],
         slowest: dict[int, int],
         parts: int,
@@ -76,7 +76,7 @@ class Record:
         self.steps = _Encoded(steps, self._step_from, self._plain_step)
         self.chains = _Encoded(chains, _chain_from, _plain_chain)
         self.history = History(self.steps, self.chains)
-        self.log = list(map(Piece._make, log))
+        self.log = log
         self.weights = weights  # of the innermost Steps
         self.slowest = slowest  # some of those, with their durations
         self.parts = parts  # the number of outermost Steps
@@ -89,14 +89,13 @@ class Record:
             steps={},
             chains={},
             environments=[],
-            log=[],
+            log=[piece[:] for piece in log],
             weights={number: (weight.steps, weight.ms) for number, weight in weights.items()},
             slowest={n: max(duration_ms(steps[n]), round(weights[n].ms)) for n in timed},
             parts=sum(step.parent == NOBODY for step in steps.values()),
         )
         record.steps.update(steps)
         record.chains.update(journal.chains)
-        record.log = log
         return record
 
     @staticmethod
@@ -106,9 +105,8 @@ class Record:
 
     def encoded(self) -> bytes:
         steps, chains = self.steps.encoded(), self.chains.encoded()
-        log = list(map(tuple, self.log))
         rest = self.weights, self.slowest, self.parts
-        data = marshal.dumps((steps, chains, self._environments, log, *rest))
+        data = marshal.dumps((steps, chains, self._environments, self.log, *rest))
         return repr(_VERSION).encode() + b"\n" + data
 
     def _plain_step(self, step: Step) -> tuple[Any, ...]:

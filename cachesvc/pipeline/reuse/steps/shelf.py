@@ -14,8 +14,8 @@ from cachesvc.pipeline.plan import Plan
 from cachesvc.pipeline.reuse.steps.footprint import Footprint, History, NotClosed, shown
 from cachesvc.pipeline.reuse.steps.keys import key_of, salt_of
 from cachesvc.pipeline.reuse.steps.weights import Weight, weights_in
-from cachesvc.sandbox.journal import Exec, Journal
-from cachesvc.sandbox.spec import Recording
+from cachesvc.sandbox.job import Recording
+from cachesvc.sandbox.steps.journal import Exec, Journal
 from cachesvc.sandbox.steps.states import CONTENT, FRESH, KIND, answer, listing_answer
 from cachesvc.source.digest import digest_of, encode
 from cachesvc.store import disk, steps

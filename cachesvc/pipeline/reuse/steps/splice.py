@@ -21,7 +21,7 @@ from cachesvc.pipeline.reuse.steps.footprint import (
 )
 from cachesvc.pipeline.reuse.steps.record import Record
 from cachesvc.pipeline.reuse.steps.weights import Weight
-from cachesvc.sandbox.journal import Journal, Piece, Step, Version
+from cachesvc.sandbox.steps.journal import Journal, Piece, Step, Version
 from cachesvc.sandbox.steps.states import CONTENT, KIND, LOG, NOTHING, State, answer
 from toolchains.programs import only_files_away
 

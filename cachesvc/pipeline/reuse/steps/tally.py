@@ -8,7 +8,7 @@ from cachesvc.model.steps import StepCounts, StepReport
 from cachesvc.pipeline.reuse.steps.footprint import shown
 from cachesvc.pipeline.reuse.steps.shelf import LEAST_CPU_NS, Shelf, Taken, Why
 from cachesvc.pipeline.reuse.steps.weights import Weight
-from cachesvc.sandbox.journal import Journal, Step
+from cachesvc.sandbox.steps.journal import Journal, Step
 from cachesvc.sandbox.steps.states import DAMAGED
 from toolchains.programs import NEVER_STORED
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from cachesvc.sandbox.journal import Journal
+from cachesvc.sandbox.steps.journal import Journal
 from cachesvc.store.steps import StoredStep
 
 
