@@ -34,6 +34,10 @@ _MOST_CHANGED = 50  # a choice: what fits an agent's reply beside the errors
 _POLL_SECONDS = 0.01  # a choice: less than a hit takes
 
 
+class _SpoiltOutput(SourceChanged):
+    """The Blob of an output that the build did not make again had gone bad, and is removed."""
+
+
 def answer(context: Context, call: Call) -> Result:
     if call.request.dry_run:
         return with_steady_sources(context, call, _predict)
@@ -54,7 +58,12 @@ def answer_plan(context: Context, call: Call, plan: Plan) -> Answer:
     if isinstance(found, Miss) and _may_pull(context, plan, found):
         plan, pulled = _pull(context, call, plan, found)
         found = pulled if isinstance(pulled, Miss) else _hit(context, call, plan, pulled, "remote")
-    return found if isinstance(found, Answer) else _build(context, call, plan, found)
+    if isinstance(found, Answer):
+        return found
+    try:
+        return _build(context, call, plan, found)
+    except _SpoiltOutput:
+        return _build(context, call, plan, Miss("clean" if call.request.clean else "damaged"))
 
 
 def with_steady_sources(
@@ -179,9 +188,11 @@ def _build(context: Context, call: Call, plan: Plan, miss: Miss) -> Answer:
         )
         try:
             result = _deliver(context, call, plan, built.product, result, built)
-        except Damaged as error:  # an unchanged output's Blob had gone bad, and is now removed
+        except Damaged as error:
             entries.remove(store, [built.product.entry.name])
-            raise SourceChanged("A file in the store") from error
+            for digest in built.product.blobs():
+                store.blobs.is_sound(digest)  # which removes it if not
+            raise _SpoiltOutput("A file in the store") from error
         return Answer(result, built.product, built.is_cached)
 
 

@@ -74,6 +74,7 @@ class Version(NamedTuple):
     state: State | None  # None if it was gone before anybody else could see it
     stamp: tuple[int, int, int, int, int]  # the mode, size, mtime, inode and number of links
     continues: bool  # it came of a write through a descriptor that was open already
+    is_redated: bool  # false if it was opened to write and left alone, or only given a mode
     users: dict[int, int]  # the Steps that saw it, each with an aspect
 
 

@@ -17,7 +17,7 @@ from cachesvc.sandbox.steps.step import RunningStep
 
 # The mode, size, mtime and inode, and then the number of links, which is not compared.
 Stamp = tuple[int, int, int, int, int]
-PackedVersion = tuple[int, int, State | None, Stamp, bool, dict[int, int]]
+PackedVersion = tuple[int, int, State | None, Stamp, bool, bool, dict[int, int]]
 
 _NO_STAMP: Stamp = (0, 0, 0, 0, 0)
 
@@ -176,9 +176,10 @@ class Versions:
                     version.state,
                     version.stamp,
                     version.continues,
+                    version.stamp[2:4] != before.stamp[2:4],
                     {step.number: aspect for step, aspect in version.users.items()},
                 )
-                for version in chain
+                for before, version in zip(chain[:1] + chain, chain, strict=False)
             ]
             for path, chain in self._chains.items()
             if len(chain) > 1 or chain[0].users

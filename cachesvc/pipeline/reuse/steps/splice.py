@@ -192,8 +192,11 @@ class Splice:
         return was.began + 1 + (moment - now.began) * room // ((now.ended or moment) - now.began)
 
 
-def _effect_on(span: Span | None) -> int | None:
-    return S_IFMT(span.left[0]) if span and span.is_effect else None
+def _effect_on(span: Span | None) -> tuple[int, bool] | None:
+    """The kind of what it leaves, and whether that has a new time, which a later make may see."""
+    if span is None or not (span.own and (span.found[0] or span.left[0])):
+        return None
+    return S_IFMT(span.left[0]), any(version.is_redated for version in span.own)
 
 
 def _forget(version: Version, members: set[int]) -> None:
