@@ -122,9 +122,9 @@ def test_times_that_a_step_set_are_kept_and_the_others_keep_their_order(bench):
 def test_every_kind_of_effect_is_placed(bench):
     effects = (
         "mkdir -p d/e d/empty; echo a > d/e/f; ln -s e/f d/link; echo b >> d/log; rm d/gone\n"
-        "mv d/from d/to; chmod 500 d/e; chmod 751 d/mode"
+        "cp d/from d/new; mv d/new d/to; chmod 751 d/to; chmod 500 d/e"
     )
-    before = "mkdir d; for name in log gone from mode; do echo $$name > d/$$name; done"
+    before = "mkdir d; for name in log gone from; do echo $$name > d/$$name; done"
     listing = "(find d -printf '%p %M %l\\n' | sort; cat d/log d/to d/link) > out"
     project = built(bench, {"work": script(effects)} | recipe(before, "./work", "touch out"), *OUT)
     result = rebuild(project, recipe(before, "./work", listing), *OUT)
