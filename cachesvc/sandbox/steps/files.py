@@ -46,6 +46,7 @@ class Files:
             (target, target + "/", source, os.open(source, os.O_PATH | os.O_DIRECTORY))
             for target, source in sorted(areas.items(), reverse=True)
         ]
+        self._prefixes = tuple(prefix for _, prefix, _, _ in self._areas)
         self._spool, self._owner, self._fresh_from = spool, owner, emptied_ns - _TICK_NS
         self._sources = (f"{spool}/kept", f"{spool}/parked", blobs)
         for folder in self._sources[:2]:
@@ -86,7 +87,7 @@ class Files:
         raise FileNotFoundError(path)
 
     def is_writable(self, path: str) -> bool:
-        return any(path.startswith(prefix) for _, prefix, _, _ in self._areas)
+        return path.startswith(self._prefixes)
 
     def has_kept(self, digest: str) -> bool:
         return digest in self._kept

@@ -64,7 +64,7 @@ class Recorder:
                 self._early = by, []
             self._early[1].append((raw, flags, mode, shows_size))
             return
-        step, versions, path = member.step, self.versions, os.fsdecode(raw)
+        step, versions, path = member.step, self.versions, raw.decode(errors="surrogateescape")
         if path.startswith(_JOB_SERVER):
             return
         if step.keeps_own_state:

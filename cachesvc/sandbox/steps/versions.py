@@ -111,8 +111,9 @@ class Versions:
         if missing != above:
             return missing
         version = self.latest(above)
-        is_steady = version.state and (version.holder is None or version.holder.ended)
-        state = (version if is_steady else self.current(above)).state
+        state = version.state  # a folder stays one until a change is announced
+        if not (state and S_ISDIR(state[0])):
+            state = self.current(above).state
         return path if state and S_ISDIR(state[0]) else above
 
     def use_listing(self, step: RunningStep, path: str) -> None:

@@ -19,7 +19,7 @@ _LONGEST_WORD = 128 << 10  # MAX_ARG_STRLEN of linux/binfmts.h, with 4 KiB pages
 _AT_RANDOM = 25  # linux/auxvec.h
 # How much of a process's memory to read at once. These are choices that affect only speed: one
 # read should bring a usual path, a usual argv, or a run of its strings.
-SHORT_PATH_BYTES, _POINTERS_BYTES, _STRINGS_BYTES = 256, 512, 2048
+SHORT_PATH_BYTES, _POINTERS_BYTES, _STRINGS_BYTES = 256, 1024, 4096
 _PROC_FILE_BYTES = 1 << 16  # a choice, far above the size of `status` and `auxv`
 # Ended threads are dropped when the table has doubled and grown by this many. A choice, so that a
 # small table is not swept at every call.
@@ -112,19 +112,19 @@ class Task:
 
     def words(self, address: int) -> list[bytes]:
         """An array of C strings."""
-        words: list[bytes] = []
-        start, near = 0, b""  # the strings often lie side by side, so one read brings many
+        pointers: list[int] = []
         while address:
-            block = self.read(address, _POINTERS_BYTES)
-            for (pointer,) in struct.iter_unpack("Q", block):
-                if not pointer:
-                    return words
-                if pointer < start or near.find(0, min(pointer - start, len(near))) < 0:
-                    start, near = pointer, self.read(pointer, _STRINGS_BYTES)
-                end = near.find(0, pointer - start)
-                words.append(near[pointer - start : end] if end >= 0 else self.text(pointer))
-            address += len(block)
-        return words
+            block = memoryview(self.read(address, _POINTERS_BYTES)).cast("Q").tolist()
+            pointers += block[: block.index(0)] if 0 in block else block
+            address = 0 if 0 in block else address + 8 * len(block)
+        found, start, near = {}, 0, b""  # strings often lie side by side, so one read brings many
+        for pointer in sorted(pointers):
+            end = near.find(0, pointer - start) if pointer - start < len(near) else -1
+            if end < 0:
+                start, near = pointer, self.read(pointer, _STRINGS_BYTES)
+                end = near.find(0)
+            found[pointer] = near[pointer - start : end] if end >= 0 else self.text(pointer)
+        return [found[pointer] for pointer in pointers]
 
     def read_link(self, name: bytes) -> bytes:
         """The target of a link in /proc/TID, or nothing for a closed descriptor."""
