@@ -152,6 +152,9 @@ def _build(context: Context, call: Call, plan: Plan, miss: Miss) -> Answer:
     # A hit does not pay for loading the sandbox.
     is_here = not tools.is_for_worker(context, call.request)
     if is_here:
+        from cachesvc.sandbox.spares import warm_up
+
+        warm_up()  # it starts while the rest is imported
         from cachesvc.pipeline.miss import build
     else:
         from cachesvc.cluster import require_temporal

@@ -36,7 +36,7 @@ class Helpers:
 
     def start_spare_supervisor(self) -> None:
         if self._resident:
-            from cachesvc.sandbox.runner import warm_up
+            from cachesvc.sandbox.spares import warm_up
 
             warm_up()
 

@@ -7,9 +7,9 @@ import threading
 
 from cachesvc.model.errors import CachesvcError, Check
 from cachesvc.sandbox import bubblewrap, layout, runner
-from cachesvc.sandbox.cgroups import Groups
 from cachesvc.sandbox.job import Job, Outcome
 from cachesvc.sandbox.spec import HOME, SYSTEM_PATH, WORKSPACE, Limits
+from cachesvc.sandbox.supervision.cgroups import Groups
 from cachesvc.sandbox.tracing.flags import READ, WRITE
 from cachesvc.sandbox.tracing.preload.offers import Library
 from cachesvc.sandbox.view import build_owner

@@ -4,17 +4,13 @@ import contextlib
 import marshal
 import os
 import select
-import subprocess
-import sys
 import threading
 from collections.abc import Callable, Iterator
 from typing import IO, Any
 
-import blake3
-
 from cachesvc.model.errors import CachesvcError
 from cachesvc.model.result import LimitName
-from cachesvc.sandbox import bubblewrap, engines, launch, layout
+from cachesvc.sandbox import bubblewrap, engines, launch, layout, spares
 from cachesvc.sandbox.job import Job, Outcome
 from cachesvc.sandbox.log import Log
 from cachesvc.sandbox.spec import ENGINES, HOME, KINDS, WORKSPACE
@@ -24,9 +20,8 @@ from cachesvc.sandbox.tracing import record, seccomp
 from cachesvc.sandbox.tracing.trace import Access, Process, Trace
 from cachesvc.sandbox.view import build_owner
 
-_SUPERVISOR = os.path.join(os.path.dirname(os.path.abspath(__file__)), "supervisor.py")
-_PACKAGES = os.path.dirname(blake3.__path__[0])
 _CANCEL_POLL_MS = 15  # a choice: too short for a person to notice, and an Event cannot be polled
+_IDLE_MS = 8  # a choice: longer than a launched Step takes to reach its exec
 _CHUNK = 1 << 16  # the default capacity of a pipe, given in pipe(7)
 _LARGEST_PIPE_BYTES = 1 << 20  # the default of /proc/sys/fs/pipe-max-size
 # Room for the client of Docker or Podman. A generous choice, since the engine limits the build.
@@ -35,36 +30,6 @@ _STOPPED = "the build was stopped"
 
 # Takes a message of steps/channel.py, and gives the reply if it needs one.
 Answer = Callable[..., tuple[object, ...] | None]
-
-_spares: dict[int, subprocess.Popen[bytes]] = {}  # by the caller's pid, so a fork takes none
-_spare_lock = threading.Lock()
-
-
-def warm_up() -> None:
-    """Has one supervisor started and waiting, so that the next `run` need not wait for Python."""
-    with _spare_lock:
-        _spares[os.getpid()] = _take_spare() or _start(str(os.getpid()))
-
-
-def _take_spare() -> subprocess.Popen[bytes] | None:
-    spare = _spares.pop(os.getpid(), None)
-    if spare is None or spare.poll() is None:
-        return spare
-    spare.communicate()
-    return None
-
-
-def _start(*arguments: str) -> subprocess.Popen[bytes]:
-    pipe = subprocess.PIPE
-    # Its own session keeps Ctrl-C from it, and the caller's terminal from the build.
-    return subprocess.Popen(
-        [sys.executable, "-I", "-S", "-X", "utf8", _SUPERVISOR, _PACKAGES, *arguments],
-        stdin=pipe,
-        stdout=pipe,
-        stderr=pipe,
-        cwd="/",
-        start_new_session=True,
-    )
 
 
 def run(
@@ -193,7 +158,7 @@ def _recording(job: Job) -> dict[str, object] | None:
 def _supervise(plan: bytes, cancel: threading.Event, log: Log, answer: Answer | None) -> list[Any]:
     """Feeds the supervisor's standard input, logs its standard error, and returns its report."""
     inbox, messages = Inbox(), []
-    with _take_spare() or _start() as supervisor:
+    with spares.take() as supervisor:
         assert supervisor.stdin and supervisor.stdout and supervisor.stderr
         output = supervisor.stderr.fileno()
         try:
@@ -228,12 +193,19 @@ def _send(pipe: IO[bytes], data: bytes) -> None:
 def _follow(
     output: int, messages: int, inbox: Inbox, cancel: threading.Event, log: Log
 ) -> Iterator[tuple[Any, ...]]:
-    """Logs output and yields messages, until the supervisor ends or the job is cancelled."""
+    """Logs output and yields messages, until the supervisor ends or the job is cancelled.
+
+    It yields ("idle",) each time that it has fallen quiet.
+    """
     poll = select.poll()
     poll.register(output, select.POLLIN)
     poll.register(messages, select.POLLIN)
+    was_busy = True
     while not cancel.is_set():
-        ready = dict(poll.poll(_CANCEL_POLL_MS))
+        ready = dict(poll.poll(_IDLE_MS if was_busy else _CANCEL_POLL_MS))
+        if was_busy and not ready:
+            yield ("idle",)
+        was_busy = bool(ready)
         if output in ready:
             log.write(os.read(output, _CHUNK))
         if messages in ready:

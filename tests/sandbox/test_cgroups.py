@@ -1,6 +1,6 @@
 """Groups that a killed supervisor left behind. A plain folder stands in for the hierarchy."""
 
-from cachesvc.sandbox import cgroups
+from cachesvc.sandbox.supervision import cgroups
 
 
 def test_a_new_group_reclaims_stale_ones_and_spares_the_rest(tmp_path):

@@ -6,14 +6,15 @@ the whole command on the sources alone, with Replay.
 
 import contextlib
 import os
-from functools import partial
+from functools import cache, partial
+from typing import Any
 
 from cachesvc.pipeline.execute.collect import selected
 from cachesvc.pipeline.execute.inputs import relative
 from cachesvc.pipeline.execute.run import Execution
 from cachesvc.pipeline.notes.logs import read_clean
 from cachesvc.pipeline.reuse import StartEmpty, rebuild_cargo
-from cachesvc.pipeline.reuse.runs import Attempt, Runs
+from cachesvc.pipeline.reuse.runs import Attempt, Handlers, Runs
 from cachesvc.pipeline.reuse.state import State
 from cachesvc.pipeline.reuse.steps.edits import apply_edits
 from cachesvc.pipeline.reuse.steps.patch import Patch
@@ -74,17 +75,31 @@ def _is_whole(journal: Journal, log_path: str) -> bool:
 
 def _patched(runs: Runs, before: State, record: Record) -> Attempt:
     lease, cpus = runs.lease, runs.lease.plan.limits.cpus
-    runs.require_same_host(before)
     check = partial(runs.check_sources, inherited=before)
     patch = Patch(record, apply_edits(record, lease.edits), runs.shelf, runs.tally, cpus, check)
     # Which made files are outputs depends only on names, and a Patch leaves those as they are.
     has_same_names = all(old and new and old.is_file and new.is_file for _, old, new in lease.edits)
     lease.update(())
+
+    @cache
+    def check_host() -> None:
+        """Mostly while the container starts."""
+        try:
+            runs.require_same_host(before)
+        except StartEmpty as reason:
+            patch.failure = reason
+
+    def next_wave(*fields: Any) -> tuple[object, ...]:
+        check_host()
+        return ("end",) if patch.failure else patch.next_wave(*fields)
+
     if patch.has_work:
         lease.call.observer.progress("run", "the Steps that the changes reach")
         recording = runs.shelf.recording(lease.emptied_ns, patches=True)
-        execution = runs.run((launcher.command(cpus),), recording, (), {"wave": patch.next_wave})
+        handlers: Handlers = {"wave": next_wave, "idle": check_host}
+        execution = runs.run((launcher.command(cpus),), recording, (), handlers)
     else:
+        check_host()
         nothing = Outcome("exited", 0, 0, (), False, Trace((), (), {}, False))
         execution = Execution(nothing, "", WORKSPACE, runs.started_ns)
     if patch.is_done and execution.passed:

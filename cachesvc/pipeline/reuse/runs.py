@@ -1,7 +1,7 @@
 """The runs of one request in its workspace, and what each is found to have seen and made."""
 
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import toolchains
@@ -23,9 +23,12 @@ from cachesvc.pipeline.reuse.state import Prebuilt, State
 from cachesvc.pipeline.reuse.steps.shelf import Shelf, Taken
 from cachesvc.pipeline.reuse.steps.tally import Tally
 from cachesvc.sandbox.job import Recording
+from cachesvc.sandbox.runner import Answer
 from cachesvc.sandbox.spec import WORKSPACE, Mount
 from cachesvc.sandbox.steps.journal import Exec, Journal
 from cachesvc.sandbox.tracing.flags import CHANGES, WRITE
+
+Handlers = dict[str, Answer]  # by the kind of message from the supervisor
 
 
 class Attempt(NamedTuple):
@@ -105,9 +108,8 @@ class Runs:
         steps: Steps,
         recording: Recording,
         lent: tuple[Mount, ...],
-        handlers: dict[str, Callable[..., tuple[object, ...]]],
+        handlers: Handlers,
     ) -> Execution:
-        """`handlers` answer further kinds of message from the supervisor."""
         lease = self.lease
 
         def answer(kind: str, *fields: Any) -> tuple[object, ...] | None:
@@ -116,7 +118,9 @@ class Runs:
             if kind == "counts":
                 lease.call.observer.progress("steps", StepCounts(*fields).in_words())
                 return None
-            return handlers[kind](*fields)
+            if kind == "idle":
+                self.shelf.work_ahead()
+            return handlers[kind](*fields) if kind in handlers else None
 
         context, call, plan = lease.context, lease.call, lease.plan
         return run(

@@ -28,14 +28,15 @@ class Exec(NamedTuple):
     environment: bytes  # likewise
     folder: str
     umask: int
+    settings: str  # its personality, and its limits of time and size
     descriptors: tuple[Descriptor, ...]
 
     @staticmethod
     def of(fields: tuple[Any, ...]) -> "Exec":
-        return Exec._make((*fields[:5], tuple(map(Descriptor._make, fields[5]))))
+        return Exec._make((*fields[:6], tuple(map(Descriptor._make, fields[6]))))
 
     def plain(self) -> tuple[Any, ...]:
-        return *self[:5], tuple(map(tuple, self.descriptors))
+        return *self[:6], tuple(map(tuple, self.descriptors))
 
     @property
     def words(self) -> tuple[str, ...]:

@@ -57,7 +57,7 @@ class Launcher:
 
     def give_descriptors(self, number: int, waiting: Waiting) -> None:
         """Gives the process what the launch's Step inherited when it was recorded."""
-        for numbers, kind, name, start in self._launches[number][5]:
+        for numbers, kind, name, start in self._launches[number][6]:
             if kind == "null":
                 descriptor = os.open(os.devnull, os.O_RDWR)
             elif kind == "pipe":
@@ -112,7 +112,7 @@ def _open_as_seen(waiting: Waiting, path: str, flags: int) -> int:
 
 
 def _script(number: int, launch: Exec) -> bytes:
-    _, argv, environment, folder, umask, _ = launch
+    _, argv, environment, folder, umask, *_ = launch
     words = _quoted(_ENV + b"%d\0--\0" % number + environment + argv)
     here = _quoted(os.fsencode(folder) + b"\0")
     opened = b"</dev/null >/dev/null 2>&1"

@@ -19,6 +19,8 @@ from cachesvc.sandbox.tracing.tasks import Task, ThreadGroup
 _JOB_SERVER = "/tmp/GMfifo"  # how GNU make 4.4 begins the name of its job server
 _CPU_CLOCK = 2  # CPUCLOCK_SCHED, in the id that clock_getcpuclockid gives for a process
 _MOST_SCRIPT_BYTES = 16 << 20  # a choice. A larger file is taken to ask for sizes
+# Lines of /proc/PID/limits, whose first column is 26 wide.
+_LIMITS = (b"Max cpu time", b"Max file size", b"Max data size", b"Max address space")
 _Mark = tuple[bytes, int, int, bool]
 
 
@@ -171,7 +173,7 @@ class Recorder:
                 self.versions.current(path)
         umask = int(task.status(b"Umask")[0][0], 8)
         folder = os.fsdecode(new.cwd)
-        step.exec = os.fsdecode(raw), new.argv, new.environment, folder, umask, ()
+        step.exec = os.fsdecode(raw), new.argv, new.environment, folder, umask, _settings(task), ()
         step.began = time.monotonic_ns()
         return step
 
@@ -253,7 +255,7 @@ class Recorder:
             if is_sound and step.cpu_ns >= self._least_cpu_ns:
                 step.is_kept = descriptors.keep(self._files) and self._keep_files(step)
         finally:
-            step.exec = (*step.exec[:5], tuple(descriptors.found))
+            step.exec = (*step.exec[:6], tuple(descriptors.found))
             descriptors.close()
         step.ended = time.monotonic_ns()
         self.leaves += not (step.has_children or step.replayed)
@@ -293,6 +295,13 @@ class Recorder:
             return
         step.cpu_ns += spent - self._cpu_counted.get(process, 0)
         self._cpu_counted[process] = spent
+
+
+def _settings(task: Task) -> str:
+    """What `linux32` and `ulimit` change. make and gcc raise the stack's limit, so not that."""
+    lines = task.file("limits").splitlines()
+    limits = (line[26:].split()[0] for line in lines if line.startswith(_LIMITS))
+    return b" ".join((task.file("personality").strip(), *limits)).decode()
 
 
 def _is_alive(process: ThreadGroup) -> bool:

@@ -127,7 +127,7 @@ class Session(Follower):
             self._run(step, waiting)
             return False
         self._held[step.number] = step, waiting
-        self._tell("find", step.number, (*step.exec[:5], tuple(found)))
+        self._tell("find", step.number, (*step.exec[:6], tuple(found)))
         return True
 
     def _run(self, step: RunningStep, waiting: Waiting) -> None:

@@ -8,14 +8,14 @@ from cachesvc.sandbox.tracing.tasks import ThreadGroup
 # The numbers that share one open file, its kind, its name, and where it stood at the exec.
 Descriptor = tuple[tuple[int, ...], str, str, int]
 # The program as it was named to exec, its words and variables (each ended by NUL), the folder, the
-# umask and the descriptors.
-Exec = tuple[str, bytes, bytes, str, int, tuple[Descriptor, ...]]
+# umask, the personality and limits, and the descriptors.
+Exec = tuple[str, bytes, bytes, str, int, str, tuple[Descriptor, ...]]
 
 
 class RunningStep:
     def __init__(self, number: int, parent: "RunningStep | None", process: ThreadGroup) -> None:
         self.number, self.parent, self.process = number, parent, process
-        self.exec: Exec = ("", b"", b"", "", 0, ())
+        self.exec: Exec = ("", b"", b"", "", 0, "", ())
         self.name = ""  # of its program's file
         self.launch: int | None = None  # in a Patch, which of its wave it is
         self.began = monotonic_ns()

@@ -146,6 +146,10 @@ class History:
             if kind_of(before) not in _PLAIN_KINDS or not answer(before.state or NOTHING, aspect):
                 raise NotClosed(f"it used {shown(path)}, which is no plain, readable file")
         if own:
+            if any(
+                version.users.keys() - members for version in own[:-1] if not is_folder(version)
+            ):
+                raise NotClosed(f"another process used {shown(path)} while it ran")
             if own[-1].state is None or kind_of(own[-1]) not in _PLAIN_KINDS:
                 raise NotClosed(f"it left {shown(path)}, which is no plain file")
             if own[-1].stamp[4] > 1:

@@ -32,7 +32,8 @@ def key_of(salt: str, given: Exec) -> str:
         else (numbers, kind, kind == "out" and not start)
         for numbers, kind, name, start in given.descriptors
     ]
-    head = encode([salt, given.program, given.folder, given.umask, descriptors, len(given.argv)])
+    process = given.program, given.folder, given.umask, given.settings
+    head = encode([salt, process, descriptors, len(given.argv)])
     return blake3(head + given.argv + _keyed(given.environment)).hexdigest(16)
 
 

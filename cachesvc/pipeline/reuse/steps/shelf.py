@@ -1,6 +1,8 @@
 """The stored Steps, for one request: it offers them to the supervisor, and adds new ones."""
 
 from collections import defaultdict
+from collections.abc import Callable
+from functools import cache, partial
 from stat import S_ISDIR, S_ISREG
 from typing import NamedTuple
 
@@ -34,7 +36,7 @@ class _New(NamedTuple):
     key: str
     program: str
     step: StoredStep  # with no `outside` yet
-    questions: frozenset[Question]
+    questions: Callable[[], frozenset[Question]]  # to the host; worked out once, when first needed
 
 
 class Taken(NamedTuple):
@@ -122,7 +124,7 @@ class Shelf:
         history = History(journal.steps, journal.chains)
         taken = Taken(weights_in(journal, self._known), {}, self._passed_over)
         self._passed_over = {}
-        hosts = [self.host.questions_of_marks(marks) for marks in journal.hosts]
+        hosts = [cache(partial(self.host.questions_of_marks, marks)) for marks in journal.hosts]
         for number, step in journal.steps.items():
             if step.replayed:
                 self._replayed.add(step.replayed)
@@ -136,17 +138,27 @@ class Shelf:
                 within = {journal.steps[each].replayed for each in found.members} - {""}
                 questions = hosts[step.host]
                 if within or step.native:
-                    native = [observations.CPU] * step.native
-                    questions = questions.union(native, *map(self._questions_of, within))
+                    questions = cache(partial(self._joined, questions, within, step.native))
                 name, key = f"new{len(self._known)}", key_of(self.salt, step.exec)
                 self._new[name] = _New(key, step.exec.program, stored, questions)
                 self._known[name] = stored
         return taken
 
-    def _questions_of(self, name: str) -> frozenset[Question]:
-        if name in self._new:
-            return self._new[name].questions
-        return frozenset(self._outsides[self._known[name].outside])
+    def _joined(
+        self, own: Callable[[], frozenset[Question]], replayed: set[str], native: bool
+    ) -> frozenset[Question]:
+        others = (
+            self._new[name].questions()
+            if name in self._new
+            else self._outsides[self._known[name].outside]
+            for name in replayed
+        )
+        return own().union([observations.CPU] * native, *others)
+
+    def work_ahead(self) -> None:
+        """For while a later wave runs."""
+        for each in self._new.values():
+            each.questions()
 
     def is_own(self, name: str) -> bool:
         """Whether this request has run the Step of that name."""
@@ -168,7 +180,7 @@ class Shelf:
         """
         context, sizes = self._context, defaultdict[str, dict[str, int]](dict)
         new = [each for each in self._new.values() if passed or not each.step.exit_code]
-        sets = {each.questions for each in new}
+        sets = {each.questions() for each in new}
         checker = Checker(context, self._plan)
         others = {q: checker.outside(q) for q in frozenset().union(*sets) if q not in vouched}
         if changed_on_host(context, self._plan, others, started_ns):
@@ -187,7 +199,7 @@ class Shelf:
             for questions in sets
         }
         for each in reversed(new):
-            data = each.step._replace(outside=outsides[each.questions]).encoded()
+            data = each.step._replace(outside=outsides[each.questions()]).encoded()
             sizes[each.key][spooled(data)] = len(data)
             blobs |= each.step.contents()
         for name in self._replayed & self._listed.keys():

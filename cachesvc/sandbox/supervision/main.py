@@ -16,9 +16,9 @@ import select
 import sys
 import time
 
-from cachesvc.sandbox import processes as process_tree
-from cachesvc.sandbox.cgroups import Groups
 from cachesvc.sandbox.steps.channel import framed
+from cachesvc.sandbox.supervision import processes as process_tree
+from cachesvc.sandbox.supervision.cgroups import Groups
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
