@@ -81,28 +81,28 @@ def _uncontained(job: Job) -> Job:
 
 @contextlib.contextmanager
 def _mount_points(job: Job) -> Iterator[None]:
-    """What stood for a mount in the workspace goes afterwards, so no later build finds it."""
-    made = []
+    """What stood for a mount in a kept folder goes afterwards, so no later build finds it."""
+    made, tops = [], {WORKSPACE: job.workspace}
+    if job.kind != "none":
+        tops |= {"/tmp": f"{job.scratch}/tmp", HOME: f"{job.scratch}/home"}
     for source, target, _ in sorted(job.mounts, key=lambda mount: len(mount.target)):
-        place = job.workspace + target.removeprefix(WORKSPACE)
-        if target.startswith(WORKSPACE + "/") and _is_vacant(job.workspace, place):
-            made.append(place)
-            if job.kind == "none":
-                os.symlink(source, place)
+        for shown_at, top in tops.items():
+            place = top + target.removeprefix(shown_at)
+            is_vacant = target.startswith(shown_at + "/") and not os.path.lexists(place)
+            if is_vacant and (shown_at != WORKSPACE or _is_direct(top, place)):
+                made.append((top, place))
+                if job.kind == "none":
+                    os.symlink(source, place)
     try:
         yield
     finally:
-        for place in made:
-            if _is_direct(job.workspace, place):
+        for top, place in made:
+            if _is_direct(top, place):
                 disk.remove(place)
 
 
-def _is_vacant(workspace: str, place: str) -> bool:
-    return _is_direct(workspace, place) and not os.path.lexists(place)
-
-
-def _is_direct(workspace: str, place: str) -> bool:
+def _is_direct(top: str, place: str) -> bool:
     """Whether its folder is there, with no link on the way."""
     folder = os.path.dirname(place)
-    real = os.path.realpath(workspace) + folder[len(workspace) :]
+    real = os.path.realpath(top) + folder[len(top) :]
     return os.path.isdir(folder) and os.path.realpath(folder) == real
