@@ -58,6 +58,16 @@ def test_a_kept_source_with_other_bytes_is_not_compiled(bench, replays):
 
 
 @pytest.mark.heavy
+def test_a_kept_output_that_the_edit_does_not_reach_is_not_delivered_damaged(bench):
+    files = {"in": "1\n"} | recipe("echo sound > kept", "cp in out")
+    args = ("-o", "kept", "-o", "out")
+    project = built(bench, files, *args)
+    spoil(kept(bench, "work/kept"), b"sound", b"wrong")
+    rebuild(project, {"in": "2\n"}, *args)
+    assert (project / "kept").read_text() == "sound\n"
+
+
+@pytest.mark.heavy
 def test_a_damaged_record_leaves_replay(bench):
     project = built(bench, made_with(LINK))
     spoil(kept(bench, "record"), b"/workspace/v.h", b"/workspace/w.h")
