@@ -39,6 +39,12 @@ def check_calls(request, sandbox):
     return check
 
 
+def test_a_stat_with_the_flag_of_an_fstat_and_a_path_is_not_taken_for_one(sandbox):
+    # LD_BIND_NOW keeps the library away, so the call is made by the very code that makes fstats.
+    probe = sandbox.install("probe", 'struct stat s; fstatat(AT_FDCWD, "a", &s, AT_EMPTY_PATH)')
+    assert last_step(sandbox.trace((probe,), env={"LD_BIND_NOW": "1"})) == {"a": MISSING}
+
+
 def test_each_call_earns_its_flags(check_calls):
     swapped = READ | REMOVE | WRITE
     check_calls(

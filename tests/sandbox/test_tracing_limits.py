@@ -112,4 +112,4 @@ def test_the_tables_agree_with_the_kernels_headers(machine, folder):
         text += f"\n#ifdef __NR_{name}\n{check}\n#else\n{unknown}\n#endif\n"
     command = ["gcc", "-fsyntax-only", "-I", folder, "-xc", "-"]
     subprocess.run(command, input=text, text=True, check=True)
-    assert len(seccomp.program(machine, True)) // 8 < 256  # a jump's reach
+    assert len(seccomp.program(machine, True, ((0, 0),) * 4)) // 8 < 256  # a jump's reach

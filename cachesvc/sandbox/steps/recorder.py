@@ -51,6 +51,7 @@ class Recorder:
         self.members: dict[Program, Member] = {}
         self.descriptors: dict[RunningStep, Descriptors] = {}  # of those that have not ended
         self.copied: list[tuple[int, Outlet]] = []  # pipes whose text a Step only passes on
+        self.hosts: dict[frozenset[bytes], int] = {}  # what kept Steps saw outside, numbered
         self.leaves = 0  # the Steps that have run and ended, and had none inside them
         self._led: dict[ThreadGroup, list[RunningStep]] = {}  # outermost first
         self._forked_in: dict[ThreadGroup, RunningStep] = {}
@@ -207,6 +208,8 @@ class Recorder:
     def exit(self, process: ThreadGroup, code: int | None) -> list[Outlet]:
         """Ends the Steps that the process leads. Gives the pipes that its text is bound for."""
         self._pipes.pump()
+        if not process.is_fork and (member := self.members.get(process.program)):
+            member.step.outside |= process.program.outside
         forked_in, led = self._forked_in.pop(process, None), self._led.pop(process, [])
         if innermost := led[-1] if led else forked_in:
             self._count_cpu(process, innermost)
@@ -268,8 +271,9 @@ class Recorder:
             if not step.taint:
                 parent.inherited_changes |= step.changed | step.inherited_changes
         step.changed, step.inherited_changes, step.programs = set(), set(), step.programs[:1]
-        if not step.is_kept:
-            step.outside = set()
+        if step.is_kept:
+            step.host = self.hosts.setdefault(frozenset(step.outside), len(self.hosts))
+        step.outside = set()
 
     def _keep_files(self, step: RunningStep) -> bool:
         for path in step.changed | step.inherited_changes:

@@ -276,7 +276,6 @@ class Session(Follower):
     def journal(self) -> tuple[object, ...]:
         """As `sandbox/steps/journal.py` unpacks it."""
         recorder, tokens = self._recorder, self._record.tokens
-        hosts: dict[frozenset[bytes], int] = {}
         rows = [
             (
                 step.parent.number if step.parent else -1,
@@ -288,7 +287,7 @@ class Session(Follower):
                 step.flaw or step.taint,
                 step.streams,
                 step.listings,
-                hosts.setdefault(frozenset(step.outside), len(hosts)) if step.is_kept else -1,
+                step.host,
                 step.native,
                 step.replayed,
                 step.mismatch,
@@ -298,7 +297,7 @@ class Session(Follower):
             )
             for step in recorder.steps
         ]
-        outside = [[tokens[token] for token in host] for host in hosts]
+        outside = [[tokens[token] for token in host] for host in recorder.hosts]
         copied = [(n, o.name, o.pieces) for n, o in recorder.copied if o.size <= MOST_BYTES]
         chains, log = recorder.versions.pack(), self._pipes.log_pieces
         return rows, chains, outside, log, copied, self._lost, self._is_broken

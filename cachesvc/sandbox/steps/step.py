@@ -43,6 +43,7 @@ class RunningStep:
 
         self.streams: dict[int, tuple[int, str]] = {}  # by descriptor: a size and a Digest
         self.is_kept = False  # its effects have been copied
+        self.host = -1  # then, its place among the Recorder's `hosts`
         self.replayed = ""  # the stored Step that stood in for it
         self.mismatch: tuple[str, ...] = ()  # what differed from the nearest stored Step
 

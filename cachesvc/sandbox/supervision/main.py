@@ -264,8 +264,8 @@ def _session_class() -> "type[Session]":
 
 def _wait_as_spare(caller: int) -> None:
     """Waits for a plan, as a spare. A fork of a dead caller may still hold the pipe open."""
-    _tracer_class()
     _session_class()
+    _tracer_class().get_ready()
     while not select.select([_CALLER], [], [], _SPARE_POLL_SECONDS)[0]:
         if os.getppid() != caller:
             os._exit(1)

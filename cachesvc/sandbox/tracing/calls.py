@@ -149,18 +149,21 @@ class Calls:
             self._tasks.leave(task, None)
             return False
         is_alone = task.status(b"Threads")[0] == [b"1"]
-        self._leave(task, code)
-        return self._follower.exits(self.call, task.group, code & 255 if is_alone else None)
+        return self._leave(task, code & 255, is_alone)
 
     def exit_group(self, task: Task, code: int, *_: int) -> bool:
-        self._leave(task, code)
-        return self._follower.exits(self.call, task.group, code & 255)
+        return self._leave(task, code & 255, True)
 
-    def _leave(self, task: Task, code: int) -> None:
-        if not task.group.is_fork:
-            self.logs.close(task.group.program)
+    def _leave(self, task: Task, code: int, is_whole: bool) -> bool:
+        group = task.group
+        if not group.is_fork:
+            self.logs.close(group.program)
         self.drain()
-        self._tasks.leave(task, code & 255)
+        self._tasks.leave(task, code)
+        is_held = self._follower.exits(self.call, group, code if is_whole else None)
+        if not group.is_fork:
+            self._record.forget_tokens(group.program)
+        return is_held
 
     def rt_sigaction(self, task: Task, _signal: int, action: int, *_: int) -> None:
         restart_after_signal(task, action)

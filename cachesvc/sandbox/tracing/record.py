@@ -88,6 +88,11 @@ class Record:
             program.outside.add(self._copies[token])
             self._grow(_MEMBER_BYTES)
 
+    def forget_tokens(self, program: Program) -> None:
+        """Once it has ended. Their marks stay in `outside`."""
+        self._bytes -= _MEMBER_BYTES * len(program.outside)
+        program.outside = set()
+
     def note_defined(self, program: Program, tokens: list[bytes]) -> set[bytes]:
         """Notes those tokens that are defined, and returns the others."""
         new = set(tokens) - program.outside

@@ -20,9 +20,9 @@ ADD_DESCRIPTOR, _ADD_AND_SEND = 0x40182103, 2
 
 # From linux/bpf_common.h, linux/seccomp.h, asm/signal.h and linux/prctl.h.
 _LOAD, _IF_EQUAL, _IF_ABOVE, _IF_ANY_BIT, _RETURN = 0x20, 0x15, 0x25, 0x45, 0x06
-_COPY_TO_X, _IF_EQUAL_X = 0x07, 0x1D
+_COPY_TO_X, _IF_EQUAL_X, _SUBTRACT_X, _AND = 0x07, 0x1D, 0x1C, 0x54
 _ALLOW, _NOTIFY, _FAIL = 0x7FFF0000, 0x7FC00000, 0x00050000
-_NUMBER, _ABI = 0, 4
+_NUMBER, _ABI, _INSTRUCTION = 0, 4, 8
 _ARGUMENTS = range(16, 64, 8)  # their low halves
 _SIGCHLD = 17
 _PR_SET_NO_NEW_PRIVS, _SET_MODE_FILTER = 38, 1
@@ -31,6 +31,11 @@ _SYNC_WAKE_UP = 1
 
 # The high half of a marked call's sixth argument, as in library.c: any number that no address has.
 MARK = 0x9D5C41E7
+
+AT_EMPTY_PATH = 0x1000  # linux/fcntl.h
+IN_PAGE = 0xFFF  # the bits of an address that no randomisation moves
+# An instruction's place in its page, and its distance from its empty string: see fstats.py.
+Site = tuple[int, int]
 
 _Line = tuple[int, int | str, int | str, int]  # operation, jump if true, if false, operand
 _RELEASE = tuple(map(int, os.uname().release.replace("-", ".").split(".")[:2]))
@@ -51,7 +56,7 @@ def can_inject() -> bool:
     return _RELEASE >= (5, 9)
 
 
-def program(machine: str, allows_marks: bool) -> bytes:
+def program(machine: str, allows_marks: bool, fstats: tuple[Site, ...] = ()) -> bytes:
     """The filter. It notifies of traced calls, unknown calls, and all calls of another ABI.
 
     From Linux 5.11 it does not run for a call that it always allows. Of the rest, those that the
@@ -60,6 +65,8 @@ def program(machine: str, allows_marks: bool) -> bytes:
     numbers = syscalls.numbers(machine)
     targets = {name: "marked" for name in syscalls.MARKABLE if allows_marks}
     targets |= {"openat": "open"} if allows_marks else {}
+    other_stat = targets.get("newfstatat", "notify")
+    targets |= {"newfstatat": "stat"}
     targets |= {"rt_sigaction": "signal", "clone": "namespace", "unshare": "namespace"}
     targets |= dict.fromkeys(syscalls.REFUSED, "refuse")
     targets |= {name: "notify" for name in numbers if name not in targets}
@@ -69,6 +76,13 @@ def program(machine: str, allows_marks: bool) -> bytes:
         (_LOAD, 0, 0, _NUMBER),
         *((_IF_EQUAL, target, 0, numbers[name]) for name, target in targets.items()),
         (_IF_ABOVE, "notify", "allow", syscalls.NEWEST),
+        "stat",
+        (_LOAD, 0, 0, _ARGUMENTS[3]),
+        (_IF_EQUAL, 0, other_stat, AT_EMPTY_PATH),
+        (_LOAD, 0, 0, _ARGUMENTS[1]),
+        (_COPY_TO_X, 0, 0, 0),
+        *(line for site in fstats for line in _allow_at(*site)),
+        (_IF_EQUAL, other_stat, other_stat, 0),
         "open",
         (_LOAD, 0, 0, _ARGUMENTS[2]),
         (_IF_ANY_BIT, "notify", 0, tokens.WRITING),
@@ -94,17 +108,33 @@ def program(machine: str, allows_marks: bool) -> bytes:
     )
 
 
+def _allow_at(in_page: int, distance: int) -> list[_Line]:
+    """With the path's address in X. Any other call goes on below these lines."""
+    return [
+        (_LOAD, 0, 0, _INSTRUCTION),
+        (_SUBTRACT_X, 0, 0, 0),
+        (_IF_EQUAL, 0, 3, distance),
+        (_LOAD, 0, 0, _INSTRUCTION),
+        (_AND, 0, 0, IN_PAGE),
+        (_IF_EQUAL, "allow", 0, in_page),
+    ]
+
+
 def _assemble(*source: _Line | str) -> bytes:
-    """A string labels the line after it, and a jump may name one."""
+    """A string labels the line after it, and a jump names one or counts the lines to skip."""
     lines: list[_Line] = []
-    labels: dict[int | str, int] = {}
+    labels: dict[str, int] = {}
     for item in source:
         if isinstance(item, str):
             labels[item] = len(lines)
         else:
             lines.append(item)
+
+    def skipped(jump: int | str, line: int) -> int:
+        return labels[jump] - line if isinstance(jump, str) else jump
+
     return b"".join(
-        struct.pack("=HBBI", code, labels.get(yes, n) - n, labels.get(no, n) - n, operand)
+        struct.pack("=HBBI", code, skipped(yes, n), skipped(no, n), operand)
         for n, (code, yes, no, operand) in enumerate(lines, 1)
     )
 
@@ -112,9 +142,9 @@ def _assemble(*source: _Line | str) -> bytes:
 class FilterInstaller:
     """Made before a fork. The child calls `install`, and the parent `listener`."""
 
-    def __init__(self, machine: str, allows_marks: bool) -> None:
+    def __init__(self, machine: str, allows_marks: bool, fstats: tuple[Site, ...]) -> None:
         self._call = syscalls.MACHINES[machine][2]
-        self._code = program(machine, allows_marks)
+        self._code = program(machine, allows_marks, fstats)
         self._libc = ctypes.CDLL(None, use_errno=True)
         self._parent, self._child = _socket.socketpair()
 

@@ -7,7 +7,7 @@ from fcntl import ioctl
 from stat import S_ISUID
 from time import monotonic
 
-from cachesvc.sandbox.tracing import seccomp, syscalls, tokens
+from cachesvc.sandbox.tracing import fstats, seccomp, syscalls, tokens
 from cachesvc.sandbox.tracing.calls import Calls, CallShape, restart_after_signal
 from cachesvc.sandbox.tracing.follower import Follower
 from cachesvc.sandbox.tracing.paths import View
@@ -51,6 +51,12 @@ class Tracer:
         self._kinds: dict[tuple[int, int], bytes] = {}  # of tokens, by a call's number and flags
         self._open_files = resource.getrlimit(resource.RLIMIT_NOFILE)
 
+    @staticmethod
+    def get_ready() -> None:
+        """Does ahead of a job what needs no job."""
+        if os.uname().machine in syscalls.MACHINES:
+            fstats.sites(os.uname().machine)
+
     def prepare(self, step: int, command: list[bytes]) -> None:
         self._installer = self._refusal = None
         if self._untraced:
@@ -63,7 +69,8 @@ class Tracer:
             self._number, self._launch, self._execs = step, command[-words:], execs
             if self._preload and not self._library:
                 self._library = offers.load_library(self._machine)
-            self._installer = seccomp.FilterInstaller(self._machine, bool(self._library))
+            sites = fstats.sites(self._machine) if self._preload else ()
+            self._installer = seccomp.FilterInstaller(self._machine, bool(self._library), sites)
             # Each thread of the build takes two descriptors here.
             resource.setrlimit(resource.RLIMIT_NOFILE, (self._open_files[1],) * 2)
         except Exception as error:
