@@ -8,6 +8,9 @@ from typing import NamedTuple
 
 from tests.differential.subject import File, Folder, Invocation, Message, chain
 
+# Meson uses ccache wherever it finds it, and ccache overlooks a new header that shadows another.
+_VARIABLES = {"LANG": "C.UTF-8", "CCACHE_DISABLE": "1"}
+
 
 class Inputs(NamedTuple):
     sources: frozenset[tuple[str, File]]
@@ -45,7 +48,8 @@ def build_natively(subject, inputs: Inputs, scratch: Path) -> Reference:
             done = subprocess.run(
                 argv,
                 cwd=place,
-                env={"PATH": subject.path(), "LANG": "C.UTF-8", "HOME": str(scratch / "home")}
+                env=_VARIABLES
+                | {"PATH": subject.path(), "HOME": str(scratch / "home")}
                 | dict(invocation.environment),
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.PIPE,

@@ -11,7 +11,6 @@ from tests.differential.c import habits, shapes
 SLICE = {"make-0": 35, "recursive-0": 20, "shell-0": 25, "cmake-ninja-0": 5}
 
 
-@pytest.mark.skip(reason="it needs builds that reuse their Steps")
 def test_every_answer_for_generated_builds_equals_a_native_clean_build():
     counts = Counter()
     for seed, answers in SLICE.items():
@@ -21,7 +20,6 @@ def test_every_answer_for_generated_builds_equals_a_native_clean_build():
 
 
 @pytest.mark.heavy
-@pytest.mark.skip(reason="it needs builds that reuse their Steps")
 @pytest.mark.parametrize("seed", ["cmake-make-0", "meson-0", "automake-0"])
 def test_so_does_every_answer_for_a_build_with_a_slow_configure_stage(seed):
     counts = Counter()
