@@ -2,6 +2,7 @@
 
 A program that is not here gets the strict rule: whatever it could have learned from a call, it is
 taken to have used. Each row weakens that, or adds to it, so each needs a reason. Keep it short.
+A program of the project's own gains nothing from a name.
 """
 
 import re
@@ -11,12 +12,20 @@ _NINJAS = ("ninja", "ninja-build", "samu")
 _SHELLS = ("sh", "dash", "bash", "test", "[")
 
 # These look at a file for its kind and time, and use its size only to tell empty from not. The
-# words end that if they stand in a file of the project that the program reads, in any letter case
-# and spacing: file(SIZE) of CMake, and fs.size() of Meson.
+# words end that if they stand in the program's arguments, or in any letter case and spacing in a
+# project's file that it reads. `cmake -E compare_files` reads nothing if the sizes differ.
 IGNORES_SIZES: dict[str, tuple[bytes, ...]] = {
     **dict.fromkeys((*_MAKES, *_NINJAS, *_SHELLS), ()),
-    "cmake": (b"file(size",),
+    "cmake": (b"file(size", b"compare_files"),
     "meson": (b".size(",),
+}
+
+# An interpreter, named without its version, may compare times if its script has one of these words.
+TIME_WORDS: dict[str, tuple[bytes, ...]] = {
+    **dict.fromkeys(_SHELLS, (b" -nt ", b" -ot ")),
+    **dict.fromkeys(("python", "node", "ruby"), (b"mtime",)),
+    "perl": (b"mtime", b"-M "),
+    "cmake": (b"IS_NEWER_THAN",),
 }
 
 # These give their children a pipe, or an unnamed file under `make -O`, and only copy its text to
@@ -35,7 +44,6 @@ NEVER_STORED = frozenset({"date", "mktemp", "sleep", "uuidgen"})
 UNKEYED_VARIABLES = (
     b"_=",
     b"SHLVL=",
-    b"OLDPWD=",
     b"CMAKE_BUILD_PARALLEL_LEVEL=",
     b"MALLOC_PERTURB_=",
 )

@@ -12,13 +12,14 @@ Ending = Literal["exited", "timeout", "cancelled", "out_of_memory"]
 
 
 class Recording(NamedTuple):
-    """How to follow a job's Steps. toolchains/programs.py explains the three tables."""
+    """How to follow a job's Steps. toolchains/programs.py explains the tables."""
 
     spool: str  # an empty private folder, on the file system of the workspace
     blobs: str  # the folder that holds the effects of stored Steps, by Digest
     emptied_ns: int  # when the workspace last held only sources; a later time is from the clock
     stored_programs: frozenset[str]  # only an exec of one of these is looked up
     ignores_sizes: dict[str, tuple[bytes, ...]]
+    time_words: dict[str, tuple[bytes, ...]]
     copies_text: dict[str, str]
     keeps_own_state: tuple[str, ...]
     least_cpu_ns: int  # of a Step whose effects are to be kept

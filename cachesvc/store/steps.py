@@ -33,6 +33,7 @@ class StoredStep(NamedTuple):
     outside: str  # a Blob of Observations of the host
     effects: list[tuple[str, tuple[int, int, str, int], bool]]  # True: it was changed in place
     streams: list[tuple[int, int, str]]  # a descriptor, a size and a Digest; or an input's offset
+    ranks: list[int]  # of the times of the effects and then the streams; equal for equal times
     innermost: int  # how many Steps within it had none within them
     work_ms: float  # its share of the build's time
     duration_ms: int

@@ -153,6 +153,8 @@ class Runs:
         if not lease.is_new_copy:
             self._refuse(damage.unlike_its_stamp(top, plan.tree, flags, found))
         inputs = inputs_of(self.shelf.host, plan.tree, trace, flags)
+        for question in self.shelf.questions_of_own_replayed() - inputs.outside.keys():
+            inputs.outside[question] = self.shelf.host.checker.outside(question)
         moved = changed_on_host(context, plan, inputs.outside, self.started_ns)
         # An inherited answer stays as it was, so that a change since then shows as a miss later.
         earlier = inherited.inputs.outside | self.shelf.outside_of_replayed()

@@ -6,8 +6,10 @@ in       a file to read; its offset afterwards is an effect
 out      a file to write at its end, and `append` likewise with O_APPEND
 """
 
+import errno
 import os
 import select
+from collections.abc import Callable
 from stat import S_ISREG
 
 from cachesvc.sandbox.steps.files import Files, digest_from
@@ -57,13 +59,19 @@ class Descriptors:
                 continue  # another thread has closed it
             if not int(flags, 8) & os.O_CLOEXEC:
                 link = os.fsdecode(task.read_link(b"fd/" + name.encode()))
-                way = int(flags, 8) & (os.O_ACCMODE | os.O_APPEND)
+                appends = 0 if link.startswith("pipe:") else os.O_APPEND
+                way = int(flags, 8) & (os.O_ACCMODE | appends)
                 shared.setdefault((link, way), []).append(int(name))
                 offsets[int(name)] = int(offset)
         for (link, way), numbers in shared.items():
             if link == "/dev/null":
                 self.found += (((number,), "null", "", 0) for number in numbers)
-            elif len({offsets[number] for number in numbers}) > 1:
+            elif (
+                len(numbers) > 1
+                and link.startswith("/")
+                and not way & os.O_APPEND
+                and not _are_one(self._process, numbers)
+            ):
                 self._step.flaw = "it has one file open twice"
             elif not (link.startswith("pipe:") and {*numbers} <= _job_server(environment)):
                 self._add(tuple(numbers), link, way, offsets[numbers[0]], files)
@@ -76,6 +84,11 @@ class Descriptors:
         is_unnamed = link.endswith(_UNNAMED)
         if link.startswith("pipe:") and not is_read:
             self.found.append((numbers, "pipe", link, 0))
+            # What a build makes may crash. Its parent's next words would then overtake the relay.
+            is_own = files.is_writable(os.fsdecode(self._step.programs[0].path))
+            is_direct = not self._pipes.is_relayed(link)
+            if is_own and is_direct and _is_output_of_parent(self._process, link):
+                self._step.flaw = "it shares a pipe with the process that started it"
         elif link.startswith("pipe:") and _is_exhausted(place):
             self.found += (((number,), "null", "", 0) for number in numbers)
         elif not S_ISREG((status := os.stat(place)).st_mode) or link.startswith("/proc/"):
@@ -88,7 +101,7 @@ class Descriptors:
             self._step.flaw = "it was given an unnamed file to read"
         else:
             name, start = link if files.is_writable(link) and not is_unnamed else "", status.st_size
-            reader = os.open(place, os.O_RDONLY | os.O_CLOEXEC)
+            reader = _reopen(place, link, lambda path: os.open(path, os.O_RDONLY | os.O_CLOEXEC))
             self._files.append(_OutFile(numbers[0], name, start, status.st_ino, reader))
             self.found.append((numbers, "append" if way & os.O_APPEND else "out", name, start))
             if offset != start and not way & os.O_APPEND:
@@ -120,7 +133,7 @@ class Descriptors:
             into = pipes.known(link)
             if into is None:
                 is_copied = copies == ("unnamed" if link.endswith(_UNNAMED) else "pipe")
-                writer = open_to_write(f"/proc/{self._process}/fd/{numbers[0]}")
+                writer = _reopen(f"/proc/{self._process}/fd/{numbers[0]}", link, open_to_write)
                 into = Outlet(f"{link}#{step.number}", writer, [] if is_copied else None)
                 pipes.add(link, into)
                 if is_copied and step.parent:
@@ -128,14 +141,16 @@ class Descriptors:
             tap = self._taps[numbers[0]] = pipes.tap(step, into)
             self.found[at] = numbers, kind, tap.outlet.name, 0
 
-    def write(self, number: int, copy: str) -> None:
-        """For a replay: passes on the content of a file."""
+    def write(self, number: int, copy: str, moment: int) -> None:
+        """For a replay: passes on the content of a file. A file that it goes to gets that time."""
         with open(copy, "rb") as source:
             if number in self._taps:
                 self._pipes.write(self._taps[number], source.read())
             else:
                 with open(borrow(self._process, number), "wb") as target:
                     target.writelines(source)
+                    target.flush()
+                    os.utime(target.fileno(), ns=(moment, moment))
         os.unlink(copy)
 
     def seek(self, number: int, offset: int) -> None:
@@ -156,6 +171,8 @@ class Descriptors:
             step.streams[number] = tap.size, tap.digest()
             if not step.streams[number][1]:
                 step.flaw = "it wrote too much to a pipe"
+            elif tap.outlet.is_broken:
+                step.flaw = "the reader of its output left before the end"
         for number, description in self._inputs.items():
             offset = os.lseek(description, 0, os.SEEK_CUR)
             step.streams[number] = offset, "end" if offset >= os.fstat(description).st_size else ""
@@ -204,6 +221,42 @@ class Descriptors:
 
     def _outermost(self) -> "Descriptors":
         return self._outer._outermost() if self._outer else self
+
+
+def _are_one(process: int, numbers: list[int]) -> bool:
+    """Whether they share an offset, and so their flags: after `>f 2>&1`, and not `>f 2>f`."""
+    borrowed: list[int] = []
+    try:
+        borrowed += (borrow(process, number) for number in numbers)
+        if not S_ISREG(os.fstat(borrowed[0]).st_mode):
+            return True
+        before = [os.get_blocking(each) for each in borrowed]
+        os.set_blocking(borrowed[0], not before[0])  # which means nothing for a file
+        after = [os.get_blocking(each) for each in borrowed]
+        os.set_blocking(borrowed[0], before[0])
+        return all(old != new for old, new in zip(before, after, strict=True))
+    except OSError:
+        return False
+    finally:
+        for each in borrowed:
+            os.close(each)
+
+
+def _reopen(place: str, link: str, opener: Callable[[str], int]) -> int:
+    """The supervisor may be root, so another thread must not put something else there meanwhile."""
+    handle = os.open(place, os.O_PATH | os.O_CLOEXEC)
+    try:
+        if os.readlink(own := f"/proc/self/fd/{handle}") != link:
+            raise FileNotFoundError(errno.ENOENT, "it was replaced")
+        return opener(own)
+    finally:
+        os.close(handle)
+
+
+def _is_output_of_parent(process: int, link: str) -> bool:
+    parent = int(_read(f"/proc/{process}/stat").rpartition(b")")[2].split()[1])
+    places = (f"/proc/{parent}/fd/{number}" for number in (1, 2))
+    return any(os.path.islink(place) and os.readlink(place) == link for place in places)
 
 
 def _company(process: int, opener: int) -> list[bytes] | None:

@@ -184,6 +184,12 @@ class Files:
         finally:
             os.close(folder)
 
+    def fresh_times(self, ranks: list[int]) -> list[int]:
+        """Times in that order, which are later than all that were given out before."""
+        first = max(time.time_ns(), self._latest_time + 1)
+        self._latest_time = first + max(ranks, default=0)
+        return [first + rank for rank in ranks]
+
     def wait_for_clock(self) -> None:
         """Returns once a file that the build writes is newer than all that `put` has dated.
 
@@ -223,7 +229,7 @@ class Files:
             os.chown(place, *self._owner)
         os.chmod(place, stat.S_IMODE(mode))
         if moment == FRESH:
-            moment = self._latest_time = max(time.time_ns(), self._latest_time + 1)
+            (moment,) = self.fresh_times([0])
         os.utime(place, ns=(moment, moment))
 
     def _on_host(self, path: str) -> str:

@@ -28,7 +28,7 @@ class Exec(NamedTuple):
     environment: bytes  # likewise
     folder: str
     umask: int
-    settings: str  # its personality, and its limits of time and size
+    settings: str  # its personality, niceness and limits
     descriptors: tuple[Descriptor, ...]
 
     @staticmethod
@@ -62,6 +62,7 @@ class Step(NamedTuple):
     launch: int | None  # in a Patch, which of its wave it is
     cpu_ns: int
     is_whole_build: bool  # the last part of the command, for which the Entry stands
+    reads_times: bool  # its script speaks of the times of files
     children: list[int]
     used: list[str]  # the paths with a Version that it used
     made: list[str]  # and those with one that it made

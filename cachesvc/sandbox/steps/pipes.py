@@ -4,6 +4,7 @@ Nothing here blocks. While a real pipe is full, the pipes that lead to it are no
 writers wait as they would have.
 """
 
+import fcntl
 import os
 import select
 from collections.abc import Callable
@@ -30,7 +31,8 @@ class Outlet:
         self.pending = bytearray()
         self.taps: set[Tap] = set()  # those still open that lead here
         self.waiting: list[Callable[[], None]] = []  # until nothing is pending
-        self.stays_open = False
+        self.stays_open = self.is_broken = self.is_enlarged = False
+        self.lookout = -1  # a copy of the descriptor, on which the reader's end shows
 
 
 class Tap:
@@ -71,8 +73,15 @@ class Pipes:
     def known(self, name: str) -> Tap | Outlet | None:
         return self._by_name.get(name)
 
+    def is_relayed(self, name: str) -> bool:
+        return isinstance(self._by_name.get(name), Tap) or self._by_name.get(name) is self.log
+
     def add(self, name: str, outlet: Outlet) -> None:
         self._by_name[name] = outlet
+        if name.startswith("pipe:"):  # a writer such as `tail -f` polls for the reader's end
+            outlet.lookout = os.dup(outlet.descriptor)
+            self._handlers[outlet.lookout] = lambda: self._look_out(outlet)
+            self.events.register(outlet.lookout, 0)
 
     def open_outlets(self) -> list[Outlet]:
         return [tap.outlet for tap in self._taps.values()]
@@ -139,7 +148,13 @@ class Pipes:
             return
         if outlet.pending:
             outlet.pending += data
-        elif rest := self._written(outlet, data):
+            return
+        rest = self._written(outlet, data)
+        if rest and outlet.lookout >= 0 and not outlet.is_enlarged:
+            outlet.is_enlarged = True
+            _enlarge(outlet.descriptor)
+            rest = self._written(outlet, rest)
+        if rest:
             outlet.pending += rest
             for tap in outlet.taps:
                 self.events.unregister(tap.reader)
@@ -188,13 +203,24 @@ class Pipes:
             return data[os.write(outlet.descriptor, data) :]
         except BlockingIOError:
             return data
-        except OSError:  # its reader has gone, and the writers are to learn that
-            if resuming:
-                self._unpause(outlet)
-            self._shut(outlet)
-            for tap in list(outlet.taps):
-                self._close(tap)
+        except OSError:
+            self._break(outlet, is_paused=resuming)
             return b""
+
+    def _look_out(self, outlet: Outlet) -> None:
+        gone = select.poll()  # the event may have been for an earlier descriptor of that number
+        gone.register(outlet.lookout, 0)
+        if gone.poll(0) and not outlet.pending:  # or else `_resume` finds out
+            self._break(outlet, is_paused=False)
+
+    def _break(self, outlet: Outlet, *, is_paused: bool) -> None:
+        """Its reader has gone, and the writers are to learn that."""
+        outlet.is_broken = True
+        if is_paused:
+            self._unpause(outlet)
+        self._shut(outlet)
+        for tap in list(outlet.taps):
+            self._close(tap)
 
     def _close(self, tap: Tap) -> None:
         if tap.reader >= 0:
@@ -210,7 +236,18 @@ class Pipes:
         if outlet.descriptor >= 0:
             os.close(outlet.descriptor)
             outlet.descriptor = -1
+            if outlet.lookout >= 0:
+                self.forget(outlet.lookout)
+                os.close(outlet.lookout)
             self._by_name.pop(outlet.name.rpartition("#")[0], None)
+
+
+def _enlarge(pipe: int) -> None:
+    """What fits as its writer sent it must fit as relayed, in chunks that may half fill a page."""
+    try:
+        fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, 2 * fcntl.fcntl(pipe, fcntl.F_GETPIPE_SZ))
+    except OSError:
+        return  # it is as large as this user may make it
 
 
 def open_to_write(path: str) -> int:

@@ -1,14 +1,16 @@
 """Follows the Steps of a job: where each begins and ends, and what it uses, makes and prints."""
 
 import os
+import resource
 import time
 from collections.abc import Callable
 from stat import S_ISDIR, S_ISREG
 
 from cachesvc.sandbox.steps.descriptors import Descriptors
 from cachesvc.sandbox.steps.files import Files
+from cachesvc.sandbox.steps.habits import Habits, Member
 from cachesvc.sandbox.steps.pipes import Outlet, Pipes
-from cachesvc.sandbox.steps.states import CONTENT, EMPTINESS, KIND, SIZE
+from cachesvc.sandbox.steps.states import CONTENT, EMPTINESS, KIND
 from cachesvc.sandbox.steps.step import RunningStep
 from cachesvc.sandbox.steps.versions import Versions
 from cachesvc.sandbox.tracing.flags import CHANGES, LIST, MODIFY, READ, REMOVE, TREE, WRITE
@@ -18,34 +20,27 @@ from cachesvc.sandbox.tracing.tasks import Task, ThreadGroup
 
 _JOB_SERVER = "/tmp/GMfifo"  # how GNU make 4.4 begins the name of its job server
 _CPU_CLOCK = 2  # CPUCLOCK_SCHED, in the id that clock_getcpuclockid gives for a process
-_MOST_SCRIPT_BYTES = 16 << 20  # a choice. A larger file is taken to ask for sizes
 # Lines of /proc/PID/limits, whose first column is 26 wide.
 _LIMITS = (b"Max cpu time", b"Max file size", b"Max data size", b"Max address space")
+# make, gcc and Node raise these for themselves, so they count only below the job's own.
+_RAISED_LIMITS = {
+    b"Max stack size": min(resource.getrlimit(resource.RLIMIT_STACK)[0] % (1 << 64), 8 << 20),
+    b"Max open files": resource.getrlimit(resource.RLIMIT_NOFILE)[0],
+}
 _Mark = tuple[bytes, int, int, bool]
 
 
-class Member:
-    """A Program's place in a Step."""
-
-    def __init__(self, step: RunningStep, asks_sizes: tuple[bytes, ...] | None) -> None:
-        self.step = step
-        self.size_aspect = SIZE if asks_sizes is None else EMPTINESS
-        self.asks_sizes = asks_sizes or ()  # words that, in a file that it reads, make it care
-
-
 class Recorder:
-    """The tables are those of toolchains/programs.py, by a program's file name."""
-
     def __init__(
         self,
         files: Files,
         pipes: Pipes,
-        ignores_sizes: dict[str, tuple[bytes, ...]],
+        habits: Habits,
         keeps_own_state: tuple[str, ...],
         least_cpu_ns: int,
     ) -> None:
         self._files, self._pipes, self._least_cpu_ns = files, pipes, least_cpu_ns
-        self._ignores_sizes, self._keeps_own_state = ignores_sizes, keeps_own_state
+        self._habits, self._keeps_own_state = habits, keeps_own_state
         self.versions = Versions(files)
         self.steps: list[RunningStep] = []
         self.members: dict[Program, Member] = {}
@@ -81,8 +76,8 @@ class Recorder:
                 versions.use(step, path, KIND)
         elif flags & (READ | MODIFY):
             versions.use(step, path, CONTENT)
-            if member.asks_sizes and self._holds_any(path, member.asks_sizes):
-                member.size_aspect, member.asks_sizes = SIZE, ()
+            if flags & READ and (member.size_words or member.time_words):
+                self._habits.reads(member, path)
         else:
             versions.use(
                 step, path, member.size_aspect if shows_size and not flags & WRITE else KIND
@@ -119,15 +114,6 @@ class Recorder:
         for inner, _ in self._moved:
             versions.change(step, path + inner)
 
-    def _holds_any(self, path: str, words: tuple[bytes, ...]) -> bool:
-        try:
-            with open(self._files.open(path), "rb") as file:
-                text = file.read(_MOST_SCRIPT_BYTES)
-        except OSError:
-            return False
-        squeezed = text.lower().translate(None, b" \t\r\n")
-        return len(text) == _MOST_SCRIPT_BYTES or any(word in squeezed for word in words)
-
     def fork(self, process: ThreadGroup) -> None:
         if member := self.members.get(process.program):
             member.step.processes.add(process)
@@ -137,14 +123,12 @@ class Recorder:
         """At an exec. None if the Program folds into the Step around it."""
         process, outer = task.group, self.members.get(task.group.program)
         parent = outer.step if outer else None
-        name, runner = (os.fsdecode(os.path.basename(each)) for each in (new.path, elf))
-        called = os.fsdecode(os.path.basename(raw))
+        name, called = (os.fsdecode(os.path.basename(each)) for each in (new.path, raw))
         keeps_own_state = not {name, called}.isdisjoint(self._keeps_own_state)
-        asks_sizes = self._ignores_sizes.get(name, self._ignores_sizes.get(runner))
         if parent and (
             parent.keeps_own_state or (not keeps_own_state and self._folds(new, parent))
         ):
-            self.join(new, Member(parent, asks_sizes))
+            self.join(new, self._habits.member(parent, new.path, elf, new.argv))
             return None
         above = parent
         while above:
@@ -161,7 +145,9 @@ class Recorder:
         if parent:
             parent.children.add(step)
             parent.has_children = True
-        self.join(new, Member(step, asks_sizes))
+        member = self._habits.member(step, new.path, elf, new.argv)
+        step.ignores_sizes = member.size_aspect == EMPTINESS
+        self.join(new, member)
         descriptors = Descriptors(
             step, self.descriptors.get(parent) if parent else None, self._pipes
         )
@@ -171,7 +157,7 @@ class Recorder:
         descriptors.inspect(task, new.environment, self._files)
         for _, kind, path, _ in descriptors.found:
             if path and kind in ("out", "append"):
-                self.versions.current(path)
+                self.versions.find_readers(step, self.versions.current(path))
         umask = int(task.status(b"Umask")[0][0], 8)
         folder = os.fsdecode(new.cwd)
         step.exec = os.fsdecode(raw), new.argv, new.environment, folder, umask, _settings(task), ()
@@ -198,7 +184,7 @@ class Recorder:
         outer, member = self.members.get(process.program), self.members.get(new)
         if member is None:
             if outer:
-                self.join(new, Member(outer.step, None))
+                self.join(new, Member(outer.step))
         elif (led := self._led.get(process)) and led[-1].programs[0] is new:
             step = led.pop()
             step.processes.clear()
@@ -302,10 +288,14 @@ class Recorder:
 
 
 def _settings(task: Task) -> str:
-    """What `linux32` and `ulimit` change. make and gcc raise the stack's limit, so not that."""
+    """What `linux32`, `nice` and `ulimit` change."""
     lines = task.file("limits").splitlines()
-    limits = (line[26:].split()[0] for line in lines if line.startswith(_LIMITS))
-    return b" ".join((task.file("personality").strip(), *limits)).decode()
+    limits = [line[26:].split()[0] for line in lines if line.startswith(_LIMITS)]
+    for name, usual in _RAISED_LIMITS.items():
+        limit = next(line[26:].split()[0] for line in lines if line.startswith(name))
+        limits.append(limit if limit.isdigit() and int(limit) < usual else b"")
+    nice = os.getpriority(os.PRIO_PROCESS, task.id) - os.getpriority(os.PRIO_PROCESS, 0)
+    return b" ".join((task.file("personality").strip(), b"%d" % nice, *limits)).decode()
 
 
 def _is_alive(process: ThreadGroup) -> bool:

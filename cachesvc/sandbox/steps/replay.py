@@ -7,20 +7,21 @@ writable folders is there now too, running it would do what it did then.
 
 import os
 from collections.abc import Callable
-from stat import S_ISDIR
+from stat import S_ISDIR, S_ISREG
 
 from cachesvc.sandbox.steps import placing
 from cachesvc.sandbox.steps.descriptors import Descriptors
 from cachesvc.sandbox.steps.files import Files, Unavailable
-from cachesvc.sandbox.steps.states import CONTENT, DAMAGED, NOTHING, answer, listing_answer
+from cachesvc.sandbox.steps.states import CONTENT, DAMAGED, FRESH, NOTHING, answer, listing_answer
 from cachesvc.sandbox.steps.step import RunningStep
 from cachesvc.sandbox.steps.versions import Versions
 from cachesvc.sandbox.steps.waiting import Waiting, borrow
 from cachesvc.sandbox.tracing.flags import LIST, MISSING, READ, REMOVE, STAT, WRITE
 
 Observation = tuple[str, int, str]  # a path, an aspect and its answer
-# Its name, its exit code, how many Steps it counts as, and a size and a Digest by descriptor.
-Offer = tuple[str, int, int, list[Observation], list[placing.Placement], dict[int, tuple[int, str]]]
+Streams = dict[int, tuple[int, str]]  # a size and a Digest by descriptor
+# A StoredStep's name, exit code, count of Steps, Observations, effects, streams and ranks.
+Offer = tuple[str, int, int, list[Observation], list[placing.Placement], Streams, list[int]]
 
 _MOST_NAMED = 5  # a choice: enough paths to explain why a Step ran
 
@@ -71,7 +72,7 @@ class Replayer:
         note: Callable[[str, int], None],
     ) -> bool:
         """False, with nothing changed, if it cannot be done. `note` takes the trace's marks."""
-        name, exit_code, _, observations, effects, streams = offer
+        name, exit_code, _, observations, effects, streams, ranks = offer
         files, kinds = self._files, {each[0][0]: each[1] for each in descriptors.found}
         if any(self._versions.latest(path).stamp[4] > 1 for path, _, same in effects if same):
             return False  # the change would show under another name too
@@ -99,12 +100,13 @@ class Replayer:
                 self._versions.change(step, path)
                 note(path, WRITE if state[0] else REMOVE)
             placing.clear(files, effects, park=False)
-            placing.fill(files, effects, copies)
+            times = files.fresh_times(ranks)
+            placing.fill(files, list(map(_dated, effects, times)), copies)
             self._versions.vouch(effects)
             for number, copy in written.items():
                 if kinds[number] != "pipe":
                     files.wait_for_clock()
-                descriptors.write(number, copy)
+                descriptors.write(number, copy, times[len(effects) + [*streams].index(number)])
             for number, (offset, _) in streams.items():
                 if kinds[number] == "in":
                     descriptors.seek(number, offset)
@@ -127,3 +129,12 @@ class Replayer:
             else:
                 versions.use(step, path, aspect)
                 note(path, MISSING if not mode else READ if aspect == CONTENT else STAT)
+
+
+def _dated(effect: placing.Placement, moment: int) -> placing.Placement:
+    path, (mode, size, content, time), in_place = effect
+    return (
+        path,
+        (mode, size, content, moment if time == FRESH and S_ISREG(mode) else time),
+        in_place,
+    )

@@ -9,6 +9,7 @@ from functools import partial
 from cachesvc.sandbox.steps import launcher, placing
 from cachesvc.sandbox.steps.channel import Inbox, framed
 from cachesvc.sandbox.steps.files import Files, Unavailable
+from cachesvc.sandbox.steps.habits import Habits, Words
 from cachesvc.sandbox.steps.pipes import MOST_BYTES, Outlet, Pipes
 from cachesvc.sandbox.steps.recorder import Recorder
 from cachesvc.sandbox.steps.replay import Offer, Replayer
@@ -36,15 +37,17 @@ class Session(Follower):
         blobs: str,
         emptied_ns: int,
         stored_programs: frozenset[str],
-        ignores_sizes: dict[str, tuple[bytes, ...]],
+        ignores_sizes: Words,
+        time_words: Words,
         copies_text: dict[str, str],
         keeps_own_state: tuple[str, ...],
         least_cpu_ns: int,
         patches: bool,
     ) -> None:
         self._files, self._pipes = Files(areas, spool, blobs, owner, emptied_ns), Pipes(owner)
+        self._habits = Habits(self._files, ignores_sizes, time_words)
         self._new_recorder = partial(
-            Recorder, self._files, self._pipes, ignores_sizes, keeps_own_state, least_cpu_ns
+            Recorder, self._files, self._pipes, self._habits, keeps_own_state, least_cpu_ns
         )
         self._recorder = self._new_recorder()
         self._launcher = launcher.Launcher(self._files, self._pipes) if patches else None
@@ -138,8 +141,8 @@ class Session(Follower):
             step.flaw = f"its descriptors could not be followed ({error.strerror})"
 
     def _copying(self, step: RunningStep) -> tuple[str, list[tuple[int, Outlet]]]:
-        copies = self._copies_text.get(step.parent.name, "") if step.parent else ""
-        return copies, self._recorder.copied
+        parent = self._habits.known_name(step.parent.programs[0].path) if step.parent else ""
+        return self._copies_text.get(parent, ""), self._recorder.copied
 
     def _offered(self, number: int, key: str, offers: list[Offer] | None) -> None:
         if offers is not None:
@@ -294,6 +297,7 @@ class Session(Follower):
                 step.launch,
                 step.cpu_ns,
                 step.is_whole_build,
+                step.reads_times,
             )
             for step in recorder.steps
         ]

@@ -40,6 +40,7 @@ class RunningStep:
         self.listings: dict[str, dict[str, int]] = {}
         self.outside: set[bytes] = set()  # the tokens of its descendants' looks at the host
         self.native = False
+        self.reads_times = self.ignores_sizes = False
 
         self.streams: dict[int, tuple[int, str]] = {}  # by descriptor: a size and a Digest
         self.is_kept = False  # its effects have been copied

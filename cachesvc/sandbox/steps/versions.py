@@ -8,7 +8,7 @@ an open descriptor is not announced. It shows as a Stamp that has moved, and sta
 
 import os
 from collections.abc import Iterable
-from stat import S_ISDIR, S_ISREG
+from stat import S_IRUSR, S_ISDIR, S_ISREG
 from time import monotonic_ns
 
 from cachesvc.sandbox.steps.files import Files, digest_from
@@ -25,7 +25,17 @@ _NO_STAMP: Stamp = (0, 0, 0, 0, 0)
 class Version:
     """With no maker, it is what the job found."""
 
-    __slots__ = ("born", "continues", "holder", "maker", "path", "stamp", "state", "users")
+    __slots__ = (
+        "born",
+        "continues",
+        "holder",
+        "maker",
+        "path",
+        "readers",
+        "stamp",
+        "state",
+        "users",
+    )
 
     def __init__(self, path: str, maker: RunningStep | None, continues: bool = False) -> None:
         self.path, self.maker, self.continues = path, maker, continues
@@ -34,6 +44,12 @@ class Version:
         self.state: State | None = None
         self.stamp = _NO_STAMP
         self.users: dict[RunningStep, int] = {}  # with the aspect that each saw
+        self.readers: list[RunningStep] | None = None  # see `find_readers`
+
+    def pass_readers(self, heir: "Version") -> None:
+        for reader in self.readers or ():
+            if reader.ended is None:
+                heir.users[reader] = CONTENT
 
 
 class Versions:
@@ -58,9 +74,10 @@ class Versions:
         if version.state is not None:
             if _stamp_of(status)[:4] == version.stamp[:4]:
                 return version
-            holder = version.holder
+            before, holder = version, version.holder
             version = Version(path, writer or holder, continues=True)
-            version.holder = holder or writer
+            version.holder, version.readers = holder or writer, before.readers
+            before.pass_readers(version)
             self._chains[path].append(version)
         self._take(version, status)
         return version
@@ -83,6 +100,8 @@ class Versions:
 
     def use(self, step: RunningStep, path: str, aspect: int) -> None:
         version = self.latest(path)
+        if aspect == CONTENT:
+            version.readers = None
         if version.users.get(step, 0) >= aspect or (version.maker is step and aspect != CONTENT):
             return
         if version.maker is not step or version.state:
@@ -131,9 +150,24 @@ class Versions:
     def change(self, step: RunningStep, path: str) -> None:
         version = self.latest(path)
         if version.maker is not step or version.state is not None:
+            self.find_readers(step, version)
             self._chains[path].append(Version(path, step))
+            version.pass_readers(self._chains[path][-1])
         step.changed.add(path)
         step.unsettled.add(path)
+
+    def find_readers(self, writer: RunningStep, version: Version) -> None:
+        """Other Steps that have the file open can read what is written to it, with no call by name.
+
+        The answer holds for the Versions that continue this one, until somebody opens it again.
+        """
+        if version.readers is None and (version.state is None or S_ISREG(version.state[0])):
+            openers = {step for step, aspect in version.users.items() if aspect == CONTENT}
+            version.readers = [
+                step
+                for step in (openers | {version.holder}) - {writer}
+                if step and step.ended is None and _can_tell(step, version.path)
+            ]
 
     def vouch(self, placed: Iterable[tuple[str, State, bool]]) -> None:
         """Takes the States of what was just placed, without reading it again."""
@@ -160,12 +194,16 @@ class Versions:
         """Takes the States and Digests of what a Step leaves."""
         for path in step.unsteady:
             self.current(path)
-        for path in step.changed:
-            if self.latest(path).holder is step or path in step.unsettled:
+        for path in step.changed | step.inherited_changes if step.changed else ():
+            latest = self.latest(path)
+            if latest.holder is step or path in step.unsettled:
                 version = self.current(path)
                 if version.state and S_ISDIR(version.state[0]):  # its time may have been set
                     self._take(version, self._files.status(path))
                 self.state(version, CONTENT)
+            elif latest.stamp[0] and latest.holder and latest.holder.is_within(step):
+                # It may have had the file open while a child changed it by name.
+                self.state(self.current(path, step), CONTENT)
         step.unsettled.clear()
 
     def pack(self) -> dict[str, list[PackedVersion]]:
@@ -188,6 +226,25 @@ class Versions:
 
     def _take(self, version: Version, status: os.stat_result | None) -> None:
         version.state, version.stamp = self._files.state(version.path, status), _stamp_of(status)
+
+
+def _can_tell(step: RunningStep, path: str) -> bool:
+    """Even a descriptor to write with tells the size, but a shell only hands it on."""
+    for process in step.processes:
+        folder = f"/proc/{process.leader}/fd"
+        try:
+            names = os.listdir(folder)
+        except OSError:
+            continue  # it has ended
+        for place in (f"{folder}/{name}" for name in names):
+            try:
+                if os.readlink(place) == path and (
+                    not step.ignores_sizes or os.lstat(place).st_mode & S_IRUSR
+                ):
+                    return True
+            except OSError:
+                continue
+    return False
 
 
 def _stamp_of(status: os.stat_result | None) -> Stamp:

@@ -5,7 +5,7 @@ import struct
 from stat import S_ISREG
 
 from cachesvc.sandbox.tracing import effects, programs, tokens
-from cachesvc.sandbox.tracing.flags import CHANGES, MISSING, READ, STAT
+from cachesvc.sandbox.tracing.flags import CHANGES, LIST, MISSING, READ, STAT
 from cachesvc.sandbox.tracing.follower import Call, Follower
 from cachesvc.sandbox.tracing.paths import ABSENT, NAMELESS, READ_ONLY, WRITABLE, Found, View
 from cachesvc.sandbox.tracing.preload.logs import Logs
@@ -139,6 +139,11 @@ class Calls:
 
     def connect(self, task: Task, _socket: int, address: int, size: int, *_: int) -> None:
         self._socket(task, address, size, ("look", NO, 0, NO, FOLLOW), tokens.PRESENCE)
+
+    def kill(self, task: Task, *_: int) -> None:
+        self._follower.left_trace(task.group.program, "it sent a signal")
+
+    rt_sigqueueinfo = pidfd_send_signal = kill
 
     def clone3(self, task: Task, address: int, *_: int) -> None:
         if address and struct.unpack("Q", task.read(address, 8))[0] & CLONE_NEWNS:
@@ -346,6 +351,8 @@ class Calls:
             self._marks.append((path, flags))
         elif path.startswith(b"/dev/shm/") and (mode > 0 or flags & CHANGES):
             self._follower.left_trace(program, "it used shared memory")
+        elif path == b"/proc" and flags & LIST:
+            self._follower.left_trace(program, "it listed the processes")
 
     def _settle(self, program: Program, token: bytes = b"") -> bool:
         """Notes the current call's marks outside. Returns whether its token now stands for them."""

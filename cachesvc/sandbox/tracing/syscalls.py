@@ -98,6 +98,9 @@ SPECIAL = {
     "connect": (42, 203),
     "exit": (60, 93),
     "exit_group": (231, 94),
+    "kill": (62, 129),
+    "rt_sigqueueinfo": (129, 138),
+    "pidfd_send_signal": (424, 424),
     "clone3": (435, 435),
     "rt_sigaction": (13, 134),  # for SIGCHLD only
 }

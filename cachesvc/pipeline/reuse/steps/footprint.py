@@ -176,7 +176,8 @@ class History:
 def _require_no_comparison(found: Footprint, inner: list[Step]) -> None:
     """Sources are older than all else, and a Step's own files newer. The rest has no fixed order.
 
-    A file that is looked at and never read may be looked at for its time, by whatever program.
+    A file that is looked at and never read may be looked at for its time, by whatever program. One
+    that is known to compare times may hold a single file against a folder, whose time is unknown.
     """
     dated = [
         (span.aspect, path)
@@ -184,8 +185,9 @@ def _require_no_comparison(found: Footprint, inner: list[Step]) -> None:
         if span.aspect >= EMPTINESS and span.found[3] == FRESH and S_ISREG(span.found[0])
         if span.left[0] or span.aspect == CONTENT
     ]
-    if len(dated) > 1 and (
-        min(dated)[0] < CONTENT or any(compares_times(each.name, each.exec.argv) for each in inner)
+    if dated and (
+        (len(dated) > 1 and min(dated)[0] < CONTENT)
+        or any(each.reads_times or compares_times(each.name, each.exec.argv) for each in inner)
     ):
         raise NotClosed(f"it may compare the time of {shown(min(dated)[1])} with another's")
 

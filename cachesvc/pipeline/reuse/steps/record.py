@@ -20,7 +20,7 @@ from cachesvc.sandbox.steps.journal import NOBODY, Exec, Journal, Step, Version
 K = TypeVar("K")
 V = TypeVar("V")
 
-_VERSION = 3, sys.hexversion >> 16
+_VERSION = 4, sys.hexversion >> 16
 _MOST_SLOWEST = 100  # a choice: the reused Steps that `show --steps` lists after a Patch
 
 

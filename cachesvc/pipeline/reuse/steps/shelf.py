@@ -75,6 +75,7 @@ class Shelf:
             emptied_ns=emptied_ns,
             stored_programs=frozenset(stored | {each.program for each in self._new.values()}),
             ignores_sizes=programs.IGNORES_SIZES,
+            time_words=programs.TIME_WORDS,
             copies_text=programs.COPIES_TEXT,
             keeps_own_state=programs.KEEPS_OWN_STATE,
             least_cpu_ns=LEAST_CPU_NS,
@@ -170,6 +171,11 @@ class Shelf:
             found |= self._outsides[digest]
         return found
 
+    def questions_of_own_replayed(self) -> frozenset[Question]:
+        """Steps of an abandoned run have stood in for themselves, and its trace is gone."""
+        own = (self._new[name].questions() for name in self._replayed & self._new.keys())
+        return frozenset().union(*own)
+
     def duration_ms(self, name: str) -> int:
         return self._known[name].duration_ms
 
@@ -234,13 +240,20 @@ def _stored(journal: Journal, found: Footprint, weights: dict[int, Weight]) -> S
                 raise NotClosed(f"{shown(path)} has the time of a file that another Step made")
             is_same_file = S_ISREG(span.found[0] & stamp[0]) and stamp[3] == span.before.stamp[3]
             effects.append((stamp[2], path, span.left, is_same_file))
+    effects.sort()
+    named = {each.numbers[0]: found.streamed.get(each.name) for each in step.exec.descriptors}
+    written = (named[number] for number in step.streams)
+    times = [each[0] for each in effects]
+    times += (span.own[-1].stamp[2] if span and span.own else 0 for span in written)
+    rank_of = {moment: rank for rank, moment in enumerate(sorted(set(times)))}
     own = [weights[each] for each in found.members if each in weights]
     return StoredStep(
         exit_code=step.exit_code or 0,
         observations=sorted(seen, key=lambda each: (-each[1], each[0])),  # the telling ones first
         outside="",
-        effects=[each[1:] for each in sorted(effects)],
+        effects=[each[1:] for each in effects],
         streams=[(number, size, digest) for number, (size, digest) in step.streams.items()],
+        ranks=[rank_of[moment] for moment in times],
         innermost=sum(each.steps for each in own),
         work_ms=round(sum(each.ms for each in own), 1),
         duration_ms=((step.ended or step.began) - step.began) // 1_000_000,
@@ -251,4 +264,4 @@ def _offer(name: str, step: StoredStep) -> tuple[object, ...]:
     """As sandbox/steps/replay.py takes it."""
     streams = {number: (size, digest) for number, size, digest in step.streams}
     effects = [(path, tuple(state), in_place) for path, state, in_place in step.effects]
-    return name, step.exit_code, step.innermost, step.observations, effects, streams
+    return name, step.exit_code, step.innermost, step.observations, effects, streams, step.ranks

@@ -67,6 +67,18 @@ def test_a_first_build_that_fails_keeps_the_steps_that_passed(bench):
     assert compiled(rebuild(project, TWO)) == {"two.c"}
 
 
+@pytest.mark.heavy
+@pytest.mark.parametrize("setting", ["linux32", "ulimit -f 99999;", "umask 077;"])
+def test_what_a_process_inherits_beside_its_variables_counts(bench, setting):
+    files = {"ask": script("(cat in; uname -m; ulimit -f; umask) > out"), "in": "1\n"}
+    project = built(bench, files | recipe("./ask"), *OUT)
+    plain = (project / "out").read_text()
+    rebuild(project, recipe(f"{setting} ./ask"), *OUT)
+    assert (project / "out").read_text() != plain
+    rebuild(project, {"in": "2\n"}, *OUT)
+    assert (project / "out").read_text()[1:] != plain[1:]
+
+
 def test_a_step_is_replayed_neither_twice_nor_in_the_build_that_stored_it(bench):
     def drawn(times):
         project.write(recipe(*["@./draw"] * times, "@touch out"))
