@@ -95,6 +95,8 @@ def rename_folder(sources, mounted, random):
 
 def delete_file(sources, mounted, random):
     data = [name for name in sources.named(".txt") if name.startswith("data/")]
+    # A build would make this one anew, and git would then have it count as a source again.
+    data = [name for name in data if name != "data/grown.txt"]
     sources.remove(random.choice(_code(sources) + data))
 
 
