@@ -28,7 +28,7 @@ class Exec(NamedTuple):
     environment: bytes  # likewise
     folder: str
     umask: int
-    settings: str  # its personality, niceness and limits
+    settings: str  # its ignored signals, personality, niceness and limits
     descriptors: tuple[Descriptor, ...]
 
     @staticmethod

@@ -19,7 +19,7 @@ _ENV = b"/usr/bin/env\0-i\0-u\0"  # the name to unset tells which launch an exec
 
 def command(lanes: int) -> tuple[str, ...]:
     lane = f"while . {NEXT.decode()}; do :; done"
-    return "/bin/sh", "-c", "".join([f"{lane} & "] * (lanes - 1)) + lane
+    return "/bin/sh", "-c", " | ".join([lane] * lanes)  # after "&", a lane would ignore SIGINT
 
 
 class Launcher:
@@ -112,11 +112,13 @@ def _open_as_seen(waiting: Waiting, path: str, flags: int) -> int:
 
 
 def _script(number: int, launch: Exec) -> bytes:
-    _, argv, environment, folder, umask, *_ = launch
+    _, argv, environment, folder, umask, settings, _ = launch
     words = _quoted(_ENV + b"%d\0--\0" % number + environment + argv)
     here = _quoted(os.fsencode(folder) + b"\0")
     opened = b"</dev/null >/dev/null 2>&1"
-    return b"(cd -P %b && umask %o && exec %b) %b\n:\n" % (here, umask, words, opened)
+    ignored = settings.partition(";")[0].encode()
+    trap = b"trap '' %b; " % ignored if ignored else b""
+    return b"(%bcd -P %b && umask %o && exec %b) %b\n:\n" % (trap, here, umask, words, opened)
 
 
 def _quoted(words: bytes) -> bytes:

@@ -27,6 +27,7 @@ _RAISED_LIMITS = {
     b"Max stack size": min(resource.getrlimit(resource.RLIMIT_STACK)[0] % (1 << 64), 8 << 20),
     b"Max open files": resource.getrlimit(resource.RLIMIT_NOFILE)[0],
 }
+_STANDARD_SIGNALS = range(1, 32)  # posix_spawn leaves two later ones ignored, and fork does not
 _Mark = tuple[bytes, int, int, bool]
 
 
@@ -158,9 +159,10 @@ class Recorder:
         for _, kind, path, _ in descriptors.found:
             if path and kind in ("out", "append"):
                 self.versions.find_readers(step, self.versions.current(path))
-        umask = int(task.status(b"Umask")[0][0], 8)
+        umask, ignored = (each[0] for each in task.status(b"Umask", b"SigIgn"))
+        settings = int(umask, 8), _settings(task, int(ignored, 16))
         folder = os.fsdecode(new.cwd)
-        step.exec = os.fsdecode(raw), new.argv, new.environment, folder, umask, _settings(task), ()
+        step.exec = os.fsdecode(raw), new.argv, new.environment, folder, *settings, ()
         step.began = time.monotonic_ns()
         return step
 
@@ -287,15 +289,17 @@ class Recorder:
         self._cpu_counted[process] = spent
 
 
-def _settings(task: Task) -> str:
-    """What `linux32`, `nice` and `ulimit` change."""
+def _settings(task: Task, ignored: int) -> str:
+    """The signals that it ignores and, after ";", what `linux32`, `nice` and `ulimit` change."""
+    signals = " ".join(str(n) for n in _STANDARD_SIGNALS if ignored >> n - 1 & 1)
     lines = task.file("limits").splitlines()
     limits = [line[26:].split()[0] for line in lines if line.startswith(_LIMITS)]
     for name, usual in _RAISED_LIMITS.items():
         limit = next(line[26:].split()[0] for line in lines if line.startswith(name))
         limits.append(limit if limit.isdigit() and int(limit) < usual else b"")
     nice = os.getpriority(os.PRIO_PROCESS, task.id) - os.getpriority(os.PRIO_PROCESS, 0)
-    return b" ".join((task.file("personality").strip(), b"%d" % nice, *limits)).decode()
+    others = b" ".join((task.file("personality").strip(), b"%d" % nice, *limits))
+    return f"{signals};{others.decode()}"
 
 
 def _is_alive(process: ThreadGroup) -> bool:

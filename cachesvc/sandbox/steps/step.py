@@ -8,7 +8,7 @@ from cachesvc.sandbox.tracing.tasks import ThreadGroup
 # The numbers that share one open file, its kind, its name, and where it stood at the exec.
 Descriptor = tuple[tuple[int, ...], str, str, int]
 # The program as it was named to exec, its words and variables (each ended by NUL), the folder, the
-# umask, the personality and limits, and the descriptors.
+# umask, other inherited settings, and the descriptors.
 Exec = tuple[str, bytes, bytes, str, int, str, tuple[Descriptor, ...]]
 
 

@@ -8,6 +8,16 @@ from tests.rebuilds import built, last_build, programs, step
 
 pytestmark = pytest.mark.heavy
 
+INTERRUPTS_ITSELF = """import signal, sys, time
+time.sleep(0.5)  # so that the two overlap
+try:
+    signal.raise_signal(signal.SIGINT)
+    outcome = "missed"
+except KeyboardInterrupt:
+    outcome = "caught"
+open(sys.argv[1], "w").write(outcome + open("in").read())
+"""
+
 
 def test_a_step_that_signals_another_process_does_so_in_every_build(bench):
     files = {"stop.py": 'import os\nos.kill(int(open("pid").read()), 15)\n'}
@@ -39,6 +49,14 @@ def test_a_step_that_runs_again_keeps_its_limits(bench, prefix, query, value):
     files = {"ask": script(f'read word < in; echo "$({query}) $word" > out'), "in": "1\n"}
     files |= recipe(f"{prefix} ./ask")
     assert outs(bench, files, {"in": "2\n"}) == [f"{value} 1", f"{value} 2"]
+
+
+def test_steps_that_run_again_side_by_side_can_be_interrupted(bench):
+    # Without -I, python lists the folder while the other job writes to it, and is not closed.
+    files = {"t.py": INTERRUPTS_ITSELF, "in": "1\n"}
+    files |= {"Makefile": "out: a b\n\tcat a b > out\na b:\n\tpython3 -I t.py $@\n"}
+    found = outs(bench, files, {"in": "2\n"}, command=("make", "-j2"))
+    assert found == ["caught1 caught1", "caught2 caught2"]
 
 
 def test_a_step_sees_the_folder_that_its_shell_now_came_from(bench):
