@@ -175,3 +175,19 @@ def test_an_ordinary_user_gets_patch_and_replay(bench):
     result = rebuild(project, recipe("./gen >made <in", "cat d/f made in >out"), *OUT)
     assert step(result, "gen")["outcome"] == "reused"
     assert (project / "out").stat().st_uid == ordinary_user.UID
+
+
+def test_what_a_step_of_an_abandoned_patch_read_outside_the_project_still_counts(bench):
+    main = '#include <stdio.h>\n#include <v.h>\nint main(void) { printf("%d\\n", V + ADDED); }\n'
+    sdk = bench.project({"v.h": "#define V 1\n"}, "sdk")
+    # The file `extra` is a new path, which ends the Patch after the compile.
+    makefile = "app: main.o\n\tcc -o $@ main.o\n\t! ./app | grep -q 11 || touch extra\n"
+    makefile += f"main.o: main.c\n\tcc -I{sdk.path} -c main.c\n"
+    args = ("--mount", sdk.path, "--", "make")
+    project = built(bench, {"Makefile": makefile, "main.c": main.replace("ADDED", "0")}, *args)
+    project.write({"main.c": main.replace("ADDED", "10")})
+    project.build(*args, expect="miss")
+    assert project.run("./app") == "11"
+    sdk.write({"v.h": "#define V 22\n"})
+    project.build(*args, expect="miss")
+    assert project.run("./app") == "32"
