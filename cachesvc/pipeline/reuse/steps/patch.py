@@ -186,7 +186,7 @@ class Patch:
         if self._widen_for(unavailable):
             return
         self._check(journal)
-        taken, wave_log = self._shelf.take(journal), log.with_copied_text(journal)
+        taken, wave_log = self._shelf.take(journal), log.with_copied_text(journal, is_wave=True)
         roots = {
             step.launch: number
             for number, step in journal.steps.items()

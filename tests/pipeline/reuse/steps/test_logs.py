@@ -87,3 +87,42 @@ def test_a_linker_warning_goes_with_its_cause(bench):
     project = built(bench, made_with(LINK) | risky)
     assert rebuild(project, HEADER, workspace="warm")["warning_count"] == 1
     assert rebuild(project, TWO, workspace="warm")["warning_count"] == 0
+
+
+QUIET, UNUSED = "int m;\n", "static int unused;\n"
+TWO_FOLDERS = {"a/m.c": QUIET, "b/m.c": UNUSED, "a/Makefile": "m.o:\n", "b/Makefile": "m.o:\n"}
+NINJA_RULE = "rule run\n  command = $line\n"
+
+
+def in_two_folders(*lines):
+    recipe = "".join(f"\t{line}\n" for line in (*lines, "cat a/m.o b/m.o > out"))
+    return TWO_FOLDERS | {"Makefile": "export CFLAGS = -Wall\nall:\n" + recipe}
+
+
+def warned_by_patch(project, edit, *args):
+    result = rebuild(project, edit, *args, workspace="warm")
+    assert not programs(result) & BUILD_TOOLS, result["steps"]
+    return [file for file, _, _, _ in warnings(result)]
+
+
+@HEAVY
+@pytest.mark.parametrize(
+    "lines",
+    [("ninja -f b.ninja", "$(MAKE) -C a m.o"), ("ninja -f both.ninja",)],
+    ids=["beside ninja", "within ninja"],
+)
+def test_a_first_warning_is_in_the_folder_of_its_make(bench, lines):
+    b = NINJA_RULE + "build b/m.o: run\n  line = cc -Wall -c b/m.c -o b/m.o\n"
+    both = b + "build a/m.o: run\n  line = MAKEFLAGS= make -C a m.o\n"
+    files = in_two_folders(*lines) | {"b.ninja": b, "both.ninja": both}
+    project = built(bench, files, "-o", "out")
+    assert warned_by_patch(project, {"a/m.c": UNUSED}, "-o", "out") == ["a/m.c", "b/m.c"]
+
+
+@HEAVY
+def test_a_warning_that_returns_to_copied_text_is_in_its_folder(bench):
+    args = ("-o", "out", "--", "make", "-j2", "-O")
+    project = built(bench, in_two_folders("$(MAKE) -C a m.o", "$(MAKE) -C b m.o"), *args)
+    assert warned_by_patch(project, {"b/m.c": QUIET}, *args) == []
+    assert warned_by_patch(project, {"b/m.c": "\n" + UNUSED}, *args) == ["b/m.c"]
+    assert rebuild(project, {"a/m.c": UNUSED}, *args)["warning_count"] == 2
