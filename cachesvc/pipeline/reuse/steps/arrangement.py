@@ -10,7 +10,7 @@ from cachesvc.pipeline.reuse.steps.footprint import Footprint
 from cachesvc.pipeline.reuse.steps.record import Record
 from cachesvc.pipeline.reuse.steps.splice import file_spans
 from cachesvc.sandbox.steps.journal import Journal
-from cachesvc.sandbox.steps.states import CONTENT, KIND, NOTHING, State, answer
+from cachesvc.sandbox.steps.states import CONTENT, KIND, NOTHING, SIZE, State, answer
 
 Needs = dict[str, tuple[State | None, int]]  # by path: a State, and the aspect that must agree
 
@@ -74,12 +74,19 @@ class Arrangement:
         return self._last(set(self.actual))
 
     def note(self, journal: Journal) -> None:
-        """Takes what a wave left. A path that is new to the Record is as the wave found it."""
+        """Takes what a wave left. A path that is new to the Record is as the wave found it.
+
+        So is the content of a source that no Step had read, and that nothing has touched.
+        """
         record = self._record
         for path, chain in journal.chains.items():
             if path not in record.chains:
                 record.chains[path] = [chain[0]._replace(users={})]
                 record.history.note_path(path)
+            elif path not in self.actual and len(known := record.chains[path]) == 1:
+                old, new = known[0].state, chain[0].state
+                if old and new and S_ISREG(old[0]) and not old[2] and _agree(old, new, SIZE):
+                    known[0] = known[0]._replace(state=new)
             if len(chain) > 1:
                 self.actual[path] = chain[-1].state
 

@@ -9,7 +9,9 @@ bytes now differ. Those are given back, to be run next.
 How the files were arranged for the run, and what ran beside it, cannot make this wrong.
 """
 
+import re
 from collections import defaultdict
+from collections.abc import Iterable, Mapping
 from stat import S_IFMT
 
 from cachesvc.pipeline.reuse.steps.footprint import (
@@ -21,9 +23,12 @@ from cachesvc.pipeline.reuse.steps.footprint import (
 )
 from cachesvc.pipeline.reuse.steps.record import Record
 from cachesvc.pipeline.reuse.steps.weights import Weight
-from cachesvc.sandbox.steps.journal import Journal, Piece, Step, Version
-from cachesvc.sandbox.steps.states import CONTENT, KIND, LOG, NOTHING, State, answer
+from cachesvc.sandbox.steps.journal import NOBODY, Journal, Piece, Step, Version
+from cachesvc.sandbox.steps.states import CONTENT, KIND, LOG, NOTHING, SIZE, State, answer
 from toolchains.programs import only_files_away
+
+_DEPS_LOG = "/.ninja_deps"  # where ninja files depfiles away
+_NINJA_TOOL = re.compile(rb"\0-[nv]*t")
 
 
 class Differs(Exception):
@@ -97,6 +102,8 @@ class Splice:
                 raise Differs(f"it looks at {shown(path)}, which changes after it begins")
             if new.aspect and not (old and old.aspect) and history.is_unfinished(before, self._was):
                 raise Differs(f"it looks at {shown(path)}, whose maker is still running")
+            if path.endswith(_DEPS_LOG) and before.maker != NOBODY and self._begins_to_read(path):
+                raise Differs(f"it reads {shown(path)}, which a Patch may have left out of date")
         if _effect_on(old) != _effect_on(new):
             raise Differs(f"it no longer leaves {shown(path)} as the same kind of thing")
         if any(version.users.keys() - members for version in later[:-1]):
@@ -107,14 +114,50 @@ class Splice:
         elif new and new.own and not later and before.users.keys() - members:
             raise Differs(f"it changes {shown(path)} for a time, which other Steps use")
 
+    def _begins_to_read(self, path: str) -> bool:
+        """Whether it is the first to do more with a log of depfiles than to build by it."""
+        record, journal = self._record, self._journal
+        now = _readers(journal.chains[path][:1], journal.steps, self._new.members)
+        chain, first, _ = record.history.during(path, self._was)
+        earlier = _readers(chain[first - 1 :], record.steps)
+        return not all(map(_only_builds, now)) and all(map(_only_builds, earlier))
+
+    def _is_filed_for_nobody(self, ninja: Step, has_steady_inputs: bool) -> bool:
+        """Whether its log of depfiles may stay out of date.
+
+        A later ninja that only builds by it decides the same, unless a file that has joined or
+        left the depfile is written afterwards.
+        """
+        record = self._record
+        for path in (each for each in ninja.made if each.endswith(_DEPS_LOG)):
+            chain, first, _ = record.history.during(path, ninja)
+            for reader in _readers(chain[first:], record.steps):
+                if reader is not ninja and not (has_steady_inputs and _only_builds(reader)):
+                    return False
+        return True
+
+    def _has_steady_inputs(self) -> bool:
+        """Whether nobody later writes a file that only one of the two runs has read."""
+        old, new = (
+            {path for path, span in spans.items() if span.aspect == CONTENT and not span.own}
+            for spans in (self._old_spans, self._new_spans)
+        )
+        return all(self._record.chains[path][-1].born <= self._was.began for path in old ^ new)
+
     def apply(self, weights: dict[int, Weight]) -> dict[int, list[str]]:
         """Gives the Steps that must run next, each with the changed paths that it used."""
         record, old, stale = self._record, self._old, defaultdict(list)
-        above = record.history.ancestors(old.number)
+        above, is_steady = record.history.ancestors(old.number), self._has_steady_inputs()
+        filed = []
         for path in self._old_spans.keys() | self._new_spans.keys():
             for user in self._apply_path(path, self._new_spans.get(path)):
-                if not (user in above and only_files_away(record.steps[user].name, path)):
+                if user in above and only_files_away(record.steps[user].name, path):
+                    filed.append((user, path))
+                else:
                     stale[user].append(path)
+        for user, path in filed:
+            if not self._is_filed_for_nobody(record.steps[user], is_steady):
+                stale[user].append(path)
         shared = [path for path in old.streamed if path not in self._old_spans]
         for path in shared:  # its part of those is as it was
             record.chains[path] = [
@@ -190,6 +233,18 @@ class Splice:
         was, now = self._was, self._is
         room = (was.ended or was.began) - was.began - 1
         return was.began + 1 + (moment - now.began) * room // ((now.ended or moment) - now.began)
+
+
+def _readers(
+    versions: Iterable[Version], steps: Mapping[int, Step], among: set[int] | None = None
+) -> list[Step]:
+    users = {user for each in versions for user, aspect in each.users.items() if aspect >= SIZE}
+    return [steps[user] for user in (users if among is None else users & among)]
+
+
+def _only_builds(step: Step) -> bool:
+    """A ninja, and none of its tools such as `-t deps`."""
+    return only_files_away(step.name, ".d") and not _NINJA_TOOL.search(step.exec.argv)
 
 
 def _effect_on(span: Span | None) -> tuple[int, bool] | None:

@@ -140,3 +140,39 @@ def test_two_worktrees_that_take_turns_are_both_patched(bench):
     assert compiled(patched(first, TWO)) == {"two.c"}
     assert compiled(patched(second, {"v.h": "#define V 3\n"})) == {"one.c"}
     assert (first.run("./app"), second.run("./app")) == ("31", "23")
+
+
+DEPFILE = {
+    "build.ninja": "rule cc\n  command = cc -MMD -MF $out.d -c $in -o $out\n"
+    "  depfile = $out.d\n  deps = gcc\nbuild m.o: cc m.c\n",
+    "m.c": "int m;\n",
+    "x.h": "#define X 2\n",
+}
+INCLUDE = {"m.c": '#include "x.h"\nint m = X;\n'}
+
+
+@pytest.mark.heavy
+def test_a_new_include_reaches_a_reader_of_ninjas_log(bench):
+    makefile = "out:\n\tninja\n\tninja -t deps | grep -v mtime > out\n"
+    project = built(bench, DEPFILE | {"Makefile": makefile}, "-o", "out")
+    rebuild(project, INCLUDE, "-o", "out")
+    assert "x.h" in (project / "out").read_text()
+
+
+@pytest.mark.heavy
+def test_ninjas_log_may_be_out_of_date_only_until_it_gets_a_reader(bench):
+    files = {"Makefile": "out:\n\tninja\n\tninja\n\tsh list.sh\n", "list.sh": "echo > out\n"}
+    project = built(bench, DEPFILE | files, "-o", "out")
+    patched(project, INCLUDE, "-o", "out")
+    rebuild(project, {"list.sh": "grep -ac x.h .ninja_deps > out; true\n"}, "-o", "out")
+    assert (project / "out").read_text() == "1\n"
+
+
+@pytest.mark.heavy
+def test_a_header_that_only_make_had_looked_at_can_be_included(bench):
+    project = built(bench, made_with(LINK + "two.o: x.h\n") | {"x.h": "#define X 7\n"})
+    for edit in (
+        {"two.c": '#include "x.h"\nint two(void) { return X; }\n'},
+        {"x.h": "#define X 8\n"},
+    ):
+        assert compiled(patched(project, edit)) == {"two.c"}
