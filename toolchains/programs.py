@@ -49,6 +49,8 @@ UNKEYED_VARIABLES = (
 )
 JOB_VARIABLES = (b"MAKEFLAGS=", b"MFLAGS=")  # keyed without their job server and job count
 
+LOG_OF_DEPFILES = "/.ninja_deps"  # see `only_files_away`
+
 # The options with which a program compares the times of files.
 _TIME_OPTIONS = {
     **dict.fromkeys(_SHELLS, rb"[\0 ]-[no]t[\0 ]"),
@@ -67,3 +69,8 @@ def compares_times(name: str, argv: bytes) -> bool:
 def only_files_away(name: str, path: str) -> bool:
     """ninja reads a child's depfile only to copy it into its own log, for a later run."""
     return name in _NINJAS and path.endswith(".d")
+
+
+def only_builds_by_log(name: str, argv: bytes) -> bool:
+    """Of a reader of LOG_OF_DEPFILES: a ninja, and none of its tools such as `-t deps`."""
+    return name in _NINJAS and not re.search(rb"\0-[nv]*t", argv)

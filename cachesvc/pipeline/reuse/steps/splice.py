@@ -9,7 +9,6 @@ bytes now differ. Those are given back, to be run next.
 How the files were arranged for the run, and what ran beside it, cannot make this wrong.
 """
 
-import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from stat import S_IFMT
@@ -25,10 +24,7 @@ from cachesvc.pipeline.reuse.steps.record import Record
 from cachesvc.pipeline.reuse.steps.weights import Weight
 from cachesvc.sandbox.steps.journal import NOBODY, Journal, Piece, Step, Version
 from cachesvc.sandbox.steps.states import CONTENT, KIND, LOG, NOTHING, SIZE, State, answer
-from toolchains.programs import only_files_away
-
-_DEPS_LOG = "/.ninja_deps"  # where ninja files depfiles away
-_NINJA_TOOL = re.compile(rb"\0-[nv]*t")
+from toolchains.programs import LOG_OF_DEPFILES, only_builds_by_log, only_files_away
 
 
 class Differs(Exception):
@@ -102,7 +98,11 @@ class Splice:
                 raise Differs(f"it looks at {shown(path)}, which changes after it begins")
             if new.aspect and not (old and old.aspect) and history.is_unfinished(before, self._was):
                 raise Differs(f"it looks at {shown(path)}, whose maker is still running")
-            if path.endswith(_DEPS_LOG) and before.maker != NOBODY and self._begins_to_read(path):
+            if (
+                path.endswith(LOG_OF_DEPFILES)
+                and before.maker != NOBODY
+                and self._begins_to_read(path)
+            ):
                 raise Differs(f"it reads {shown(path)}, which a Patch may have left out of date")
         if _effect_on(old) != _effect_on(new):
             raise Differs(f"it no longer leaves {shown(path)} as the same kind of thing")
@@ -129,7 +129,7 @@ class Splice:
         left the depfile is written afterwards.
         """
         record = self._record
-        for path in (each for each in ninja.made if each.endswith(_DEPS_LOG)):
+        for path in (each for each in ninja.made if each.endswith(LOG_OF_DEPFILES)):
             chain, first, _ = record.history.during(path, ninja)
             for reader in _readers(chain[first:], record.steps):
                 if reader is not ninja and not (has_steady_inputs and _only_builds(reader)):
@@ -243,8 +243,7 @@ def _readers(
 
 
 def _only_builds(step: Step) -> bool:
-    """A ninja, and none of its tools such as `-t deps`."""
-    return only_files_away(step.name, ".d") and not _NINJA_TOOL.search(step.exec.argv)
+    return only_builds_by_log(step.name, step.exec.argv)
 
 
 def _effect_on(span: Span | None) -> tuple[int, bool] | None:
