@@ -125,7 +125,7 @@ def test_five_platforms_are_built_cached_and_run_where_they_can_be(bench):
 def test_cancelling_a_smoke_test_cancels_the_matrix(bench):
     project = bench.project(HELLO | {"wait.sh": "#!/bin/sh\necho begun; sleep 600\n"})
     process = project.start("matrix", "--json", "--toolchain=gcc", "--smoke=./wait.sh")
-    logs = "v1/workspaces/*/**/log"
+    logs = "v1/workspaces/*/scratch/log"
     wait_until(lambda: [p for p in bench.store.glob(logs) if p.read_text() == "begun\n"])
     process.send_signal(signal.SIGINT)
     assert json.loads(process.communicate(timeout=60)[0])["status"] == "cancelled"

@@ -10,7 +10,7 @@ from analyzers.elf import system as elf_system
 from analyzers.inspection import Inspection, Surroundings, Version
 from analyzers.needs import inspect
 from tests.analyzers.binaries import FREESTANDING, build, patch, run
-from toolchains import library_folders
+from toolchains.tool_identity import library_folders
 
 ARM = "aarch64-linux-gnu-gcc"
 RPATH, RUNPATH = "-Wl,--disable-new-dtags,-rpath,", "-Wl,--enable-new-dtags,-rpath,"
