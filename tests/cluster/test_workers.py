@@ -43,7 +43,9 @@ def begun(project, *flags):
 
 
 def test_the_edit_loop_stays_on_the_warm_worker_and_errors_are_results(farm, pair):
-    project = farm.caller(HELLO | {"planted-name": "planted text"}, CFLAGS="-DPLANTED")
+    # No edit reaches other.o, which is compiled first, so each build has a Step to reuse.
+    files = {"Makefile": "all: other.o app\n" + HELLO["Makefile"], "other.c": "int other;\n"}
+    project = farm.caller(HELLO | files | {"planted-name": "planted text"}, CFLAGS="-DPLANTED")
     first = project.build("--smoke=app", expect="miss")
     assert (project.run("./app"), first["smoke"]["tail_log"]) == ("1", "1\n")
     assert "GNU Make" in first["cache"]["toolchain"]
