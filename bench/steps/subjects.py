@@ -26,9 +26,12 @@ class Subject(NamedTuple):
     holder: str  # an output into which the edited file is linked
     smoke: tuple[str, ...]
     says: str
+    in_git: bool = True
 
     def copy(self, place: Path) -> Path:
-        return checkout(self.source(), place, {})
+        if self.in_git:
+            return checkout(self.source(), place, {})
+        return shutil.copytree(self.source(), place, symlinks=True)
 
     def build_cold(self, place: Path) -> float:
         seconds = sum(run(argv, place)[0] for argv in (self.configure, self.build) if argv)
@@ -125,6 +128,7 @@ CJSON = Subject(
 HELLO = Subject(
     "GNU Hello", lambda: debian_source("hello"), *_CONFIGURE,
     "src/hello.c", "hello", ("./hello",), "Hello",
+    in_git=False,  # beside a .git, it builds as for its maintainers
 )  # fmt: skip
 ZLIB = Subject(
     "zlib (CMake)", lambda: _prepared("zlib-complete", _complete_zlib), *_CMAKE,
