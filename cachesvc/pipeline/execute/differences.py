@@ -24,6 +24,11 @@ class Differences(NamedTuple):
     def blank() -> "Differences":
         return Differences({}, set(), set(), set(), set())
 
+    @property
+    def unmade(self) -> set[str]:
+        """The paths to undo, to leave the sources alone."""
+        return {*self.made, *self.extras, *self.touched}
+
 
 def differences_from(
     sources: str, tree: Folder, flags: Mapping[str, int] | None, before: Differences

@@ -14,10 +14,11 @@ from cachesvc.pipeline.execute.inputs import relative
 from cachesvc.pipeline.execute.run import Execution
 from cachesvc.pipeline.notes.logs import read_clean
 from cachesvc.pipeline.reuse import StartEmpty, rebuild_cargo
+from cachesvc.pipeline.reuse.aside import Aside
 from cachesvc.pipeline.reuse.runs import Attempt, Handlers, Runs
 from cachesvc.pipeline.reuse.state import State
 from cachesvc.pipeline.reuse.steps.edits import apply_edits
-from cachesvc.pipeline.reuse.steps.patch import Patch
+from cachesvc.pipeline.reuse.steps.patch import Patch, StepFailed
 from cachesvc.pipeline.reuse.steps.record import Record
 from cachesvc.sandbox.job import Outcome
 from cachesvc.sandbox.spec import WORKSPACE
@@ -76,9 +77,11 @@ def _is_whole(journal: Journal, log_path: str) -> bool:
 def _patched(runs: Runs, before: State, record: Record) -> Attempt:
     lease, cpus = runs.lease, runs.lease.plan.limits.cpus
     check = partial(runs.check_sources, inherited=before)
-    patch = Patch(record, apply_edits(record, lease.edits), runs.shelf, runs.tally, cpus, check)
     # Which made files are outputs depends only on names, and a Patch leaves those as they are.
     has_same_names = all(old and new and old.is_file and new.is_file for _, old, new in lease.edits)
+    if record.unfinished and not has_same_names:
+        raise StartEmpty("a file came or went since a build that failed")
+    patch = Patch(record, apply_edits(record, lease.edits), runs.shelf, runs.tally, cpus, check)
     lease.update(())
 
     @cache
@@ -110,10 +113,13 @@ def _patched(runs: Runs, before: State, record: Record) -> Attempt:
     done = runs.examine(execution, before, [path for path in arranged if path is not None])
     if execution.outcome.ending != "exited":
         return done
-    if patch.failure:
-        raise patch.failure
     if done.host_changes:
         raise StartEmpty(f"{done.host_changes[0]} changed meanwhile")
+    if isinstance(patch.failure, StepFailed) and has_same_names and lease.state:
+        runs.abandon(patch.failure)
+        return _failing(runs, lease.state._replace(outputs=before.outputs), record)
+    if patch.failure:
+        raise patch.failure
     if not (patch.is_done and execution.passed and lease.state):
         raise StartEmpty("the Steps that ran could not be checked")
     outputs = before.outputs or []
@@ -126,3 +132,13 @@ def _patched(runs: Runs, before: State, record: Record) -> Attempt:
         lease.call.observer.output(text)
     lease.record = record.encoded()
     return done._replace(warm=True, outputs=outputs if has_same_names else None)
+
+
+def _failing(runs: Runs, state: State, record: Record) -> Attempt:
+    """The build tool decides what follows from a failed Step. Its fix can then resume the Patch."""
+    lease = runs.lease
+    with contextlib.closing(Aside(lease, state)) as aside:
+        done = _from_empty(runs)
+        if not done.execution.passed and aside.put_back():
+            lease.record = record.encoded()
+    return done

@@ -36,7 +36,8 @@ class Lease:
                 load = entries.listing_loader(context.store)
                 self.edits = list(changes(workspace.previous.tree, plan.tree, load))
                 self.state = state.load(workspace)
-                self.emptied_ns = self.state.emptied_ns if self.state else 0
+        if self.state:
+            self.source_bytes, self.emptied_ns = self.state.source_bytes, self.state.emptied_ns
 
     @property
     def has_same_action(self) -> bool:
@@ -61,11 +62,10 @@ class Lease:
                 gone.add(path)
             if path not in edited and (node := tree.find(path)):
                 restaged.append(Change(path, None, node))
-        self.source_bytes = before.source_bytes + sum(
-            _bytes(new) - _bytes(old) for _, old, new in self.edits
-        )
-        if any(old and old.kind == FOLDER for _, old, _ in self.edits):
+        if self.source_bytes < 0 or any(old and old.kind == FOLDER for _, old, _ in self.edits):
             self.source_bytes = -1  # measured when it is put back
+        else:
+            self.source_bytes += sum(_bytes(new) - _bytes(old) for _, old, new in self.edits)
         edits, self.edits = self.edits, []
         stage(self.call, self.plan, self.workspace.contents, [*edits, *restaged])
         # A folder's time gets into archives, and into make's decisions.
@@ -90,7 +90,7 @@ class Lease:
         self.emptied_ns = time.time_ns()
         if self.state:
             found = self.state.differences
-            self.update({*found.made, *found.extras, *found.touched}, found.retimed)
+            self.update(found.unmade, found.retimed)
             return
         self.call.observer.progress("stage", f"Copying {tree.file_count:,} files")
         disk.remove(workspace.contents)

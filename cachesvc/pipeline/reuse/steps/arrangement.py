@@ -1,7 +1,8 @@
 """Keep track of what a workspace really holds during a Patch, and say what a Step must find there.
 
-The workspace begins as the build left it: each path as its last Version. A mistake here costs a
-wider run and no more, because `splice` checks what each Step really saw.
+The workspace begins as the build left it: each path as its last Version, but for what an unfinished
+Patch changed. A mistake here costs a wider run and no more, because `splice` checks what each Step
+really saw.
 """
 
 from stat import S_IFMT, S_ISDIR, S_ISREG
@@ -16,10 +17,10 @@ Needs = dict[str, tuple[State | None, int]]  # by path: a State, and the aspect 
 
 
 class Arrangement:
-    def __init__(self, record: Record) -> None:
+    def __init__(self, record: Record, actual: dict[str, State | None], litter: set[str]) -> None:
         self._record = record
-        self.actual: dict[str, State | None] = {}  # of all that was touched; None if not known
-        self._litter: set[str] = set()  # what runs that were not accepted have left
+        self.actual = actual  # of all that was touched; None if not known
+        self.littered = litter  # what runs that were not accepted have left
 
     def needs_of(self, found: Footprint) -> Needs:
         record, step = self._record, self._record.steps[found.number]
@@ -66,7 +67,7 @@ class Arrangement:
                 self._empty(path, changes)
 
     def litter(self) -> Needs:
-        litter, self._litter = self._litter, set()
+        litter, self.littered = self.littered, set()
         return self._last(litter)
 
     def final(self) -> Needs:
@@ -91,7 +92,7 @@ class Arrangement:
                 self.actual[path] = chain[-1].state
 
     def reject(self, journal: Journal, members: set[int]) -> None:
-        self._litter.update(path for each in members for path in journal.steps[each].made)
+        self.littered.update(path for each in members for path in journal.steps[each].made)
 
     def _last(self, paths: set[str]) -> Needs:
         chains = self._record.chains

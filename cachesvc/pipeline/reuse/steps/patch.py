@@ -6,6 +6,7 @@ when its input changes, and runs again.
 """
 
 from collections.abc import Callable, Iterable
+from itertools import accumulate
 from typing import Any
 
 from cachesvc.pipeline.reuse import StartEmpty
@@ -15,7 +16,7 @@ from cachesvc.pipeline.reuse.steps.footprint import Footprint, History, NotClose
 from cachesvc.pipeline.reuse.steps.record import Record
 from cachesvc.pipeline.reuse.steps.shelf import Shelf, Taken
 from cachesvc.pipeline.reuse.steps.splice import Differs, Splice, file_spans
-from cachesvc.pipeline.reuse.steps.tally import Tally, reused
+from cachesvc.pipeline.reuse.steps.tally import Tally, duration_ms, reused
 from cachesvc.pipeline.reuse.steps.weights import Weight
 from cachesvc.sandbox.steps import journal as journals
 from cachesvc.sandbox.steps.journal import NOBODY, Journal, Piece
@@ -24,7 +25,14 @@ from cachesvc.sandbox.steps.states import SIZE, State
 # A choice. Each wave looks at every stale Step, so a chain that is longer is left to Replay.
 _MOST_WAVES = 64
 
+# A choice: a Step that took less than this cannot have filled much memory.
+_BRIEF_MS = 2000
+
 Message = tuple[object, ...]
+
+
+class StepFailed(StartEmpty):
+    """One that had passed. The Record says what is left to do."""
 
 
 class Patch:
@@ -38,13 +46,19 @@ class Patch:
         check: Callable[[Journal], None],
     ) -> None:
         """`check` may raise StartEmpty for a wave's Journal. So may this, if no Step will do."""
-        self._record, self._stale, self._shelf, self._tally = record, stale, shelf, tally
+        self._record, self._shelf, self._tally = record, shelf, tally
+        (self._stale, actual, litter), record.unfinished = (
+            record.unfinished or ({}, {}, set()),
+            None,
+        )
+        for number, paths in stale.items():
+            self._stale.setdefault(number, set()).update(paths)
         self._cpus, self._check = cpus, check
         self._kept = dict(record.weights)  # the innermost Steps that have not been replaced
         self._too_narrow: set[int] = set()
         self._waves = 0
         self._arranging: dict[str, State] = {}
-        self.arrangement = Arrangement(record)
+        self.arrangement = Arrangement(record, actual, litter)
         self.text: list[Piece] = []  # what the Steps that ran have added to the log
         self.failure: StartEmpty | None = None
         self.is_done = False
@@ -69,7 +83,7 @@ class Patch:
     def count_reused(self) -> None:
         record = self._record
         counts, times = zip((0, 0.0), *self._kept.values(), strict=True)
-        slow = (reused(record.steps[n], ms) for n, ms in record.slowest.items() if n in self._kept)
+        slow = (reused(*each) for n, each in record.slowest.items() if n in self._kept)
         self._tally.add_reused(Weight(sum(counts), sum(times)), slow)
 
     def _plan_wave(self) -> Message:
@@ -92,14 +106,19 @@ class Patch:
         self._arranging = {path: state for path, state in changes.items() if state}
         self.arrangement.actual.update(dict.fromkeys(self._arranging))
         steps = [self._record.steps[each.number] for each in self._wave]
-        # Steps that never overlapped may be too large to run side by side.
-        moments = sorted(m for s in steps for m in ((s.began, 1), (s.ended or s.began, -1)))
-        width = running = 0
-        for _, change in moments:
-            running += change
-            width = max(width, running)
         launches = [keys.alone(step.exec).plain() for step in steps]
-        return "launch", launches, min(width, self._cpus), self._arranging
+        return "launch", launches, min(self._width(), self._cpus), self._arranging
+
+    def _width(self) -> int:
+        """Long Steps that never overlapped may be too large to run side by side."""
+        record, moments = self._record, list[tuple[int, int]]()
+        for found in self._wave:
+            step = record.steps[found.number]
+            work_ms = sum(record.weights.get(each, (0, 0))[1] for each in found.members)
+            if max(duration_ms(step), work_ms) >= _BRIEF_MS:
+                moments += (step.began, 1), (step.ended or step.began, -1)
+        overlaps = list(accumulate(change for _, change in sorted(moments)))
+        return max(overlaps) if len(moments) > 2 else len(self._wave)
 
     def _targets(self) -> list[Footprint]:
         """The innermost closed Step around each stale one, in recorded order."""
@@ -199,10 +218,12 @@ class Patch:
         }
         self._tally.add(journal, taken, causes)
         history, gone, texts = History(journal.steps, journal.chains), dict[int, int](), {}
+        failed = None
         for at, old in enumerate(self._wave):
             try:
                 splice = self._accepted(old, journal, history, roots.get(at), taken)
-            except (Differs, NotClosed):
+            except (Differs, NotClosed, StepFailed) as why:
+                failed = why if isinstance(why, StepFailed) else failed
                 self._widen(old)
                 self.arrangement.reject(
                     journal, history.members(roots[at]) if at in roots else set()
@@ -212,6 +233,13 @@ class Patch:
             texts[old.number] = self._record.steps[old.number].ended or 0, splice.text(wave_log)
             self.text += texts[old.number][1]
         self._record.log = log.replaced(self._record.log, gone, texts)
+        if failed:
+            self._record.unfinished = (
+                self._stale,
+                self.arrangement.actual,
+                self.arrangement.littered,
+            )
+            raise failed
 
     def _accepted(
         self, old: Footprint, journal: Journal, history: History, root: int | None, taken: Taken
@@ -223,7 +251,7 @@ class Patch:
             raise Differs("it could not be started as it was")
         if journal.steps[root].exit_code != was.exit_code:
             if not was.exit_code:  # the Steps around it would most likely fail too, one by one
-                raise StartEmpty(f"{was.name} failed")
+                raise StepFailed(f"{was.name} failed")
             raise Differs("it ended with another code")
         splice = Splice(self._record, old, journal, history.footprint(root))
         splice.check()

@@ -7,6 +7,7 @@ another version, or of another Python, is not used.
 
 import heapq
 import marshal
+import shlex
 import sys
 from collections.abc import Callable, Iterator, MutableMapping
 from typing import Any, Generic, TypeVar
@@ -16,12 +17,17 @@ from cachesvc.pipeline.reuse.steps.log import PlainPiece, with_copied_text
 from cachesvc.pipeline.reuse.steps.tally import duration_ms
 from cachesvc.pipeline.reuse.steps.weights import Weight
 from cachesvc.sandbox.steps.journal import NOBODY, Exec, Journal, Step, Version
+from cachesvc.sandbox.steps.states import State
 
 K = TypeVar("K")
 V = TypeVar("V")
 
-_VERSION = 4, sys.hexversion >> 16
+_VERSION = 5, sys.hexversion >> 16
 _MOST_SLOWEST = 100  # a choice: the reused Steps that `show --steps` lists after a Patch
+
+# What a Patch left when a Step failed: the Steps that must still run, each with the changed paths
+# that it saw; what the workspace holds in place of last Versions; and what the failed runs made.
+Unfinished = tuple[dict[int, set[str]], dict[str, State | None], set[str]]
 
 
 class _Encoded(MutableMapping[K, V], Generic[K, V]):
@@ -68,8 +74,9 @@ class Record:
         environments: list[bytes],
         log: list[PlainPiece],
         weights: dict[int, tuple[int, float]],
-        slowest: dict[int, int],
+        slowest: dict[int, tuple[str, int]],
         parts: int,
+        unfinished: Unfinished | None = None,
     ) -> None:
         self._environments = environments
         self._numbers = {environment: n for n, environment in enumerate(environments)}
@@ -78,8 +85,9 @@ class Record:
         self.history = History(self.steps, self.chains)
         self.log = log
         self.weights = weights  # of the innermost Steps
-        self.slowest = slowest  # some of those, with their durations
+        self.slowest = slowest  # some of those, with their commands and durations
         self.parts = parts  # the number of outermost Steps
+        self.unfinished = unfinished
 
     @staticmethod
     def of(journal: Journal, weights: dict[int, Weight]) -> "Record":
@@ -91,7 +99,13 @@ class Record:
             environments=[],
             log=[piece[:] for piece in log],
             weights={number: (weight.steps, weight.ms) for number, weight in weights.items()},
-            slowest={n: max(duration_ms(steps[n]), round(weights[n].ms)) for n in timed},
+            slowest={
+                n: (
+                    shlex.join(steps[n].exec.words),
+                    max(duration_ms(steps[n]), round(weights[n].ms)),
+                )
+                for n in timed
+            },
             parts=sum(step.parent == NOBODY for step in steps.values()),
         )
         record.steps.update(steps)
@@ -105,7 +119,7 @@ class Record:
 
     def encoded(self) -> bytes:
         steps, chains = self.steps.encoded(), self.chains.encoded()
-        rest = self.weights, self.slowest, self.parts
+        rest = self.weights, self.slowest, self.parts, self.unfinished
         data = marshal.dumps((steps, chains, self._environments, self.log, *rest))
         return repr(_VERSION).encode() + b"\n" + data
 

@@ -46,7 +46,7 @@ class Tally:
         for duration, number in heapq.nlargest(_MOST_REPORTS, timed):
             step = journal.steps[number]
             if step.replayed:
-                self._reports.append(reused(step, duration))
+                self._reports.append(reused(shlex.join(step.exec.words), duration))
             else:
                 why = self._why(step, taken.passed_over.get(number), causes.get(number, ()))
                 clause = taken.not_stored.get(number) or _not_stored(step, duration)
@@ -73,8 +73,8 @@ class Tally:
         return passed_over or ("new", ())
 
 
-def reused(step: Step, duration: int) -> StepReport:
-    return StepReport(shlex.join(step.exec.words), "reused", None, (), duration)
+def reused(command: str, duration: int) -> StepReport:
+    return StepReport(command, "reused", None, (), duration)
 
 
 def duration_ms(step: Step) -> int:

@@ -86,7 +86,7 @@ def test_an_edit_an_error_and_its_fix_each_compile_one_source(bench, files, args
     project.write(BROKEN)
     assert project.build(*args)["errors"][0]["file"] == "two.c"
     assert compiled(last_build(project)) & SOURCES.keys() == {"two.c"}
-    assert compiled(rebuild(project, TWO, *args)) & SOURCES.keys() == {"two.c"}
+    assert compiled(patched(project, TWO, *args)) == {"two.c"}
 
 
 @pytest.mark.heavy
@@ -125,7 +125,33 @@ def test_make_does_not_run_for_a_file_that_it_only_dates(bench):
 def test_a_link_error_and_its_fix_compile_one_source(bench):
     project = built(bench, made_with(LINK))
     assert compiled(rebuild(project, {"two.c": "int other;\n"}, status="failed")) == {"two.c"}
-    assert compiled(rebuild(project, TWO)) == {"two.c"}
+    assert compiled(patched(project, TWO)) == {"two.c"}
+
+
+def test_a_fix_resumes_the_patch_that_failed(bench):
+    project = built(bench, made_with(MAKEFILES["static library"]))
+    failed = rebuild(project, HEADER | BROKEN, status="failed")
+    assert [e["command"] for e in failed["steps"] if e["outcome"] == "ran"].count(
+        "cc -c -o two.o two.c"
+    ) == 1
+    rebuild(project, {"two.c": "still broken\n"}, status="failed")
+    # The header's edit has been compiled, but not yet archived.
+    result = patched(project, {"two.c": SOURCES["two.c"]})
+    assert (compiled(result), project.run("./app")) == (set(), "22")
+
+
+def test_a_fix_may_add_a_file_where_the_failed_step_left_one(bench):
+    rule = "app: main.c\n\tsh make.sh\n"
+    script = "cc -o app main.c || { echo left > note; exit 1; }\n"
+    project = built(bench, {"Makefile": rule, "make.sh": script, "main.c": "int main(){}\n"})
+    rebuild(project, {"main.c": "broken\n"}, status="failed")
+    rebuild(project, {"main.c": '#include "note"\n', "note": "int main(){}\n"})
+
+
+def test_a_workspace_keeps_its_size_after_a_patch_that_is_given_up(bench):
+    project = built(bench, made_with(LINK) | {"large": "x" * 3_000_000})
+    rebuild(project, BROKEN, status="failed")
+    assert project.json("stats")["size_bytes"] > 3_000_000
 
 
 @pytest.mark.heavy
