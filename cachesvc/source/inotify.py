@@ -13,7 +13,7 @@ from collections.abc import Iterator
 # IN_MODIFY, IN_ATTRIB, IN_CLOSE_WRITE, IN_MOVED_FROM, IN_MOVED_TO, IN_CREATE and IN_DELETE
 _CHANGES = 0x2 | 0x4 | 0x8 | 0x40 | 0x80 | 0x100 | 0x200
 _ONLY_FOLDER, _DONT_FOLLOW = 0x01000000, 0x02000000
-OVERFLOW, WATCH_GONE, IS_FOLDER = 0x4000, 0x8000, 0x40000000
+ATTRIBUTES, OVERFLOW, WATCH_GONE, IS_FOLDER = 0x4, 0x4000, 0x8000, 0x40000000
 _EVENT = struct.Struct("iIII")
 _READ_BYTES = 1 << 16  # a choice: any size works that holds one event with the longest name
 

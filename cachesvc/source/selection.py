@@ -59,10 +59,9 @@ class Selection(NamedTuple):
     include: tuple[str, ...]
     exclude: tuple[str, ...]
     tracked: Callable[[str], git.Tracked]  # by repository
-    restored: dict[str, set[str]]  # by folder, the names that cachesvc placed
+    restored: dict[str, dict[str, list[str]]]  # by folder and name, what cachesvc placed
     is_still_output: Callable[[str], bool]
     made_folders: frozenset[str]  # those that cachesvc made for its outputs
-    ledger_version: object  # equal for as long as the last three give the same answers
     reaches: Callable[[str], bool]  # whether a build can see this path of the host
 
     def top_scope(self) -> Scope:

@@ -12,7 +12,7 @@ from itertools import islice
 
 from cachesvc.source import filesystems, git
 from cachesvc.source.digest import stamp_of
-from cachesvc.source.inotify import IS_FOLDER, OVERFLOW, WATCH_GONE, Inotify
+from cachesvc.source.inotify import ATTRIBUTES, IS_FOLDER, OVERFLOW, WATCH_GONE, Inotify
 from cachesvc.source.scanner import Scanner, Visit
 from cachesvc.source.selection import Entry, Scope, Selection
 from cachesvc.source.tree import Folder, join, parents
@@ -109,8 +109,8 @@ class _Watch:
         self.tracked: dict[str, git.Tracked] = {}
         self.misses_events = False
         self._folders: dict[int, set[str]] = {}
-        self._placed: set[str] = set()
-        self._ledger_version: object = None
+        self._restored: dict[str, dict[str, list[str]]] = {}
+        self._made_folders = frozenset[str]()
         self._identity = _identity(root)
         self._inotify = Inotify()
         self._mount_table = os.open(filesystems.TABLE, os.O_RDONLY)
@@ -143,6 +143,8 @@ class _Watch:
             if mask & OVERFLOW or count > _MOST_EVENTS:
                 return False
             for path in self._folders.get(watch, ()):
+                if mask == ATTRIBUTES and self._is_still_output(selection, path, name):
+                    continue
                 self.dirty.add(path)
                 if mask & IS_FOLDER and name and (visit := self._visit(path)):
                     visit.children.pop(name, None)  # it may be another folder by now
@@ -155,10 +157,17 @@ class _Watch:
         return True
 
     def note_ledger(self, selection: Selection) -> None:
-        if selection.ledger_version != self._ledger_version:
-            placed = {*selection.restored, *selection.made_folders}
-            self.dirty |= self._placed | placed
-            self._placed, self._ledger_version = placed, selection.ledger_version
+        old, new = self._restored, selection.restored
+        self.dirty |= {path for path in old.keys() | new.keys() if old.get(path) != new.get(path)}
+        self.dirty |= self._made_folders ^ selection.made_folders
+        self._restored, self._made_folders = new, selection.made_folders
+
+    def _is_still_output(self, selection: Selection, folder: str, name: str) -> bool:
+        """Each restore dates all outputs anew, which need not cost a scan of all their folders."""
+        visit = self._visit(folder)
+        was_left_out = visit is not None and os.fsencode(name) + b"\0" not in visit.files
+        is_placed = name in selection.restored.get(folder, ())
+        return was_left_out and is_placed and selection.is_still_output(join(folder, name))
 
     def has_stamp(self, path: str) -> bool:
         visit = self._visit(os.path.dirname(path))

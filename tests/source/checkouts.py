@@ -15,7 +15,6 @@ def scan(root):
         restored={},
         is_still_output=lambda path: False,
         made_folders=frozenset(),
-        ledger_version=None,
         reaches=lambda path: False,
     )
     return Scanner(selection, lambda folder: None).scan()[0]

@@ -24,10 +24,14 @@ class Watched:
         self.watcher = watch.Watcher(str(root))
         self.stamps = Stamps(open_index(str(root.parent)))
         self.listed = []
+        self.restored = {}
 
     def selection(self):
-        tracked = self.stamps.tracked
-        return Selection(str(self.root), (), (), tracked, {}, bool, frozenset(), 0, lambda _: False)
+        def is_still_output(path):
+            return not os.access(self.root / path, os.X_OK)
+
+        known = self.stamps.tracked, self.restored, is_still_output, frozenset()
+        return Selection(str(self.root), (), (), *known, lambda _: False)
 
     def scan(self):
         self.listed.clear()
@@ -93,6 +97,20 @@ def test_only_the_folder_of_an_edit_is_read(watched):
     (watched.root / "a/b/x").write_text("new")
     watched.assert_current()
     assert watched.listed == [str(watched.root / "a/b")]
+
+
+def test_a_restore_costs_a_look_only_where_it_changed_something(watched):
+    for folder in "ac":
+        (watched.root / folder / "out").touch()
+    watched.restored = {"a": {"out": ["one"]}, "c": {"out": ["one"]}}
+    watched.scan()
+    for folder in "ac":
+        os.utime(watched.root / folder / "out")
+    watched.restored = watched.restored | {"c": {"out": ["two"]}}
+    watched.scan()
+    assert watched.listed == [str(watched.root / "c")]
+    (watched.root / "a/out").chmod(0o755)
+    assert watched.scan().find("a/out")
 
 
 def test_folders_that_swap_names_are_read_again(watched):

@@ -76,11 +76,11 @@ def is_watched(context: Context, project: Project) -> bool:
 def _selection(
     context: Context, project: Project, mounts: tuple[str, ...], placed: ledger.Ledger
 ) -> Selection:
-    restored: dict[str, set[str]] = {}
-    for path in placed.files:
+    restored: dict[str, dict[str, list[str]]] = {}
+    for path, claim in placed.files.items():
         folder, _, name = path.rpartition("/")
         if name not in _LOCKFILES:
-            restored.setdefault(folder, set()).add(name)
+            restored.setdefault(folder, {})[name] = claim.marks
 
     def is_still_output(path: str) -> bool:
         absolute = f"{project.root}/{path}"
@@ -98,7 +98,6 @@ def _selection(
         restored=restored,
         is_still_output=is_still_output,
         made_folders=frozenset(placed.folders),
-        ledger_version=placed,
         reaches=lambda path: not context.rights.sees_host or shows(path, shown, context.hidden),
     )
 
