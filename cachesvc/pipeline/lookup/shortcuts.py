@@ -4,9 +4,8 @@ A shortcut may reject an Entry. Only the comparison of every answer accepts one.
 """
 
 import contextlib
-import json
 import mmap
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from itertools import islice
 
 from cachesvc.pipeline.lookup import observations
@@ -65,13 +64,27 @@ def changed_among(
 
 
 def answered(
-    earlier: bytes, edits: Iterable[Change], tree: Folder, questions: Iterable[Question]
+    earlier: bytes,
+    answers: Mapping[str, str],
+    edits: Iterable[Change],
+    tree: Folder,
+    questions: Iterable[Question],
 ) -> bytes:
-    """The stored form of some Questions' answers, joined to those from before some edits."""
-    answers: dict[str, str] = json.loads(earlier or b"{}")
+    """The stored form of some Questions' answers, joined to those from before some edits.
+
+    `earlier` is the stored form of `answers`.
+    """
     again = touched_by(edits) if answers else set()
     if again is None:
         again = set(observations.questions_from_json(answers))
     asked = {each for each in again if each.aspect + each.path in answers}
     asked.update(each for each in questions if each.aspect + each.path not in answers)
-    return encode(answers | observations.to_json({each: in_tree(tree, *each) for each in asked}))
+    now = observations.to_json({each: in_tree(tree, *each) for each in asked})
+    changed = {key: answer for key, answer in now.items() if answers.get(key) != answer}
+    if len(changed) > _MOST_CHANGES or not changed.keys() <= answers.keys():
+        return encode({**answers, **changed})
+    data = b"," + (earlier or b"{}")[1:]
+    for key, answer in changed.items():
+        start = b"," + encode(key) + b":"
+        data = data.replace(start + encode(answers[key]), start + encode(answer), 1)
+    return b"{" + data[1:]

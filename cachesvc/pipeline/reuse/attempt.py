@@ -35,11 +35,7 @@ def attempt(runs: Runs) -> Attempt:
         if before and before.tracking:
             lease.require_intact()
             return rebuild_cargo.on_kept_state(runs, before, before.tracking)
-        if (
-            before
-            and before.outputs is not None
-            and (record := Record.decoded(lease.workspace.load_record() or b""))
-        ):
+        if before and before.outputs is not None and (record := Record.kept_in(lease.workspace)):
             lease.require_intact()
             return _patched(runs, before, record)
     except StartEmpty as reason:
@@ -89,6 +85,7 @@ def _patched(runs: Runs, before: State, record: Record) -> Attempt:
         """Mostly while the container starts."""
         try:
             runs.require_same_host(before)
+            runs.read_answers(before)
         except StartEmpty as reason:
             patch.failure = reason
 

@@ -16,7 +16,7 @@ from cachesvc.source.tree import FOLDER, Change, Node, changes, parents
 from cachesvc.store import disk, entries, kept
 from cachesvc.store.blobs import Damaged
 from cachesvc.store.kept import caches, workspaces
-from cachesvc.store.kept.workspaces import Workspace
+from cachesvc.store.kept.workspaces import RecordFiles, Workspace
 
 PER_PROJECT = 4  # a choice: a debug and a release build in each of two worktrees
 
@@ -28,7 +28,7 @@ class Lease:
         self.context, self.call, self.plan, self.workspace = context, call, plan, workspace
         self.state: State | None = None
         self.edits: list[Change] = []  # from the Tree that it holds to the one to build
-        self.record: bytes | None = None  # of the build that it now holds, if a Patch can use it
+        self.record: RecordFiles | None = None  # of the build that it holds, if a Patch can use it
         self.source_bytes = self.emptied_ns = 0
         self.is_new_copy = False  # every source in it was copied for this request
         if workspace.previous and os.path.isdir(workspace.contents):

@@ -1,7 +1,9 @@
 """The runs of one request in its workspace, and what each is found to have seen and made."""
 
+import json
 import time
 from collections.abc import Iterable
+from functools import cache
 from typing import Any, NamedTuple
 
 import toolchains
@@ -59,6 +61,7 @@ class Runs:
         self.tally = Tally(self.shelf, clean=clean)
         self.started_ns = time.time_ns()
         self._edits = lease.edits  # since the Tree that inherited answers are about
+        self._parsed = cache(json.loads)
 
     def files(self, done: Attempt) -> Files:
         return Files(self.lease.workspace, self.lease.plan.tree, done.differences)
@@ -66,6 +69,10 @@ class Runs:
     def require_same_host(self, before: State) -> None:
         if changed := self.shelf.checker.changed_outside(before.inputs.outside):
             raise StartEmpty(f"{changed[0].path} changed")
+
+    def read_answers(self, state: State) -> dict[str, str]:
+        answers: dict[str, str] = self._parsed(state.answers or b"{}")
+        return answers
 
     def abandon(self, reason: StartEmpty) -> None:
         self.lease.call.observer.progress("stage", f"Starting from empty: {reason}")
@@ -162,7 +169,8 @@ class Runs:
         inputs |= inherited.inputs._replace(outside=earlier)
         stored = {path: known for path, known in inherited.stored.items() if path not in changes}
         prebuilt = {*inherited.prebuilt, *prebuilt_in(plan.tree, top, trace, found.rewritten)}
-        answers = answered(inherited.answers, self._edits, plan.tree, inputs.inside)
+        known = self.read_answers(inherited)
+        answers = answered(inherited.answers, known, self._edits, plan.tree, inputs.inside)
         state = State(found, inputs, stored, answers, tuple(sorted(prebuilt)))
         # A folder of the Tree that was moved or locked is more than `Lease.update` can put right.
         if not any(plan.tree.folder(path) for path in found.touched):

@@ -1,28 +1,26 @@
 """The Record: the Journal of a workspace's last build that passed, as Patches have changed it.
 
 An edit should cost what it changes, so each Step and each path's Versions are marshalled apart,
-and only those that are asked for are decoded. Like the workspace, it is only a head start: one of
-another version, or of another Python, is not used.
+in shards, and only those that are asked for are read and written. Like the workspace, it is only a
+head start: one of another version, or of another Python, is not used.
 """
 
 import heapq
 import marshal
 import shlex
 import sys
-from collections.abc import Callable, Iterator, MutableMapping
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from cachesvc.pipeline.reuse.steps.footprint import History
 from cachesvc.pipeline.reuse.steps.log import PlainPiece, with_copied_text
+from cachesvc.pipeline.reuse.steps.shards import Read, Shards
 from cachesvc.pipeline.reuse.steps.tally import duration_ms
 from cachesvc.pipeline.reuse.steps.weights import Weight
 from cachesvc.sandbox.steps.journal import NOBODY, Exec, Journal, Step, Version
 from cachesvc.sandbox.steps.states import State
+from cachesvc.store.kept.workspaces import RecordFiles, Workspace
 
-K = TypeVar("K")
-V = TypeVar("V")
-
-_VERSION = 5, sys.hexversion >> 16
+_VERSION = 6, sys.hexversion >> 16
 _MOST_SLOWEST = 100  # a choice: the reused Steps that `show --steps` lists after a Patch
 
 # What a Patch left when a Step failed: the Steps that must still run, each with the changed paths
@@ -30,47 +28,13 @@ _MOST_SLOWEST = 100  # a choice: the reused Steps that `show --steps` lists afte
 Unfinished = tuple[dict[int, set[str]], dict[str, State | None], set[str]]
 
 
-class _Encoded(MutableMapping[K, V], Generic[K, V]):
-    """A value that was asked for may be changed in place."""
-
-    def __init__(
-        self, data: dict[K, bytes], decode: Callable[[Any], V], encode: Callable[[V], Any]
-    ) -> None:
-        self._data, self._decode, self._encode = data, decode, encode
-        self._open: dict[K, V] = {}
-
-    def __getitem__(self, key: K) -> V:
-        value = self._open.get(key)
-        if value is None:
-            value = self._open[key] = self._decode(marshal.loads(self._data[key]))
-        return value
-
-    def __setitem__(self, key: K, value: V) -> None:
-        self._data[key], self._open[key] = b"", value
-
-    def __delitem__(self, key: K) -> None:
-        del self._data[key]
-        self._open.pop(key, None)
-
-    def __contains__(self, key: object) -> bool:
-        return key in self._data
-
-    def __iter__(self) -> Iterator[K]:
-        return iter(self._data)
-
-    def __len__(self) -> int:
-        return len(self._data)
-
-    def encoded(self) -> dict[K, bytes]:
-        encode = self._encode
-        return self._data | {key: marshal.dumps(encode(value)) for key, value in self._open.items()}
-
-
 class Record:
     def __init__(
         self,
-        steps: dict[int, bytes],
-        chains: dict[str, bytes],
+        read: Read,
+        steps: list[str],
+        chains: list[str],
+        next_number: int,
         environments: list[bytes],
         log: list[PlainPiece],
         weights: dict[int, tuple[int, float]],
@@ -80,8 +44,12 @@ class Record:
     ) -> None:
         self._environments = environments
         self._numbers = {environment: n for n, environment in enumerate(environments)}
-        self.steps = _Encoded(steps, self._step_from, self._plain_step)
-        self.chains = _Encoded(chains, _chain_from, _plain_chain)
+        self._is_new = not any(steps)
+        self.steps: Shards[int, Step] = Shards("s", steps, read, self._step_from, self._plain_step)
+        self.chains: Shards[str, list[Version]] = Shards(
+            "v", chains, read, _chain_from, _plain_chain
+        )
+        self.next_number = next_number  # no Step has this one, or a higher
         self.history = History(self.steps, self.chains)
         self.log = log
         self.weights = weights  # of the innermost Steps
@@ -94,8 +62,10 @@ class Record:
         log, steps = with_copied_text(journal), journal.steps
         timed = heapq.nlargest(_MOST_SLOWEST, weights, lambda number: weights[number].ms)
         record = Record(
-            steps={},
-            chains={},
+            read=lambda _: None,
+            steps=Shards.room_for(len(steps)),
+            chains=Shards.room_for(len(journal.chains)),
+            next_number=max(steps, default=0) + 1,
             environments=[],
             log=[piece[:] for piece in log],
             weights={number: (weight.steps, weight.ms) for number, weight in weights.items()},
@@ -113,15 +83,17 @@ class Record:
         return record
 
     @staticmethod
-    def decoded(data: bytes) -> "Record | None":
-        version, _, rest = data.partition(b"\n")
-        return Record(*marshal.loads(rest)) if version == repr(_VERSION).encode() else None
+    def kept_in(workspace: Workspace) -> "Record | None":
+        version, _, rest = (workspace.load_record() or b"").partition(b"\n")
+        is_usable = version == repr(_VERSION).encode()
+        return Record(workspace.load_shard, *marshal.loads(rest)) if is_usable else None
 
-    def encoded(self) -> bytes:
-        steps, chains = self.steps.encoded(), self.chains.encoded()
-        rest = self.weights, self.slowest, self.parts, self.unfinished
-        data = marshal.dumps((steps, chains, self._environments, self.log, *rest))
-        return repr(_VERSION).encode() + b"\n" + data
+    def encoded(self) -> RecordFiles:
+        shards = self.steps.changed_files() | self.chains.changed_files()
+        first = self.steps.digests, self.chains.digests, self.next_number, self._environments
+        rest = self.log, self.weights, self.slowest, self.parts, self.unfinished
+        head = repr(_VERSION).encode() + b"\n" + marshal.dumps((*first, *rest))
+        return RecordFiles(head, shards, self._is_new)
 
     def _plain_step(self, step: Step) -> tuple[Any, ...]:
         program, argv, environment, *rest = step.exec.plain()

@@ -55,7 +55,7 @@ class Splice:
         self._was, self._is = record.steps[old.number], journal.steps[new.number]
         self._old_spans = file_spans(self._was, old)
         self._new_spans = file_spans(self._was, new)
-        first = max(record.steps) + 1
+        first = record.next_number
         self._numbers = {n: first + at for at, n in enumerate(sorted(new.members))}
         self._numbers[new.number] = old.number
 
@@ -168,6 +168,7 @@ class Splice:
             del record.steps[number]
             record.weights.pop(number, None)
             record.slowest.pop(number, None)
+        record.next_number += len(self._numbers)
         for number, new_number in self._numbers.items():
             record.steps[new_number] = self._moved(self._journal.steps[number])
             if number in weights:

@@ -68,9 +68,11 @@ def test_a_kept_output_that_the_edit_does_not_reach_is_not_delivered_damaged(ben
 
 
 @pytest.mark.heavy
-def test_a_damaged_record_leaves_replay(bench):
+@pytest.mark.parametrize(("files", "name"), [("record", b"one.c"), ("shards/v*", b"/v.h")])
+def test_a_damaged_record_leaves_replay(bench, files, name):
     project = built(bench, made_with(LINK))
-    spoil(kept(bench, "record"), b"/workspace/v.h", b"/workspace/w.h")
+    (holder,) = (p for p in bench.store.glob(f"*/workspaces/*/{files}") if name in p.read_bytes())
+    spoil(holder, name, name.upper())
     result = rebuild(project, HEADER)
     assert ("make" in programs(result), compiled(result)) == (True, {"one.c"})
 
