@@ -188,7 +188,8 @@ class Descriptors:
                     version.holder.unsettled.add(file.name)
             if written and not (step.flaw or step.replayed):
                 company = _company(self._process, file.opener)
-                if written < 0 or company is None or company != file.company:
+                is_alone = company is not None and company == file.company
+                if written < 0 or not is_alone or file.name in step.shared:
                     step.flaw = "it shared an open file with another process"
             if written > 0 and not step.flaw:
                 digest = digest or digest_from(file.reader, file.start)

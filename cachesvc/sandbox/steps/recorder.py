@@ -159,6 +159,7 @@ class Recorder:
         for _, kind, path, _ in descriptors.found:
             if path and kind in ("out", "append"):
                 self.versions.find_readers(step, self.versions.current(path))
+                self.versions.note_writer(step, path)
         umask, ignored = (each[0] for each in task.status(b"Umask", b"SigIgn"))
         settings = int(umask, 8), _settings(task, int(ignored, 16))
         folder = os.fsdecode(new.cwd)

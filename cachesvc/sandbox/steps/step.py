@@ -37,6 +37,7 @@ class RunningStep:
         self.inherited_changes: set[str] = set()  # those of its descendants that have ended
         self.unsettled: set[str] = set()  # those to be looked at before a child starts
         self.unsteady: set[str] = set()  # used while their writer could still write
+        self.shared: set[str] = set()  # those that a Step beside it may write too
         self.listings: dict[str, dict[str, int]] = {}
         self.outside: set[bytes] = set()  # the tokens of its descendants' looks at the host
         self.native = False

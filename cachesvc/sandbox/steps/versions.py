@@ -57,6 +57,7 @@ class Versions:
         self._files = files
         self._chains: dict[str, list[Version]] = {}
         self._last_listings: dict[str, dict[str, int]] = {}
+        self._writers: dict[str, list[RunningStep]] = {}  # that may still have the file open
 
     def latest(self, path: str) -> Version:
         chain = self._chains.get(path)
@@ -153,8 +154,19 @@ class Versions:
             self.find_readers(step, version)
             self._chains[path].append(Version(path, step))
             version.pass_readers(self._chains[path][-1])
+        if path not in step.changed:
+            self.note_writer(step, path)
         step.changed.add(path)
         step.unsettled.add(path)
+
+    def note_writer(self, step: RunningStep, path: str) -> None:
+        """If two Steps write one file side by side, its growth is not all of either's making."""
+        others = [each for each in self._writers.get(path, ()) if each.ended is None]
+        for other in others:
+            if not (step.is_within(other) or other.is_within(step)):
+                step.shared.add(path)
+                other.shared.add(path)
+        self._writers[path] = [*others, step]
 
     def find_readers(self, writer: RunningStep, version: Version) -> None:
         """Other Steps that have the file open can read what is written to it, with no call by name.

@@ -2,8 +2,9 @@
 
 import pytest
 
-from tests.pipeline.reuse.steps.projects import recipe
+from tests.pipeline.reuse.steps.projects import comment, recipe, script
 from tests.pipeline.reuse.steps.series import COMMENT, outs
+from tests.rebuilds import built, rebuild
 
 GENERATE = recipe("python3 gen.py")
 FLUSHES_LAST = """import subprocess
@@ -52,3 +53,11 @@ def test_a_file_opened_twice_differs_from_one_descriptor_duplicated(bench):
     files = {"gen.py": 'import os\nos.write(1, b"first\\n")\nos.write(2, b"second\\n")\n'}
     twice, once = recipe("python3 gen.py >out 2>out"), recipe("python3 gen.py >out 2>&1")
     assert outs(bench, files | twice, once) == ["second", "first second"]
+
+
+def test_what_another_job_appends_meanwhile_is_no_part_of_a_steps_output(bench):
+    makefile = "out: a b\n\tsort log > out\na:\n\t./slow >> log\nb:\n\tsleep .5; cat in >> log\n"
+    files = {"Makefile": makefile, "slow": script("sleep 1; echo slow"), "in": "1\n"}
+    project = built(bench, files, "--", "make -j2")
+    rebuild(project, comment(project) | {"in": "2\n"}, "-o", "out", "--", "make -j2")
+    assert (project / "out").read_text() == "2\nslow\n"
