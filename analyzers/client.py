@@ -9,14 +9,14 @@ import sys
 import threading
 from typing import TYPE_CHECKING, Any, Literal
 
-from analyzers.report import Report, Row, from_json
+from analyzers.report import FolderUse, Report, Row, from_json
 
 if TYPE_CHECKING:
     from subprocess import Popen
 
     from analyzers.inspection import Inspection, Surroundings
 
-Task = Literal["report", "view", "inspect", "fingerprints"]
+Task = Literal["report", "view", "inspect", "fingerprints", "settle_folder"]
 
 # Both are choices that leave a wide margin, since they are there to stop a garbled file: the view
 # by symbols of node (99 MB) takes 2.9 s and 213 MB (docs/reference/performance.md).
@@ -70,6 +70,15 @@ class Analyzer:
     def fingerprints(self, path: str) -> dict[str, str]:
         """Return a hash for each row of the file's Report, or raise AnalysisFailed."""
         return dict(self._call("fingerprints", path))
+
+    def settle_folder(self, path: str, folder: str, contents: str, copy: str) -> FolderUse:
+        """Tell whether an output needs the `folder` that it was built in, or raise AnalysisFailed.
+
+        `contents` is the host's folder that was shown there. If the output does not need the
+        folder but its debug information names it, `copy` is written without that name.
+        """
+        places = {"contents": os.path.abspath(contents), "copy": os.path.abspath(copy)}
+        return FolderUse(*self._call("settle_folder", path, folder=folder, **places))
 
     def _call(self, task: Task, path: str, **more: Any) -> Any:
         with self._turn:

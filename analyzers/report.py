@@ -73,6 +73,13 @@ class Report(NamedTuple):
     compressed_size: int | None = None  # of a web asset
 
 
+class FolderUse(NamedTuple):
+    """What an output's mentions of the folder that it was built in come to."""
+
+    needed_for: str  # a phrase for a note, or "" if the output serves in any folder
+    is_rewritten: bool  # a copy was written, whose debug information does not name the folder
+
+
 def plain(size: int, damaged: str | None = None) -> Report:
     """Describe a file of which only the size is known."""
     return Report("other", "other", None, size, 0, damaged, (), (Row("[file]", size, 0),))

@@ -40,6 +40,10 @@ def _work(task: Task, path: str, **more: Any) -> Any:
         from analyzers.needs import inspect
 
         return inspect(path, Surroundings(*more["surroundings"]))
+    if task == "settle_folder":
+        from analyzers.folder.settle import settle
+
+        return settle(path, **more)
     return to_json(analyze(path, **more)) if task == "report" else fingerprints(path)
 
 
