@@ -10,5 +10,6 @@ Inspection. Each of the three hands the file to the folder of its format, which 
     needs     what it takes to run, and its protections
     advice    how it could shrink
 
-What the formats share is in `reading`, `symbols`, `advice` and `go`.
+What the formats share is in `reading`, `symbols`, `advice` and `go`. The worker also asks
+`folder` whether an output needs the folder that it was built in.
 """
