@@ -99,11 +99,37 @@ def _index_paths(path: str, hash_size: int, *, shared: bool = False) -> list[byt
     while not shared and at + 8 <= len(data) - hash_size:
         signature, size = struct.unpack_from(">4sI", data, at)
         if signature == b"link":
-            # A split index. Its deletions are not applied: a path too many is only a source more.
-            base = "sharedindex." + data[at + 8 : at + 8 + hash_size].hex()
-            paths += _index_paths(os.path.join(os.path.dirname(path), base), hash_size, shared=True)
+            paths += _shared_paths(os.path.dirname(path), data[at + 8 : at + 8 + size], hash_size)
         at += 8 + size
     return paths
+
+
+def _shared_paths(folder: str, link: bytes, hash_size: int) -> list[bytes]:
+    """What a split index keeps of its shared part. An entry that it replaces keeps its path."""
+    base = os.path.join(folder, "sharedindex." + link[:hash_size].hex())
+    paths = _index_paths(base, hash_size, shared=True)
+    if len(link) == hash_size:
+        return paths
+    deleted = _bits(link[hash_size:], len(paths))
+    return [path for path, bit in zip(paths, deleted, strict=True) if bit == "0"]
+
+
+def _bits(bitmap: bytes, count: int) -> str:
+    """The first `count` bits of an EWAH bitmap.
+
+    After two 32-bit sizes come 64-bit words. From its lowest bit up, a marker word holds a bit,
+    how many words are filled with it (32 bits), and how many literal words follow (31 bits).
+    """
+    (length,) = struct.unpack_from(">I", bitmap, 4)
+    words, at = struct.unpack_from(f">{length}Q", bitmap, 8), 0
+    bits = ""
+    while at < length and len(bits) < count:
+        marker = words[at]
+        filled, literal = (marker >> 1) & 0xFFFF_FFFF, marker >> 33
+        bits += str(marker & 1) * min(64 * filled, count)
+        bits += "".join(f"{word:064b}"[::-1] for word in words[at + 1 : at + 1 + literal])
+        at += 1 + literal
+    return bits[:count].ljust(count, "0")
 
 
 def _varint(data: bytes, at: int) -> tuple[int, int]:

@@ -39,6 +39,32 @@ def test_every_format_gives_the_tracked_paths(bench, hashing, version, split):
     assert tracked(project) == sorted([*NAMES, "added"])
 
 
+@pytest.mark.parametrize("hashing", ["sha1", "sha256"])
+def test_what_a_split_index_deletes_is_not_tracked(bench, hashing):
+    project = bench.project({f"{number:03}": "" for number in range(700)})
+    project.git("init", "-q", f"--object-format={hashing}")
+    project.git("config", "splitIndex.maxPercentChange", "100")
+    project.commit()
+    project.git("update-index", "--split-index")
+    # Single bits, whole words of ones and of zeros, a replacement, and a path that comes back.
+    project.git("rm", "-q", "--cached", "000", "063", "064", "1*", "2*", "3*", "650")
+    project.write({"001": "edited"})
+    project.git("add", "001", "250")
+    assert tracked(project) == project.git("ls-files").split()
+    assert len(tracked(project)) == 397
+
+
+def test_a_file_that_left_a_split_index_is_built_again(bench):
+    project = bench.project({"Makefile": "out: in\n\tcp in out\n", "in": "1", "out": "1"})
+    project.commit()
+    project.git("config", "splitIndex.maxPercentChange", "100")
+    project.git("update-index", "--split-index")
+    project.git("rm", "-q", "--cached", "out")
+    project.write({".gitignore": "out", "in": "2"})
+    project.build(expect="miss")
+    assert (project / "out").read_text() == "2"
+
+
 def test_a_worktree_has_its_own_index_and_the_common_folder(bench):
     project = repository(bench, "sha256")
     project.git("worktree", "add", "-q", "../second")
