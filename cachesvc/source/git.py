@@ -1,19 +1,33 @@
-"""What git tracks, read from its index without starting git.
+"""What git tracks and ignores, read from its files without starting git.
 
 Running git would cost a hit its speed, and would run whatever an untrusted .git/config names.
-The format is described in git's gitformat-index(5).
+The index's format is described in git's gitformat-index(5).
 """
 
 import os
 import re
 import struct
 from bisect import bisect_left
+from typing import NamedTuple
 
 from cachesvc.model.errors import CachesvcError
 
 _STAT_BYTES = 40  # the ten 32-bit fields that open an entry
 _EXTENDED = 0x4000  # the bit of an entry's flags that announces 16 more
 _MOST_TEXT_BYTES = 1 << 20  # a choice: far more than a real .git/config, which is untrusted
+_MOST_PATTERN_BYTES = 1 << 23  # a choice: room for a generated list of 100,000 paths
+_CONFIG_VARIABLES = (
+    *("HOME", "XDG_CONFIG_HOME", "GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM", "GIT_CONFIG_NOSYSTEM"),
+    *("GIT_CONFIG_PARAMETERS", "GIT_CONFIG_COUNT"),
+)
+
+
+class Ignores(NamedTuple):
+    """What decides, beside its .gitignore files, which files a repository ignores."""
+
+    texts: tuple[bytes, ...] = ()  # of the global file, then of info/exclude
+    ignores_case: bool = False
+    loose_stars: bool = False  # before git 2.52, the stars of `foo**/bar` cross folders
 
 
 def find_top(folder: str) -> str | None:
@@ -40,6 +54,34 @@ def common_folder(top: str) -> str:
 
 def index_path(top: str) -> str:
     return os.path.join(git_folder(top), "index")
+
+
+def config_variables() -> dict[str, str]:
+    """The part of the environment that decides what git's config comes to."""
+    variables = {name: os.environ[name] for name in _CONFIG_VARIABLES if name in os.environ}
+    if "GIT_CONFIG_COUNT" in variables:
+        numbered = ("GIT_CONFIG_KEY_", "GIT_CONFIG_VALUE_")
+        variables |= {name: text for name, text in os.environ.items() if name.startswith(numbered)}
+    return variables
+
+
+def read_patterns(path: str) -> bytes:
+    """A file of ignore patterns. What is no regular file, such as a FIFO, holds none."""
+    if not os.path.isfile(path):
+        return b""
+    with open(path, "rb", opener=_open_without_waiting) as file:
+        size = os.fstat(file.fileno()).st_size
+        if size > _MOST_PATTERN_BYTES:
+            raise CachesvcError(
+                "bad_ignore_file",
+                f"{path} holds more than {_MOST_PATTERN_BYTES >> 20} MiB of ignore patterns.",
+                hint="Shorten it: one pattern can name a whole folder.",
+            )
+        return file.read(size) or b""
+
+
+def _open_without_waiting(path: str, flags: int) -> int:
+    return os.open(path, flags | getattr(os, "O_NONBLOCK", 0))
 
 
 def read_tracked(top: str) -> bytes:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Iterable
 from typing import NamedTuple
 
 from cachesvc.source import git
-from cachesvc.source.patterns import Pattern, Rules, parse, parse_file, rules
+from cachesvc.source.patterns import Pattern, Rules, parse, parse_file, rules, spelled
 from cachesvc.source.tree import join
 
 RESTORE_PREFIX = ".cachesvc-restore-"
@@ -40,6 +40,7 @@ class Scope(NamedTuple):
     include: Rules
     exclude: Rules
     repository: str | None
+    ignores: git.Ignores  # of that repository
     ignored: bool = False  # only what is tracked or included counts here
     included: bool = False  # everything counts here, unless it is excluded
 
@@ -59,6 +60,7 @@ class Selection(NamedTuple):
     include: tuple[str, ...]
     exclude: tuple[str, ...]
     tracked: Callable[[str], git.Tracked]  # by repository
+    ignores: Callable[[str], git.Ignores]  # by repository
     restored: dict[str, dict[str, list[str]]]  # by folder and name, what cachesvc placed
     is_still_output: Callable[[str], bool]
     made_folders: frozenset[str]  # those that cachesvc made for its outputs
@@ -66,22 +68,37 @@ class Selection(NamedTuple):
 
     def top_scope(self) -> Scope:
         top = git.find_top(self.root)
-        return Scope(
-            self._inherited(top), rules(parse(self.include)), rules(parse(self.exclude)), top
-        )
+        ignores = self.ignores(top) if top else git.Ignores()
+        include, exclude = rules(parse(self.include)), rules(parse(self.exclude))
+        return Scope(self._inherited(top, ignores), include, exclude, top, ignores)
 
-    def _inherited(self, top: str | None) -> Rules:
+    def _inherited(self, top: str | None, ignores: git.Ignores) -> Rules:
         """The rules of the folders above the root, unless they would leave nothing of it.
 
         A project may just happen to lie in a repository: one of dotfiles, say, that ignores `*`.
+        Then the user's global file still holds, unless that is what ignores everything.
         """
-        ignore, folder, ignored = rules(()), top or self.root, False
-        for name in filter(None, self.root[len(folder) :].split(os.sep)):
-            ignore = rules(ignore.patterns + _gitignore(folder))
-            ignored = ignored or ignore.matches(name, True)
-            ignore, folder = ignore.enter(name), os.path.join(folder, name)
-        ignores_all = ignored or ignore.matches(_ANY_NAME, False)
-        return rules(()) if ignores_all and not self._holds_tracked(self.root, top) else ignore
+        if top is None or top == self.root:
+            return _rules_at_top(ignores)
+        ignore, ignores_all = self._descend(top, ignores, reads_gitignore=True)
+        if not ignores_all or self._holds_tracked(self.root, top):
+            return ignore
+        only_global = ignores._replace(texts=ignores.texts[:1])
+        ignore, ignores_all = self._descend(top, only_global, reads_gitignore=False)
+        return rules(()) if ignores_all else ignore
+
+    def _descend(
+        self, top: str, ignores: git.Ignores, *, reads_gitignore: bool
+    ) -> tuple[Rules, bool]:
+        """The rules that reach the root from `top`, and whether they ignore all of it."""
+        ignore, folder, ignored = _rules_at_top(ignores), top, False
+        for name in filter(None, self.root[len(top) :].split(os.sep)):
+            if reads_gitignore:
+                ignore = rules(ignore.patterns + _gitignore(folder, ignores))
+            spelling = spelled(name, ignores.ignores_case)
+            ignored = ignored or ignore.matches(spelling, True)
+            ignore, folder = ignore.enter(spelling), os.path.join(folder, name)
+        return ignore, ignored or ignore.matches(_ANY_NAME, False)
 
     def choose(self, path: str, scope: Scope, listed: Iterable[Entry]) -> Choice:
         entries = {entry.name: entry for entry in listed}
@@ -91,6 +108,7 @@ class Selection(NamedTuple):
         restored = self.restored.get(path, ())
         ignores = scope.ignore.matches if scope.ignore.patterns else None
         excludes = scope.exclude.matches if scope.exclude.patterns else None
+        ignores_case = scope.ignores.ignores_case
         files, folders = [], {}
         for name in sorted(entries):
             entry = entries[name]
@@ -98,7 +116,9 @@ class Selection(NamedTuple):
             is_folder = not is_file and entry.is_dir(follow_symlinks=False)
             if (excludes and excludes(name, is_folder)) or name.startswith(RESTORE_PREFIX):
                 continue
-            ignored = scope.ignored or bool(ignores and ignores(name, is_folder))
+            ignored = scope.ignored or bool(
+                ignores and ignores(spelled(name, ignores_case), is_folder)
+            )
             if is_folder:
                 if inner := self._inner_scope(entry, scope, ignored or name in _INSTALLED):
                     folders[name] = inner
@@ -125,7 +145,10 @@ class Selection(NamedTuple):
         if path and ".git" in entries:
             is_submodule = self._holds_tracked(folder, scope.repository)
             if is_submodule or not scope.ignored:
-                scope = scope._replace(ignore=rules(()), repository=folder, ignored=False)
+                ignores = self.ignores(folder)
+                scope = scope._replace(
+                    ignore=_rules_at_top(ignores), repository=folder, ignores=ignores, ignored=False
+                )
         elif path and is_build_folder(entries):
             # `config.h` in `include` means the project's own, not the one that CMake made here.
             anchored = tuple(p for p in scope.include.patterns if p not in parse(self.include))
@@ -134,7 +157,8 @@ class Selection(NamedTuple):
             if name in entries:
                 scope = scope._replace(ignore=rules(scope.ignore.patterns + parse(outputs)))
         if ".gitignore" in entries and not scope.ignored:
-            scope = scope._replace(ignore=rules(scope.ignore.patterns + _gitignore(folder)))
+            own = _gitignore(folder, scope.ignores)
+            scope = scope._replace(ignore=rules(scope.ignore.patterns + own))
         return scope
 
     def _inner_scope(self, entry: Entry, scope: Scope, ignored: bool) -> Scope | None:
@@ -144,8 +168,9 @@ class Selection(NamedTuple):
             included or include.patterns or self._holds_tracked(entry.path, scope.repository)
         ):
             return None
-        ignore, exclude = scope.ignore.enter(entry.name), scope.exclude.enter(entry.name)
-        return Scope(ignore, include, exclude, scope.repository, ignored, included)
+        ignore = scope.ignore.enter(spelled(entry.name, scope.ignores.ignores_case))
+        exclude = scope.exclude.enter(entry.name)
+        return Scope(ignore, include, exclude, scope.repository, scope.ignores, ignored, included)
 
     def _leads_out_of_reach(self, link: Entry) -> bool:
         """A link such as `build -> /scratch/build` would only stand in a build's way."""
@@ -166,9 +191,15 @@ def _admits_git(scope: Scope) -> bool:
     return any(p.segments[-1] == ".git" and not p.negated for p in scope.include.patterns)
 
 
-def _gitignore(folder: str) -> tuple[Pattern, ...]:
+def _rules_at_top(ignores: git.Ignores) -> Rules:
+    """The last pattern decides, so info/exclude beats the global file, and .gitignore both."""
+    return rules(tuple(pattern for text in ignores.texts for pattern in _parsed(text, ignores)))
+
+
+def _gitignore(folder: str, ignores: git.Ignores) -> tuple[Pattern, ...]:
     path = os.path.join(folder, ".gitignore")
-    if os.path.islink(path) or not os.path.isfile(path):
-        return ()
-    with open(path, "rb") as file:
-        return parse_file(file.read())
+    return () if os.path.islink(path) else _parsed(git.read_patterns(path), ignores)
+
+
+def _parsed(text: bytes, ignores: git.Ignores) -> tuple[Pattern, ...]:
+    return parse_file(text, ignores.ignores_case, ignores.loose_stars)

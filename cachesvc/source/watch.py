@@ -10,6 +10,7 @@ import threading
 from collections.abc import Callable, Iterable
 from itertools import islice
 
+from cachesvc.model.errors import CachesvcError
 from cachesvc.source import filesystems, git
 from cachesvc.source.digest import stamp_of
 from cachesvc.source.inotify import ATTRIBUTES, IS_FOLDER, OVERFLOW, WATCH_GONE, Inotify
@@ -107,6 +108,7 @@ class _Watch:
         self.always_dirty: set[str] = set()  # folders that may change with no event
         self.depends_on_git: set[str] = set()
         self.tracked: dict[str, git.Tracked] = {}
+        self.ignores: dict[str, git.Ignores] = {}
         self.misses_events = False
         self._folders: dict[int, set[str]] = {}
         self._restored: dict[str, dict[str, list[str]]] = {}
@@ -137,7 +139,11 @@ class _Watch:
         """Work out which folders are dirty. False if that cannot be known."""
         poll = select.poll()
         poll.register(self._mount_table, select.POLLPRI)
-        if poll.poll(0) or _identity(self.root) != self._identity:
+        if (
+            poll.poll(0)
+            or _identity(self.root) != self._identity
+            or self._ignores_differ(selection)
+        ):
             return False
         for count, (watch, mask, name) in enumerate(self._inotify.drain()):
             if mask & OVERFLOW or count > _MOST_EVENTS:
@@ -155,6 +161,13 @@ class _Watch:
             self.tracked = {top: selection.tracked(top) for top in self.tracked}
         self.dirty |= self.always_dirty
         return True
+
+    def _ignores_differ(self, selection: Selection) -> bool:
+        """Git's config and the files that it names lie outside the watched folders."""
+        try:
+            return any(selection.ignores(top) != known for top, known in self.ignores.items())
+        except CachesvcError:  # the walk says so, if that repository still counts
+            return True
 
     def note_ledger(self, selection: Selection) -> None:
         old, new = self._restored, selection.restored
@@ -193,11 +206,15 @@ class _Rescanner(Scanner):
             self._asked_git = True
             return watch.tracked.setdefault(top, selection.tracked(top))
 
+        def ignores(top: str) -> git.Ignores:
+            return watch.ignores.setdefault(top, selection.ignores(top))
+
         def reaches(path: str) -> bool:
             self._asked_host = True
             return selection.reaches(path)
 
-        super().__init__(selection._replace(tracked=tracked, reaches=reaches), recall)
+        noting = selection._replace(tracked=tracked, ignores=ignores, reaches=reaches)
+        super().__init__(noting, recall)
         watch.note_ledger(selection)
         self._watch = watch
         self._asked_git = self._asked_host = False

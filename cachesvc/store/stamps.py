@@ -1,11 +1,21 @@
 """What is known of files, remembered for as long as their Stamps stay the same."""
 
+import json
 import os
 import stat
 import time
 
 from cachesvc.source import git
-from cachesvc.source.digest import STAMP, STAMPS_VOUCH, is_settled, name_for, read_file, stamp_of
+from cachesvc.source.digest import (
+    NO_STAMP,
+    STAMP,
+    STAMPS_VOUCH,
+    encode,
+    is_settled,
+    name_for,
+    read_file,
+    stamp_of,
+)
 from cachesvc.source.tree import (
     FOLDER,
     LINK,
@@ -92,6 +102,33 @@ class Stamps:
         self._tracked[repository] = stamp, (tracked := git.Tracked(repository, joined))
         return tracked
 
+    def ignores(self, repository: str) -> git.Ignores:
+        """The files of patterns are read each time. Which they are is remembered."""
+        variables = git.config_variables()
+        subject = encode([repository, variables]).decode()
+        record = self.recall("ignores", subject)
+        if record is None or not _still_holds(record):
+            record = self._ask_git(repository, variables, subject)
+        files, ignores_case, loose_stars = json.loads(record.partition(b"\n")[0])
+        return git.Ignores(tuple(map(_readable_patterns, files)), ignores_case, loose_stars)
+
+    def _ask_git(self, repository: str, variables: dict[str, str], subject: str) -> bytes:
+        """record = the answer (JSON), newline, what it rests on (JSON), newline, its Stamps"""
+        from cachesvc.source.gitconfig import ask
+
+        moment = time.time_ns()
+        answer = ask(repository, variables)
+        stamps = {path: _config_stamp(path) for path in (*answer.read, *answer.could_matter)}
+        said = encode([answer.files, answer.ignores_case, answer.loose_stars])
+        grounds = encode([list(stamps), answer.search_path])
+        record = b"\n".join((said, grounds, b"".join(stamps.values())))
+        # Git saw these very files if none was written or removed since it started.
+        if all(stamps[path] != NO_STAMP for path in answer.read) and all(
+            stamp == NO_STAMP or is_settled(stamp, moment) for stamp in stamps.values()
+        ):
+            self.learn("ignores", subject, b"", record)
+        return record
+
     def recall(self, kind: str, path: str, stamp: bytes = b"") -> bytes | None:
         record = self._index.get(_key(kind, path))
         if record is None or (stamp and record[: STAMP.size] != stamp):
@@ -104,6 +141,29 @@ class Stamps:
     def save(self) -> None:
         unsaved, self._unsaved = self._unsaved, {}
         self._index.remember(dict(unsaved))
+
+
+def _still_holds(record: bytes) -> bool:
+    _, grounds, stamps = record.split(b"\n", 2)
+    paths, search_path = json.loads(grounds)
+    is_same_search = search_path in (None, os.environ.get("PATH", ""))
+    return is_same_search and b"".join(map(_config_stamp, paths)) == stamps
+
+
+def _config_stamp(path: str) -> bytes:
+    """Only a regular file has one: the times of a `.git` folder or of /dev/null mean nothing."""
+    try:
+        status = os.stat(path)
+    except OSError:
+        return NO_STAMP
+    return stamp_of(status) if stat.S_ISREG(status.st_mode) else NO_STAMP
+
+
+def _readable_patterns(path: str) -> bytes:
+    try:
+        return git.read_patterns(path)
+    except OSError:  # git goes on without them too
+        return b""
 
 
 def _key(kind: str, path: str) -> str:

@@ -34,6 +34,8 @@ def project(tmp_path_factory):
     (project / "leak").symlink_to(project.sibling / "secret")
     (project / "env-link").symlink_to(".env")
     project.commit()
+    project.write({".git/info/exclude": "notes\n", "../home/.config/git/ignore": "*.pem\n"})
+    project.write({"notes": "hidden", "key.pem": "hidden"})
     return project
 
 
@@ -64,6 +66,8 @@ def test_cwd_may_be_absolute_inside_the_root(confined, project):
         "file/leak",
         "file/env-link",
         "file/.env",
+        "file/notes",
+        "file/key.pem",
         "file/private/key",
         "file/.git/config",
         "file/main.c%00",
@@ -88,7 +92,13 @@ def test_resources_serve_only_the_tree(confined, project, uri):
 def test_a_listing_leads_to_each_file(confined):
     top = json.loads(confined.read("workspace://tree/").text)
     names = {entry["name"] for entry in top["entries"]}
-    assert {"main.c", "docs"} <= names and not names & {".env", "private", ".git"}
+    assert {"main.c", "docs"} <= names and not names & {
+        ".env",
+        "private",
+        ".git",
+        "notes",
+        "key.pem",
+    }
     spaced, latin, logo = json.loads(confined.read("workspace://tree/docs/").text)["entries"]
     assert confined.read(spaced["uri"]).text == "spaced\n"
     assert confined.read(latin["uri"]).text == "latin\n"

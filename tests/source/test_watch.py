@@ -30,7 +30,13 @@ class Watched:
         def is_still_output(path):
             return not os.access(self.root / path, os.X_OK)
 
-        known = self.stamps.tracked, self.restored, is_still_output, frozenset()
+        known = (
+            self.stamps.tracked,
+            self.stamps.ignores,
+            self.restored,
+            is_still_output,
+            frozenset(),
+        )
         return Selection(str(self.root), (), (), *known, lambda _: False)
 
     def scan(self):
@@ -97,6 +103,25 @@ def test_only_the_folder_of_an_edit_is_read(watched):
     (watched.root / "a/b/x").write_text("new")
     watched.assert_current()
     assert watched.listed == [str(watched.root / "a/b")]
+
+
+@pytest.mark.parametrize("top", ["", "a"], ids=["root", "nested"])
+def test_a_change_of_gits_own_ignore_files_is_noticed(watched, tmp_path, monkeypatch, top):
+    config, patterns = tmp_path / "gitconfig", tmp_path / "patterns"
+    monkeypatch.setenv("GIT_CONFIG_GLOBAL", str(config))
+    subprocess.run(["git", "init", "-q", watched.root / top], check=True)
+    assert watched.scan().find("a/b/x")
+    for file, text, is_source in [
+        (config, f"[core]\nexcludesFile = {patterns}\n", True),
+        (patterns, "x", False),
+        (patterns, "X", True),
+        (config, f"[core]\nexcludesFile = {patterns}\nignoreCase\n", False),
+        (watched.root / top / ".git/info/exclude", "!x", True),
+    ]:
+        file.write_text(text)
+        assert bool(watched.scan().find("a/b/x")) == is_source, text
+        watched.scan()
+        assert watched.listed == []
 
 
 def test_a_restore_costs_a_look_only_where_it_changed_something(watched):

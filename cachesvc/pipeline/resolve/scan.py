@@ -9,6 +9,7 @@ from cachesvc.config.project import Project
 from cachesvc.pipeline.context import Context
 from cachesvc.sandbox.spec import Mount
 from cachesvc.sandbox.view import shows
+from cachesvc.source import git
 from cachesvc.source.digest import READ_FLAGS
 from cachesvc.source.scanner import PartScanner, Scanner
 from cachesvc.source.selection import Selection
@@ -89,12 +90,17 @@ def _selection(
         node = context.stamps.node(absolute)
         return node is None or placed.placed(path, node)
 
+    def ignores(repository: str) -> git.Ignores:
+        # The export of a git ref holds only tracked files, so there is nothing to ask git.
+        return context.stamps.ignores(repository) if context.origin.takes_outputs else git.Ignores()
+
     shown = tuple(Mount(path, path) for path in mounts)
     return Selection(
         root=project.root,
         include=project.include,
         exclude=project.exclude,
         tracked=cache(context.stamps.tracked),
+        ignores=cache(ignores),
         restored=restored,
         is_still_output=is_still_output,
         made_folders=frozenset(placed.folders),
