@@ -4,6 +4,7 @@ import json
 import os
 import stat
 import time
+from collections.abc import Iterable
 
 from cachesvc.source import git
 from cachesvc.source.digest import (
@@ -30,6 +31,8 @@ PREFIX = "stamp/"
 # Choices that bound the memory of a resident process. What is dropped is still in the index.
 _MAX_IN_MEMORY = 50_000
 _MAX_REPOSITORIES = 64
+
+Name = tuple[str, bool, bool]  # in a folder, with whether it is a link and whether it is a folder
 
 
 class Stamps:
@@ -128,6 +131,14 @@ class Stamps:
         ):
             self.learn("ignores", subject, b"", record)
         return record
+
+    def learn_listing(self, digest: str, names: Iterable[Name]) -> None:
+        """Keep the names of a folder of the host, of which an Entry holds only the Digest."""
+        self.learn("listing", digest, b"", encode(list(names)))
+
+    def listing(self, digest: str) -> set[Name] | None:
+        record = self._unsaved.get(_key("listing", digest)) or self.recall("listing", digest)
+        return None if record is None else set(map(tuple, json.loads(record)))
 
     def recall(self, kind: str, path: str, stamp: bytes = b"") -> bytes | None:
         record = self._index.get(_key(kind, path))

@@ -159,9 +159,9 @@ class Checker:
             return known.decode()
         moment = time.time_ns()
         with os.scandir(path) as listed:
-            digest = _names(
-                (e.name, e.is_symlink(), e.is_dir(follow_symlinks=False)) for e in listed
-            )
+            found = [(e.name, e.is_symlink(), e.is_dir(follow_symlinks=False)) for e in listed]
+        digest = _names(found)
+        stamps.learn_listing(digest.strip(), found)  # so that a miss can name what came or went
         if is_settled(stamp, moment):
             stamps.learn("names", path, stamp, digest.encode())
         return digest

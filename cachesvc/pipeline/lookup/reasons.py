@@ -8,8 +8,11 @@ from typing import Any, NamedTuple
 
 from cachesvc.model.result import MissReason
 from cachesvc.pipeline.context import Context
-from cachesvc.pipeline.lookup.observations import Question
+from cachesvc.pipeline.lookup import observations
+from cachesvc.pipeline.lookup.checker import Checker
+from cachesvc.pipeline.lookup.observations import CONTENT, Question
 from cachesvc.pipeline.plan import Action, Plan
+from cachesvc.sandbox.view import shows
 from cachesvc.source.digest import encode
 from cachesvc.source.tree import changes
 from cachesvc.store import entries
@@ -34,8 +37,10 @@ class Difference(NamedTuple):
         return (1 if self.inside is None else len(self.inside)) + len(self.outside)
 
 
-def explained(nearest: Difference, paths: set[str] | None = None) -> Miss:
-    outside = sorted({question.path for question in nearest.outside})
+def explained(
+    nearest: Difference, paths: set[str] | None = None, on_host: set[str] | None = None
+) -> Miss:
+    outside = sorted(on_host or {question.path for question in nearest.outside})
     if nearest.inside == []:
         return Miss("outside_changed", tuple(outside))
     return Miss("input_changed", (*sorted(_paths(nearest) if paths is None else paths), *outside))
@@ -60,6 +65,32 @@ def changed_files(context: Context, plan: Plan, nearest: Difference) -> set[str]
             }
             paths = (paths | named) - {os.path.dirname(path) or "." for path in named}
     return paths
+
+
+def changed_on_host(context: Context, plan: Plan, nearest: Difference) -> set[str]:
+    """For a folder that was listed, the names that came or went, if its old ones are known."""
+    answers: observations.Observations = {}
+    if any(aspect == CONTENT and os.path.isdir(path) for aspect, path in nearest.outside):
+        with contextlib.suppress(Damaged):
+            answers = observations.get(context.store, nearest.entry.outside)
+    checker, paths = Checker(context, plan), set()
+    for question in nearest.outside:
+        names: set[str] = set()
+        if question.aspect == CONTENT and question in answers and os.path.isdir(question.path):
+            names = _came_or_went(context, answers[question], checker.outside(question))
+        inner = (os.path.join(question.path, name) for name in names)
+        paths |= {p for p in inner if shows(p, plan.mounts, context.hidden)} or {question.path}
+    return paths
+
+
+def _came_or_went(context: Context, old: str, new: str) -> set[str]:
+    """The answer for a listed folder is its shape, then the Digest of its names."""
+    old_shape, _, old_digest = old.rpartition(" ")
+    new_shape, _, new_digest = new.rpartition(" ")
+    before, after = context.stamps.listing(old_digest), context.stamps.listing(new_digest)
+    if before is None or after is None or old_shape != new_shape:
+        return set()
+    return {name for name, _, _ in before ^ after}
 
 
 def new_action(context: Context, plan: Plan) -> Miss:

@@ -13,7 +13,14 @@ from cachesvc.pipeline.lookup import observations
 from cachesvc.pipeline.lookup.checker import Checker
 from cachesvc.pipeline.lookup.observations import Question
 from cachesvc.pipeline.lookup.placement import is_safe_link, is_safe_path
-from cachesvc.pipeline.lookup.reasons import Difference, Miss, changed_files, explained, new_action
+from cachesvc.pipeline.lookup.reasons import (
+    Difference,
+    Miss,
+    changed_files,
+    changed_on_host,
+    explained,
+    new_action,
+)
 from cachesvc.pipeline.plan import Plan
 from cachesvc.source.tree import LINK, Node
 from cachesvc.store import entries
@@ -64,7 +71,8 @@ def look_up(context: Context, plan: Plan) -> Product | Miss:
     if nearest:
         with contextlib.suppress(Damaged):
             nearest = nearest._replace(outside=checker.changed_since(nearest.entry.outside))
-        return explained(nearest, changed_files(context, plan, nearest))
+        on_host = changed_on_host(context, plan, nearest)
+        return explained(nearest, changed_files(context, plan, nearest), on_host)
     return Miss("damaged") if store.index.was_reset() else new_action(context, plan)
 
 

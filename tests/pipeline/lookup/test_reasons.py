@@ -5,6 +5,8 @@ import shutil
 
 import pytest
 
+from cachesvc.store import stamps
+from cachesvc.store.store import Store
 from tests.workbench import HELLO, SYSTEM_PATH
 
 COPY = {"Makefile": "out:\n\tcat a b > out\n", "a": "1", "b": "1", "README": "1"}
@@ -52,6 +54,42 @@ def test_a_listing_names_the_file_that_came_or_went(bench):
     project.build(expect="miss")
     (project / "src/b").rename(project / "src/c")
     assert cause(project.build("--dry-run")) == ("input_changed", ["src/b", "src/c"])
+
+
+@pytest.fixture
+def listed(bench):
+    """A project whose build has listed the folder `sdk` of the host."""
+    sdk = bench.project({"kept": "", "old": "", "kind": ""}, "sdk")
+    project = bench.project({"Makefile": f"out:\n\techo {sdk.path}/* | cat - a > out\n", "a": "1"})
+    project.build("--mount", sdk.path, expect="miss")
+    return project, sdk
+
+
+def test_a_listing_of_the_host_names_what_came_or_went(listed):
+    project, sdk = listed
+    sdk.run("sh", "-c", "mv old new; rm kind; mkdir kind")
+    names = [str(sdk / name) for name in ("kind", "new", "old")]
+    result = project.build("--mount", sdk.path, expect="miss")
+    assert cause(result) == ("outside_changed", names)
+    sdk.write({"newer": ""})
+    project.write({"a": "2"})
+    result = project.build("--mount", sdk.path, expect="miss")
+    assert cause(result) == ("input_changed", ["a", str(sdk / "newer")])
+
+
+def test_a_listing_that_is_forgotten_names_the_folder(bench, listed):
+    project, sdk = listed
+    index = Store(str(bench.store), 1 << 30).index
+    index.update(lambda txn: [txn.delete(key) for key in list(txn.keys(stamps.PREFIX))])
+    sdk.write({"new": ""})
+    assert cause(project.build("--mount", sdk.path)) == ("outside_changed", [str(sdk.path)])
+
+
+def test_a_listed_folder_with_another_mode_is_named_itself(listed):
+    project, sdk = listed
+    sdk.write({"new": ""})
+    sdk.path.chmod(0o751)
+    assert cause(project.build("--mount", sdk.path)) == ("outside_changed", [str(sdk.path)])
 
 
 def test_each_change_of_the_action_is_named(bench, built):
