@@ -206,7 +206,9 @@ def _pe(binary: Binary) -> Layout:
 
 
 def _coff_regions(binary: Binary, header: pe.Header, sections: list[pe.Section]) -> list[Region]:
-    regions = [_section(binary, s.name, s.offset, s.size) for s in sections if s.offset]
+    # Go's linker also lists the symbol table as a section.
+    stored = (each for each in sections if each.offset not in (0, header.symbols_at))
+    regions = [_section(binary, each.name, each.offset, each.size) for each in stored]
     if header.symbols_at:
         size = header.strings_at + pe.strings_size(binary, header) - header.symbols_at
         regions.append(Region("the symbol table", header.symbols_at, size, "inert"))

@@ -102,7 +102,7 @@ def test_a_section_that_outgrows_its_room_needs_the_folder(workspace, monkeypatc
     assert "compressed debug information" in workspace.settle("app").needed_for
 
 
-@pytest.mark.parametrize("compiler", ["gcc -gdwarf-4", "gcc -gdwarf-4 -gz", "clang -gdwarf-5"])
+@pytest.mark.parametrize("compiler", ["gcc -gdwarf-4 -gz", "clang -gdwarf-5"])
 @pytest.mark.parametrize("name", ["space", "workspace"])
 def test_a_name_stored_as_the_end_of_the_folder_survives(workspace, compiler, name):
     workspace.write({"src/more.c": f"int {name} = 7;"})

@@ -6,6 +6,7 @@ CARGO = '[package]\nname = "app"\nversion = "0.1.0"\nedition = "2021"\n'
 LIBRARY = """pub fn pick<T: Copy>(items: &[T], space: usize) -> T {
     items[space] // in pick
 }
+pub fn compiled_here() {}
 """
 RUST = """fn main() {
     let count = std::env::args().count();
@@ -36,7 +37,7 @@ def test_a_debug_build_of_rust_is_rewritten(workspace):
     assert workspace.settle(program) == workspace.settle("target/debug/libapp.rlib") == ("", True)
     said = workspace.gdb(program, "list main.rs:3", "list src/lib.rs:2", "break main.rs:3")
     assert "// in main" in said and "// in pick" in said and "Breakpoint 1 at" in said, said
-    assert "// in main" in workspace.lldb(program, "source list -f main.rs -l 2")
+    assert "// in main" in workspace.lldb(program, "b main.rs:3", "run")
     assert workspace.run(program) == "2\n"
     workspace.run("rustc --edition 2021 src/main.rs --extern app=target/debug/libapp.rlib; ./main")
 
@@ -73,7 +74,7 @@ def test_go_is_rewritten_for_each_system_unless_it_holds_a_path(workspace):
     for system in ("linux", "windows"):
         said = workspace.gdb(system, "list main.main", "break main.go:6")
         assert "// in main" in said and "Breakpoint 1 at" in said, said
-    assert "// in main" in workspace.lldb("linux", "source list -f main.go -l 5")
+    assert "// in main" in workspace.lldb("linux", "b main.go:6", "run")
     workspace.run(f"./linux; {GO_BUILD} -ldflags='-s -w' -o stripped ./cmd")
     assert workspace.settle("stripped") == ("", False)
     workspace.write({"cmd/main.go": GO.replace("none", "/workspace")})

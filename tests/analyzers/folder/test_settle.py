@@ -16,7 +16,7 @@ from tests.analyzers.samples import llvm
 
 @pytest.fixture
 def analyzer():
-    analyzer = Analyzer(memory_limit=200 << 20)
+    analyzer = Analyzer(memory_limit=100 << 20)
     yield analyzer
     analyzer.close()
 
@@ -61,7 +61,7 @@ def test_neither_lief_nor_pyelftools_is_loaded(workspace):
 @pytest.mark.heavy
 @pytest.mark.parametrize("flags", ["", "--compress-debug-sections=zlib"])
 def test_a_section_larger_than_the_workers_memory_is_rewritten(workspace, analyzer, flags):
-    workspace.write({"a.s": '.section .debug_line\n.zero 300000000\n.asciz "/workspace/a"\n'})
+    workspace.write({"a.s": '.section .debug_line\n.zero 110000000\n.asciz "/workspace/a"\n'})
     workspace.run(f"as {flags} a.s -o a.o")
     assert ask(analyzer, workspace, "a.o") == ("", True)
 
