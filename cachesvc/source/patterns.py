@@ -113,9 +113,12 @@ def _lowered(segment: str) -> str:
     """For names in lower case. Git lowers no letter that is escaped, or alone in brackets."""
     if "[" not in segment and "\\" not in segment:
         return segment.lower()
+    pieces = re.findall(_PIECE, segment, re.DOTALL)
+    if "[" in pieces:
+        return segment  # malformed, and it must stay so
     return "".join(
         piece.lower() if len(piece) == 1 else _widened(piece) if piece[0] == "[" else piece
-        for piece in re.findall(_PIECE, segment, re.DOTALL)
+        for piece in pieces
     )
 
 

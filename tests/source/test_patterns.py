@@ -66,6 +66,7 @@ def test_all_files_of_patterns_combine_as_in_git(project, top, inner, exclude, e
         *("[c]", "\\[c]", "[]]", "[!]]", "[^c]", "[a-]", "[c-a]", "[c", "[\\]]", "[*-1]", "./c"),
         *("[[:upper:]]", "[[:digit:]c]", "[![:alpha:]]", "[[:nothing:]c]", "a\\/c"),
         *("*.gen", "A/C", "b/", "[C]", "[A-C]", "[!A-C]", "[Z-a]", "[C-A]", "\\C", "[[:lower:]]"),
+        "[C![:upper:]",
         *("caf?", "caf??", "caf[é]", "caf[é][é]", "É", "?", "ü/c", b"\xe9", b"[\x80-\xff]*"),
         *("a**/c", "a**/a/c", "a**/**/c", "a**/**", "/a**", "/a**/", "a/a**\n!a/a", "a**\\/c"),
         *("a?**/c", "a**x/c", "a**/*c", "a**//c", "**\\/c", "a/**\\/c", "[a/c]", "a[/]c", "\\\\/c"),
