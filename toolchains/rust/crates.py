@@ -15,6 +15,34 @@ _CONFIGS = ("config", "config.toml")
 CARGO_HOME, _FETCHED = f"{DEPENDENCIES}/cargo", ".fetched/cargo"
 _REGISTRY_TABLES = ("source", "registries", "registry", "net", "http", "credential-alias")
 _DEPENDENCY_TABLES = r"(?:(?:dev|build)[-_])?dependencies"
+# A crate from git may read any file of its repository, and `cargo vendor` copies only the crate's
+# own. So the copy becomes a link into the whole checkout, which gets the copy's manifest: that one
+# needs no workspace. The checkout is named by its commit alone, since a mirror changes the rest.
+_KEEP_REPOSITORIES = r"""
+set -eu
+fetched=$1 checkouts=${CARGO_HOME:-$HOME/.cargo}/git/checkouts
+shift
+for manifest; do
+    cargo metadata --locked --all-features --format-version=1 --manifest-path="$manifest" >~/json
+    grep -oE '"name":"[^"]*","version":"[^"]*","id":|"manifest_path":"[^"]*"' ~/json |
+    while IFS='"' read -r _ key _ value _ _ _ version _; do
+        if [ "$key" = name ]; then crate=$fetched/crates/$value-$version; continue; fi
+        case $value in "$checkouts"/*) inner=${value#"$checkouts"/} ;; *) continue ;; esac
+        if [ -L "$crate" ] || [ ! -d "$crate" ]; then continue; fi
+        repository=${inner%%/*} inner=${inner#*/}
+        commit=${inner%%/*} folder=repositories/${inner%/Cargo.toml}
+        if [ ! -d "$fetched/repositories/$commit" ]; then
+            mkdir -p "$fetched/repositories"
+            cp -a "$checkouts/$repository/$commit" "$fetched/repositories/"
+            find "$fetched/repositories/$commit" -name .git -prune -exec rm -rf {} +
+        fi
+        echo '{"files":{},"package":null}' >"$crate/.cargo-checksum.json"
+        mv -f "$crate/Cargo.toml" "$crate/.cargo-checksum.json" "$fetched/$folder/"
+        rm -rf "$crate"
+        ln -s "../$folder" "$crate"
+    done
+done
+"""
 
 
 def _parse_toml(data: bytes) -> dict[str, Any]:
@@ -84,11 +112,18 @@ def fetch_for(sources: Sources, folders: list[str]) -> Fetch:
     first, *others = (posixpath.join(folder, "Cargo.toml") for folder in folders)
     options = (f"--manifest-path={first}", *(f"--sync={each}" for each in others))
     vendor = ("cargo", "vendor", "--locked", "--respect-source-config", "--versioned-dirs")
+    steps = [(*vendor, *options, f"{_FETCHED}/crates")]
+    if from_git := [
+        posixpath.join(folder, "Cargo.toml")
+        for folder, lockfile in zip(folders, lockfiles, strict=True)
+        if b'\nsource = "git+' in sources.read(lockfile)
+    ]:
+        steps.append(("sh", "-c", _KEEP_REPOSITORIES, "sh", _FETCHED, *from_git))
     return Fetch(
         name="cargo",
         directory="",
         files=(*manifests, *lockfiles),
-        steps=((*vendor, *options, f"{_FETCHED}/crates"),),
+        steps=tuple(steps),
         shown=lambda _: {CARGO_HOME: _FETCHED},
         tools=("cargo",),
         keyed=lockfiles,

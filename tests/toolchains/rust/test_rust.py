@@ -276,3 +276,26 @@ def test_a_crate_from_git_is_fetched(bench):
         project.run("cargo", "generate-lockfile")
         project.build(expect="miss")
     assert project.run(project / "target/debug/app") == "40"
+
+
+def test_a_crate_from_git_reads_files_outside_its_own_folder(bench):
+    manifest = MANIFEST.replace("app", "helper").replace(
+        'version = "0.1.0"', "version.workspace = true"
+    )
+    files = {
+        "Cargo.toml": '[workspace]\nmembers = ["helper"]\n[workspace.package]\nversion = "0.1.0"\n',
+        "README.md": "four",
+        "helper/Cargo.toml": manifest,
+        "helper/src/lib.rs": 'pub const VALUE: i32 = include_str!("../../README.md").len() as i32;',
+    }
+    repository = bench.project(files, "repository")
+    repository.commit()
+    repository.git("update-server-info")
+    with mirrors.served(repository / ".git", lambda *_: True) as address:
+        configure(bench, "[net]\ngit-fetch-with-cli = true\n")
+        wanted = f'[dependencies]\nhelper = {{ git = "{address}" }}\n'
+        project = bench.project(WITH_CRATE | {"Cargo.toml": MANIFEST + wanted})
+        project.run("cargo", "generate-lockfile")
+        project.build(expect="miss")
+    assert project.run(project / "target/debug/app") == "4"
+    edit(project, {"src/part.rs": "pub fn value() -> i32 { helper::VALUE + 1 }\n"}, "5")
