@@ -88,6 +88,8 @@ class Setup(NamedTuple):
     flag_variables: frozenset[str]  # the caller's own, which reach the build and its Key
     use: Callable[[Task], Use] | None = None  # None for C, which every build is taken to use
     parallel_environment: Callable[[int, Mapping[str, str]], dict[str, str]] = lambda _n, _e: {}
+    # For one with no `use`: what it adds to a command that may download, or else None.
+    downloads: Callable[[Task], Use | None] = lambda _task: None
 
 
 class Presets(NamedTuple):

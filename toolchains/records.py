@@ -119,6 +119,16 @@ class Sources(NamedTuple):
     files: Callable[[str], list[str]]  # all that are below a folder
 
 
+class Probe(NamedTuple):
+    """How to learn what to fetch from steps of the build itself, where no lockfile says it."""
+
+    endings: tuple[str, ...]  # of the names of the files that may declare a download
+    declared: Callable[[bytes], bytes]  # the part of such a file that does
+    asks: Callable[[tuple[str, ...]], bool]  # whether a step may ask for one
+    download: Callable[[bytes], "Fetch"]  # from a request; it leaves download/file
+    may_do_without: bool  # the build can be tried after a download has failed
+
+
 class Fetch(NamedTuple):
     """How to get dependencies, in a workspace that holds only `files` and `made_up`.
 
@@ -146,6 +156,7 @@ class Fetch(NamedTuple):
     runs_project_code: bool = False  # `steps` do after all, so the user must allow them
     # If `files` leave versions open: the folder whose content says which were chosen. It is keyed.
     chosen: str = ""
+    probe: Probe | None = None  # stands in for `steps`; `made_up` gives the hooks for the tool
 
 
 class Preset(NamedTuple):

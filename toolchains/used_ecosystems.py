@@ -1,4 +1,4 @@
-"""Tells which ecosystems a build uses besides C: by its command, or through a build script."""
+"""Tells which ecosystems add something to a build: by its command, or through a build script."""
 
 import posixpath
 import re
@@ -33,8 +33,9 @@ def uses(
     )
     for each in ECOSYSTEMS:
         if each.setup.use is None:
-            continue
-        if any(each.commands.matches(posixpath.basename(program_of(step))) for step in steps):
+            if added := each.setup.downloads(Task(steps, (directory,), True, environment, sources)):
+                found[each.name] = added
+        elif any(each.commands.matches(posixpath.basename(program_of(step))) for step in steps):
             found[each.name] = each.setup.use(Task(steps, (directory,), True, environment, sources))
         elif each.name not in skipped and (
             folders := _called_in(each, manifests, steps, directory, sources)

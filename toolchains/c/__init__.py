@@ -4,8 +4,8 @@ from collections.abc import Callable, Collection
 from typing import TYPE_CHECKING
 
 from toolchains.c import compilers, presets, systems
-from toolchains.interface import Commands, Detection, Ecosystem, Presets, Reuse, Setup, Tools
-from toolchains.records import Role
+from toolchains.interface import Commands, Detection, Ecosystem, Presets, Reuse, Setup, Task, Tools
+from toolchains.records import Role, Use
 
 if TYPE_CHECKING:
     from toolchains.log_parser import LogParser
@@ -24,9 +24,18 @@ def _is_bookkeeping(path: str) -> bool:
 
 
 def _intermediates(made: Collection[str], is_source: Callable[[str], bool]) -> set[str]:
+    from toolchains.c.downloads import unpacked_wraps
     from toolchains.c.intermediates import intermediates
 
-    return intermediates(made, is_source)
+    return intermediates(made, is_source) | unpacked_wraps(made)
+
+
+def _downloads(task: Task) -> Use | None:
+    if not any(step[0].endswith(("cmake", "meson")) for step in task.steps):
+        return None
+    from toolchains.c.fetch import use
+
+    return use(task)
 
 
 def _log_parser() -> "LogParser":
@@ -44,7 +53,11 @@ ECOSYSTEM = Ecosystem(
     tools=Tools(
         compilers.DEBIAN_PACKAGES, compilers.identify, compilers.mounts, needs=compilers.needs
     ),
-    setup=Setup(compilers.FLAG_VARIABLES, parallel_environment=systems.parallel_environment),
+    setup=Setup(
+        compilers.FLAG_VARIABLES,
+        parallel_environment=systems.parallel_environment,
+        downloads=_downloads,
+    ),
     log_parser=_log_parser,
     intermediates=_intermediates,
     presets=Presets(presets.PRESETS, presets.preset_environment, presets.preset_steps),

@@ -18,6 +18,7 @@ from cachesvc.model.errors import CachesvcError
 from cachesvc.model.request import Steps
 from cachesvc.pipeline.context import Call, Cancelled, Context, SourceChanged, Unfetched
 from cachesvc.pipeline.execute.jobs import carry_out, job_for
+from cachesvc.pipeline.execute.probe import Fetcher, Prober
 from cachesvc.pipeline.execute.redaction import redacted
 from cachesvc.pipeline.execute.stage import stage
 from cachesvc.pipeline.notes import logs
@@ -60,6 +61,8 @@ def dependencies(context: Context, call: Call, plan: Plan) -> Iterator[tuple[Mou
     with contextlib.ExitStack() as stack:
         mounts: list[Mount] = []
         for key, fetch, optional_for in plan.wanted:
+            if fetch.probe:
+                continue
             # Only `keyed` files are in the key, so one project must not fetch for another.
             name = name_for(key, plan.project.identity if fetch.files or fetch.chosen else "")
             fill = partial(_fill, context, call, plan, fetch)
@@ -82,6 +85,14 @@ def dependencies(context: Context, call: Call, plan: Plan) -> Iterator[tuple[Mou
             now = keyed_as(context, plan.project, wanted)
             if wanted.fetch.chosen and now not in plan.action.dependencies.values():
                 raise SourceChanged(f"What {wanted.fetch.name} fetched")
+        fetcher = Fetcher(
+            lambda name, fill: share(context.store, name, fill, partial(_pause, call)),
+            partial(_fill, context, call, plan),
+        )
+        for wanted in plan.wanted:
+            if wanted.fetch.probe:
+                prober = Prober(context, call, plan, wanted, fetcher, tuple(mounts))
+                mounts += stack.enter_context(prober.mounts())
         yield tuple(mounts)
 
 

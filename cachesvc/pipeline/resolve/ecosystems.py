@@ -11,8 +11,9 @@ from cachesvc.pipeline.context import Context, SourceChanged
 from cachesvc.pipeline.plan import Wanted
 from cachesvc.source.digest import digest_of, encode, name_for, read_file
 from cachesvc.source.tree import Folder, join
-from cachesvc.store import kept
+from cachesvc.store import garbage, kept
 
+_PROBED = f"{garbage.NOTES}probed/"
 _MOST_BYTES = 64 << 20  # a choice: several times the largest lockfiles, and safe to hold in memory
 
 
@@ -68,10 +69,11 @@ def wanted_by(
 
 def keys_of(context: Context, project: Project, wanted: Iterable[Wanted]) -> dict[str, str]:
     """By package manager and folder."""
-    return {_title(each.fetch): keyed_as(context, project, each) for each in wanted}
+    keys = {title_of(each.fetch): keyed_as(context, project, each) for each in wanted}
+    return {title: key for title, key in keys.items() if key}
 
 
-def _title(fetch: toolchains.Fetch) -> str:
+def title_of(fetch: toolchains.Fetch) -> str:
     return f"{fetch.name} in {fetch.directory}" if fetch.directory else fetch.name
 
 
@@ -90,11 +92,31 @@ def keyed_as(context: Context, project: Project, wanted: Wanted) -> str:
 
     Where the registry chooses versions, that includes what it chose. Until they are fetched it is
     a value that no Entry has, and the request starts over after the fetch.
+
+    What a probe finds has only its content in the Action. A hit takes the latest probe's word for
+    it, and reads no declarations. That is "" for a project with none, and before the first probe.
     """
+    if wanted.fetch.probe:
+        name = probed_folder(context, latest_probe(project, wanted))
+        return (kept.Folder(context.store, name).load() or b"").decode() if name else ""
     if not wanted.fetch.chosen:
         return wanted.key
     place = kept.Folder(context.store, name_for(wanted.key, project.identity))
     return f"{wanted.key} {(place.load() or b'unfetched').decode()}"
+
+
+def latest_probe(project: Project, wanted: Wanted) -> str:
+    """The subject under which the folder that the last miss used is noted."""
+    return name_for(wanted.key, project.identity)
+
+
+def probed_folder(context: Context, subject: str) -> str:
+    return (context.store.index.get(_PROBED + subject) or b"").decode()
+
+
+def note_probed_folder(context: Context, subject: str, name: str) -> None:
+    if probed_folder(context, subject) != name:
+        context.store.index.update(lambda txn: txn.put(_PROBED + subject, name.encode()))
 
 
 @contextlib.contextmanager
