@@ -24,6 +24,7 @@ SUITES = {
 # These take arguments of their own, and run only when they are named.
 COMMANDS = {
     "steps": "steps.rows:main",
+    "census": "census.survey:main",
     "differential": "correctness.differential:main",
     "kills": "correctness.kills:main",
     "garbling": "correctness.garbling:main",

@@ -2,9 +2,9 @@
 
 from toolchains.c.compilers import SHRINKING_FLAGS, is_compiler
 from toolchains.c.presets import USUAL_MATRIX
+from toolchains.callers_path import CallersPath
 from toolchains.ecosystems import (
     BUILD_COMMANDS,
-    FLAG_VARIABLES,
     PRESETS,
     apply_preset,
     detect,
@@ -23,7 +23,8 @@ from toolchains.ecosystems import (
     program_of,
     role_of,
 )
-from toolchains.location import elsewhere, locate
+from toolchains.location import elsewhere, locate, search_of
+from toolchains.path_search import PathSearch
 from toolchains.records import (
     PRESET_FILES,
     TOOL_CACHE,
@@ -43,16 +44,17 @@ from toolchains.used_ecosystems import uses
 
 __all__ = [
     "BUILD_COMMANDS",
-    "FLAG_VARIABLES",
     "PRESETS",
     "PRESET_FILES",
     "SHRINKING_FLAGS",
     "TOOL_CACHE",
     "USUAL_MATRIX",
+    "CallersPath",
     "Diagnostic",
     "Fetch",
     "HashedCache",
     "Identity",
+    "PathSearch",
     "Recipe",
     "Sources",
     "Steps",
@@ -79,5 +81,6 @@ __all__ = [
     "preset_named",
     "program_of",
     "role_of",
+    "search_of",
     "uses",
 ]

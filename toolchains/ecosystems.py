@@ -1,6 +1,6 @@
 """Lists the ecosystems, and puts each question to all of them."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 
 from toolchains import c, go, java, node, python, rust
 from toolchains.interface import Ecosystem
@@ -12,7 +12,6 @@ ECOSYSTEMS: tuple[Ecosystem, ...] = tuple(
 )
 
 BUILD_COMMANDS = frozenset(name for each in ECOSYSTEMS for name in each.commands.names)
-FLAG_VARIABLES = frozenset(name for each in ECOSYSTEMS for name in each.setup.flag_variables)
 PRESETS = tuple(name for each in ECOSYSTEMS for name in each.presets.by_name)
 
 
@@ -30,10 +29,12 @@ def detect(
     return recipes[0]._replace(others=tuple(recipe.system for recipe in recipes[1:]))
 
 
-def flag_variables(used: Collection[str]) -> frozenset[str]:
-    """Those of C, and of the ecosystems of these names."""
-    chosen = (each for each in ECOSYSTEMS if each.setup.use is None or each.name in used)
-    return frozenset(name for each in chosen for name in each.setup.flag_variables)
+def flag_variables(names: Iterable[str], used: Collection[str] | None = None) -> set[str]:
+    """Those of `names` that C reads, or an ecosystem that is `used`; by default, any."""
+    chosen = (e for e in ECOSYSTEMS if used is None or e.name == "c" or e.name in used)
+    known = frozenset[str]().union(*(each.setup.flag_variables for each in chosen))
+    starts = tuple(name for name in known if name.endswith("_"))
+    return {name for name in names if name in known or name.startswith(starts)}
 
 
 def resolve_shim(path: str, root: str) -> str | None:

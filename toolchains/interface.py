@@ -85,7 +85,8 @@ class Tools(NamedTuple):
 class Setup(NamedTuple):
     """What it adds to a build: variables, and dependencies to fetch."""
 
-    flag_variables: frozenset[str]  # the caller's own, which reach the build and its Key
+    # The caller's own, which reach the build and its Key. One that ends in _ begins many names.
+    flag_variables: frozenset[str]
     use: Callable[[Task], Use] | None = None  # None for C, which every build is taken to use
     parallel_environment: Callable[[int, Mapping[str, str]], dict[str, str]] = lambda _n, _e: {}
     # For one with no `use`: what it adds to a command that may download, or else None.

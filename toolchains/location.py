@@ -18,19 +18,21 @@ class _Found(NamedTuple):
     path: str
 
 
+def search_of(search_path: str, root: str) -> PathSearch:
+    return PathSearch(search_path, root, resolve_shim)
+
+
 def locate(
     steps: Steps,
     environment: Mapping[str, str],
     *,
     preset: str | None,
-    search_path: str,
-    root: str,
+    search: PathSearch,
     home: str,
     trusted: Collection[str],
     wanted: Collection[Need] = (),
 ) -> Toolchain:
     """`trusted` names the variables that the user set. Any other path may be a checkout's."""
-    search = PathSearch(search_path, root, resolve_shim)
     added, programs = _preset_additions(steps, preset, search)
     needs = [*(Need(step[0]) for step in steps if step), *map(Need, programs)]
     required = {need.program for need in needs}

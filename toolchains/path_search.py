@@ -47,8 +47,13 @@ class PathSearch:
         self.entries = [
             os.path.normpath(entry) for entry in search_path.split(os.pathsep) if entry[:1] == "/"
         ]
-        real = (self.real_folder(entry) for entry in self.entries if not self.in_root(entry))
-        self.folders = [folder for folder in dict.fromkeys(real) if not self.in_root(folder)]
+        self.folders: list[str] = []
+        self.folders_in_root: list[tuple[int, str]] = []  # each with how many others come before
+        for entry in self.entries:
+            if self.in_root(folder := self.real_folder(entry)):
+                self.folders_in_root.append((len(self.folders), folder))
+            elif not self.in_root(entry) and folder not in self.folders:
+                self.folders.append(folder)
 
     def in_root(self, path: str) -> bool:
         return (path + "/").startswith(self._spellings)

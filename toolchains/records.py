@@ -117,6 +117,7 @@ class Sources(NamedTuple):
     shallow: Callable[[Collection[str], int], list[str]]  # those of these names, to a depth
     named: Callable[[str, str], list[str]]  # those of a name, anywhere below a folder
     files: Callable[[str], list[str]]  # all that are below a folder
+    has_git: bool = False  # the build gets git's data if it asks
 
 
 class Probe(NamedTuple):

@@ -22,8 +22,9 @@ _SHARED_PREFIXES = ("/", "/tmp", "/var", "/var/tmp", "/opt", "/srv", "/mnt", "/h
 class MountCollector:
     """Gathers the mounts and variables for a set of tools."""
 
-    def __init__(self, search: PathSearch, home: str) -> None:
-        self._search = search
+    def __init__(self, search: PathSearch, home: str, *, with_data: bool = False) -> None:
+        """`with_data` is for tools of unknown kinds, whose data may be anywhere in `share`."""
+        self._search, self._with_data = search, with_data
         homes = (os.path.normpath(home), search.real_folder(home))
         local = [f"{folder}/.local" for folder in homes]
         self._shared_prefixes = {*_SHARED_PREFIXES, *homes, *local}
@@ -56,6 +57,16 @@ class MountCollector:
             return []
         return self._add_interpreter(real)
 
+    def add_venv_of_checkout(self, prefix: str) -> None:
+        """Its links are the checkout's, so one is followed only to an installed Python."""
+        self._paths.add(prefix)
+        *links, real = self._search.chain(f"{prefix}/bin/python")
+        library = f"{os.path.dirname(os.path.dirname(real))}/lib"
+        if os.path.basename(real).startswith("python") and any(
+            os.path.isfile(f"{library}/{name}/os.py") for name in _names(library)
+        ):
+            self.add(next((hop for hop in links if not self._search.in_root(hop)), real))
+
     def include(self, needed: ToolMounts) -> None:
         for path in needed.mounts:
             if not is_system(path):
@@ -85,6 +96,8 @@ class MountCollector:
             if name in _PREFIX_PARTS or _is_target_folder(prefix, name):
                 self._show(f"{prefix}/{name}")
         self._show_tool_folders(f"{prefix}/share")
+        if self._with_data:
+            self._show(f"{prefix}/share")
         if settings:
             self._add_base_python(prefix, settings)
 
@@ -98,6 +111,8 @@ class MountCollector:
     def _add_from_shared_prefix(self, prefix: str, program: str) -> None:
         """From a folder such as ~/.local, takes only what is plainly the tool's."""
         start = read_start(program, _SHEBANG_BYTES)
+        for part in ("lib", "libexec", "share") if self._with_data else ():
+            self._show(os.path.join(prefix, part, os.path.basename(program)))
         if not start.startswith("#!") or "perl" in start.partition("\n")[0]:
             for part in ("lib", "lib64", "libexec", "include", "share"):
                 self._show_tool_folders(os.path.join(prefix, part))

@@ -24,6 +24,7 @@ from cachesvc.pipeline.context import Context
 from cachesvc.pipeline.deliver import recheck, restore
 from cachesvc.pipeline.lookup import search
 from cachesvc.pipeline.lookup.freshness import Sources
+from cachesvc.pipeline.lookup.locate import located
 from cachesvc.pipeline.notes.wording import some
 from cachesvc.pipeline.plan import Scan
 from cachesvc.pipeline.resolve.environment import portable
@@ -127,7 +128,8 @@ class Client:
         about = BuildRef(sent.checkout, (latest or sent).tree.digest, build_id)._asdict()
         with self._operation(), store.writers().held(shared=True):
             with self.connection.post("outputs", encode(about)) as response:
-                build, outputs, steps, inside = messages.delivery_from_json(json.load(response))
+                delivery = messages.delivery_from_json(json.load(response))
+            build, outputs, steps, inside = delivery[:4]
             search.check_outputs(outputs)
             wanted = {node.content for node in outputs.values() if node.is_file}
             wanted |= {digest for digest in (build.log, steps) if digest}
@@ -157,9 +159,10 @@ class Client:
             if not (with_restore and has_outputs):
                 return recheck.notes(context, project.root, check) if check else []
             owner = restore.owner_of(build.target, "", build.command)
+            outputs = located(context, project.root, outputs, delivery.located)
             kept = placeable(outputs, sent.tree, sys.platform)
             placement = restore.Placement(
-                project.root, sent.tree, owner, details, kept, sent.scan, check
+                project.root, sent.tree, owner, details, kept, sent.scan, check, delivery.modes
             )
             notes = restore.restore(context, placement)
             if left := [path for path in outputs if path not in kept]:

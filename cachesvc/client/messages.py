@@ -82,6 +82,8 @@ class Delivery(NamedTuple):
     outputs: dict[str, Node]
     step_reports: str | None  # a Blob
     observations: str | None  # a Blob: what the build looked at in the Tree, if that is known
+    located: tuple[str, ...] = ()  # the text outputs that name the folder of the build
+    modes: Mapping[str, int] = {}  # of the outputs that lack a usual permission
 
 
 def offer_from_json(data: Mapping[str, Any]) -> Offer:
@@ -112,10 +114,15 @@ def delivery_as_json(delivery: Delivery) -> Mapping[str, object]:
         "outputs": list(delivery.outputs.items()),
         "step_reports": delivery.step_reports,
         "observations": delivery.observations,
+        "located": delivery.located,
+        "modes": delivery.modes,
     }
 
 
 def delivery_from_json(data: Mapping[str, Any]) -> Delivery:
     outputs = {path: node for path, node in delta.parsed(data["outputs"]) if node}
     build = build_from_json(data["build"], data.get("added"))
-    return Delivery(build, outputs, data.get("step_reports"), data.get("observations"))
+    located = tuple(map(str, data.get("located", ())))
+    modes = {path: int(mode) & 0o777 for path, mode in data.get("modes", {}).items()}
+    steps, inside = data.get("step_reports"), data.get("observations")
+    return Delivery(build, outputs, steps, inside, located, modes)

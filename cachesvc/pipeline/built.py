@@ -5,6 +5,7 @@ from typing import NamedTuple
 from cachesvc.model.errors import Problem
 from cachesvc.model.result import WorkspaceState
 from cachesvc.model.steps import StepCounts, StepReport
+from cachesvc.pipeline.plan import Review
 from cachesvc.sandbox.job import Outcome
 from cachesvc.store.entries import Product
 from toolchains import Diagnostic
@@ -26,3 +27,4 @@ class Built(NamedTuple):
     step_reports: tuple[StepReport, ...] = ()  # the slowest, slowest first
     saved_ms: int = 0  # by the Steps that were reused
     sandbox: str | None = None  # the kind that a worker ran it in
+    review: Review | None = None  # of its product

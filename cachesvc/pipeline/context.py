@@ -13,6 +13,7 @@ from cachesvc.model.request import Observer, Request
 from cachesvc.pipeline.helpers import Helpers
 from cachesvc.pipeline.rights import Rights
 from cachesvc.source.tree import Folder
+from cachesvc.store.asked import Asked
 from cachesvc.store.stamps import Stamps
 from cachesvc.store.store import Store
 
@@ -28,6 +29,14 @@ class Origin(ABC):
 
     @abstractmethod
     def tree(self, context: "Context", project: Project, mounts: tuple[str, ...]) -> Folder: ...
+
+    def repository(self, top: str) -> str | None:
+        """For a folder of the sources that holds a `.git`: the checkout that has its git data."""
+        return top if self.has_git else None
+
+    def commit(self, top: str) -> str | None:
+        """The commit that those sources are, unless they are that checkout's as it stands."""
+        return None
 
 
 class Context(NamedTuple):
@@ -80,6 +89,7 @@ class Call(NamedTuple):
     is_aside: bool = False  # not a step in the user's own work: a git ref, a matrix's cell, a trial
     label: str = ""  # gives it workspaces of its own, so that it does not take the project's
     unfetched: Mapping[str, str] = {}  # by ecosystem, why a script must do without its packages
+    asked: Asked | None = None  # what its build asks for, if the request has learned more of that
 
     def elapsed_ms(self) -> int:
         return round((time.monotonic() - self.clock) * 1000)
@@ -98,3 +108,11 @@ class Unfetched(Exception):
 
     def __init__(self, ecosystem: str, note: str) -> None:
         self.why = {ecosystem: note}
+
+
+class Learned(Exception):
+    """The build asks for more than it was given. The request starts over, as the text says."""
+
+    def __init__(self, asked: Asked, how: str) -> None:
+        super().__init__(how)
+        self.asked = asked

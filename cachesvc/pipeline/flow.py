@@ -11,18 +11,19 @@ from typing import TYPE_CHECKING, TypeVar
 from cachesvc.config.project import labelled
 from cachesvc.model.errors import CachesvcError
 from cachesvc.model.result import Cache, CacheOutcome, Result, Tier
-from cachesvc.pipeline.context import Call, Cancelled, Context, SourceChanged, Unfetched
+from cachesvc.pipeline.admit import memory, review
+from cachesvc.pipeline.context import Call, Cancelled, Context, Learned, SourceChanged, Unfetched
 from cachesvc.pipeline.deliver import analyze, budgets, record
 from cachesvc.pipeline.deliver.restore import placement_of, restore
 from cachesvc.pipeline.lookup.checker import watcher_agrees
 from cachesvc.pipeline.lookup.reasons import Miss
-from cachesvc.pipeline.lookup.search import hit_on, look_up, look_up_whole
-from cachesvc.pipeline.notes import hidden_files, leftovers, wording
+from cachesvc.pipeline.lookup.search import hit_on, is_outdated, look_up, look_up_whole
+from cachesvc.pipeline.notes import wording
 from cachesvc.pipeline.plan import Answer, Plan, Scan
 from cachesvc.pipeline.resolve import gate, planning, tools
 from cachesvc.store import entries, garbage, history
 from cachesvc.store.blobs import Damaged
-from cachesvc.store.entries import Product
+from cachesvc.store.entries import Entry, Product
 
 if TYPE_CHECKING:
     from cachesvc.pipeline.built import Built
@@ -54,12 +55,15 @@ def push(context: Context, call: Call, commit: str | None) -> Result:
 def answer_plan(context: Context, call: Call, plan: Plan) -> Answer:
     """look up -> (miss: stage -> run -> collect -> store) -> analyze -> restore -> record"""
     plan = budgets.with_bases(context, call, plan, answer)
-    found = Miss("clean") if call.request.clean else _try_cache(context, call, plan)
+    near: list[Entry] = []
+    found = Miss("clean") if call.request.clean else _try_cache(context, call, plan, near)
     if isinstance(found, Miss) and _may_pull(context, plan, found):
-        plan, pulled = _pull(context, call, plan, found)
+        review.foresee(context, call, plan, near)
+        plan, pulled = _pull(context, call, plan, found, near)
         found = pulled if isinstance(pulled, Miss) else _hit(context, call, plan, pulled, "remote")
     if isinstance(found, Answer):
         return found
+    review.foresee(context, call, plan, near)
     try:
         return _build(context, call, plan, found)
     except _SpoiltOutput:
@@ -75,6 +79,9 @@ def with_steady_sources(
             return work(context, call, _plan(context, call))
         except SourceChanged as error:
             changing = str(error)
+        except Learned as learned:
+            call.observer.progress("stage", f"Starting again, {learned}")
+            return with_steady_sources(context, call._replace(asked=learned.asked), work)
         except Unfetched as error:
             without = call._replace(unfetched={**call.unfetched, **error.why})
             return with_steady_sources(context, without, work)
@@ -92,17 +99,23 @@ def _plan(context: Context, call: Call) -> Plan:
     mounts = gate.mounts_of(context, call.request, project.root)
     tree = context.tree(project, mounts)
     scan = Scan(began_ns, time.time_ns())
-    return planning.make_plan(context, call, project, tree, mounts)._replace(scan=scan)
+    plan = planning.make_plan(context, call, project, tree, mounts)._replace(scan=scan)
+    return memory.applied(context, call, plan)
 
 
 def _predict(context: Context, call: Call, plan: Plan) -> Result:
-    found = Miss("clean") if call.request.clean else look_up_whole(context, plan)
+    near: list[Entry] = []
+    found = Miss("clean") if call.request.clean else look_up_whole(context, plan, near)
     tier: Tier = "local"
     if isinstance(found, Miss) and _may_pull(context, plan, found):
-        tier, (plan, found) = "remote", _pull(context, call, plan, found)
+        tier, (plan, found) = "remote", _pull(context, call, plan, found, near)
+    if isinstance(found, Product) and is_outdated(context, found):
+        found = Miss("new")
     if isinstance(found, Miss):
+        review.foresee(context, call, plan, near)
         cache, summary = _verdict(plan, found), f"Would build ({wording.cause(*found)})."
     else:
+        review.review(context, call, plan, found.details)
         cache, summary = hit_on(plan, found.entry, tier), "Would come from the cache."
     return Result("success", summary, None, 0, call.elapsed_ms(), cache, notes=plan.notes)
 
@@ -114,7 +127,9 @@ def _may_pull(context: Context, plan: Plan, miss: Miss) -> bool:
     return is_shareable and settings.remote.url is not None and not is_only_for_jobs
 
 
-def _pull(context: Context, call: Call, plan: Plan, miss: Miss) -> tuple[Plan, Product | Miss]:
+def _pull(
+    context: Context, call: Call, plan: Plan, miss: Miss, near: list[Entry]
+) -> tuple[Plan, Product | Miss]:
     from cachesvc.pipeline.sharing import pause
 
     if paused := pause.note(context):
@@ -122,7 +137,7 @@ def _pull(context: Context, call: Call, plan: Plan, miss: Miss) -> tuple[Plan, P
     from cachesvc.pipeline.sharing.pull import pull
 
     notes = list(plan.notes)
-    found = pull(context, call, plan, miss, notes)
+    found = pull(context, call, plan, miss, notes, near)
     return plan._replace(notes=tuple(notes)), found
 
 
@@ -131,14 +146,18 @@ def _verdict(plan: Plan, miss: Miss) -> Cache:
     return Cache(outcome, miss.reason, miss.changed[:_MOST_CHANGED], plan.key)
 
 
-def _try_cache(context: Context, call: Call, plan: Plan) -> Answer | Miss:
-    found = look_up(context, plan)
+def _try_cache(
+    context: Context, call: Call, plan: Plan, near: list[Entry] | None = None
+) -> Answer | Miss:
+    found = look_up(context, plan, near)
     return found if isinstance(found, Miss) else _hit(context, call, plan, found, "local")
 
 
 def _hit(context: Context, call: Call, plan: Plan, found: Product, tier: Tier) -> Answer | Miss:
     try:
         context.store.blobs.require(found.blobs())
+        if is_outdated(context, found):
+            return Miss("new")
         if not watcher_agrees(context, plan, found.entry):
             raise SourceChanged("A source")
         hit = Result("success", "", cache=hit_on(plan, found.entry, tier))
@@ -224,14 +243,20 @@ def _deliver(
     built: Built | None = None,
 ) -> Result:
     """analyze -> restore -> record: the same for a hit and a miss."""
-    reports = analyze.analyze(context, product.details.outputs)
+    details, delivered = product.details, product
+    if details.located and context.origin.takes_outputs:
+        from cachesvc.pipeline.lookup.locate import located
+
+        outputs = located(context, plan.project.root, details.outputs, details.located)
+        delivered = product._replace(details=details._replace(outputs=outputs))
+    reviewed = (built and built.review) or review.review(context, call, plan, details)
+    reports = analyze.analyze(context, delivered.details.outputs)
     is_late = built is not None or not plan.scan.is_recent()
-    placed = _restore(context, call, plan, product, is_late=is_late)
+    placed = _restore(context, call, plan, delivered, reviewed.spared, is_late=is_late)
     notes = (
         *placed,
         *result.notes,
-        *hidden_files.in_checkout(context, plan, product.details.sought),
-        *leftovers.notes(context, plan, product.details.prebuilt),
+        *reviewed.notes,
         *product.details.notes,
         *analyze.notes(reports),
         *plan.notes,
@@ -242,12 +267,18 @@ def _deliver(
         outcome = smoke.run(context, call, plan, product.details.outputs, plan.smoke)
         result = result._replace(smoke=outcome)
     return record.success(
-        context, call, plan, product, reports, result._replace(notes=notes), built
+        context, call, plan, delivered, reports, result._replace(notes=notes), built
     )
 
 
 def _restore(
-    context: Context, call: Call, plan: Plan, product: Product, *, is_late: bool
+    context: Context,
+    call: Call,
+    plan: Plan,
+    product: Product,
+    spared: frozenset[str],
+    *,
+    is_late: bool,
 ) -> list[str]:
     """Gives notes. A request that `is_late` first looks at the sources again."""
     restores, check = call.request.restore and context.origin.takes_outputs, None
@@ -257,7 +288,7 @@ def _restore(
         check = recheck.of_success(context, call, plan, product)
         if check and not restores:
             return recheck.notes(context, plan.project.root, check)
-    return restore(context, placement_of(plan, product, check)) if restores else []
+    return restore(context, placement_of(plan, product, check, spared)) if restores else []
 
 
 def _late_failure(context: Context, call: Call, plan: Plan, files: list[str | None]) -> list[str]:

@@ -1,16 +1,21 @@
 """The stages of a miss: stage, run, collect, store."""
 
 import time
+from collections.abc import Iterable
 
 import toolchains
 from cachesvc.model import command
 from cachesvc.model.errors import CachesvcError
 from cachesvc.model.units import format_size
+from cachesvc.pipeline.admit import memory
+from cachesvc.pipeline.admit.review import review
 from cachesvc.pipeline.built import Built
 from cachesvc.pipeline.context import Call, Context
+from cachesvc.pipeline.execute import asking
 from cachesvc.pipeline.execute.collect import collect, outputs_among
 from cachesvc.pipeline.execute.fetch import dependencies
-from cachesvc.pipeline.execute.inputs import changed_on_host, missing_beyond
+from cachesvc.pipeline.execute.inputs import changed_on_host
+from cachesvc.pipeline.execute.rules import Makefiles, makefiles_of
 from cachesvc.pipeline.execute.run import Execution
 from cachesvc.pipeline.lookup import observations
 from cachesvc.pipeline.lookup.checker import Checker
@@ -22,6 +27,7 @@ from cachesvc.pipeline.reuse.attempt import attempt
 from cachesvc.pipeline.reuse.runs import Attempt, Runs
 from cachesvc.source.digest import encode
 from cachesvc.store import entries
+from cachesvc.store.asked import TAGS, Asked
 from cachesvc.store.entries import Details, Entry, Product
 from cachesvc.store.locks import Lock
 
@@ -37,6 +43,8 @@ def build(
     ):
         started, runs = time.monotonic(), Runs(lease, log_path)
         done, tally = attempt(runs), runs.tally
+        said = _makefiles(lease, done)
+        asked = _asked(context, plan, done, said, is_whole=not tally.counts.reused)
         built = Built(
             outcome=done.execution.outcome,
             log=logs.from_root(done.execution.log, done.execution.seen_at),
@@ -48,34 +56,83 @@ def build(
             saved_ms=round(tally.saved_ms),
         )
         writers.acquire(shared=True)
-        if publish:
+        # What ran with too few of git's refs gave answers that no Observation would correct.
+        if publish and asked.refs <= plan.asked.refs:
             runs.publish_steps(done)
         runs.shelf.close()
+        if runs.lacking:
+            lease.put_back()
+            memory.start_over(context, call, plan, runs.lacking)
         if not done.execution.passed:
             lease.put_back()
-            return _failed(context, call, plan, built, done)
+            return _failed(context, call, plan, built, done, asked)
         call.observer.progress("store", "Storing the outputs")
         try:
-            details = _details(lease, done)
+            details = _details(lease, done, asked, said)
         except CachesvcError as error:
             return built._replace(problem=error.problem)
         lease.put_back()
+    reviewed = review(context, call, plan, details)
     seconds = time.monotonic() - started + built.saved_ms / 1000  # what a hit saves
     product, moved = _product(context, plan, done, built.log, details, seconds)
     if moved:
         built.notes.append(f"Nothing was cached: {some(moved, 2)} changed while the build ran.")
     elif publish:
-        entries.publish(context.store, product.entry, encode(plan.action._asdict()), plan.tree)
+        action = encode(plan.action._asdict())
+        entries.publish(context.store, product.entry, action, plan.tree, plan.plain.key)
         repeats.forget(context, plan)
-    return built._replace(product=product, is_cached=publish and not moved)
+    return built._replace(product=product, is_cached=publish and not moved, review=reviewed)
 
 
-def _details(lease: pool.Lease, done: Attempt) -> Details:
-    sources = lease.workspace.contents
+def _makefiles(lease: pool.Lease, done: Attempt) -> Makefiles:
+    """A Patch runs no make, so what it said last time holds."""
+    plan, outcome = lease.plan, done.execution.outcome
+    if lease.state and lease.state.makefiles:
+        return lease.state.makefiles
+    if not (outcome.trace and outcome.journal and plan.is_local):
+        return Makefiles({}, ())
+    traced, made = (outcome.trace, outcome.journal), done.differences.made
+    said = makefiles_of(lease.context, lease.call, plan, lease.workspace, traced, made)
+    # A Step that was reused whole shows no make within it, and a script no file that it found.
+    hides = done.taken and any(each.steps > 1 for each in done.taken.weights.values())
+    earlier = {t: rule for t, rule in plan.asked.rules.items() if hides or t in plan.given.ignored}
+    said = said._replace(rules=earlier | said.rules)
+    if lease.state and done.execution.passed:
+        lease.state = lease.state._replace(makefiles=said)
+    return said
+
+
+def _asked(
+    context: Context, plan: Plan, done: Attempt, said: Makefiles, *, is_whole: bool
+) -> Asked:
+    """A Step that is reused shows nothing of what it did not find, so what is known stays."""
+    trace, journal, given = done.execution.outcome.trace, done.execution.outcome.journal, plan.given
+    if trace is None or done.inputs is None:
+        return Asked()
+    asked = Asked(
+        programs=asking.programs_among(plan, done.inputs.outside),
+        files=tuple(path for path in plan.asked.files if plan.tree.find(path)),
+        rules=said.rules,
+        leftovers=asking.leftovers_in(plan, journal) if journal else (),
+        refs=plan.asked.refs if given.lent else TAGS,
+        place=plan.asked.place if plan.action.place else "",
+        beyond=() if is_whole else plan.asked.beyond,
+    )
+    return asked.joined(asking.of_trace(context, plan, trace, done.differences.made))
+
+
+def _details(lease: pool.Lease, done: Attempt, asked: Asked, said: Makefiles) -> Details:
     paths = done.outputs or outputs_among(lease.plan, done.differences.made)
-    seen_at = done.execution.seen_at
-    outputs, notes = collect(lease.context, paths, sources, seen_at, done.differences, done.stored)
+    tree, seen_at = lease.plan.tree, done.execution.seen_at
+
+    def read() -> Iterable[str]:
+        return filter(tree.find, observations.paths_with(observations.CONTENT, done.answers))
+
+    outputs, notes, located, modes, needed_for = collect(
+        lease.context, paths, lease.workspace, seen_at, done.differences, done.stored, read
+    )
     lease.state = lease.state and lease.state._replace(outputs=paths)
+    notes += hidden_files.of_network(done.execution.log, has_failed=False)
     if done.inputs is None and not lease.plan.action.image:
         why = done.execution.outcome.untraced or "tracing is turned off"
         notes.append(
@@ -87,7 +144,10 @@ def _details(lease: pool.Lease, done: Attempt) -> Details:
         warnings=tuple(each for each in done.diagnostics if each.severity == "warning"),
         notes=tuple(notes),
         sought=tuple(sorted(done.inputs.sought if done.inputs else ())),
-        prebuilt=done.prebuilt,
+        asked=asked._replace(place=asked.place or needed_for),
+        located=located,
+        modes=modes,
+        variables=said.variables,
     )
 
 
@@ -117,21 +177,24 @@ def _product(
     return Product(entry, details), moved
 
 
-def _failed(context: Context, call: Call, plan: Plan, built: Built, done: Attempt) -> Built:
+def _failed(
+    context: Context, call: Call, plan: Plan, built: Built, done: Attempt, asked: Asked
+) -> Built:
     trace, inputs = built.outcome.trace, done.inputs
     if built.outcome.ending != "exited":
         return built
-    notes = [*plan.doubts]
+    errors = " ".join(each.message for each in built.diagnostics if each.severity == "error")
+    details = Details({}, (), (), tuple(sorted(inputs.sought if inputs else ())), asked=asked)
+    notes = [*review(context, call, plan, details, errors).notes, *plan.doubts]
     # After a failed fetch the cure may be the network, and trying again is right.
     if not call.unfetched and (earlier := repeats.earlier(context, plan)):
-        notes.append(repeats.note(earlier))
+        notes.insert(0, repeats.note(earlier))
     if not done.host_changes:
         outside = inputs.outside if inputs else Checker(context, plan).untraced()
         repeats.remember(context, call, plan, outside)
-    if inputs and trace:
-        errors = " ".join(each.message for each in built.diagnostics if each.severity == "error")
-        notes += hidden_files.in_checkout(context, plan, inputs.sought, errors)
-        notes += hidden_files.on_host(context, plan, missing_beyond(trace))
+    if trace and context.rights.sees_host:
+        notes += hidden_files.above_root(plan, asking.above_root(plan, trace))
+    notes += hidden_files.of_network(done.execution.log, has_failed=True)
     return built._replace(notes=[*notes, *built.notes])
 
 

@@ -1,5 +1,6 @@
 """What passes between the stages: the Plan of a request, and its Answer."""
 
+import re
 import time
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -7,16 +8,21 @@ from typing import NamedTuple
 from cachesvc.config.project import Budget, Project
 from cachesvc.model.request import Steps
 from cachesvc.model.result import Result
-from cachesvc.sandbox.spec import Limits, Mount
-from cachesvc.source.digest import encode
-from cachesvc.source.tree import Folder
+from cachesvc.sandbox.spec import SYSTEM_PATH, WORKSPACE, Limits, Mount
+from cachesvc.sandbox.view import DATA_PATHS, PRIVATE_PATHS, within
+from cachesvc.source.digest import digest_of, encode
+from cachesvc.source.tree import Folder, Node
+from cachesvc.store.asked import Asked
 from cachesvc.store.entries import Key, Product
-from toolchains import Fetch, HashedCache
+from toolchains import CallersPath, Fetch, HashedCache, Toolchain
 
 # Raise this when the same Action and Tree would be built in a way that can change the outputs.
 KEY_VERSION = 1
 # A choice: a local hit is delivered well within it, and nobody saves and builds in less.
 _MOMENT_NS = 250_000_000
+# A search for a program looks here before it finds one of the system's. So the Question about
+# NAME in this folder stands for "which program does the caller's PATH have under that name?".
+FIRST_ON_PATH = SYSTEM_PATH[0] + "/"
 
 
 class Action(NamedTuple):
@@ -34,10 +40,25 @@ class Action(NamedTuple):
     platform: str
     files: dict[str, str]  # a preset's scripts and settings, by name
     dependencies: dict[str, str]  # by package manager and folder, the key of what is fetched
+    place: str = ""  # the checkout's path, if the build must run there
 
     def encoded(self) -> bytes:
         """The bytes that its Digest is taken of."""
-        return encode([KEY_VERSION, self._asdict()])
+        fields = self._asdict()
+        if not self.place:
+            del fields["place"]  # as in the Entries of earlier releases
+        return encode([KEY_VERSION, fields])
+
+
+class Given(NamedTuple):
+    """What a build gets because it has asked for it. `admit/` explains."""
+
+    tools: Toolchain = Toolchain((), (), (), {})
+    overlay: Mapping[str, Node | None] = {}  # by path, how the Tree differs from the scanned one
+    copies: Mapping[str, str] = {}  # where the bytes are of those that the checkout lacks
+    lent: tuple[Mount, ...] = ()  # git's objects
+    ignored: Mapping[str, Node] = {}  # the git-ignored files among the sources
+    outdated: Mapping[str, str] = {}  # the sources that make is to make again, with their Digests
 
 
 class Wanted(NamedTuple):
@@ -62,7 +83,8 @@ class Plan(NamedTuple):
     """A resolved request."""
 
     project: Project
-    tree: Folder
+    scanned: Folder  # the sources of the checkout
+    tree: Folder  # those of the build
     action: Action
     action_digest: str
     key: Key
@@ -79,10 +101,62 @@ class Plan(NamedTuple):
     doubts: tuple[str, ...] = ()  # notes for a failure
     hashed_cache: HashedCache | None = None
     scan: Scan = Scan(0, 0)  # of the Tree
+    own_outputs: tuple[str, ...] = ()  # those that the request names, and not its target
+    hidden: tuple[str, ...] = ()  # the paths of the host that this build may not see
+    # It runs in this machine's own sandbox and for its own user, so it may get what it asks for.
+    is_local: bool = False
+    callers_path: CallersPath | None = None  # only then
+    asked: Asked = Asked()
+    given: Given = Given()
 
     @property
     def mounts(self) -> tuple[Mount, ...]:
-        return tuple(Mount(path, path) for path in self.action.mounts)
+        """What is shown of the host, at its own path. One of DATA_PATHS need not exist."""
+        data = DATA_PATHS if self.is_local else ()
+        paths = dict.fromkeys((*self.action.mounts, *self.given.tools.mounts, *data))
+        return tuple(Mount(path, path) for path in paths)
+
+    @property
+    def setting(self) -> str:
+        """Equal for builds that may share a workspace."""
+        tools = self.given.tools
+        return (
+            digest_of(encode([self.action_digest, tools])) if tools.folders else self.action_digest
+        )
+
+    @property
+    def plain(self) -> "Plan":
+        """As it was before the build had asked for anything."""
+        is_plain = not (self.action.place or self.given.overlay)
+        return self if is_plain else keyed(self, self.action._replace(place=""), self.scanned)
+
+    @property
+    def can_be_bound(self) -> bool:
+        path = self.project.checkout
+        covers = any(within(each, path) for each in (*PRIVATE_PATHS, *SYSTEM_PATH))
+        return self.is_local and not (covers or within(path, WORKSPACE))
+
+    @property
+    def has_plain_path(self) -> bool:
+        """Whether the checkout's path can stand in a script or in JSON with no quoting."""
+        return bool(re.fullmatch(r"[\w@%+=,./-]+", self.project.checkout))
+
+    def file(self, path: str, digest: str) -> str:
+        """Where a source's bytes are."""
+        return self.given.copies.get(path) or self.project.file(path, digest)
+
+
+def keyed(plan: Plan, action: Action, tree: Folder) -> Plan:
+    digest = digest_of(action.encoded())
+    key = Key(digest_of(encode([digest, tree.digest])))
+    return plan._replace(action=action, tree=tree, action_digest=digest, key=key)
+
+
+class Review(NamedTuple):
+    """What follows for this checkout from what a build asked for."""
+
+    notes: list[str]
+    spared: frozenset[str]  # its files that no output may replace
 
 
 class Answer(NamedTuple):

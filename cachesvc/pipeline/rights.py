@@ -25,6 +25,7 @@ class Rights(NamedTuple):
     any_timeout: bool = True  # else the limit in the user's config is the most
     trusts_git_config: bool = True  # else git runs no program that the repository names
     sees_host: bool = True  # else the caller learns of the host only what a build can see
+    sees_ignored: bool = True  # else a build gets no git-ignored file that `include` leaves out
     registries: tuple[str, ...] | None = None  # the hosts that a fetch may reach; None for all
     guest: str | None = None  # the caller's name, if they are not the user of this process
     turn: Turn = at_once  # waits until the caller may run something
@@ -33,7 +34,12 @@ class Rights(NamedTuple):
 def of_agent(root: str) -> Rights:
     """An agent works for the user, but may have been misled by what it read."""
     return Rights(
-        root, any_command=False, any_image=False, any_variable=False, trusts_git_config=False
+        root,
+        any_command=False,
+        any_image=False,
+        any_variable=False,
+        trusts_git_config=False,
+        sees_ignored=False,
     )
 
 

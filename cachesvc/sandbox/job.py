@@ -44,6 +44,9 @@ class Job(NamedTuple):
     image: str = ""  # its digest
     preload: bool = True  # tracing may use its library: faster, but easier for a build to deceive
     recording: Recording | None = None  # only if it is traced
+    # A second path for the workspace, at which the steps run. Results still speak of WORKSPACE.
+    place: str = ""
+    read_only: bool = False  # the workspace is
 
 
 class Outcome(NamedTuple):

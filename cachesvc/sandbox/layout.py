@@ -18,13 +18,16 @@ def options(job: Job) -> list[str]:
     """The options that show the system, the job's folders and its mounts, less what is hidden."""
     hidden = _hidden(job)
     own = (
-        Mount(os.path.abspath(job.workspace), WORKSPACE, True),
+        Mount(os.path.abspath(job.workspace), WORKSPACE, not job.read_only),
         Mount(os.path.abspath(f"{job.scratch}/tmp"), "/tmp", True),
         Mount(os.path.abspath(f"{job.scratch}/home"), HOME, True),
     )
     links, system = _system()
     mounts = _needed(job.mounts, hidden)
-    masks = _masks((*system, *mounts), hidden)
+    masks = _masks((*system, *mounts), (*hidden, *_sockets(mounts)))
+    if job.place:
+        masks = [mask for mask in masks if not within(mask.target, job.place)]
+        mounts += (own[0]._replace(target=job.place),)
     pins = _pins(own, mounts, build_owner(job.kind))
     shown = (_link(mount, mounts, hidden) or _bind(mount) for mount in mounts)
     layers = [*links, *map(_bind, (*system, *own, *pins)), *shown, *masks]
@@ -49,6 +52,21 @@ def covered(job: Job) -> dict[str, bool]:
 
 def _hidden(job: Job) -> tuple[str, ...]:
     return tuple(sorted({os.path.realpath(path) for path in job.hidden} - set(SYSTEM_PATHS)))
+
+
+def _sockets(mounts: tuple[Mount, ...]) -> set[str]:
+    """Where the host's servers listen. A read-only mount would not keep a build from them."""
+    if not any(mount.source == mount.target for mount in mounts):
+        return set()
+    with open("/proc/net/unix", "rb") as table:
+        rows = (os.fsdecode(line).rstrip("\n").split(None, 7) for line in table)
+        paths = {row[7] for row in rows if row[7:] and row[7].startswith("/")}
+    named = {os.path.realpath(path) for path in paths}
+    return {
+        path
+        for path in named
+        if any(m.source == m.target and within(path, os.path.realpath(m.source)) for m in mounts)
+    }
 
 
 def _bind(mount: Mount) -> _Layer:

@@ -18,7 +18,7 @@ from cachesvc.sandbox.steps import journal
 from cachesvc.sandbox.steps.channel import Inbox, framed
 from cachesvc.sandbox.tracing import record, seccomp
 from cachesvc.sandbox.tracing.trace import Access, Process, Trace
-from cachesvc.sandbox.view import build_owner
+from cachesvc.sandbox.view import build_owner, within
 
 _CANCEL_POLL_MS = 15  # a choice: too short for a person to notice, and an Event cannot be polled
 _IDLE_MS = 8  # a choice: longer than a launched Step takes to reach its exec
@@ -30,6 +30,7 @@ _STOPPED = "the build was stopped"
 
 # Takes a message of steps/channel.py, and gives the reply if it needs one.
 Answer = Callable[..., tuple[object, ...] | None]
+STOP = ("stop",)  # as a reply, it ends the job as a cancelled one
 
 
 def run(
@@ -68,16 +69,21 @@ def run(
     if job.kind == "none":
         return outcome._replace(untraced="a build with no sandbox is never traced")
     if isinstance(traced, tuple):
-        return outcome._replace(trace=_unpack(traced))
+        return outcome._replace(trace=_unpack(traced, job.place))
     return outcome._replace(untraced=traced or _STOPPED)
 
 
-def _unpack(packed: record.Packed) -> Trace:
+def _unpack(packed: record.Packed, place: str) -> Trace:
     rows, accesses, outside, native = packed
     processes = []
     for parent, step, *texts, exit_code in rows:
         program, argv, cwd = map(os.fsdecode, texts)
         words = tuple(argv.split("\0")[:-1])
+        if place:
+            program, cwd = (
+                WORKSPACE + path[len(place) :] if within(path, place) else path
+                for path in (program, cwd)
+            )
         processes.append(Process(parent, step, program, words, cwd, exit_code))
     return Trace(
         tuple(processes),
@@ -134,7 +140,7 @@ def _plan(job: Job) -> bytes:
 
 def _tracing(job: Job, commands: list[list[str]]) -> dict[str, object]:
     """The arguments of a Tracer."""
-    mounts = [(os.fsencode(path), True) for path in (WORKSPACE, "/tmp", HOME)]
+    mounts = [(os.fsencode(path), True) for path in (WORKSPACE, "/tmp", HOME, job.place) if path]
     mounts += [(os.fsencode(mount.target), mount.writable) for mount in job.mounts]
     launches = [(len(c), launch.execs(step)) for c, step in zip(commands, job.steps, strict=True)]
     return {
@@ -142,6 +148,7 @@ def _tracing(job: Job, commands: list[list[str]]) -> dict[str, object]:
         "launches": launches,
         "most_bytes": record.MOST_BYTES,
         "preload": job.preload,
+        "place": os.fsencode(job.place),
     }
 
 
@@ -152,7 +159,7 @@ def _recording(job: Job) -> dict[str, object] | None:
     areas = {WORKSPACE: job.workspace, "/tmp": f"{job.scratch}/tmp", HOME: f"{job.scratch}/home"}
     areas |= {mount.target: mount.source for mount in job.mounts if mount.writable}
     own = {"areas": areas, "owner": build_owner(job.kind), "last_part": len(job.steps) - 1}
-    return {**job.recording._asdict(), **own}
+    return {**job.recording._asdict(), **own, "place": job.place}
 
 
 def _supervise(plan: bytes, cancel: threading.Event, log: Log, answer: Answer | None) -> list[Any]:
@@ -167,7 +174,10 @@ def _supervise(plan: bytes, cancel: threading.Event, log: Log, answer: Answer | 
                 if message[0] == "report":
                     messages.append(message)
                     break
-                if answer and (reply := answer(*message)):
+                reply = answer(*message) if answer else None
+                if reply == STOP:
+                    break
+                if reply:
                     _send(supervisor.stdin, framed(*reply))
         finally:
             with contextlib.suppress(BrokenPipeError):

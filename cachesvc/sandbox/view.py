@@ -27,6 +27,16 @@ SYSTEM_PATHS = (
     *(f"/etc/java-{release}-openjdk" for release in (8, 11, 17, 21, 25)),
 )
 
+# Data and software that the machine offers to all its users. A build of the machine's own user is
+# shown those that exist. None of them holds passwords.
+DATA_PATHS = (
+    *("/opt", "/nix/store", "/gnu/store", "/home/linuxbrew/.linuxbrew"),
+    *("/etc/xml", "/etc/sgml", "/var/lib/xml-core", "/var/lib/sgml-base", "/etc/asciidoc"),
+    *("/etc/fonts", "/etc/texmf", "/var/lib/texmf", "/etc/groff", "/etc/mime.types"),
+    *("/etc/debian_version", "/etc/lsb-release", "/etc/redhat-release"),
+    *("/etc/R", "/etc/mono", "/etc/ocamlfind.conf", "/var/lib/ghc"),
+)
+
 # The container has its own version of each of these.
 PRIVATE_PATHS = (WORKSPACE, HOME, "/tmp", "/proc", "/dev")
 

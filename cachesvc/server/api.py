@@ -172,7 +172,14 @@ async def _list_outputs(incoming: Request, member: Member, call: AuditedCall, _:
     given = BuildRef(**checked(_OF_BUILD, await _fields(incoming, call)))
     service = _builds(member, call, given).service
     found = await asyncio.to_thread(service.delivery, given.build_id)
-    delivery = messages.Delivery(found.build, found.outputs, found.step_reports, found.observations)
+    delivery = messages.Delivery(
+        found.build,
+        found.outputs,
+        found.step_reports,
+        found.observations,
+        found.located,
+        found.modes,
+    )
     return _json(messages.delivery_as_json(delivery))
 
 

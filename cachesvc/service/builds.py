@@ -1,6 +1,7 @@
 """Find Builds in the history, and read their logs."""
 
 import os
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from cachesvc.config.project import find_root
@@ -28,6 +29,8 @@ class Delivery(NamedTuple):
     blobs: dict[str, tuple[int, str]]  # the size and path of all that it may download, by Digest
     step_reports: str | None
     observations: str | None  # of the Tree, if the build was traced
+    located: tuple[str, ...]  # as in Details
+    modes: Mapping[str, int]
 
 
 def newest(context: Context, directory: str | None, limit: int) -> list[Record]:
@@ -69,7 +72,12 @@ def entry_name(record: Record) -> str:
 
 def delivery(context: Context, build_id: str) -> Delivery:
     store, record = context.store, find(context, build_id, ".")
-    outputs = entries.get_details(store, record.details).outputs if record.details else {}
+    details = (
+        entries.get_details(store, record.details)
+        if record.details
+        else entries.Details({}, (), ())
+    )
+    outputs = details.outputs
     digests = {node.content for node in outputs.values() if node.is_file}
     digests |= {record.build.log} if record.build.log else set()
     store.blobs.require(digests)
@@ -78,7 +86,7 @@ def delivery(context: Context, build_id: str) -> Delivery:
     inside = _if_stored(store, entry.inside if entry and entry.traced else None)
     paths = {digest: store.blobs.path(digest) for digest in (*digests, reports, inside) if digest}
     blobs = {digest: (os.path.getsize(path), path) for digest, path in paths.items()}
-    return Delivery(record.build, outputs, blobs, reports, inside)
+    return Delivery(record.build, outputs, blobs, reports, inside, details.located, details.modes)
 
 
 def steps(context: Context, record: Record) -> tuple[StepReport, ...]:

@@ -2,11 +2,13 @@
 
 import json
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple, NewType
 
 from cachesvc.source.digest import encode, name_for
 from cachesvc.source.tree import Folder, Node
+from cachesvc.store import asked
+from cachesvc.store.asked import Asked
 from cachesvc.store.blobs import Damaged
 from cachesvc.store.index import Transaction
 from cachesvc.store.store import Store
@@ -59,6 +61,10 @@ class Details(NamedTuple):
     notes: tuple[str, ...]
     sought: tuple[str, ...] = ()  # paths of the project that the build looked for in vain
     prebuilt: tuple[tuple[str, str], ...] = ()  # sources that have a rule, with a prerequisite
+    asked: Asked | None = None  # None in an Entry of an earlier release, which has `prebuilt`
+    located: tuple[str, ...] = ()  # the text outputs that name the folder of the build
+    modes: Mapping[str, int] = {}  # of the outputs that lack a usual permission
+    variables: tuple[str, ...] = ()  # those that its Makefiles would take from the caller
 
 
 class Product(NamedTuple):
@@ -93,11 +99,20 @@ def details_from(blob: bytes) -> Details:
         notes=tuple(data["notes"]),
         sought=tuple(data["sought"]),
         prebuilt=tuple(map(tuple, data["prebuilt"])),
+        asked=asked.from_json(data["asked"]) if data.get("asked") else None,
+        located=tuple(data.get("located", ())),
+        modes=data.get("modes", {}),
+        variables=tuple(data.get("variables", ())),
     )
 
 
 def by_key(key: Key) -> str:
     return f"{LISTS}key/{key}"
+
+
+def by_plain_key(key: Key) -> str:
+    """The Entries whose builds began with this Key, and then asked for more."""
+    return f"{LISTS}plain/{key}"
 
 
 def by_action(action: str, project: str = "") -> str:
@@ -123,7 +138,7 @@ def listed(store: Store, list_key: str) -> dict[str, Entry | None]:
     )
 
 
-def publish(store: Store, entry: Entry, action: bytes, tree: Folder) -> None:
+def publish(store: Store, entry: Entry, action: bytes, tree: Folder, plain_key: Key) -> None:
     """Make an Entry visible, in one commit. Its Blobs are in place by now."""
 
     def write(txn: Transaction) -> None:
@@ -131,6 +146,8 @@ def publish(store: Store, entry: Entry, action: bytes, tree: Folder) -> None:
         txn.put(ACTION + entry.action, action)
         txn.put_json(ENTRY + entry.name, entry._asdict())
         _push(txn, by_action(entry.action), entry.name, _PER_ACTION)
+        if plain_key != entry.key:
+            _push(txn, by_plain_key(plain_key), entry.name, _PER_KEY)
         mark_used(txn, entry, entry.key, entry.project)
 
     store.index.update(write)

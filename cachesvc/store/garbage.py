@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from cachesvc.model.errors import CachesvcError
 from cachesvc.model.result import Freed
+from cachesvc.source.digest import name_for
 from cachesvc.source.tree import FOLDER, decode_listing
 from cachesvc.store import counters, disk, entries, history, kept, ledger, reports, stamps
 from cachesvc.store.blobs import Damaged
@@ -17,6 +18,7 @@ from cachesvc.store.store import BLOB_BYTES, Store
 SAVED_DAYS = 30  # a choice: time to miss a file, even across a holiday
 NOTES = "note/"  # small records that only improve messages
 FAILURES = NOTES + "failed/"  # each is a Build's id, a time, and a Blob of Observations
+ASKED = NOTES + "asked/"  # by project and command, what its builds have asked for
 SENT = NOTES + "sent/"  # each is the Digest of the last Tree that a server got of a checkout
 _HEADROOM = 0.8  # collect down to this share of the cap, so that it is not done at each build
 _SMALL_FILES = 32 * disk.BLOCK  # the store's own folders and lock table
@@ -82,6 +84,12 @@ def forget_work(store: Store, project: str) -> None:
 
     kept.discard_project(store, project)
     steps.forget_project(store, project)
+
+    def forget_asked(txn: Transaction) -> None:
+        for key in list(txn.keys(f"{ASKED}{name_for(project)}/")):
+            txn.delete(key)
+
+    store.index.update(forget_asked)
 
 
 def reclaim(store: Store) -> None:

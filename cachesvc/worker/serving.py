@@ -42,7 +42,7 @@ def serve(name: str | None, places: int | None, only: Sequence[str]) -> None:
     os.makedirs(f"{own.store}/worker", 0o700, exist_ok=True)
     if not Lock(f"{own.store}/worker/lock").acquire(wait=False):
         raise CachesvcError("already_serving", f"Another worker uses {own.store}.")
-    for variable in toolchains.FLAG_VARIABLES:  # those of a build are its caller's
+    for variable in toolchains.flag_variables(os.environ):  # those of a build are its caller's
         os.environ.pop(variable, None)
     logging.getLogger("temporalio").setLevel(logging.ERROR)
     places = places or max(1, own.limits.cpus // config.CPUS_PER_BUILD)

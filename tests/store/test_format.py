@@ -34,7 +34,9 @@ def test_a_build_is_stored_as_version_1_describes(bench):
     blobs = {path.name: path.read_bytes() for path in (store / "blobs").iterdir()}
     assert all(blake3(data).hexdigest() == digest for digest, data in blobs.items())
     details = json.loads(blobs[entry["details"]])
-    assert " ".join(details) == "notes outputs prebuilt sought warnings"
+    assert " ".join(details) == (
+        "asked located modes notes outputs prebuilt sought variables warnings"
+    )
     assert details["outputs"] == [["out", ["f", blake3(b"11").hexdigest(), 2, False]]]
     inside = json.loads(blobs[entry["inside"]])
     assert (inside["cin"], inside["sout"]) == (f"f 1 {blake3(b'1').hexdigest()}", "absent")

@@ -18,12 +18,12 @@ WRAPPER = '#!/bin/sh\nexec /usr/bin/gcc "$@"\n'
 @pytest.fixture
 def locate(tmp_path):
     def call(command="make", first=(), environment=(), trusted=(), preset=None, rest=SYSTEM_PATH):
+        path = ":".join([*(str(tmp_path / folder) for folder in first), rest])
         return toolchains.locate(
             (tuple(command.split()),),
             dict(environment),
             preset=preset,
-            search_path=":".join([*(str(tmp_path / folder) for folder in first), rest]),
-            root=str(tmp_path / "home/project"),
+            search=toolchains.search_of(path, str(tmp_path / "home/project")),
             home=str(tmp_path / "home"),
             trusted=trusted,
         )

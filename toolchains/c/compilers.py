@@ -16,7 +16,7 @@ COMMANDS = _COMPILERS | _MAKES | {"cmake", "ninja", "meson", "autoreconf", "zig"
 
 _TOOL_VARIABLES = (
     *("CC", "CXX", "CPP", "AS", "LD", "AR", "RANLIB", "NM", "STRIP", "OBJCOPY"),
-    *("RC", "WINDRES", "PKG_CONFIG"),
+    *("RC", "WINDRES", "PKG_CONFIG", "FC", "F77", "OBJC", "OBJCXX", "CUDACXX", "YACC", "LEX"),
 )
 FLAG_VARIABLES = frozenset(
     {
@@ -25,6 +25,11 @@ FLAG_VARIABLES = frozenset(
         *("CC_LD", "CXX_LD", "CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH", "LIBRARY_PATH"),
         *("PKG_CONFIG_PATH", "PKG_CONFIG_LIBDIR", "PKG_CONFIG_SYSROOT_DIR"),
         *("CMAKE_BUILD_TYPE", "CMAKE_PREFIX_PATH", "CMAKE_TOOLCHAIN_FILE", "CMAKE_GENERATOR"),
+        *("CMAKE_INCLUDE_PATH", "CMAKE_LIBRARY_PATH", "CMAKE_PROGRAM_PATH", "CMAKE_INSTALL_PREFIX"),
+        *("FFLAGS", "FCFLAGS", "OBJCFLAGS", "CUDAFLAGS", "YFLAGS", "LFLAGS", "CROSS_COMPILE"),
+        *("LD_LIBRARY_PATH", "LD_RUN_PATH", "ACLOCAL_PATH", "CONFIG_SITE", "SOURCE_DATE_EPOCH"),
+        # For the generators that any build may run.
+        *("PYTHONPATH", "PERL5LIB", "XML_CATALOG_FILES"),
     }
 )
 _SETTINGS = {

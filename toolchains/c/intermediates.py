@@ -14,7 +14,7 @@ _SUFFIXES = (
 )
 _NAMES = frozenset(
     {
-        *("Makefile", "makefile", "GNUmakefile", "compile_commands.json"),
+        *("Makefile", "makefile", "GNUmakefile"),
         *(".ninja_deps", ".ninja_log", ".ninja_lock", ".depend"),
         *("CMakeCache.txt", "cmake_install.cmake", "CTestTestfile.cmake", "install_manifest.txt"),
         *("DartConfiguration.tcl", "CPackConfig.cmake", "CPackSourceConfig.cmake"),
@@ -31,6 +31,7 @@ _AUTOTOOLS_NAMES = frozenset(
     }
 )
 _IN_BUILD_FOLDER = frozenset({".gitignore", ".hgignore", "CACHEDIR.TAG", "Testing"})
+_FOR_OTHER_TOOLS = (".dwo", ".gcno")  # a debugger and gcov look for these beside the objects
 _ALSO_BUILT_BY_HAND = frozenset({"configure", "compile", "missing", "libtool"})
 
 
@@ -42,6 +43,8 @@ def intermediates(made: Collection[str], is_source: Callable[[str], bool]) -> se
     found = set()
     for path in paths:
         *folders, name = path.split("/")
+        if name.endswith(_FOR_OTHER_TOOLS) and not _is_probe(folders):
+            continue
         if (
             name in _NAMES
             or name.endswith(_SUFFIXES)
@@ -49,11 +52,12 @@ def intermediates(made: Collection[str], is_source: Callable[[str], bool]) -> se
             or (meson and any(folder.endswith(".p") for folder in folders))
             or (build_folders and _is_bookkeeping(folders, name, build_folders))
             or (configured and _is_from_autotools(path, name, paths, is_source))
-            or _is_from_libtool(folders, name, paths)
+            or _is_from_libtool(folders, name)
         ):
             found.add(path)
     # With nothing else to show, as after `cc -c a.c`, the objects are what was asked for.
-    if found == paths and not build_folders and not configured:
+    others = (path for path in paths - found if not path.endswith(_FOR_OTHER_TOOLS))
+    if not any(others) and not build_folders and not configured:
         found -= {path for path in paths if path.endswith((".o", ".obj"))}
     return found
 
@@ -93,8 +97,11 @@ def _is_from_autotools(
     return name == "config.h" or (name.endswith("config.h") and has_template and "/" not in path)
 
 
-def _is_from_libtool(folders: list[str], name: str, paths: set[str]) -> bool:
-    """The real program is in .libs; what stands in its place is a script of absolute paths."""
-    if folders[-1:] == [".libs"]:
-        return name.startswith("lt-") or name.endswith((".ver", ".exp", "_ltshwrapper"))
-    return "/".join((*folders, ".libs", name)) in paths
+def _is_from_libtool(folders: list[str], name: str) -> bool:
+    is_own = name.startswith("lt-") or name.endswith((".ver", ".exp", "_ltshwrapper"))
+    return folders[-1:] == [".libs"] and is_own
+
+
+def _is_probe(folders: list[str]) -> bool:
+    """CMake and Meson compile small programs with the project's flags, to try the compiler."""
+    return "meson-private" in folders or any(each.startswith("CompilerId") for each in folders)

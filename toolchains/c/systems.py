@@ -12,6 +12,7 @@ _HEAD_BYTES = 1 << 20
 _AUTOMAKE_BANNER_LENGTH = 200  # a choice: automake names itself in the first line
 # Without this, a program looks for its libraries in the container's build folder.
 _RELATIVE_RUNPATH = "-DCMAKE_BUILD_RPATH_USE_ORIGIN=ON"
+_FOR_EDITORS = "-DCMAKE_EXPORT_COMPILE_COMMANDS=ON"
 
 
 def recipes(
@@ -39,7 +40,7 @@ def recipes(
 
 def _cmake_setup(build: str, *, ninja: bool) -> tuple[str, ...]:
     generator = ("-G", "Ninja") if ninja else ()
-    return ("cmake", "-S", ".", "-B", build, *generator, _RELATIVE_RUNPATH)
+    return ("cmake", "-S", ".", "-B", build, *generator, _RELATIVE_RUNPATH, _FOR_EDITORS)
 
 
 def _configure_steps(names: Collection[str]) -> Steps:

@@ -25,6 +25,16 @@ _FLAG_VARIABLES = frozenset(
     {
         *("GOFLAGS", "GOOS", "GOARCH", "GOAMD64", "GOARM", "GOARM64", "GO386", "GOEXPERIMENT"),
         *("CGO_ENABLED", "CGO_CFLAGS", "CGO_CPPFLAGS", "CGO_CXXFLAGS", "CGO_LDFLAGS"),
+        *(
+            "GOMIPS",
+            "GOMIPS64",
+            "GOPPC64",
+            "GORISCV64",
+            "GOWASM",
+            "GOFIPS140",
+            "GO_EXTLINK_ENABLED",
+        ),
+        *("CGO_FFLAGS", "CGO_CFLAGS_", "CGO_CPPFLAGS_", "CGO_CXXFLAGS_", "CGO_LDFLAGS_"),
     }
 )
 _SCRIPT_PATTERN = (

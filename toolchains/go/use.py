@@ -21,7 +21,7 @@ def use(task: Task) -> Use:
         # go's index of imports goes by size and time, and an edit in a workspace may keep both.
         "GODEBUG": ",".join(filter(None, (task.environment.get("GODEBUG"), "goindex=0"))),
     }
-    if ".git" not in task.sources.names(""):
+    if not (task.sources.has_git or ".git" in task.sources.names("")):
         # There is nothing to stamp, and without a container go might find another repository.
         environment["GOFLAGS"] = f"-buildvcs=false {task.environment.get('GOFLAGS', '')}".strip()
     steps: Steps = ()

@@ -11,6 +11,15 @@ if TYPE_CHECKING:
 
 COMMANDS = frozenset({"node", "npm", "npx", "pnpm", "yarn", "tsc"})
 
+_FLAG_VARIABLES = frozenset(
+    {
+        *("NODE_ENV", "NODE_OPTIONS", "BABEL_ENV", "BROWSERSLIST", "BROWSERSLIST_ENV"),
+        # What front-end tools put into a bundle, and so is no secret.
+        *("VITE_", "NEXT_PUBLIC_", "NUXT_PUBLIC_", "REACT_APP_", "VUE_APP_", "GATSBY_", "PUBLIC_"),
+        *("EXPO_PUBLIC_", "NG_APP_", "STORYBOOK_"),
+    }
+)
+
 
 def _recipes(
     names: Collection[str], _finds: Callable[[str], bool], read: Callable[[str], bytes]
@@ -68,7 +77,7 @@ ECOSYSTEM = Ecosystem(
         mounts=_mounts,
         links_c=False,
     ),
-    setup=Setup(frozenset({"NODE_ENV", "NODE_OPTIONS"}), _use),
+    setup=Setup(_FLAG_VARIABLES, _use),
     log_parser=_log_parser,
     intermediates=_intermediates,
 )

@@ -18,7 +18,10 @@ _DEBIAN_PACKAGES = {
     "pyproject-build": "python3-build",
 }
 _FLAG_VARIABLES = frozenset(
-    {"LDSHARED", "CMAKE_ARGS", "SETUPTOOLS_SCM_PRETEND_VERSION", "PDM_BUILD_SCM_VERSION"}
+    {
+        *("LDSHARED", "CMAKE_ARGS", "SKBUILD_", "PDM_BUILD_SCM_VERSION"),
+        *("SETUPTOOLS_SCM_PRETEND_VERSION", "SETUPTOOLS_SCM_PRETEND_VERSION_FOR_"),
+    }
 )
 # Without --verbose, pip hides the compiler's warnings.
 _WHEEL = ("python3", "-m", "pip", "wheel", "--verbose", "--no-deps", "--wheel-dir", "dist", ".")

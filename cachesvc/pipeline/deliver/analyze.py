@@ -9,7 +9,6 @@ from analyzers.magic import is_analyzable
 from analyzers.report import Report, Row, plain
 from cachesvc.pipeline.context import Context
 from cachesvc.pipeline.notes.wording import some
-from cachesvc.sandbox.spec import WORKSPACE
 from cachesvc.source.tree import Node
 from cachesvc.store import reports
 
@@ -55,18 +54,8 @@ def _from_blob(context: Context, digest: str, work: Callable[[str], T]) -> T:
 
 def notes(found: Mapping[str, Report]) -> list[str]:
     notes = []
-    if lost := [path for path, report in found.items() if _searches_container(report)]:
-        notes.append(
-            f"The RUNPATH of {some(lost)} points into the container, so its libraries will not be "
-            "found from the checkout. Link with $ORIGIN (for CMake, "
-            "-DCMAKE_BUILD_RPATH_USE_ORIGIN=ON), or set LD_LIBRARY_PATH."
-        )
     if damaged := [
         f"{path} ({report.damaged})" for path, report in found.items() if report.damaged
     ]:
         notes.append(f"Could not be analyzed in full: {some(damaged, 3)}.")
     return notes
-
-
-def _searches_container(report: Report) -> bool:
-    return any((path + "/").startswith(WORKSPACE + "/") for path in report.search_paths)

@@ -64,4 +64,5 @@ def _of_plan(
     """None for an upload or a git ref, which cannot change, and for a matrix's cell or a trial."""
     if not context.origin.takes_outputs or (call.is_aside and not call.request.restore):
         return None
-    return of(context, Sources(plan.project, plan.tree, plan.action.mounts, looked_at, outputs))
+    sources = Sources(plan.project, plan.scanned, plan.action.mounts, looked_at, outputs)
+    return of(context, sources._replace(ignored=plan.given.ignored))

@@ -13,7 +13,7 @@ Sources may have changed since they were hashed, and plain make judges outputs b
 import contextlib
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import cache
 from typing import NamedTuple
 
@@ -31,7 +31,6 @@ from cachesvc.store.entries import Product
 from cachesvc.store.garbage import SAVED_DAYS
 from cachesvc.store.ledger import Placed, mark
 
-_UNNAMED = "command:"
 _LONG_AGO_NS = 315_705_600 * 10**9  # 1980-01-03, which FAT and zip can hold in every time zone
 
 # Given the ledger, with its lock held: the sources that have changed since they were hashed.
@@ -46,13 +45,17 @@ class Placement(NamedTuple):
     outputs: dict[str, Node]
     scan: Scan  # of the sources
     recheck: Recheck | None  # None if the scan has only just ended
+    modes: Mapping[str, int] = {}  # of the outputs that lack a usual permission
 
 
-def placement_of(plan: Plan, product: Product, recheck: Recheck | None) -> Placement:
-    owner = owner_of(plan.target, plan.action.directory, command.show(plan.action.steps))
-    identity = product.entry.name + product.entry.details
-    outputs = product.details.outputs
-    return Placement(plan.project.root, plan.tree, owner, identity, outputs, plan.scan, recheck)
+def placement_of(
+    plan: Plan, product: Product, recheck: Recheck | None, spared: Collection[str]
+) -> Placement:
+    action, (entry, details) = plan.action, product
+    owner = owner_of(plan.target, action.directory, command.show(action.steps), plan.own_outputs)
+    outputs = {path: node for path, node in details.outputs.items() if path not in spared}
+    identity, root = entry.name + entry.details, plan.project.root
+    return Placement(root, plan.tree, owner, identity, outputs, plan.scan, recheck, details.modes)
 
 
 def restore(context: Context, placement: Placement) -> list[str]:
@@ -72,8 +75,10 @@ def restore(context: Context, placement: Placement) -> list[str]:
             ) from error
 
 
-def owner_of(target: str | None, directory: str, steps: str) -> str:
-    return _UNNAMED + name_for(directory, steps) if target is None else f"target:{target}"
+def owner_of(target: str | None, directory: str, steps: str, outputs: Sequence[str] = ()) -> str:
+    """An output is removed only when its owner stops making it. `outputs` are the request's."""
+    owner = f"command:{name_for(directory, steps)}" if target is None else f"target:{target}"
+    return f"{owner} {name_for(*outputs)}" if outputs else owner
 
 
 def _set_time(path: str, time_ns: int) -> None:
@@ -90,6 +95,7 @@ class _Restore:
         self._context = context
         self._root, self._tree, self._owner, self._entry, self._outputs = placement[:5]
         self._scan, self._recheck = placement.scan, placement.recheck
+        self._modes = placement.modes
         self._may_yield = may_yield and self._recheck is not None
         self._time_ns = self._scan.began_ns  # of the newest output
         self._ledger = ledger.load(context.store, self._root)
@@ -183,7 +189,7 @@ class _Restore:
         times = {path: first_ns + 1000 * at for at, path in enumerate(wanted)}
         try:
             for path, temporary in temporaries.items():
-                self._write(temporary, wanted[path], times[path])
+                self._write(temporary, wanted[path], times[path], self._modes.get(path, 0o777))
             if self._may_yield and any(self._present(p) != was for p, was in differing.items()):
                 ledger.save(store, before._replace(temporaries=intent.temporaries))
                 raise _Overtaken
@@ -202,26 +208,9 @@ class _Restore:
         ledger.save(store, ledger.Ledger(self._root, files | claims, folders, [], self._entry))
 
     def _stale(self) -> list[str]:
-        """What this target placed before and makes no longer.
-
-        Commands without a target count as one target when this one replaces the other's outputs,
-        or makes just some of them. Otherwise they are different jobs, and both stay.
-        """
-        files, owners = self._ledger.files, {self._owner}
-        if self._owner.startswith(_UNNAMED):
-            shared = {path: files[path] for path in self._outputs if path in files}
-            owners |= {
-                placed.owner
-                for path, placed in shared.items()
-                if placed.owner.startswith(_UNNAMED)
-                and (
-                    len(shared) == len(self._outputs)
-                    or mark(self._outputs[path]) not in placed.marks
-                )
-            }
-        return [
-            p for p, placed in files.items() if placed.owner in owners and p not in self._outputs
-        ]
+        """What this target or command placed before, and makes no longer."""
+        files = self._ledger.files.items()
+        return [p for p, placed in files if placed.owner == self._owner and p not in self._outputs]
 
     def _is_blocked(self, path: str, present: Node | None, stale: list[str]) -> bool:
         """Whether placing this would take a source away."""
@@ -245,12 +234,12 @@ class _Restore:
             for name in os.listdir(self._at(folder))
         )
 
-    def _write(self, temporary: str, node: Node, time_ns: int) -> None:
+    def _write(self, temporary: str, node: Node, time_ns: int, most: int) -> None:
         place = self._at(temporary)
         if node.kind == LINK:
             os.symlink(node.content, place)
         else:
-            mode = 0o777 if node.kind == EXECUTABLE else 0o666
+            mode = most & (0o777 if node.kind == EXECUTABLE else 0o666)
             with open(os.open(place, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
                 self._context.store.blobs.stream(node.content, file.write)
         _set_time(place, time_ns)
@@ -268,6 +257,8 @@ class _Restore:
         elif self._present(path) == node:
             with contextlib.suppress(PermissionError):  # the right bytes, but another user's
                 _set_time(self._at(path), time_ns)
+                if path in self._modes and node.is_file:
+                    os.chmod(self._at(path), os.stat(self._at(path)).st_mode & self._modes[path])
         if node.is_file:
             self._context.stamps.vouch(self._at(path), node, time_ns)
 

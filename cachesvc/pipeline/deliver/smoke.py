@@ -13,7 +13,7 @@ from cachesvc.pipeline.context import Call, Cancelled, Context
 from cachesvc.pipeline.deliver.analyze import report_of
 from cachesvc.pipeline.deliver.emulation import CannotRun, Emulator, emulator_for
 from cachesvc.pipeline.execute.fetch import dependencies
-from cachesvc.pipeline.execute.jobs import carry_out, job_for, with_blanks
+from cachesvc.pipeline.execute.jobs import carry_out, job_of, with_blanks
 from cachesvc.pipeline.execute.stage import stage
 from cachesvc.pipeline.lookup.placement import behind_links
 from cachesvc.pipeline.notes import logs
@@ -54,7 +54,7 @@ def run(context: Context, call: Call, plan: Plan, outputs: Outputs, steps: Steps
     ):
         call.observer.progress("smoke", f"Smoke test: {text}")
         _lay_out(context, call, plan, outputs, workspace)
-        job = job_for(context, plan.action, plan.limits, workspace, f"{workspace.scratch}/log")
+        job = job_of(context, plan, workspace, f"{workspace.scratch}/log")
         job = job._replace(
             steps=tuple((*each.words, *step) for each, step in zip(emulators, steps, strict=True)),
             environment={
@@ -65,7 +65,7 @@ def run(context: Context, call: Call, plan: Plan, outputs: Outputs, steps: Steps
         )
         started = time.monotonic()
         outcome = carry_out(job, call.cancel, lambda _: None)
-        log = logs.from_root(logs.read_clean(job.log_path), WORKSPACE)
+        log = logs.from_root(logs.read_clean(job.log_path), job.place or WORKSPACE)
     if outcome.ending == "cancelled":
         raise Cancelled
     is_late = outcome.ending == "timeout"

@@ -2,38 +2,65 @@
 
 import os
 import stat
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Iterable
+from functools import cache
+from typing import NamedTuple
 
 import toolchains
 from cachesvc.model.errors import CachesvcError
 from cachesvc.pipeline.context import Context
+from cachesvc.pipeline.execute import folder_use
 from cachesvc.pipeline.execute.differences import Differences
 from cachesvc.pipeline.lookup.placement import is_safe_link, is_safe_path
 from cachesvc.pipeline.notes.wording import some
 from cachesvc.pipeline.plan import Plan
+from cachesvc.sandbox.spec import WORKSPACE
 from cachesvc.source.digest import stamp_of
 from cachesvc.source.patterns import parse, rules
 from cachesvc.source.tree import LINK, Node, file_node
+from cachesvc.store import disk
+from cachesvc.store.kept.workspaces import Workspace
 
 MAX_OUTPUTS = 200_000  # a choice: twice the largest project that the benchmarks build
 
-Stored = dict[str, tuple[str, Node]]  # outputs that are Blobs already, with their Stamps
+
+class Kept(NamedTuple):
+    """An output that is a Blob already."""
+
+    stamp: str
+    node: Node
+    is_located: bool = False  # as in folder_use.Use
+    needed_for: str = ""
+
+
+Stored = dict[str, Kept]
+
+
+class Collected(NamedTuple):
+    outputs: dict[str, Node]  # oldest first
+    notes: list[str]  # on what was left out
+    located: tuple[str, ...]
+    modes: dict[str, int]
+    needed_for: str  # why the build must run at the checkout's path, if an output says so
 
 
 def collect(
     context: Context,
     paths: list[str],
-    sources: str,
+    workspace: Workspace,
     seen_at: str,
     found: Differences,
     stored: Stored,
-) -> tuple[dict[str, Node], list[str]]:
-    """Put the outputs in the store. Gives them oldest first, and notes on what was left out.
+    read: Callable[[], Iterable[str]],
+) -> Collected:
+    """Put the outputs in the store. `read` gives the sources that the build has read.
 
     `stored` is brought up to date. An output that it vouches for is not read again.
     """
+    sources = workspace.contents
     statuses = {path: os.lstat(f"{sources}/{path}") for path in paths}
-    outputs, refused = {}, []
+    outputs, modes, refused = {}, {}, []
+    is_spelled_out = cache(lambda: folder_use.is_spelled_out(sources, read()))
     for path in sorted(paths, key=lambda each: (statuses[each].st_mtime_ns, each)):
         place, mode = f"{sources}/{path}", statuses[path].st_mode
         if not is_safe_path(path):
@@ -48,21 +75,42 @@ def collect(
             if not mode & stat.S_IRUSR:
                 os.chmod(place, mode | stat.S_IRUSR)
             stamp, known = stamp_of(statuses[path]).hex(), stored.get(path)
-            if not (known and known[0] == stamp and _is_intact(context, known[1])):
-                stored[path] = stamp, file_node(context.store.blobs.put_file(place), mode)
-            outputs[path] = stored[path][1]
+            if not (known and known.stamp == stamp and _is_intact(context, known.node)):
+                use, copy = folder_use.Use(place), f"{workspace.folder}/settled"
+                if seen_at == WORKSPACE:
+                    use = folder_use.use_in(context, sources, path, copy)
+                if use.is_located and is_spelled_out():
+                    use = folder_use.Use(place, needed_for=f"the path in {path}")
+                node = file_node(context.store.blobs.put_file(use.stored), mode)
+                stored[path] = Kept(stamp, node, *use[1:])
+                disk.remove(copy)
+            outputs[path] = stored[path].node
+            if ~mode & (0o755 if mode & stat.S_IXUSR else 0o644):
+                modes[path] = mode & 0o777 | stat.S_IRUSR
+    files = [(path, stored[path]) for path, node in outputs.items() if node.is_file]
+    located = tuple(path for path, kept in files if kept.is_located)
+    needed_for = next((kept.needed_for for _, kept in files if kept.needed_for), "")
+    return Collected(outputs, _notes(refused, found), located, modes, needed_for)
+
+
+def _notes(refused: list[str], found: Differences) -> list[str]:
     notes = []
-    if refused:
+    if refused := [path for path in refused if not _is_gits(path) or "/hooks/" in path]:
         notes.append(
             f"Left out of the outputs: {some(refused)}. A link may not leave the project, and a "
             "build may not write git's files or cachesvc.toml."
         )
-    if found.rewritten:
+    if rewritten := sorted(path for path in found.rewritten if not _is_gits(path)):
         notes.append(
-            f"The build changed or removed its own sources: {some(sorted(found.rewritten))}. "
+            f"The build changed or removed its own sources: {some(rewritten)}. "
             "Your checkout keeps its versions."
         )
-    return outputs, notes
+    return notes
+
+
+def _is_gits(path: str) -> bool:
+    """git refreshes its index even when it only answers a question."""
+    return "/.git/" in f"/{path}"
 
 
 def outputs_among(plan: Plan, made: Collection[str]) -> list[str]:

@@ -15,6 +15,7 @@ from cachesvc.pipeline.lookup.observations import (
     ABSENT,
     CONTENT,
     CPU,
+    PROGRAM,
     SHAPE,
     STAMPS,
     WHOLE,
@@ -22,8 +23,8 @@ from cachesvc.pipeline.lookup.observations import (
     Observations,
     Question,
 )
-from cachesvc.pipeline.plan import Plan
-from cachesvc.sandbox.spec import WORKSPACE
+from cachesvc.pipeline.plan import FIRST_ON_PATH, Plan
+from cachesvc.sandbox.spec import SYSTEM_PATH, WORKSPACE
 from cachesvc.sandbox.steps.journal import Marks
 from cachesvc.sandbox.tracing.flags import CHANGES, LIST, MISSING, READ, TREE
 from cachesvc.sandbox.tracing.trace import Trace
@@ -69,12 +70,21 @@ class Host:
 
     def __init__(self, context: Context, plan: Plan) -> None:
         self.checker = Checker(context, plan)
-        self._mounts, self._hidden = plan.mounts, context.hidden
+        self._mounts, self._hidden = plan.mounts, plan.hidden
+        self._added = plan.given.tools.folders
+        usual = plan.tool_environment["PATH"].partition(SYSTEM_PATH[0])[0].split(":")
+        self._on_path = {*usual, *self._added, SYSTEM_PATH[0]} - {""} if plan.is_local else set()
         self._ways: dict[str, tuple[tuple[Question, ...], bool]] = {"": ((), True)}
         self._by_marks: dict[Marks, list[Question]] = {}
 
     def questions(self, path: str, flags: int) -> tuple[Question, ...]:
-        way, is_reachable = self._way_to(path.rpartition("/")[0])
+        """A look in a folder of PATH also asks for the caller's program of that name."""
+        folder, _, name = path.rpartition("/")
+        by_name = (Question(SHAPE, FIRST_ON_PATH + name),) if folder in self._on_path else ()
+        if folder in self._added and flags == MISSING:
+            return by_name  # another PATH may do as well
+        way, is_reachable = self._way_to(folder)
+        way += by_name
         if is_reachable and path not in _NOT_OBSERVED and shows(path, self._mounts, self._hidden):
             return *way, Question(_aspect(flags), path)
         return way
@@ -127,7 +137,7 @@ def changed_on_host(
     checker, changed = Checker(context, plan), set()
     for question, answer in outside.items():
         path = question.path
-        if question == CPU or answer == ABSENT:
+        if question == CPU or answer.startswith((ABSENT, PROGRAM)):
             continue
         try:
             below = walk(path, context.hidden) if question.aspect == STAMPS else None

@@ -7,12 +7,12 @@ import threading
 from collections.abc import Callable, Iterator
 
 from cachesvc.pipeline.context import Context
-from cachesvc.pipeline.plan import Action
+from cachesvc.pipeline.plan import Action, Plan
 from cachesvc.sandbox import runner
 from cachesvc.sandbox.job import Job, Outcome
 from cachesvc.sandbox.layout import make_folder
 from cachesvc.sandbox.spec import HOME, WORKSPACE, Limits, Mount
-from cachesvc.sandbox.view import build_owner
+from cachesvc.sandbox.view import DATA_PATHS, build_owner, within
 from cachesvc.store import disk, kept
 
 
@@ -32,6 +32,23 @@ def job_for(
         limits=limits,
         log_path=log_path,
         image=action.image,
+    )
+
+
+def job_of(context: Context, plan: Plan, place: kept.Folder, log_path: str) -> Job:
+    """`job_for`, with all that the build has asked for."""
+    job, (_, folders, _, variables) = (
+        job_for(context, plan.action, plan.limits, place, log_path),
+        plan.given.tools,
+    )
+    usual = plan.tool_environment["PATH"]
+    path = job.environment["PATH"].replace(usual, ":".join((*folders, usual)), 1)
+    mounts = (m for m in plan.mounts if m.source not in DATA_PATHS or os.path.exists(m.source))
+    return job._replace(
+        environment={**variables, **job.environment, "PATH": path},
+        mounts=(*mounts, *plan.given.lent),
+        hidden=plan.hidden,
+        place=plan.action.place,
     )
 
 
@@ -56,9 +73,8 @@ def carry_out(
     disk.remove(job.log_path)  # of an attempt that was given up
     try:
         with _mount_points(job):
-            return runner.run(
-                _uncontained(job) if job.kind == "none" else job, cancel, on_output, answer
-            )
+            job = _uncontained(job) if job.kind == "none" else _bound(job) if job.place else job
+            return runner.run(job, cancel, on_output, answer)
     except KeyboardInterrupt:
         return Outcome("cancelled", 0, 0, (), False)
 
@@ -67,8 +83,19 @@ def _uncontained(job: Job) -> Job:
     """With no container to show things in their places, the job is told where they really are."""
     places = {WORKSPACE: job.workspace, HOME: f"{job.scratch}/home"}
     places |= {m.target: m.source for m in job.mounts if not m.target.startswith(WORKSPACE + "/")}
+    return _moved(job, places, "")
 
-    pattern = rf"(?:{'|'.join(map(re.escape, sorted(places, reverse=True)))})(?![\w.-])"
+
+def _bound(job: Job) -> Job:
+    """It runs at the checkout's path, so what is shown in the workspace is shown there too."""
+    inner = (m for m in job.mounts if within(m.target, WORKSPACE))
+    twins = (m._replace(target=job.place + m.target[len(WORKSPACE) :]) for m in inner)
+    start = r"(?:(?<![\w./-])|(?<=-[A-Za-z])|(?<=-isystem)|(?<=file://))"
+    return _moved(job._replace(mounts=(*job.mounts, *twins)), {WORKSPACE: job.place}, start)
+
+
+def _moved(job: Job, places: dict[str, str], start: str) -> Job:
+    pattern = rf"{start}(?:{'|'.join(map(re.escape, sorted(places, reverse=True)))})(?![\w.-])"
 
     def moved(text: str) -> str:
         return re.sub(pattern, lambda match: places[match[0]], text)
@@ -83,13 +110,14 @@ def _uncontained(job: Job) -> Job:
 def _mount_points(job: Job) -> Iterator[None]:
     """What stood for a mount in a kept folder goes afterwards, so no later build finds it."""
     made, tops = [], {WORKSPACE: job.workspace}
+    tops |= {job.place: job.workspace} if job.place else {}
     if job.kind != "none":
         tops |= {"/tmp": f"{job.scratch}/tmp", HOME: f"{job.scratch}/home"}
     for source, target, _ in sorted(job.mounts, key=lambda mount: len(mount.target)):
         for shown_at, top in tops.items():
             place = top + target.removeprefix(shown_at)
             is_vacant = target.startswith(shown_at + "/") and not os.path.lexists(place)
-            if is_vacant and (shown_at != WORKSPACE or _is_direct(top, place)):
+            if is_vacant and (top != job.workspace or _is_direct(top, place)):
                 made.append((top, place))
                 if job.kind == "none":
                     os.symlink(source, place)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import toolchains
 from cachesvc.model.request import Steps
 from cachesvc.pipeline.context import Call, Context
-from cachesvc.pipeline.execute.jobs import carry_out, job_for, with_blanks
+from cachesvc.pipeline.execute.jobs import carry_out, job_of, with_blanks
 from cachesvc.pipeline.notes.logs import read_clean
 from cachesvc.pipeline.plan import Plan
 from cachesvc.pipeline.resolve.environment import EXTRA_FLAGS
@@ -47,8 +47,8 @@ def run(
     answer: Answer,
 ) -> Execution:
     """`steps` are the Action's, or those of a Patch. `lent` shows a tool its cache."""
-    action, environment = plan.action, plan.action.environment
-    job = job_for(context, action, plan.limits, workspace, log_path)
+    job = job_of(context, plan, workspace, log_path)
+    action, environment = plan.action, dict(job.environment)
     if action.detected:
         environment = environment | toolchains.parallel_environment(plan.limits.cpus, environment)
     mounts = (*job.mounts, *with_blanks(plan.fetched, job), *lent)
@@ -67,7 +67,7 @@ def run(
     )
     started_ns = time.time_ns()
     outcome = carry_out(job, call.cancel, call.observer.output, answer)
-    seen_at = workspace.contents if action.sandbox == "none" else WORKSPACE
+    seen_at = workspace.contents if action.sandbox == "none" else action.place or WORKSPACE
     return Execution(outcome, read_clean(log_path), seen_at, started_ns)
 
 

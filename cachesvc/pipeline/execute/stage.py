@@ -42,7 +42,7 @@ def stage(call: Call, plan: Plan, sources: str, changes: Iterable[Change]) -> No
             os.symlink(new.content, place)
             _finish(place, new, owner)
         else:
-            _copy(plan.project.file(path, new.content), place, new, path)
+            _copy(plan.file(path, new.content), place, new, path)
             _finish(place, new, owner)
     for place, node in folders:
         _finish(place, node, owner)

@@ -19,6 +19,7 @@ from cachesvc.pipeline.lookup.observations import (
     CONTENT,
     CPU,
     PROCESSOR,
+    PROGRAM,
     SHAPE,
     STAMPS,
     WHOLE,
@@ -26,7 +27,7 @@ from cachesvc.pipeline.lookup.observations import (
     Observations,
     Question,
 )
-from cachesvc.pipeline.plan import Plan
+from cachesvc.pipeline.plan import FIRST_ON_PATH, Plan
 from cachesvc.sandbox.view import SYSTEM_PATHS
 from cachesvc.source.digest import STAMP, digest_of, encode, is_settled, stamp_of
 from cachesvc.source.tree import FOLDER, LINK, Folder
@@ -55,7 +56,7 @@ class Checker:
         self._inside: Observations = {}
         self._outside: Observations = {}
         # The container shows what these lead to, even if they are links on the host.
-        self._mount_points = {*plan.action.mounts, *SYSTEM_PATHS}
+        self._mount_points = {*(mount.target for mount in plan.mounts), *SYSTEM_PATHS}
 
     def inside(self, question: Question) -> str:
         answer = self._inside.get(question)
@@ -77,7 +78,7 @@ class Checker:
 
     def changed_since(self, digest: str) -> list[Question]:
         """`changed_outside` for stored Observations. Mostly one look at each Stamp settles it."""
-        stamps, subject = self._context.stamps, "\0".join((digest, *self._plan.action.mounts))
+        stamps, subject = self._context.stamps, "\0".join((digest, *sorted(self._mount_points)))
         if record := stamps.recall("held", subject):
             head, _, vouching = record.partition(b"\n")
             paths, others = json.loads(head)
@@ -111,6 +112,7 @@ class Checker:
             question: answer
             for question, answer in observations.items()
             if question.aspect not in (SHAPE, CONTENT)
+            or question.path.startswith(FIRST_ON_PATH)
             or not (
                 question.path in paths
                 or (answer.startswith((ABSENT, "link")) and os.path.dirname(question.path) in paths)
@@ -133,6 +135,9 @@ class Checker:
             return stamps_below(path, self._context.hidden)
         if aspect == PROCESSOR:
             return _cpu_model()
+        callers, name = self._plan.callers_path, path.removeprefix(FIRST_ON_PATH)
+        if callers and "/" not in name and (program := callers.other_program(name)):
+            return PROGRAM + program
         try:
             status = self.status(path)
             mode = status.st_mode
@@ -173,7 +178,7 @@ def watcher_agrees(context: Context, plan: Plan, entry: Entry) -> bool:
     if watcher is None or not watcher.is_watching:
         return True
     paths = stored.paths_with(CONTENT, context.store.blobs.get(entry.inside))
-    return watcher.confirm(p for p in paths if (node := plan.tree.find(p)) and node.is_file)
+    return watcher.confirm(p for p in paths if (node := plan.scanned.find(p)) and node.is_file)
 
 
 def _stamps_of(paths: list[str]) -> bytes:

@@ -32,6 +32,7 @@ class Sources(NamedTuple):
     mounts: tuple[str, ...]
     looked_at: LookedAt
     outputs: Mapping[str, Node]  # what it made of them
+    ignored: Mapping[str, Node] = {}  # the git-ignored files that it got besides
 
 
 def changed(context: Context, sources: Sources, placed: Ledger) -> list[str]:
@@ -47,10 +48,12 @@ def changed(context: Context, sources: Sources, placed: Ledger) -> list[str]:
             new = scan.scan_part(context, project, sources.mounts, placed, old, looks().enter)
     except CachesvcError:  # it could be scanned before
         return ["a source"]
+    ignored = sources.ignored.items()
+    edited = [p for p, node in ignored if context.stamps.node(f"{project.root}/{p}") != node]
     if new.digest == old.digest:
-        return []
+        return edited
     folders = {above for path in sources.outputs for above in parents(path)}
-    return [
+    return edited + [
         change.path
         for change in changes(old.digest, new, dict(_listings(old)).__getitem__)
         if looks().notice(change, old, new) and not _is_own(change, sources.outputs, folders)

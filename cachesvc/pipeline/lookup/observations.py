@@ -18,6 +18,7 @@ STAMPS: Final = "w"  # the Stamps of everything at and below a path of the host
 PROCESSOR: Final = "p"  # the model of this machine's CPU
 
 ABSENT = "absent"
+PROGRAM = "program "  # and its path, where the caller's PATH has another than the system
 
 
 class Question(NamedTuple):

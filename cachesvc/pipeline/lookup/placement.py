@@ -9,6 +9,8 @@ from cachesvc.source.selection import RESTORE_PREFIX
 from cachesvc.source.tree import LINK, Node
 
 _FORBIDDEN = frozenset({"", ".", "..", ".git", CONFIG_NAME})
+# The folder of a build as a path in a text. The group is a flag or a scheme that comes before it.
+FOLDER_IN_TEXT = rb"((?<![\w./-])(?:-[A-Za-z]+|/{2})?)/workspace(?![\w-]|\.\w)"
 _MOST_LINKS = 40  # as Linux follows in one path
 
 

@@ -11,7 +11,7 @@ from cachesvc.pipeline.context import Context
 from cachesvc.pipeline.lookup import observations
 from cachesvc.pipeline.lookup.checker import Checker
 from cachesvc.pipeline.lookup.observations import CONTENT, Question
-from cachesvc.pipeline.plan import Action, Plan
+from cachesvc.pipeline.plan import FIRST_ON_PATH, Action, Plan
 from cachesvc.sandbox.view import shows
 from cachesvc.source.digest import encode
 from cachesvc.source.tree import changes
@@ -40,10 +40,15 @@ class Difference(NamedTuple):
 def explained(
     nearest: Difference, paths: set[str] | None = None, on_host: set[str] | None = None
 ) -> Miss:
-    outside = sorted(on_host or {question.path for question in nearest.outside})
+    outside = sorted(on_host or set(map(_title, nearest.outside)))
     if nearest.inside == []:
         return Miss("outside_changed", tuple(outside))
     return Miss("input_changed", (*sorted(_paths(nearest) if paths is None else paths), *outside))
+
+
+def _title(question: Question) -> str:
+    name = question.path.removeprefix(FIRST_ON_PATH)
+    return question.path if name == question.path or "/" in name else f"{name} on PATH"
 
 
 def _paths(difference: Difference) -> set[str]:
@@ -79,7 +84,7 @@ def changed_on_host(context: Context, plan: Plan, nearest: Difference) -> set[st
         if question.aspect == CONTENT and question in answers and os.path.isdir(question.path):
             names = _came_or_went(context, answers[question], checker.outside(question))
         inner = (os.path.join(question.path, name) for name in names)
-        paths |= {p for p in inner if shows(p, plan.mounts, context.hidden)} or {question.path}
+        paths |= {p for p in inner if shows(p, plan.mounts, plan.hidden)} or {_title(question)}
     return paths
 
 

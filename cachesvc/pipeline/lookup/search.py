@@ -22,6 +22,7 @@ from cachesvc.pipeline.lookup.reasons import (
     new_action,
 )
 from cachesvc.pipeline.plan import Plan
+from cachesvc.sandbox.spec import WORKSPACE
 from cachesvc.source.tree import LINK, Node
 from cachesvc.store import entries
 from cachesvc.store.blobs import Damaged
@@ -32,7 +33,8 @@ _LARGE_BYTES = 20_000
 _MOST_SUSPECTS = 50
 
 
-def look_up(context: Context, plan: Plan) -> Product | Miss:
+def look_up(context: Context, plan: Plan, near: list[Entry] | None = None) -> Product | Miss:
+    """After a miss, `near` has Entries whose builds most likely asked for what this one will."""
     store, checker = context.store, Checker(context, plan)
     action, project = plan.action_digest, plan.project.identity
     # First the Entries of this very Tree, then recent ones of the Action: this project's, and
@@ -66,6 +68,9 @@ def look_up(context: Context, plan: Plan) -> Product | Miss:
                 entries.remove(store, [name])
                 lost = "damaged" if stage == 0 else lost
     nearest = min(rejected, key=lambda each: each.distance, default=None)
+    if near is not None:
+        near += filter(None, entries.listed(store, entries.by_plain_key(plan.key)).values())
+        near += [nearest.entry] if nearest else []
     if lost and not (nearest and nearest.inside == []):
         return Miss(lost)
     if nearest:
@@ -76,12 +81,39 @@ def look_up(context: Context, plan: Plan) -> Product | Miss:
     return Miss("damaged") if store.index.was_reset() else new_action(context, plan)
 
 
-def look_up_whole(context: Context, plan: Plan) -> Product | Miss:
+def look_up_whole(context: Context, plan: Plan, near: list[Entry] | None = None) -> Product | Miss:
     """A look-up that also reads every output, as a restore would."""
-    found = look_up(context, plan)
+    found = look_up(context, plan, near)
     if isinstance(found, Product) and not all(map(context.store.blobs.is_sound, found.blobs())):
         return Miss("damaged")
     return found
+
+
+def is_outdated(context: Context, product: Product) -> bool:
+    """An earlier release left the container's folder in outputs, and libtool's wrappers out."""
+    entry, details = product
+    if details.asked is not None:
+        return False
+    verdict = context.stamps.recall("outdated", entry.details)
+    if verdict is None:
+        import mmap
+
+        def names_folder(node: Node) -> bool:
+            with (
+                open(context.store.blobs.path(node.content), "rb") as file,
+                mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data,
+            ):
+                return data.find(WORKSPACE.encode()) >= 0
+
+        files = [node for node in details.outputs.values() if node.is_file and node.size]
+        try:
+            is_old = any("/.libs/" in f"/{p}" for p in details.outputs) or any(
+                map(names_folder, files)
+            )
+        except (OSError, ValueError):  # not pulled yet, or damaged
+            return False
+        context.stamps.learn("outdated", entry.details, b"", verdict := b"%d" % is_old)
+    return verdict == b"1"
 
 
 def hit_on(plan: Plan, entry: Entry, tier: Tier) -> Cache:

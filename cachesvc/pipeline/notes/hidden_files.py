@@ -1,50 +1,62 @@
-"""Notes on files that a build looked for and could not see, though they exist."""
+"""Notes on what a build looked for and did not get, though the user's own would have."""
 
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import toolchains
 from cachesvc.pipeline.context import Context
 from cachesvc.pipeline.notes.wording import some
 from cachesvc.pipeline.plan import Plan
 from cachesvc.pipeline.resolve.scan import looks_compiled
-from cachesvc.sandbox.spec import HOME
 from cachesvc.sandbox.view import shows, within
 from cachesvc.source.selection import is_build_folder
 from cachesvc.source.tree import parents
 from cachesvc.store import ledger
 
-# Every program probes these, and no build is meant to see them.
-_NEVER_MOUNTED = ("/etc", "/proc", "/sys", "/dev", "/run", "/var/run", "/var/lib", "/var/tmp")
-_WITHHELD = ("/init.d", "/conf/settings.xml", "/conf/toolchains.xml")  # may hold passwords
+# Every shell has these, or make sets them itself. Passing one on would change nothing wanted.
+_SESSION_VARIABLES = frozenset(
+    {
+        *("PWD", "OLDPWD", "SHELL", "SHLVL", "USER", "LOGNAME", "HOSTNAME", "TERM", "TMPDIR", "_"),
+        *("EDITOR", "PAGER", "DISPLAY", "MAKE", "MAKEFLAGS", "MAKELEVEL", "MFLAGS", "LC_ALL"),
+    }
+)
+# What curl, wget, git, pip, Node and Python say when there is no route or no name service.
+_OFFLINE = (
+    r"(?i)could ?n[o']t resolve|unable to resolve host|failure in name resolution|EAI_AGAIN"
+    r"|network is unreachable|failed to connect to|couldn't connect to|unable to access 'http"
+)
+_OFFLINE_SIGNS = ("resol", "Resol", "EAI_AGAIN", "unreachable", "connect", "unable to access")
 
 
-def in_checkout(context: Context, plan: Plan, sought: Iterable[str], errors: str = "") -> list[str]:
-    """Earlier build products are not named, unless the text of the `errors` asks for one."""
-    root = plan.project.root
-    present = sorted(
-        path for path in sought if os.access(f"{root}/{path}", os.F_OK) and not plan.tree.find(path)
-    )
+def in_checkout(
+    context: Context, plan: Plan, present: Sequence[str], edited: Sequence[str], errors: str
+) -> list[str]:
+    """Earlier build products are not named, unless the text of the `errors` asks for one.
+
+    `edited` has the files that the user wrote, and that the build made its own versions of.
+    """
+    root, notes = plan.project.root, []
     if not context.rights.sees_host:
         present = [path for path in present if within(os.path.realpath(f"{root}/{path}"), root)]
-    if not present:
-        return []
-    notes = []
-    if any(".git" in path.split("/") for path in present):
+    of_git = {f"/{p}/".partition("/.git/")[0] for p in present if "/.git/" in f"/{p}/"}
+    if any(not plan.tree.find(f"{folder}/.git"[1:]) for folder in of_git):
         notes.append(
             "The build looked for git data (.git), which is not visible to it. Pass what it needs "
             'as a variable, or admit it with include = [".git"] in cachesvc.toml.'
         )
-    placed = ledger.load(context.store, root)
-    products = {*placed.files, *placed.folders}
-    paths = [p for p in present if ".git" not in p.split("/") and p not in products]
-    likely = set(toolchains.outputs_among(set(paths), lambda p: plan.tree.find(p) is not None))
-    if hidden := [
-        path
-        for path in paths
-        if _is_asked_for(path, errors) or (path in likely and not _is_product(root, path))
-    ]:
+    hidden = [path for path in edited if not plan.tree.find(path)]
+    if paths := [path for path in present if "/.git/" not in f"/{path}/"]:
+        placed = ledger.load(context.store, root)
+        products = {*placed.files, *placed.folders}
+        paths = [path for path in paths if path not in products]
+        likely = set(toolchains.outputs_among(set(paths), lambda p: plan.tree.find(p) is not None))
+        hidden += (
+            path
+            for path in paths
+            if _is_asked_for(path, errors) or (path in likely and not _is_product(root, path))
+        )
+    if hidden:
         notes.append(
             f"The build looked for {some(hidden)}, which your checkout has but the build cannot "
             f'see: git-ignored or excluded. Admit it with include = ["/{hidden[0]}"] in '
@@ -54,41 +66,67 @@ def in_checkout(context: Context, plan: Plan, sought: Iterable[str], errors: str
 
 
 def on_host(context: Context, plan: Plan, missing: Iterable[str]) -> list[str]:
-    """For a failed build. `missing` holds the paths beyond the workspace that it did not find."""
-    if not context.rights.sees_host:
+    """`missing` holds paths beyond the workspace that the build did not find."""
+    hidden = [
+        path
+        for path in (missing if context.rights.sees_host else ())
+        if not shows(path, plan.mounts, plan.hidden) and os.path.exists(path)
+    ]
+    if not hidden:
         return []
-    unmounted, above_root = [], []
-    private = (*_NEVER_MOUNTED, HOME, plan.project.root)
-    for path in sorted(missing):
-        if shows(path, plan.mounts, context.hidden) or any(within(path, p) for p in private):
-            continue
-        if path.endswith(_WITHHELD):
-            continue
-        # A compiler drops a missing -I folder at once, and never asks for the header in it.
-        if os.path.isfile(path) or _is_mountable_folder(context, plan, path):
-            unmounted.append(path)
-        elif not os.path.exists(path) and os.path.isfile(os.path.dirname(plan.project.root) + path):
-            above_root.append(".." + path)
-    notes = []
-    if unmounted:
-        first = unmounted[0]
-        folder = first if os.path.isdir(first) else os.path.dirname(first)
-        notes.append(
-            f"The build looked for {some(unmounted)}, which this machine has but the container "
-            f"does not show. Admit it with --mount {folder}, or `mounts` in "
-            "the user's config."
-        )
-    if above_root:
-        notes.append(
-            f"The build looked for {some(above_root)}, which lies above the project's root. Move "
-            "cachesvc.toml to a folder that holds both, or use --mount and an absolute path."
-        )
-    return notes
+    return [
+        f"The build looked for {some(hidden)}, which this machine has but the container does not "
+        f"show. Admit it with {_mounting(hidden, context.settings.home, plan)}, or `mounts` in the "
+        "user's config."
+    ]
 
 
-def _is_mountable_folder(context: Context, plan: Plan, path: str) -> bool:
-    holds_too_much = within(plan.project.root, path) or within(context.settings.home, path)
-    return path.count("/") > 1 and not holds_too_much and os.path.isdir(path)
+def above_root(plan: Plan, paths: Sequence[str]) -> list[str]:
+    """For files beside the checkout. Once one is mounted, the build runs at the checkout's path."""
+    root = plan.project.checkout
+    hidden = [path for path in paths if not shows(path, plan.mounts, plan.hidden)]
+    if not hidden:
+        return []
+    shared = os.path.commonpath([root, hidden[0]])
+    sibling = os.path.join(shared, hidden[0][len(shared) :].lstrip("/").partition("/")[0])
+    return [
+        f"The build looked for {some([os.path.relpath(path, root) for path in hidden])}, which "
+        f"lies above the project's root. Admit it with --mount {sibling}, or move cachesvc.toml to "
+        "a folder that holds both."
+    ]
+
+
+def of_variables(context: Context, plan: Plan, names: Iterable[str]) -> list[str]:
+    known = plan.action.environment.keys() | _SESSION_VARIABLES
+    lacking = [name for name in names if name not in known and os.environ.get(name)]
+    if not (lacking and context.rights.sees_host):
+        return []
+    return [
+        f"A Makefile reads {some(lacking)}, which you have set but the build does not get. Pass it "
+        f"on with -e {lacking[0]}, or set it under `env` in the target."
+    ]
+
+
+def of_network(log: str, *, has_failed: bool) -> list[str]:
+    if not (any(sign in log for sign in _OFFLINE_SIGNS) and re.search(_OFFLINE, log)):
+        return []
+    outcome = "" if has_failed else ", and went on without it"
+    return [
+        f"The build seems to have tried the network{outcome}. Builds have no network: download "
+        "that beforehand, into the project or into a folder for --mount."
+    ]
+
+
+def _mounting(paths: Sequence[str], home: str, plan: Plan) -> str:
+    """A file's neighbours are mostly needed next, unless its folder holds too much."""
+    wanted: list[str] = []
+    for path in paths:
+        folder = path if os.path.isdir(path) else os.path.dirname(path)
+        if folder.count("/") < 2 or within(home, folder) or within(plan.project.checkout, folder):
+            folder = path
+        if not any(within(folder, other) for other in wanted):
+            wanted.append(folder)
+    return " ".join(f"--mount {folder}" for folder in wanted[:3])
 
 
 def _is_product(root: str, path: str) -> bool:

@@ -12,6 +12,7 @@ from cachesvc.model.request import Request
 from cachesvc.pipeline.context import Context
 from cachesvc.pipeline.resolve import gate
 from cachesvc.sandbox.spec import HOME, WORKSPACE
+from cachesvc.sandbox.view import PRIVATE_PATHS, within
 
 SOURCE_TIME = 946_684_800  # 2000-01-01, which every archive format can hold
 EXTRA_FLAGS = "CACHESVC_EXTRA_FLAGS"
@@ -36,14 +37,32 @@ class Variables(NamedTuple):
 
     def for_build(self, uses: Mapping[str, toolchains.Use], checkout: str) -> dict[str, str]:
         """Of the inherited ones, only those that the build's ecosystems read."""
-        relevant = toolchains.flag_variables(uses)
+        relevant = toolchains.flag_variables(self.inherited, uses)
         given = {name: text for name, text in self.inherited.items() if name in relevant}
         return {name: portable(text, checkout) for name, text in (given | self.named).items()}
+
+    def folders(self, context: Context, used: Mapping[str, str], checkout: str) -> tuple[str, ...]:
+        """Those that the user's own variables name, each also by its real path."""
+        own = {name: text for name, text in used.items() if name in self.trusted and "/" in text}
+        if not (own and context.rights.sees_host):
+            return ()
+        from toolchains.search_paths import named_by
+
+        home = context.settings.home
+        whole = (home, f"{home}/.local/share", checkout, "/etc", *PRIVATE_PATHS)
+        pairs = ((path, os.path.realpath(path)) for path in named_by(own, home))
+        return tuple(
+            path
+            for pair in pairs
+            if not any(within(each, path) for each in whole for path in pair)
+            if not any(within(path, each) for each in (checkout, WORKSPACE) for path in pair)
+            for path in pair
+        )
 
 
 def variables_of(context: Context, request: Request, target: Target, *, image: bool) -> Variables:
     """The caller's CC and flags are about the host's tools, so an image inherits none."""
-    names = () if image else toolchains.FLAG_VARIABLES & os.environ.keys()
+    names = () if image else toolchains.flag_variables(os.environ)
     inherited = {name: os.environ[name] for name in names}
     named = _checked(dict(target.environment) | dict(request.environment))
     gate.check_variables(context, request.environment)

@@ -8,13 +8,12 @@ from cachesvc.config.project import Project, Target
 from cachesvc.model.errors import CachesvcError
 from cachesvc.model.request import Request, Steps
 from cachesvc.pipeline.context import Call, Context
-from cachesvc.pipeline.plan import Action, Plan
+from cachesvc.pipeline.plan import Action, Plan, keyed
 from cachesvc.pipeline.resolve import ecosystems, environment, gate, tools
 from cachesvc.pipeline.resolve.choose import Choice, choose
 from cachesvc.pipeline.resolve.environment import portable
 from cachesvc.pipeline.resolve.images import sandbox_for
 from cachesvc.sandbox.spec import SYSTEM_PATH, Limits
-from cachesvc.source.digest import digest_of, encode
 from cachesvc.source.tree import Folder
 from cachesvc.store.entries import Key
 
@@ -30,6 +29,9 @@ def make_plan(
         choice = choose(project, tree, request, sources)
         target, steps = choice.target, _allowed_steps(context, project, choice)
         sandbox = sandbox_for(context, call, target)
+        is_local = context.rights.sees_host and sandbox.kind == "bubblewrap"
+        is_local = is_local and not tools.is_for_worker(context, request)
+        sources = sources._replace(has_git=is_local and os.path.lexists(f"{project.root}/.git"))
         offered = environment.variables_of(context, request, target, image=bool(sandbox.image))
         every = offered.inherited | offered.named
         uses = toolchains.uses(steps, choice.directory, every, sources, call.unfetched)
@@ -37,11 +39,12 @@ def make_plan(
         preset = request.toolchain or target.toolchain
         steps = next((use.steps for use in uses.values() if use.steps), steps)
         steps = toolchains.apply_preset(steps, preset)
+        search = tools.search_for(project, uses)
         if sandbox.image:
             toolchain = toolchains.elsewhere(steps, preset)
         else:
             toolchain = tools.locate(
-                context, request, project, steps, preset, uses, variables, offered.trusted
+                context, request, search, steps, preset, uses, variables, offered.trusted
             )
     files: dict[str, str] = {}
     if preset:
@@ -51,6 +54,7 @@ def make_plan(
     wanted = ecosystems.wanted_by(uses, tree, identities, sandbox.kind, sandbox.image)
     base = {"PATH": ":".join((*toolchain.folders, *SYSTEM_PATH)), **sandbox.environment}
     base |= environment.FIXED
+    mounts += offered.folders(context, variables, project.checkout)
     variables |= _added_variables(request, uses, base["PATH"], has_preset_files=bool(files))
     action = Action(
         steps=steps,
@@ -66,13 +70,13 @@ def make_plan(
         files=files,
         dependencies=ecosystems.keys_of(context, project, wanted),
     )
-    digest = digest_of(action.encoded())
-    return Plan(
+    plan = Plan(
         project=project,
+        scanned=tree,
         tree=tree,
         action=action,
-        action_digest=digest,
-        key=Key(digest_of(encode([digest, tree.digest]))),
+        action_digest="",
+        key=Key(""),
         target=target.name,
         limits=_limits(context, request, target),
         notes=(*choice.notes, *call.unfetched.values()),
@@ -82,7 +86,13 @@ def make_plan(
         smoke=request.smoke or target.smoke,
         doubts=tuple(use.doubt for use in uses.values() if use.doubt),
         hashed_cache=next((use.cache for use in uses.values() if use.cache), None),
+        own_outputs=request.outputs,
+        # A checkout under /opt or /usr would show its ignored files, and git's credentials.
+        hidden=(*context.hidden, project.checkout, f"{project.identity}/.git"),
+        is_local=is_local,
+        callers_path=tools.callers_path(context, search, toolchain, tree) if is_local else None,
     )
+    return keyed(plan, action, tree)
 
 
 def _allowed_steps(context: Context, project: Project, choice: Choice) -> Steps:

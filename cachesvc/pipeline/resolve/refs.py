@@ -25,7 +25,7 @@ def commit_of(context: Context, directory: str, ref: str) -> str:
         context.origin.has_git and (rights.sees_host or within(_top(directory), rights.root or ""))
     ):
         raise CachesvcError("not_git", "The server has no git data of this project.", field="ref")
-    repository = _Repository(context, _top(directory))
+    repository = Repository(context, _top(directory))
     try:
         if "\0" in ref:
             raise CachesvcError("git_failed", "It holds a NUL.")
@@ -45,7 +45,7 @@ def matching(context: Context, directory: str, pattern: str) -> list[str]:
     from fnmatch import fnmatchcase
 
     fields = "--format=%(refname) %(refname:short) %(symref)"
-    rows = _Repository(context, _top(directory)).git("for-each-ref", fields).splitlines()
+    rows = Repository(context, _top(directory)).git("for-each-ref", fields).splitlines()
     names = (row.split(" ") for row in rows)
     found = [
         short
@@ -63,7 +63,7 @@ def head_of(context: Context, directory: str) -> str | None:
     """The commit that is checked out, with -dirty after it if a tracked file differs."""
     with contextlib.suppress(CachesvcError):
         status = ("--no-optional-locks", "status", "--porcelain", "--untracked-files=no")
-        changes = _Repository(context, _top(directory)).git(*status)
+        changes = Repository(context, _top(directory)).git(*status)
         return commit_of(context, directory, "HEAD") + ("-dirty" if changes else "")
     return None
 
@@ -82,12 +82,12 @@ def checked_out(
     top = _top(directory)
     with history.job(context.store, new_build_id()) as folder:
         copy = f"{folder}/checkout"
-        _export(context, top, commit, copy)
+        commits = _export(context, top, commit, copy)
         place = os.path.realpath(copy + directory[len(top) :])
         if not within(place, copy) or not os.path.isdir(place):
             message = f"Commit {commit[:10]} has no {directory[len(top) + 1 :]}."
             raise CachesvcError("no_such_folder", message)
-        yield context._replace(origin=GitRef(project, copy)), place
+        yield context._replace(origin=GitRef(project, copy, commits)), place
 
 
 def _top(directory: str) -> str:
@@ -97,44 +97,50 @@ def _top(directory: str) -> str:
     return top
 
 
-def _export(context: Context, top: str, commit: str, place: str) -> None:
+def _export(context: Context, top: str, commit: str, place: str) -> dict[str, tuple[str, str]]:
     """As `git checkout` would write it, with an index that says what is tracked."""
     os.makedirs(f"{place}/.git")
     with open(f"{place}/.git/config", "w") as config:
         config.write(f"objectformat = {'sha256' if len(commit) == 64 else 'sha1'}\n")
-    repository = _Repository(context, top)
+    repository = Repository(context, top)
     repository.aim_at(place)
     repository.git("read-tree", "--no-recurse-submodules", commit)
     repository.git("checkout-index", "--all")
+    commits = {place: (top, commit)}
     for line in repository.git("ls-files", "--stage", "-z").split("\0"):
         if line.startswith(_GITLINK):
             details, _, path = line.partition("\t")
             if os.path.exists(f"{top}/{path}/.git"):  # else it stays empty, as in a clone
-                _export(context, f"{top}/{path}", details.split()[1], f"{place}/{path}")
+                commits |= _export(context, f"{top}/{path}", details.split()[1], f"{place}/{path}")
+    return commits
 
 
-class _Repository:
+class Repository:
     """An agent can edit .git/config, so for an agent git runs no program that it names."""
 
     def __init__(self, context: Context, top: str) -> None:
-        self._top = top
-        self._is_untrusted = not context.rights.trusts_git_config
+        self.top = top
+        self.is_trusted = context.rights.trusts_git_config
         self._settings = {"core.fsmonitor": "false", "core.hooksPath": os.devnull}
         self._environment = {k: v for k, v in os.environ.items() if k not in _FOREIGN}
-        if self._is_untrusted:
+        if not self.is_trusted:
             self._environment["GIT_ALLOW_PROTOCOL"] = "none"  # a partial clone would fetch
 
-    def aim_at(self, place: str) -> None:
-        """Use another work tree and index from now on."""
-        if self._is_untrusted:
+    def run_no_filters(self) -> None:
+        """For an agent, before git reads or writes a file of the work tree."""
+        if not self.is_trusted:
             fields = self.git("config", "--list", "--show-scope", "--name-only", "-z").split("\0")
             for scope, key in zip(fields[::2], fields[1::2], strict=False):
                 if key.startswith("filter.") and scope in ("local", "worktree"):
                     self._settings[key] = ""
+
+    def aim_at(self, place: str) -> None:
+        """Use another work tree and index from now on."""
+        self.run_no_filters()
         self._settings |= {"core.sparseCheckout": "false", "core.splitIndex": "false"}
         self._environment |= {"GIT_WORK_TREE": place, "GIT_INDEX_FILE": f"{place}/.git/index"}
 
-    def git(self, *arguments: str) -> str:
+    def git(self, *arguments: str, may_fail: bool = False) -> str:
         # These go after any that the caller has set. -c could not carry a key that holds "=".
         environment = dict(self._environment)
         count = int(environment.get("GIT_CONFIG_COUNT") or 0)
@@ -144,13 +150,13 @@ class _Repository:
         try:
             done = subprocess.run(
                 ["git", *arguments],
-                cwd=self._top,
+                cwd=self.top,
                 env=environment,
                 stdin=subprocess.DEVNULL,
                 capture_output=True,
             )
         except FileNotFoundError as error:
             raise CachesvcError("tool_missing", "git is not installed.", fixable=False) from error
-        if done.returncode:
+        if done.returncode and not may_fail:
             raise CachesvcError("git_failed", f"git says: {os.fsdecode(done.stderr).strip()}")
         return os.fsdecode(done.stdout)

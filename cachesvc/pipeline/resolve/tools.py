@@ -8,7 +8,9 @@ import toolchains
 from cachesvc.config.project import Project
 from cachesvc.model.request import Request, Steps
 from cachesvc.pipeline.context import Context
+from cachesvc.sandbox.spec import SYSTEM_PATH, WORKSPACE
 from cachesvc.source.digest import digest_of, encode
+from cachesvc.source.tree import Folder
 from cachesvc.store.stamps import Stamps
 
 
@@ -17,10 +19,26 @@ def is_for_worker(context: Context, request: Request) -> bool:
     return bool(context.settings.temporal and not (request.mounts or request.sandbox))
 
 
+def search_for(project: Project, uses: Mapping[str, toolchains.Use]) -> toolchains.PathSearch:
+    pinned = [folder for use in uses.values() for folder in use.path_first]
+    return toolchains.search_of(os.pathsep.join((*pinned, *os.get_exec_path())), project.checkout)
+
+
+def callers_path(
+    context: Context, search: toolchains.PathSearch, known: toolchains.Toolchain, tree: Folder
+) -> toolchains.CallersPath:
+    def place_of_source(path: str) -> str | None:
+        inner = path[len(search.root) + 1 :]
+        return f"{WORKSPACE}/{inner}" if search.in_root(path) and tree.find(inner) else None
+
+    usual = (*known.folders, *SYSTEM_PATH)
+    return toolchains.CallersPath(search, usual, context.settings.home, place_of_source)
+
+
 def locate(
     context: Context,
     request: Request,
-    project: Project,
+    search: toolchains.PathSearch,
     steps: Steps,
     preset: str | None,
     uses: Mapping[str, toolchains.Use],
@@ -28,14 +46,12 @@ def locate(
     trusted: set[str],
 ) -> toolchains.Toolchain:
     """The tools on this machine. One that only a worker has is left for the worker to find."""
-    pinned = [folder for use in uses.values() for folder in use.path_first]
     try:
         return toolchains.locate(
             steps,
             variables,
             preset=preset,
-            search_path=os.pathsep.join((*pinned, *os.get_exec_path())),
-            root=project.checkout,
+            search=search,
             home=context.settings.home,
             trusted=trusted,
             wanted=[need for use in uses.values() for need in use.needs],

@@ -42,7 +42,7 @@ class Lease:
     @property
     def has_same_action(self) -> bool:
         previous = self.workspace.previous
-        return previous is not None and previous.action == self.plan.action_digest
+        return previous is not None and previous.action == self.plan.setting
 
     def require_intact(self) -> None:
         if self.state and self.state.stamps != stamps_of(
@@ -122,7 +122,7 @@ class Lease:
         earlier = workspace.previous.roots if workspace.previous else ()
         workspace.keep(
             plan.project.identity,
-            plan.action_digest,
+            plan.setting,
             plan.tree.digest,
             self.source_bytes + made + own + disk.BLOCK,
             (root, *(each for each in earlier if each != root))[:PER_PROJECT],
@@ -137,7 +137,7 @@ def claim(context: Context, call: Call, plan: Plan) -> Iterator[Lease]:
     """One of the same Action if possible, and among those this checkout's own."""
     root = plan.project.checkout
     pool = workspaces.of_project(context.store, plan.project.identity)
-    alike = [each for each in pool if each.action == plan.action_digest]
+    alike = [each for each in pool if each.action == plan.setting]
     alike.sort(key=lambda each: each.roots[0] != root)
     is_full = len(pool) >= PER_PROJECT
     with contextlib.ExitStack() as stack:

@@ -38,7 +38,7 @@ def on_kept_state(runs: Runs, before: State, tracking: Tracking, thorough: bool 
     lease.update(invalid.unmade)
     lease.clear_scratch()
     lease.freshen(invalid.scripts)
-    done = runs.build(before._replace(differences=kept, prebuilt=()))._replace(warm=True)
+    done = runs.build(before._replace(differences=kept, makefiles=None))._replace(warm=True)
     if done.execution.outcome.ending != "exited":
         return done
     if changed := [*done.host_changes, *done.differences.rewritten]:

@@ -10,10 +10,10 @@ import toolchains
 from cachesvc.model import command
 from cachesvc.model.request import Steps
 from cachesvc.model.steps import StepCounts
+from cachesvc.pipeline.execute import asking
 from cachesvc.pipeline.execute.collect import Stored
 from cachesvc.pipeline.execute.differences import Differences, differences_from
 from cachesvc.pipeline.execute.inputs import Inputs, changed_on_host, inputs_of, workspace_flags
-from cachesvc.pipeline.execute.prebuilt import prebuilt_in
 from cachesvc.pipeline.execute.run import Execution, run
 from cachesvc.pipeline.lookup.shortcuts import answered
 from cachesvc.pipeline.resolve.ecosystems import sources_of
@@ -21,14 +21,15 @@ from cachesvc.pipeline.reuse import StartEmpty, damage, tool_cache
 from cachesvc.pipeline.reuse.files import Files
 from cachesvc.pipeline.reuse.invocations import Invocation, invocations_in
 from cachesvc.pipeline.reuse.pool import Lease
-from cachesvc.pipeline.reuse.state import Prebuilt, State
+from cachesvc.pipeline.reuse.state import State
 from cachesvc.pipeline.reuse.steps.shelf import Shelf, Taken
 from cachesvc.pipeline.reuse.steps.tally import Tally
 from cachesvc.sandbox.job import Recording
-from cachesvc.sandbox.runner import Answer
+from cachesvc.sandbox.runner import STOP, Answer
 from cachesvc.sandbox.spec import WORKSPACE, Mount
 from cachesvc.sandbox.steps.journal import Exec, Journal
 from cachesvc.sandbox.tracing.flags import CHANGES, WRITE
+from cachesvc.store.asked import Asked
 
 Handlers = dict[str, Answer]  # by the kind of message from the supervisor
 
@@ -41,7 +42,6 @@ class Attempt(NamedTuple):
     host_changes: list[str]  # what changed on the host while it ran
     stored: Stored
     answers: bytes = b"{}"  # its Observations of the Tree, as an Entry stores them
-    prebuilt: Prebuilt = ()
     outputs: list[str] | None = None  # if they are known to be those of the last build
     taken: Taken | None = None
     warm: bool = False  # a tool reused its own earlier work
@@ -61,6 +61,7 @@ class Runs:
         self.tally = Tally(self.shelf, clean=clean)
         self.started_ns = time.time_ns()
         self._edits = lease.edits  # since the Tree that inherited answers are about
+        self.lacking: Asked | None = None  # what the build asked for, if it was stopped for that
         self._parsed = cache(json.loads)
 
     def files(self, done: Attempt) -> Files:
@@ -125,6 +126,9 @@ class Runs:
             if kind == "counts":
                 lease.call.observer.progress("steps", StepCounts(*fields).in_words())
                 return None
+            if kind == "missed":
+                self.lacking = asking.at_once(lease.plan, *fields)
+                return STOP if self.lacking else None
             if kind == "idle":
                 self.shelf.work_ahead()
             return handlers[kind](*fields) if kind in handlers else None
@@ -160,7 +164,8 @@ class Runs:
         if not lease.is_new_copy:
             self._refuse(damage.unlike_its_stamp(top, plan.tree, flags, found))
         inputs = inputs_of(self.shelf.host, plan.tree, trace, flags)
-        for question in self.shelf.questions_of_own_replayed() - inputs.outside.keys():
+        own = self.shelf.questions_of_own_replayed() | asking.of_own_programs(plan)
+        for question in own - inputs.outside.keys():
             inputs.outside[question] = self.shelf.host.checker.outside(question)
         moved = changed_on_host(context, plan, inputs.outside, self.started_ns)
         # An inherited answer stays as it was, so that a change since then shows as a miss later.
@@ -168,16 +173,13 @@ class Runs:
         moved += [q.path for q, old in earlier.items() if inputs.outside.get(q, old) != old]
         inputs |= inherited.inputs._replace(outside=earlier)
         stored = {path: known for path, known in inherited.stored.items() if path not in changes}
-        prebuilt = {*inherited.prebuilt, *prebuilt_in(plan.tree, top, trace, found.rewritten)}
         known = self.read_answers(inherited)
         answers = answered(inherited.answers, known, self._edits, plan.tree, inputs.inside)
-        state = State(found, inputs, stored, answers, tuple(sorted(prebuilt)))
+        state = State(found, inputs, stored, answers, inherited.makefiles)
         # A folder of the Tree that was moved or locked is more than `Lease.update` can put right.
         if not any(plan.tree.folder(path) for path in found.touched):
             lease.state = state
-        return Attempt(
-            execution, found, inputs, diagnostics, moved, stored, answers, state.prebuilt
-        )
+        return Attempt(execution, found, inputs, diagnostics, moved, stored, answers)
 
     def _diagnostics(self, execution: Execution, found: Differences) -> list[toolchains.Diagnostic]:
         plan = self.lease.plan

@@ -4,18 +4,18 @@ import json
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from cachesvc.pipeline.execute.collect import Stored
+from cachesvc.pipeline.execute.collect import Kept, Stored
 from cachesvc.pipeline.execute.differences import Differences
 from cachesvc.pipeline.execute.inputs import Inputs
+from cachesvc.pipeline.execute.rules import Makefiles
 from cachesvc.pipeline.lookup import observations
 from cachesvc.pipeline.reuse.cargo.tracking import Tracking
 from cachesvc.source.tree import Node
+from cachesvc.store.asked import rules_from_json
 from cachesvc.store.kept.workspaces import Workspace
 
 # A workspace of another version is removed, not migrated: it is only a head start.
-_VERSION = 7
-
-Prebuilt = tuple[tuple[str, str], ...]  # as in an Entry's Details
+_VERSION = 8
 
 
 class State(NamedTuple):
@@ -23,7 +23,7 @@ class State(NamedTuple):
     inputs: Inputs  # its Questions to the Tree are only those that `answers` lacks
     stored: Stored
     answers: bytes = b""  # the Observations of the Tree, as an Entry stores them
-    prebuilt: Prebuilt = ()
+    makefiles: Makefiles | None = None  # once make has been asked
     outputs: list[str] | None = None  # the made files that were collected
     source_bytes: int = 0
     emptied_ns: int = 0  # when it last held only the sources
@@ -56,11 +56,12 @@ def load(workspace: Workspace) -> State | None:
         return None
     state = json.loads(parts[0])
     (made, *sets), (outside, sought) = state["differences"], state["inputs"]
+    said = state["makefiles"]
     return State(**state)._replace(
         differences=Differences(made, *map(set, sets)),
         inputs=Inputs(frozenset(), observations.from_json(outside), frozenset(sought)),
-        stored={path: (stamp, Node(*node)) for path, (stamp, node) in state["stored"].items()},
+        stored={p: Kept(s, Node(*node), *use) for p, (s, node, *use) in state["stored"].items()},
         answers=parts[1],
-        prebuilt=tuple(map(tuple, state["prebuilt"])),
+        makefiles=said and Makefiles(rules_from_json(said[0]), tuple(said[1])),
         tracking=state["tracking"] and Tracking.from_json(state["tracking"]),
     )

@@ -127,6 +127,7 @@ def claim(context: Context, plan: Plan, *, clean: bool) -> Iterator[HeldCache | 
     if clean or kind is None or action.sandbox != "bubblewrap" or not context.settings.trace:
         yield None
         return
-    key = [kind.folder, action.tools, action.environment, action.mounts, action.files]
+    key: list[object] = [kind.folder, action.tools, action.environment, action.mounts, action.files]
+    key += [action.place, plan.given.tools] if action.place or plan.given.tools.folders else []
     with caches.claim(context.store, plan.project.identity, digest_of(encode(key))) as place:
         yield HeldCache(context, plan, kind, place)

@@ -98,7 +98,7 @@ class _Job:
         request, plan = self._call.request, self._plan
         root = plan.project.checkout
         target = plan.project.targets.get(plan.target or "")
-        own = toolchains.FLAG_VARIABLES & os.environ.keys() & plan.action.environment.keys()
+        own = toolchains.flag_variables(os.environ) & plan.action.environment.keys()
         own -= dict(target.environment if target else ()).keys()
         variables = {name: os.environ[name] for name in own if not plan.action.image}
         variables |= request.environment
@@ -198,7 +198,7 @@ class _Job:
         elif not reply.is_cached:
             built.notes.append("Nothing was cached: a file of the worker changed while it built.")
         else:
-            entries.publish(store, entry, encode(plan.action._asdict()), plan.tree)
+            entries.publish(store, entry, encode(plan.action._asdict()), plan.tree, plan.plain.key)
             repeats.forget(self._context, plan)
             built = built._replace(is_cached=True)
         return built._replace(product=Product(entry, product.details))

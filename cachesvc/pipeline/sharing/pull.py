@@ -18,12 +18,18 @@ from cachesvc.remote.bucket import Abandoned, Bucket, Unreachable
 from cachesvc.remote.entries import Shared
 from cachesvc.source.digest import encode, name_for
 from cachesvc.store import counters, entries
+from cachesvc.store.asked import Asked
 from cachesvc.store.blobs import Damaged
-from cachesvc.store.entries import Product
+from cachesvc.store.entries import Entry, Product
 
 
-def pull(context: Context, call: Call, plan: Plan, miss: Miss, notes: list[str]) -> Product | Miss:
-    """`miss` is the store's own verdict. A dry run downloads no output and stores no Entry."""
+def pull(
+    context: Context, call: Call, plan: Plan, miss: Miss, notes: list[str], near: list[Entry]
+) -> Product | Miss:
+    """`miss` is the store's own verdict. A dry run downloads no output and stores no Entry.
+
+    `near` is as for `search.look_up`.
+    """
     settings = context.settings.remote
     bucket = Bucket(settings.url or "", settings.timeout, call.cancel, writes=False)
     try:
@@ -32,6 +38,7 @@ def pull(context: Context, call: Call, plan: Plan, miss: Miss, notes: list[str])
             remote = Search(context, plan, bucket, settings.trusted_keys)
             if found := remote.match():
                 return _take(context, call, plan, bucket, found)
+            near += remote.near() if plan.asked == Asked() else ()
             notes += remote.faults
             # After an edit, it goes without saying that nobody else has built this.
             other = None if miss.reason == "input_changed" else remote.nearest()
@@ -48,6 +55,7 @@ def pull(context: Context, call: Call, plan: Plan, miss: Miss, notes: list[str])
 
 def lists_of(plan: Plan) -> tuple[str, ...]:
     """Nearest first. A project has no name that all machines share; its top folders stand in."""
+    plan = plan.plain
     project, action = name_for(*sorted(plan.tree.folders)), plan.action_digest
     return (
         f"key-{plan.key}",
@@ -81,13 +89,16 @@ class Search:
         self._context, self._plan, self._bucket, self._trusted = context, plan, bucket, trusted
         self._checker = Checker(context, plan)
         self._rejected: list[reasons.Difference] = []
+        self._near: list[Shared] = []
         self._lists = shared_entries.listed(bucket, lists_of(plan))
 
     def match(self) -> Shared | None:
         plan, (of_key, of_project, of_action, _) = self._plan, self._lists
         recent = [name for name in dict.fromkeys(of_project + of_action) if name not in of_key]
         for names in (of_key, recent):
-            found = [each for each in self._read(names) if each.entry.action == plan.action_digest]
+            found = self._read(names)
+            self._near += (e for e in found if e.entry.name in of_key or e.entry.name in of_project)
+            found = [each for each in found if each.entry.action == plan.action_digest]
             self._fetch([each for each in found if each.entry.key != plan.key], "inside")
             for shared in found:
                 entry = shared.entry
@@ -105,6 +116,11 @@ class Search:
                 if entry.name in of_key or entry.name in of_project:
                     self._rejected.append(reasons.Difference(entry, inside, outside))
         return None
+
+    def near(self) -> list[Entry]:
+        """With its Details downloaded."""
+        self._fetch(self._near[:1], "details")
+        return [each.entry for each in self._near[:1]]
 
     def nearest(self) -> Miss | None:
         """Why no Entry matched."""
@@ -163,7 +179,7 @@ def _take(context: Context, call: Call, plan: Plan, bucket: Bucket, shared: Shar
     )
     if not call.request.dry_run:
         blobs.download(bucket, store.blobs, output_sizes(product))
-        entries.publish(store, entry, encode(plan.action._asdict()), plan.tree)
+        entries.publish(store, entry, encode(plan.action._asdict()), plan.tree, plan.plain.key)
     return product._replace(entry=entry)
 
 

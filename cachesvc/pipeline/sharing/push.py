@@ -91,6 +91,8 @@ def _push(
     store, entry = context.store, product.entry
     if not (entry.traced or plan.action.image):
         raise _unshared("It was not traced.")
+    if ignored := sorted(plan.given.ignored):
+        raise _unshared(f"It reads {ignored[0]}, which git ignores and no `include` names.")
     own = (*entry.blobs, store.blobs.put(plan.action.encoded()))
     sizes = {digest: os.path.getsize(store.blobs.path(digest)) for digest in own}
     everything = pull.output_sizes(product) | sizes

@@ -4,6 +4,7 @@ supervisor                              caller
 ("find", step, Exec)             ->
                                  <-     ("offers", step, key, its stored Steps or None)
 ("counts", reused, ran)          ->
+("missed", path)                 ->
 ("wave", Journal or None, skipped) ->
                                  <-     ("launch", Launches, width, States) or ("end",)
 ("report", ...)                  ->     always the last

@@ -94,13 +94,14 @@ class Descriptors:
         elif not S_ISREG((status := os.stat(place)).st_mode) or link.startswith("/proc/"):
             self._step.flaw = "it was given a pipe to read, a socket or a device"
         elif is_read and not is_unnamed:
-            self.found.append((numbers, "in", link, offset))
+            self.found.append((numbers, "in", files.usual_name(link), offset))
         elif is_unnamed and way & os.O_APPEND and not is_read:
             self.found.append((numbers, "pipe", link, 0))
         elif is_read or (way & os.O_ACCMODE == os.O_RDWR and status.st_size):
             self._step.flaw = "it was given an unnamed file to read"
         else:
-            name, start = link if files.is_writable(link) and not is_unnamed else "", status.st_size
+            name = files.usual_name(link) if files.is_writable(link) and not is_unnamed else ""
+            start = status.st_size
             reader = _reopen(place, link, lambda path: os.open(path, os.O_RDONLY | os.O_CLOEXEC))
             self._files.append(_OutFile(numbers[0], name, start, status.st_ino, reader))
             self.found.append((numbers, "append" if way & os.O_APPEND else "out", name, start))

@@ -40,8 +40,10 @@ class Files:
         blobs: str,
         owner: tuple[int, int] | None,
         emptied_ns: int,
+        place: str,
     ) -> None:
         """`areas` has the host's folder for each writable one of the container."""
+        self._place = place
         self._areas = [
             (target, target + "/", source, os.open(source, os.O_PATH | os.O_DIRECTORY))
             for target, source in sorted(areas.items(), reverse=True)
@@ -87,7 +89,13 @@ class Files:
         raise FileNotFoundError(path)
 
     def is_writable(self, path: str) -> bool:
-        return path.startswith(self._prefixes)
+        place = self._place
+        return path.startswith(self._prefixes) or bool(place and path.startswith(place + "/"))
+
+    def usual_name(self, path: str) -> str:
+        """For a path that /proc shows, which may lie under the workspace's second path."""
+        place = self._place
+        return "/workspace" + path[len(place) :] if place and path.startswith(place + "/") else path
 
     def has_kept(self, digest: str) -> bool:
         return digest in self._kept

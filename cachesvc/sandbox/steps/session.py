@@ -16,6 +16,7 @@ from cachesvc.sandbox.steps.replay import Offer, Replayer
 from cachesvc.sandbox.steps.states import State
 from cachesvc.sandbox.steps.step import Exec, RunningStep
 from cachesvc.sandbox.steps.waiting import Waiting
+from cachesvc.sandbox.tracing.flags import MISSING
 from cachesvc.sandbox.tracing.follower import Call, Follower
 from cachesvc.sandbox.tracing.record import Program, Record
 from cachesvc.sandbox.tracing.tasks import Task, ThreadGroup
@@ -43,8 +44,10 @@ class Session(Follower):
         keeps_own_state: tuple[str, ...],
         least_cpu_ns: int,
         patches: bool,
+        place: str,
     ) -> None:
-        self._files, self._pipes = Files(areas, spool, blobs, owner, emptied_ns), Pipes(owner)
+        self._files = Files(areas, spool, blobs, owner, emptied_ns, place)
+        self._pipes, self._missed = Pipes(owner), set[bytes]()
         self._habits = Habits(self._files, ignores_sizes, time_words)
         self._new_recorder = partial(
             Recorder, self._files, self._pipes, self._habits, keeps_own_state, least_cpu_ns
@@ -73,11 +76,18 @@ class Session(Follower):
         self._pipes.pump()
 
     def marked(self, by: Program, path: bytes, flags: int, mode: int, shows_size: bool) -> None:
+        if flags & MISSING and b"/.git/" in path + b"/":
+            self.missed(path)
         if not self._lost:
             try:
                 self._recorder.mark(by, path, flags, mode, shows_size)
             except OSError as error:
                 self._lose(str(error))
+
+    def missed(self, path: bytes) -> None:
+        if path not in self._missed:
+            self._missed.add(path)
+            self._tell("missed", os.fsdecode(path))
 
     def left_trace(self, by: Program, how: str) -> None:
         if member := self._recorder.members.get(by):

@@ -178,7 +178,7 @@ class Versions:
             version.readers = [
                 step
                 for step in (openers | {version.holder}) - {writer}
-                if step and step.ended is None and _can_tell(step, version.path)
+                if step and step.ended is None and _can_tell(step, version.path, self._files)
             ]
 
     def vouch(self, placed: Iterable[tuple[str, State, bool]]) -> None:
@@ -240,7 +240,7 @@ class Versions:
         version.state, version.stamp = self._files.state(version.path, status), _stamp_of(status)
 
 
-def _can_tell(step: RunningStep, path: str) -> bool:
+def _can_tell(step: RunningStep, path: str, files: Files) -> bool:
     """Even a descriptor to write with tells the size, but a shell only hands it on."""
     for process in step.processes:
         folder = f"/proc/{process.leader}/fd"
@@ -250,7 +250,7 @@ def _can_tell(step: RunningStep, path: str) -> bool:
             continue  # it has ended
         for place in (f"{folder}/{name}" for name in names):
             try:
-                if os.readlink(place) == path and (
+                if files.usual_name(os.readlink(place)) == path and (
                     not step.ignores_sizes or os.lstat(place).st_mode & S_IRUSR
                 ):
                     return True

@@ -32,6 +32,7 @@ _SOCKADDR_UN_BYTES = 110  # the size of struct sockaddr_un, in linux/un.h
 _MOST_INTERPRETERS = 7  # exec_binprm in fs/exec.c allows a chain of six files; then the ELF loader
 # A choice, to bound memory. A larger response file is taken to ask for the native CPU.
 _MOST_RESPONSE_BYTES = 64 << 20
+_FIRST_ON_PATH = b"/usr/local/sbin/"  # of spec.SYSTEM_PATH, so a search for a program passes it
 _NOWHERE = (b"/proc", NAMELESS)
 
 
@@ -343,12 +344,16 @@ class Calls:
         kind = self._view.area(path)[1]
         if kind == WRITABLE:
             self._is_stable = False
+            if (place := self._view.place) and (path + b"/").startswith(place + b"/"):
+                path = b"/workspace" + path[len(place) :]
             self._record.note_access(program, path, flags)
             self._follower.marked(program, path, flags, mode, shows_size)
         elif kind == READ_ONLY:
             if flags & CHANGES:  # EROFS
                 flags = MISSING if mode == ABSENT else STAT
             self._marks.append((path, flags))
+            if flags & MISSING and path.startswith(_FIRST_ON_PATH):
+                self._follower.missed(path)
         elif path.startswith(b"/dev/shm/") and (mode > 0 or flags & CHANGES):
             self._follower.left_trace(program, "it used shared memory")
         elif path == b"/proc" and flags & LIST:

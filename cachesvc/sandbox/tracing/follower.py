@@ -24,6 +24,9 @@ class Follower:
     def marked(self, by: "Program", path: bytes, flags: int, mode: int, shows_size: bool) -> None:
         """A path in a writable folder. A change has not happened yet."""
 
+    def missed(self, path: bytes) -> None:
+        """A look in vain for something that the caller may be able to provide."""
+
     def left_trace(self, by: "Program", how: str) -> None:
         """It has reached something that no path of the trace stands for."""
 

@@ -33,7 +33,8 @@ Found = tuple[bytes, int]  # a path and its mode
 class View:
     """The file system of one step. Inside this class the root folder is the empty path."""
 
-    def __init__(self, task: Task, mounts: list[tuple[bytes, bool]]) -> None:
+    def __init__(self, task: Task, mounts: list[tuple[bytes, bool]], place: bytes) -> None:
+        self.place = place  # a second path of the workspace, if it has one
         self.root = os.open("root", os.O_PATH | os.O_DIRECTORY, dir_fd=task.folder)
         self.traversed: list[Found] = []  # the links and the folders left by "..", of the last walk
         self.is_stable = True  # whether the last walk would go the same way at any time

@@ -33,10 +33,11 @@ class Tracer:
         launches: list[tuple[int, int]],
         most_bytes: int,
         preload: bool,
+        place: bytes,
         follower: Follower | None,
     ) -> None:
         """A launch is the count of the launch shell's words, and of its execs."""
-        self._mounts, self._launches = mounts, launches
+        self._mounts, self._launches, self._place = mounts, launches, place
         self._record = Record(most_bytes)
         self._follower = follower or Follower()
         self._follower.begin(self._record)
@@ -248,7 +249,7 @@ class Tracer:
         """Starts to record, at the exec of the launch shell."""
         launcher = Program(None, self._number, self._record.clock)
         launcher.launch_execs_left = self._execs + 1
-        view = View(task, self._mounts)
+        view = View(task, self._mounts, self._place)
         tasks = Tasks(
             self._record, task, launcher, self._follower.forked, self._follower.failed_to_execute
         )

@@ -110,7 +110,12 @@ def test_a_preset_decides_the_compiler(tmp_path, system, preset, mark):
     write(tmp_path, files)
     steps = toolchains.apply_preset(detected(tmp_path), preset)
     toolchain = toolchains.locate(
-        steps, {}, preset=preset, search_path=SYSTEM_PATH, root=str(tmp_path), home="/h", trusted=()
+        steps,
+        {},
+        preset=preset,
+        search=toolchains.search_of(SYSTEM_PATH, str(tmp_path)),
+        home="/h",
+        trusted=(),
     )
     write(tmp_path, toolchains.preset_named(preset)[1].files)
     steps = [[word.replace(toolchains.PRESET_FILES, ".") for word in step] for step in steps]

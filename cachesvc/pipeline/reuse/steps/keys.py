@@ -1,5 +1,6 @@
 """The key of a Step: all that it is given at its exec."""
 
+import os
 import re
 from functools import lru_cache
 
@@ -7,7 +8,9 @@ from blake3 import blake3
 
 from cachesvc.pipeline.execute.run import wrappers_of
 from cachesvc.pipeline.plan import KEY_VERSION, Plan
+from cachesvc.sandbox.spec import WORKSPACE
 from cachesvc.sandbox.steps.journal import Exec
+from cachesvc.sandbox.view import within
 from cachesvc.source.digest import digest_of, encode
 from cachesvc.store import steps
 from toolchains.programs import JOB_VARIABLES, UNKEYED_VARIABLES
@@ -20,11 +23,19 @@ _ENVIRONMENTS = 256  # a choice: more than one build has at a time
 def salt_of(plan: Plan) -> str:
     """What a container shows that no Observation covers."""
     action = plan.action
-    shown = [action.mounts, action.files, action.dependencies, wrappers_of(plan)]
+    shown: list[object] = [action.mounts, action.files, action.dependencies, wrappers_of(plan)]
+    shown += [action.place, plan.is_local]
     return digest_of(encode([KEY_VERSION, steps.FORMAT, action.platform, *shown]))[:32]
 
 
-def key_of(salt: str, given: Exec) -> str:
+def added_to_path(plan: Plan) -> bytes:
+    """The caller's folders on PATH. A key leaves them out, as Observations cover each search."""
+    folders = plan.given.tools.folders
+    is_observed = not any(within(folder, WORKSPACE) for folder in folders)
+    return os.fsencode("".join(f"{folder}:" for folder in folders)) if is_observed else b""
+
+
+def key_of(salt: str, added: bytes, given: Exec) -> str:
     """An output's path is left out, since a Step cannot tell where its descriptor leads."""
     descriptors = [
         (numbers, kind, name, start)
@@ -34,7 +45,7 @@ def key_of(salt: str, given: Exec) -> str:
     ]
     process = given.program, given.folder, given.umask, given.settings
     head = encode([salt, process, descriptors, len(given.argv)])
-    return blake3(head + given.argv + _keyed(given.environment)).hexdigest(16)
+    return blake3(head + given.argv + _keyed(given.environment, added)).hexdigest(16)
 
 
 def alone(given: Exec) -> Exec:
@@ -45,7 +56,7 @@ def alone(given: Exec) -> Exec:
 
 
 @lru_cache(maxsize=_ENVIRONMENTS)
-def _keyed(environment: bytes) -> bytes:
+def _keyed(environment: bytes, added: bytes) -> bytes:
     words = []
     for word in environment.split(b"\0"):
         if word.startswith(JOB_VARIABLES):
@@ -53,6 +64,8 @@ def _keyed(environment: bytes) -> bytes:
             name, _, text = _without(_JOB_COUNT, _without(_JOB_SERVER, flags)).partition(b"=")
             if text.split() or variables:
                 words.append(b"%b=%b%b%b" % (name, b" ".join(text.split()), separator, variables))
+        elif word.startswith(b"PATH="):
+            words.append(word.replace(added, b"", 1))
         elif not word.startswith(UNKEYED_VARIABLES):
             words.append(word)
     return b"\0".join(sorted(words))

@@ -244,10 +244,8 @@ class Patch:
     def _accepted(
         self, old: Footprint, journal: Journal, history: History, root: int | None, taken: Taken
     ) -> Splice:
-        was, salt = self._record.steps[old.number], self._shelf.salt
-        if root is None or keys.key_of(salt, journal.steps[root].exec) != keys.key_of(
-            salt, was.exec
-        ):
+        was, key_of = self._record.steps[old.number], self._shelf.key_of
+        if root is None or key_of(journal.steps[root].exec) != key_of(was.exec):
             raise Differs("it could not be started as it was")
         if journal.steps[root].exit_code != was.exit_code:
             if not was.exit_code:  # the Steps around it would most likely fail too, one by one

@@ -8,13 +8,14 @@ from typing import NamedTuple
 
 from cachesvc.model.steps import StepReason
 from cachesvc.pipeline.context import Context
+from cachesvc.pipeline.execute.asking import programs_among
 from cachesvc.pipeline.execute.inputs import Host, changed_on_host
 from cachesvc.pipeline.lookup import observations
 from cachesvc.pipeline.lookup.checker import Checker
 from cachesvc.pipeline.lookup.observations import Observations, Question
 from cachesvc.pipeline.plan import Plan
 from cachesvc.pipeline.reuse.steps.footprint import Footprint, History, NotClosed, shown
-from cachesvc.pipeline.reuse.steps.keys import key_of, salt_of
+from cachesvc.pipeline.reuse.steps.keys import added_to_path, key_of, salt_of
 from cachesvc.pipeline.reuse.steps.weights import Weight, weights_in
 from cachesvc.sandbox.job import Recording
 from cachesvc.sandbox.steps.journal import Exec, Journal
@@ -51,6 +52,7 @@ class Shelf:
     def __init__(self, context: Context, plan: Plan, spool: str, *, reuses: bool) -> None:
         self._context, self._plan, self._spool, self._reuses = context, plan, spool, reuses
         self.salt = salt_of(plan)
+        self.key_of = partial(key_of, self.salt, added_to_path(plan))
         self.checker = Checker(context, plan)  # for the host as it is before the build
         self.host = Host(context, plan)  # and as it is after the latest run
         self._known: dict[str, StoredStep] = {}  # by name, all that were offered
@@ -91,7 +93,7 @@ class Shelf:
 
     def find(self, number: int, given: Exec) -> tuple[object, ...]:
         """The reply to the supervisor. It keeps the offers for a key, so they are sent once."""
-        key, offers = key_of(self.salt, given), None
+        key, offers = self.key_of(given), None
         if key not in self._offered:
             names, self._offered[key] = self._fitting(key)
             if self.offers_new:
@@ -140,7 +142,7 @@ class Shelf:
                 questions = hosts[step.host]
                 if within or step.native:
                     questions = cache(partial(self._joined, questions, within, step.native))
-                name, key = f"new{len(self._known)}", key_of(self.salt, step.exec)
+                name, key = f"new{len(self._known)}", self.key_of(step.exec)
                 self._new[name] = _New(key, step.exec.program, stored, questions)
                 self._known[name] = stored
         return taken
@@ -187,6 +189,10 @@ class Shelf:
         context, sizes = self._context, defaultdict[str, dict[str, int]](dict)
         new = [each for each in self._new.values() if passed or not each.step.exit_code]
         sets = {each.questions() for each in new}
+        # The answer for a program is the caller's, which a Step that ran without it did not get.
+        provided = {*self._plan.asked.programs}
+        sets = {each for each in sets if provided.issuperset(programs_among(self._plan, each))}
+        new = [each for each in new if each.questions() in sets]
         checker = Checker(context, self._plan)
         others = {q: checker.outside(q) for q in frozenset().union(*sets) if q not in vouched}
         if changed_on_host(context, self._plan, others, started_ns):

@@ -1,0 +1,132 @@
+"""Tell the user's own files from what a native build has left, by make's rules and git's index.
+
+All sources get one time, so make would take any generated file among them as up to date.
+
+    A file that make has a rule for   is
+    tracked                           a source, but dated older if an edit has overtaken it
+    untracked                         left out, unless it differs from what the build makes of it
+    needed before make can make it    always there, and dated older once it is out of date
+
+A git-ignored file joins the sources when the build asks for it by name, and the user wrote it.
+"""
+
+import os
+from functools import cache
+
+import toolchains
+from cachesvc.pipeline.context import Context
+from cachesvc.pipeline.plan import Given, Plan
+from cachesvc.source import git
+from cachesvc.source.patterns import parse, rules
+from cachesvc.source.selection import is_build_folder
+from cachesvc.source.tree import FOLDER, Node, parents
+from cachesvc.store import ledger
+from cachesvc.store.asked import Asked, Rule
+
+# A choice: longer than git takes to write a checkout, whose files it dates in no useful order.
+_CHECKOUT_NS = 60 * 10**9
+_INSTALLED = frozenset({"node_modules", "__pycache__", ".gradle", ".git"})
+
+
+class Checkout:
+    """What one request needs to know of the files in a checkout."""
+
+    def __init__(self, context: Context, plan: Plan) -> None:
+        self._context, self._plan, self._root = context, plan, plan.project.root
+        self._top = cache(git.find_top)
+        self._ledger = cache(lambda: ledger.load(context.store, self._root))
+        self._edited = cache(self._edited_in)
+
+    def is_untracked(self, path: str) -> bool:
+        """False if there is no git to say so."""
+        place = f"{self._root}/{path}"
+        top = self._top(os.path.dirname(place))
+        return top is not None and not self._context.stamps.tracked(top).has(place)
+
+    def is_tracked(self, path: str) -> bool:
+        has_git = self._top(os.path.dirname(f"{self._root}/{path}")) is not None
+        return has_git and not self.is_untracked(path)
+
+    def newer_than(self, target: str, rule: Rule) -> list[str]:
+        made = self._time(target)
+        return [path for path in rule.prerequisites if self._time(path) > made]
+
+    def is_overtaken(self, target: str, rule: Rule, was_outdated: bool) -> bool:
+        """For a tracked file: whether a prerequisite is newer for another reason than a clone."""
+        newer, made = self.newer_than(target, rule), self._time(target)
+        if not (newer and self._context.origin.takes_outputs):
+            return False
+        return was_outdated or any(
+            self._time(path) > made + _CHECKOUT_NS or self._is_edited(path) for path in newer
+        )
+
+    def users_file(self, path: str) -> Node | None:
+        """A file that is no source, if it may well be one that the user wrote."""
+        place, project = f"{self._root}/{path}", self._plan.project
+        if os.path.realpath(os.path.dirname(place)) != os.path.dirname(place):
+            return None
+        try:
+            node = self._context.stamps.node(place) if os.path.isfile(place) else None
+        except OSError:
+            return None
+        if node is None or node.kind == FOLDER or node.compiled:
+            return None
+        if self._ledger().placed(path, node) or rules(parse(project.exclude)).covers(path):
+            return None
+        is_source = self._plan.scanned.find
+        if path not in toolchains.outputs_among([path], lambda each: bool(is_source(each))):
+            return None
+        return None if self.is_in_build_folder(path) else node
+
+    def is_in_build_folder(self, path: str) -> bool:
+        places = (f"{self._root}/{folder}" for folder in (*parents(path), path))
+        return not _INSTALLED.isdisjoint(path.split("/")) or any(
+            os.path.isdir(place)
+            and os.access(place, os.R_OK)
+            and is_build_folder(os.listdir(place))
+            for place in places
+        )
+
+    def _is_edited(self, path: str) -> bool:
+        place = f"{self._root}/{path}"
+        top = self._top(os.path.dirname(place))
+        return self.is_untracked(path) or bool(top and place[len(top) + 1 :] in self._edited(top))
+
+    def _edited_in(self, top: str) -> frozenset[str]:
+        from cachesvc.pipeline.admit.git_view import edited
+
+        return edited(self._context, self._plan, top)
+
+    def _time(self, path: str) -> int:
+        try:
+            return os.stat(f"{self._root}/{path}").st_mtime_ns
+        except OSError:
+            return 0
+
+
+def files_for(context: Context, plan: Plan, asked: Asked) -> Given:
+    checkout, scanned, wanted = Checkout(context, plan), plan.scanned, set(asked.files)
+    overlay: dict[str, Node | None] = {}
+    ignored, outdated = {}, {}
+    for path in asked.leftovers:
+        node = scanned.find(path)
+        if node and node.compiled and path not in wanted and not checkout.is_tracked(path):
+            overlay[path] = None
+    for path in asked.files if context.rights.sees_ignored else ():
+        if not scanned.find(path) and (node := checkout.users_file(path)):
+            overlay[path] = ignored[path] = node
+    for target, rule in asked.rules.items():
+        node = overlay.get(target) or scanned.find(target)
+        if node is None or not node.is_file or node.compiled:
+            continue
+        if checkout.is_tracked(target):
+            is_old = checkout.is_overtaken(target, rule, asked.outdated.get(target) == node.content)
+        elif checkout.is_untracked(target) and not (target in wanted or rule.is_read_early):
+            overlay[target] = None
+            continue
+        else:
+            is_old = bool(checkout.newer_than(target, rule))
+        if is_old:
+            # Marked as compiled, it is dated before the sources, and may be made again.
+            overlay[target], outdated[target] = node._replace(compiled=True), node.content
+    return Given(overlay=overlay, ignored=ignored, outdated=outdated)

@@ -1,0 +1,65 @@
+"""Remember what a command of a project asks for, and start a request over when that grows."""
+
+from typing import NoReturn
+
+from cachesvc.pipeline.context import Call, Context, Learned
+from cachesvc.pipeline.plan import Plan
+from cachesvc.source.digest import encode, name_for
+from cachesvc.store import asked as stored
+from cachesvc.store.asked import Asked
+from cachesvc.store.garbage import ASKED
+
+
+def applied(context: Context, call: Call, plan: Plan) -> Plan:
+    """`plan` has only the sources and the known tools."""
+    asked = call.asked
+    if asked is None:
+        version, *fields = context.store.index.get_json(_key(plan), [None])
+        asked = stored.from_json(fields) if version == stored.FORMAT else Asked()
+    return _providing(context, plan, asked)
+
+
+def learn(context: Context, call: Call, plan: Plan, new: Asked, *, is_whole: bool) -> None:
+    """Raises Learned if the request would now be given something else.
+
+    The rules of a whole build replace those from before, but only once in a request, so that it
+    cannot go round in circles.
+    """
+    asked = plan.asked.joined(new)._replace(outdated=plan.given.outdated)
+    if is_whole and call.asked is None:
+        asked = asked._replace(rules=new.rules, beyond=new.beyond)
+    if asked == plan.asked:
+        return
+    context.store.index.remember({_key(plan): encode([stored.FORMAT, *asked])})
+    other = _providing(context, plan, asked)
+    if (other.key, other.given.tools) != (plan.key, plan.given.tools):
+        raise Learned(asked, _news(plan, other))
+
+
+def start_over(context: Context, call: Call, plan: Plan, new: Asked) -> NoReturn:
+    """For a build that was stopped for what it lacked, even if that cannot be had after all."""
+    learn(context, call, plan, new, is_whole=False)
+    raise Learned(plan.asked.joined(new), "as before")
+
+
+def _providing(context: Context, plan: Plan, asked: Asked) -> Plan:
+    if asked == Asked():
+        return plan
+    from cachesvc.pipeline.admit.provide import providing  # most hits do without
+
+    return providing(context, plan, asked)
+
+
+def _news(old: Plan, new: Plan) -> str:
+    if new.action.place != old.action.place:
+        return "at the checkout's own path"
+    if new.given.tools != old.given.tools:
+        return "with more of your PATH"
+    paths = {*old.given.overlay.items()} ^ {*new.given.overlay.items()}
+    is_git = any(".git" in path.split("/") for path, _ in paths)
+    return "with git's data" if is_git else f"for the sake of {min(p for p, _ in paths)}"
+
+
+def _key(plan: Plan) -> str:
+    command = name_for(plan.action.directory, encode(plan.action.steps).decode())
+    return f"{ASKED}{name_for(plan.project.identity)}/{command}"

@@ -1,0 +1,55 @@
+"""Work out what this checkout and this PATH give to a build that asks for certain things."""
+
+from collections.abc import Mapping
+
+from cachesvc.pipeline.admit import generated
+from cachesvc.pipeline.context import Context
+from cachesvc.pipeline.plan import Given, Plan, keyed
+from cachesvc.pipeline.resolve.environment import portable
+from cachesvc.source.tree import FOLDER, Folder, Node, encode_listing
+from cachesvc.store.asked import Asked
+
+
+def providing(context: Context, plan: Plan, asked: Asked) -> Plan:
+    """What `plan` was given before does not count."""
+    if not plan.is_local:
+        return plan._replace(asked=asked)
+    given = generated.files_for(context, plan, asked)
+    if repositories := [path for path in asked.files if path.rpartition("/")[2] == ".git"]:
+        from cachesvc.pipeline.admit import git_view
+
+        given = git_view.added(context, plan, given, repositories, asked.refs)
+    if asked.programs and plan.callers_path:
+        tools = plan.callers_path.providing(asked.programs)
+        folders = tuple(_in_container(plan, folder) for folder in tools.folders)
+        given = given._replace(tools=tools._replace(folders=folders) if folders else Given().tools)
+    place = plan.project.checkout if asked.place and plan.can_be_bound else ""
+    plan = plan._replace(asked=asked, given=given)
+    return keyed(plan, plan.action._replace(place=place), overlaid(plan.scanned, given.overlay))
+
+
+def _in_container(plan: Plan, folder: str) -> str:
+    """A folder of the sources lies in the workspace. A virtual environment keeps its path."""
+    root = plan.project.checkout
+    is_source = folder.startswith(root) and plan.scanned.folder(folder[len(root) + 1 :])
+    return portable(folder, root) if is_source else folder
+
+
+def overlaid(folder: Folder | None, changes: Mapping[str, Node | None]) -> Folder:
+    """With these Nodes at their paths, and nothing where one is None."""
+    if folder and not changes:
+        return folder
+    folders = dict(folder.folders) if folder else {}
+    files = {n: node for n, node in folder.nodes.items() if n not in folders} if folder else {}
+    inner: dict[str, dict[str, Node | None]] = {}
+    for path, node in changes.items():
+        name, _, rest = path.partition("/")
+        files.pop(name, None)
+        if rest:
+            inner.setdefault(name, {})[rest] = node
+        elif node and node.kind == FOLDER:
+            inner.setdefault(name, {})
+        elif node:
+            files[name] = node
+    folders |= {name: overlaid(folders.get(name), below) for name, below in inner.items()}
+    return Folder(encode_listing(sorted(files.items())), folders)

@@ -1,0 +1,124 @@
+"""Hold what a build asked for against this checkout, and say what it did not get."""
+
+import contextlib
+import os
+from collections.abc import Collection
+
+from cachesvc.pipeline.admit import memory
+from cachesvc.pipeline.context import Call, Context
+from cachesvc.pipeline.notes import hidden_files
+from cachesvc.pipeline.notes.wording import some
+from cachesvc.pipeline.plan import Plan, Review
+from cachesvc.store.asked import ALL_REFS, Asked, Rule
+from cachesvc.store.blobs import Damaged
+from cachesvc.store.entries import Details, Entry, get_details
+
+
+def review(
+    context: Context, call: Call, plan: Plan, details: Details, errors: str | None = None
+) -> Review:
+    """`errors` is the text of those of a failed build. Raises Learned."""
+    root, asked = plan.project.root, details.asked or _of_earlier_release(details)
+    present = [path for path in details.sought if os.access(f"{root}/{path}", os.F_OK)]
+    present = [path for path in present if not plan.tree.find(path)]
+    edited: list[str] = []
+    if plan.is_local:
+        wanted, refs = _of_git(context, plan, details.sought)
+        if present or asked.rules:
+            found, edited = _users_files(context, plan, present, asked, details)
+            wanted += found + edited
+        asked = asked.joined(Asked(files=tuple(wanted), refs=refs))
+    if details.located and not plan.has_plain_path:
+        asked = asked._replace(place=asked.place or f"the path in {details.located[0]}")
+    memory.learn(context, call, plan, asked, is_whole=errors is None)
+    notes = [
+        *_of_given(plan, asked, details),
+        *hidden_files.in_checkout(context, plan, present, edited, errors or ""),
+        *hidden_files.on_host(context, plan, asked.beyond),
+        *hidden_files.of_variables(context, plan, details.variables),
+    ]
+    return Review(notes, frozenset((*edited, *plan.given.ignored, *plan.given.outdated)))
+
+
+def foresee(context: Context, call: Call, plan: Plan, near: Collection[Entry]) -> None:
+    """For a command that is new here, go by what it asked for elsewhere. Raises Learned."""
+    for entry in near if plan.is_local and plan.asked == Asked() else ():
+        with contextlib.suppress(Damaged):
+            if asked := get_details(context.store, entry.details).asked:
+                memory.learn(context, call, plan, asked._replace(beyond=()), is_whole=False)
+
+
+def _of_earlier_release(details: Details) -> Asked:
+    rules: dict[str, Rule] = {}
+    for target, prerequisite in details.prebuilt:
+        rules[target] = Rule((*rules.get(target, Rule()).prerequisites, prerequisite), False, True)
+    return Asked(rules=rules)
+
+
+def _of_git(context: Context, plan: Plan, sought: Collection[str]) -> tuple[list[str], int]:
+    paths = [path for path in sought if ".git" in path and "/.git/" in f"/{path}/"]
+    folders = {f"/{path}/".partition("/.git/")[0][1:] for path in paths}
+    wanted = [f"{folder}/.git".lstrip("/") for folder in folders]
+    wanted = [path for path in wanted if os.path.lexists(f"{plan.project.root}/{path}")]
+    refs = [path for path in paths if "/refs/heads/" in path or "/refs/remotes/" in path]
+    if refs and plan.given.lent and plan.asked.refs != ALL_REFS:
+        from cachesvc.pipeline.admit.git_view import names_a_ref
+
+        if any(names_a_ref(context, plan, path) for path in refs):
+            return wanted, ALL_REFS
+    return wanted, 0
+
+
+def _users_files(
+    context: Context, plan: Plan, present: list[str], asked: Asked, details: Details
+) -> tuple[list[str], list[str]]:
+    """Those that the build went without, and those that it made for want of the user's own."""
+    made = [
+        target
+        for target, rule in asked.rules.items()
+        if not (rule.is_forced or plan.tree.find(target))
+        and os.path.isfile(f"{plan.project.root}/{target}")
+    ]
+    if not (present or made):
+        return [], []
+    from cachesvc.pipeline.admit.generated import Checkout
+    from cachesvc.pipeline.lookup.locate import located
+
+    checkout = Checkout(context, plan)
+    outputs = located(context, plan.project.root, details.outputs, {*made} & {*details.located})
+    edited = [
+        target
+        for target in made
+        if (node := checkout.users_file(target))
+        and node.content != (outputs[target].content if target in outputs else None)
+        and not checkout.newer_than(target, asked.rules[target])
+    ]
+    return [
+        path for path in present if plan.scanned.find(path) or checkout.users_file(path)
+    ], edited
+
+
+def _of_given(plan: Plan, asked: Asked, details: Details) -> list[str]:
+    notes, given = [], plan.given
+    if plan.action.place:
+        notes.append(
+            f"This build depends on its folder ({plan.asked.place}), so it ran at "
+            f"{plan.action.place}, and other checkouts cannot share its result."
+        )
+    elif asked.place and plan.project.checkout != "/workspace":
+        notes.append(
+            f"This build depends on its folder ({asked.place}), but had to run in /workspace. Use "
+            "a relative path there, or for a library's path $ORIGIN."
+        )
+    if outdated := sorted(given.outdated):
+        notes.append(
+            f"Out of date in your checkout: {some(outdated, 3)}. The build made its own, and yours "
+            "is unchanged. Run the project's build tool directly to bring it up to date."
+        )
+    users = [path for path in plan.asked.files if path in asked.rules and plan.tree.find(path)]
+    if kept := [path for path in users if path not in given.outdated]:
+        notes.append(
+            f"The build used your own {some(kept, 3)}, which it would otherwise have made. If that "
+            "is only left over, delete it."
+        )
+    return notes

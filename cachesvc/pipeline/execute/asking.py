@@ -1,0 +1,156 @@
+"""Read from a trace what a build asked for beyond its sources and its known tools."""
+
+import os
+import re
+from collections.abc import Iterable
+
+from cachesvc.pipeline.context import Context
+from cachesvc.pipeline.execute.inputs import missing_beyond, relative
+from cachesvc.pipeline.lookup.observations import Question
+from cachesvc.pipeline.plan import FIRST_ON_PATH, Plan
+from cachesvc.sandbox.spec import HOME, WORKSPACE
+from cachesvc.sandbox.steps.journal import Journal
+from cachesvc.sandbox.steps.states import CONTENT
+from cachesvc.sandbox.tracing.flags import READ
+from cachesvc.sandbox.tracing.trace import Trace
+from cachesvc.sandbox.view import shows, within
+from cachesvc.source import git
+from cachesvc.source.tree import Folder
+from cachesvc.store.asked import TAGS, Asked
+from toolchains import git_commands
+
+# Every program probes these, and no build is meant to see them.
+_NEVER_MOUNTED = ("/etc", "/proc", "/sys", "/dev", "/run", "/var/run", "/var/lib", "/var/tmp", HOME)
+_WITHHELD = ("/init.d", "/conf/settings.xml", "/conf/toolchains.xml")  # may hold passwords
+_MOST_BEYOND = 50  # a choice: every hit looks for each
+_FOLDER_NAME = WORKSPACE[1:]
+
+
+def programs_among(plan: Plan, questions: Iterable[Question]) -> tuple[str, ...]:
+    """The names for which the container's usual PATH is not enough."""
+    callers, folders = plan.callers_path, plan.given.tools.folders
+    names = {path[len(FIRST_ON_PATH) :] for _, path in questions if path.startswith(FIRST_ON_PATH)}
+    names.discard("")
+    if callers is None:
+        return ()
+    needed = (n for n in names if callers.other_program(n) or callers.is_misled(n, folders))
+    return tuple(sorted(name for name in needed if "/" not in name))
+
+
+def of_own_programs(plan: Plan) -> set[Question]:
+    """A search that ends in a folder of the sources never comes to one of the host."""
+    callers = plan.callers_path
+    places = {n: callers.other_program(n) or "" for n in plan.asked.programs} if callers else {}
+    return {Question("s", FIRST_ON_PATH + n) for n, p in places.items() if within(p, WORKSPACE)}
+
+
+def at_once(plan: Plan, path: str) -> Asked | None:
+    """For a path that a running build has missed: what it lacks, if it had better start over."""
+    if (inner := relative(path)) is None:
+        names = programs_among(plan, [Question("s", path)])
+        return Asked(programs=names) if {*names} - {*plan.asked.programs} else None
+    folder = f"/{inner}/".partition("/.git/")[0]
+    wanted = f"{folder}/.git"[1:]
+    is_new = plan.is_local and wanted not in plan.asked.files and not plan.tree.find(wanted)
+    return (
+        Asked(files=(wanted,))
+        if is_new and os.path.lexists(f"{plan.project.root}/{wanted}")
+        else None
+    )
+
+
+def of_trace(context: Context, plan: Plan, trace: Trace, made: Iterable[str]) -> Asked:
+    missing = missing_beyond(trace) if context.rights.sees_host else set()
+    hidden = sorted(p for p in missing if not shows(p, plan.mounts, plan.hidden))
+    asked = Asked(
+        place=_why_bound(plan, trace, hidden, made), beyond=_beyond(context, plan, hidden)
+    )
+    runs = [each.argv for each in trace.processes if each.program.endswith("/git")]
+    if runs and plan.is_local and git.find_top(plan.project.root):
+        asked = asked._replace(files=(".git",))  # though it may lie above the root
+    if plan.given.lent:
+        levels = [git_commands.refs_shown_by(argv) for argv in runs]
+        levels += (
+            git_commands.refs_read_by(trace.processes[each.process].program)
+            for each in trace.accesses
+            if each.flags & READ and each.path.endswith("/.git/HEAD")
+        )
+        asked = asked._replace(refs=max(levels, default=TAGS))
+    return asked
+
+
+def leftovers_in(plan: Plan, journal: Journal) -> tuple[str, ...]:
+    """Compiled sources that the build read and then changed, as ar does with an archive."""
+    changed = (
+        relative(path) or ""
+        for path, chain in journal.chains.items()
+        if len(chain) > 1 and CONTENT in chain[0].users.values()
+    )
+    return tuple(path for path in changed if (node := plan.scanned.find(path)) and node.compiled)
+
+
+def _why_bound(plan: Plan, trace: Trace, hidden: list[str], made: Iterable[str]) -> str:
+    if plan.action.place:
+        return ""
+    root = plan.project.checkout
+    for path in hidden:
+        if within(path, root) and os.path.lexists(path):
+            return f"it looks at {path}"
+    for path in missing_beyond(trace) if plan.action.mounts else ():
+        if any(shows(each, plan.mounts, plan.hidden) for each in _above_root(plan, path)):
+            return "it looks above its own"
+    for path in made:
+        if _FOLDER_NAME in path and _names_folder(plan, path):
+            return f"the name of {path}"
+    defined = (w for each in trace.processes for w in each.argv if _FOLDER_NAME in w)
+    for word in defined:
+        if re.fullmatch(rf'-D\w+="?{_FOLDER_NAME}"?', word):
+            return f"the option {word}"
+    return ""
+
+
+def _names_folder(plan: Plan, path: str) -> bool:
+    """An object may as well be named after a source, or after a package of a lockfile."""
+    pattern = rf"(?:^|/)(?:lib)?{_FOLDER_NAME}(?:[.-][\w.-]*)?$"
+    is_own = re.search(pattern, path) and "node_modules/" not in path and "/deps/" not in path
+    return bool(is_own) and not _has_name(plan.scanned)
+
+
+def _has_name(folder: Folder) -> bool:
+    return _FOLDER_NAME.encode() in folder.listing or any(map(_has_name, folder.folders.values()))
+
+
+def _above_root(plan: Plan, path: str) -> list[str]:
+    """What `../x` from the workspace would have been from the checkout, where that exists."""
+    above, found = os.path.dirname(plan.project.checkout), list[str]()
+    for spelling in {path, path.removeprefix("/usr")}:  # /lib is a link to /usr/lib
+        found += (up + spelling for up in (above, os.path.dirname(above)) if up != "/")
+    is_host = os.path.exists(path)
+    return [
+        p
+        for p in found
+        if not is_host and os.path.exists(p) and not within(p, plan.project.checkout)
+    ]
+
+
+def _beyond(context: Context, plan: Plan, hidden: list[str]) -> tuple[str, ...]:
+    private = (*_NEVER_MOUNTED, plan.project.checkout, *context.hidden[:2])
+    found = [
+        path
+        for path in hidden
+        if not (path.endswith(_WITHHELD) or any(within(path, each) for each in private))
+        # A compiler drops a missing -I folder at once, and never asks for the header in it.
+        and (os.path.isfile(path) or _is_mountable_folder(context, plan, path))
+    ]
+    return tuple(found[:_MOST_BEYOND])
+
+
+def above_root(plan: Plan, trace: Trace) -> tuple[str, ...]:
+    """For a failure: the files beside the checkout that it may have meant by a relative path."""
+    found = (each for path in missing_beyond(trace) for each in _above_root(plan, path))
+    return tuple(sorted(filter(os.path.isfile, found))[:_MOST_BEYOND])
+
+
+def _is_mountable_folder(context: Context, plan: Plan, path: str) -> bool:
+    holds_too_much = within(plan.project.root, path) or within(context.settings.home, path)
+    return path.count("/") > 1 and not holds_too_much and os.path.isdir(path)

@@ -1,0 +1,61 @@
+"""Find where an output speaks of the folder that it was built in, and what must follow from that.
+
+In text, restore puts the checkout's path in its place. In debug information it becomes a relative
+path. As the name of a compiled source it is harmless. Anywhere else, it binds the build.
+"""
+
+import mmap
+import os
+import re
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from analyzers.client import AnalysisFailed
+from cachesvc.pipeline.context import Context
+from cachesvc.pipeline.lookup.placement import FOLDER_IN_TEXT
+from cachesvc.sandbox.spec import WORKSPACE
+
+_FOLDER = WORKSPACE.encode()
+_TEXT_HEAD = 8000  # as git does, a file with no NUL among this many bytes is taken for text
+_MOST_TEXT_BYTES = 256 << 20  # a choice: restore holds it in memory, twice
+# A bundle may hold a route of that name, from a package that is no source.
+_WEB = (".js", ".mjs", ".cjs", ".html", ".css", ".map")
+
+
+class Use(NamedTuple):
+    stored: str  # the file to store: the output itself, or a copy
+    is_located: bool = False  # restore must put the checkout's path into its text
+    needed_for: str = ""  # what binds the build to its place
+
+
+def use_in(context: Context, top: str, path: str, copy: str) -> Use:
+    """For the output at `path` in the workspace `top`. It may write the file `copy`."""
+    place = f"{top}/{path}"
+    with open(place, "rb") as file:
+        size = os.fstat(file.fileno()).st_size
+        is_text = b"\0" not in file.read(_TEXT_HEAD)
+        if is_text and size:
+            with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+                if data.find(_FOLDER) < 0 or not re.search(FOLDER_IN_TEXT, data):
+                    return Use(place)
+                if size > _MOST_TEXT_BYTES or path.endswith(_WEB) or data.find(b"\0") >= 0:
+                    return Use(place, needed_for=f"the path in {path}")
+    if is_text:
+        return Use(place, is_located=size > 0)
+    try:
+        needed_for, is_rewritten = context.analyzer.settle_folder(place, WORKSPACE, top, copy)
+    except AnalysisFailed:
+        return Use(place, needed_for=f"{path} could not be searched for it")
+    return Use(copy if is_rewritten else place, False, needed_for and f"{needed_for} in {path}")
+
+
+def is_spelled_out(top: str, sources: Iterable[str]) -> bool:
+    """Whether a source holds the folder's path. An output may then have it from there."""
+    return any(mentions(f"{top}/{path}") for path in sources)
+
+
+def mentions(place: str) -> bool:
+    if os.path.islink(place) or not os.path.isfile(place) or not os.path.getsize(place):
+        return False
+    with open(place, "rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+        return data.find(_FOLDER) >= 0 and bool(re.search(FOLDER_IN_TEXT, data))

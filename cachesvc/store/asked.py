@@ -1,0 +1,66 @@
+"""What a build has asked for that not every checkout or machine answers alike.
+
+Each Entry has this of its own build. The index has it for each command of a project, so that the
+next request starts with the right things. That copy may be lost, which costs one more run.
+"""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+FORMAT = 1
+# How much of a repository's refs a build sees: the commit and the tags, its own branch too, or all.
+TAGS, OWN_BRANCH, ALL_REFS = range(3)
+
+
+class Rule(NamedTuple):
+    """How make would make a text file."""
+
+    prerequisites: tuple[str, ...] = ()  # those that are sources
+    is_forced: bool = False  # it has others, so that a clean build always makes it
+    is_read_early: bool = False  # by make itself or before make runs, as Makefile.in is
+
+
+class Asked(NamedTuple):
+    """Paths are relative to the project's root, but for `beyond`."""
+
+    programs: tuple[str, ...] = ()  # names for which the caller's PATH had to be consulted
+    files: tuple[str, ...] = ()  # files and .git folders that are no sources
+    rules: Mapping[str, Rule] = {}  # by target
+    leftovers: tuple[str, ...] = ()  # compiled sources that it changes in place
+    refs: int = TAGS
+    place: str = ""  # why it must run at the checkout's own path
+    beyond: tuple[str, ...] = ()  # paths of the host that were there, and hidden
+    outdated: Mapping[str, str] = {}  # tracked targets that were made again, with their Digests
+
+    def joined(self, newer: "Asked") -> "Asked":
+        def both(old: tuple[str, ...], new: tuple[str, ...]) -> tuple[str, ...]:
+            return tuple(sorted({*old, *new}))
+
+        return Asked(
+            both(self.programs, newer.programs),
+            both(self.files, newer.files),
+            {**self.rules, **newer.rules},
+            both(self.leftovers, newer.leftovers),
+            max(self.refs, newer.refs),
+            self.place or newer.place,
+            both(self.beyond, newer.beyond),
+            {**self.outdated, **newer.outdated},
+        )
+
+
+def from_json(fields: list[Any]) -> Asked:
+    programs, files, rules, leftovers, refs, place, beyond, outdated = fields[: len(Asked._fields)]
+    return Asked(
+        tuple(programs),
+        tuple(files),
+        rules_from_json(rules),
+        tuple(leftovers),
+        refs,
+        place,
+        tuple(beyond),
+        outdated,
+    )
+
+
+def rules_from_json(rules: Mapping[str, list[Any]]) -> dict[str, Rule]:
+    return {target: Rule(tuple(row[0]), *row[1:3]) for target, row in rules.items()}

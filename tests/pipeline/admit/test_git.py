@@ -1,0 +1,117 @@
+"""A build that asks git gets the checkout's answers, and rests on little else."""
+
+import pytest
+
+from tests.pipeline.admit.projects import committed, text, worktree, writing
+from tests.workbench import Project
+
+DESCRIBE = "git describe --tags --dirty"
+
+
+def tagged(bench, command=DESCRIBE, more=None):
+    project = committed(bench, writing(command) | {"README": "one"} | (more or {}))
+    project.git("tag", "v1")
+    return project
+
+
+def assert_as_native(project, *args, expect="miss"):
+    assert project.build(*args, expect=expect)["notes"] == []
+    assert text(project) == project.run("sh", "script")
+
+
+def test_the_version_follows_edits_commits_and_tags(bench):
+    project = tagged(bench)
+    assert_as_native(project)
+    project.write({"README": "two"})
+    assert_as_native(project)
+    assert text(project) == "v1-dirty"
+    project.commit()
+    assert_as_native(project)
+    project.git("tag", "-am", "Two", "v2")
+    assert_as_native(project)
+
+
+def test_a_branch_a_repack_a_worktree_and_a_clone_are_hits(bench):
+    project = tagged(bench)
+    project.build(expect="miss")
+    project.git("branch", "other-branch")
+    project.git("gc", "-q")
+    assert_as_native(project, expect="hit")
+    assert_as_native(worktree(project), expect="hit")
+    project.git("clone", "-q", ".", "../clone")
+    assert_as_native(Project(bench, bench.path / "clone"), expect="hit")
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "git rev-parse --abbrev-ref HEAD",
+        "git branch --list",
+        "git rev-list --count side..HEAD",
+        "cat .git/HEAD",
+        "git config --get remote.origin.url",
+        "git diff-index --quiet HEAD -- && echo clean; git log -1 --format=%H%ct; git ls-files",
+    ],
+)
+def test_other_questions_get_the_native_answers(bench, command):
+    project = tagged(bench, command)
+    project.git("branch", "side")
+    project.git("remote", "add", "origin", "https://example.org/a.git")
+    assert_as_native(project)
+
+
+def test_the_branch_is_keyed_only_if_it_is_asked_for(bench):
+    project = tagged(bench, "git symbolic-ref --short HEAD")
+    assert_as_native(project)
+    project.git("branch", "side")
+    project.build(expect="hit")
+    assert_as_native(worktree(project))
+
+
+def test_no_credential_or_hook_is_shown(bench):
+    project = tagged(bench, "git remote -v; git config --list; ls .git")
+    project.git("remote", "add", "origin", "https://me:secret@example.org/a.git")
+    project.git("config", "http.extraHeader", "Authorization: secret")
+    project.build(expect="miss")
+    assert "example.org" in text(project)
+    assert "secret" not in text(project)
+    assert "hooks" not in text(project)
+
+
+def test_a_submodule_has_a_version_of_its_own(bench):
+    inner = committed(bench, {"file": "one"}, "inner")
+    inner.git("tag", "inner-1")
+    project = tagged(bench, f"{DESCRIBE}; cd sub && {DESCRIBE}")
+    project.git("-c", "protocol.file.allow=always", "submodule", "add", "-q", "../inner", "sub")
+    project.commit()
+    assert_as_native(project)
+    project.write({"sub/file": "two"})
+    assert_as_native(project)
+    assert text(project).count("-dirty") == 2
+
+
+def test_a_project_in_a_subfolder_gets_the_repositorys_version(bench):
+    outer = bench.project({"README": "one"})
+    project = bench.project(writing(DESCRIBE) | {"cachesvc.toml": ""}, "project/sub")
+    outer.commit()
+    outer.git("tag", "v1")
+    assert_as_native(project)
+    outer.write({"README": "two"})
+    assert_as_native(project)
+
+
+def test_a_prewarmed_ref_has_its_own_version(bench):
+    project = tagged(bench)
+    project.write({"README": "two"})
+    project.commit()
+    assert project.cachesvc("prewarm", "--ref", "v1").returncode == 0
+    project.git("checkout", "-q", "v1")
+    assert_as_native(project, expect="hit")
+
+
+def test_a_build_that_only_looks_for_git_gets_no_note_and_hits_after_a_commit(bench):
+    project = tagged(bench, "test -e .git && echo git")
+    assert_as_native(project)
+    project.write({"README": "two"})
+    project.commit()
+    assert_as_native(project, expect="hit")

@@ -1,0 +1,156 @@
+"""A build gets the programs, folders and variables that the caller's own command would."""
+
+import socket
+import subprocess
+
+from tests.pipeline.admit.projects import (
+    committed,
+    first_on_path,
+    said,
+    text,
+    tool,
+    worktree,
+    writing,
+)
+from tests.rebuilds import compiled, last_build
+from tests.workbench import HELLO
+
+
+def venv(place, module):
+    subprocess.run(["/usr/bin/python3", "-m", "venv", "--without-pip", place], check=True)
+    (packages,) = place.glob("lib/python3*/site-packages")
+    (packages / "gen.py").write_text(module)
+    return first_on_path(place / "bin")
+
+
+def test_a_program_is_keyed_by_its_content_and_not_by_the_path(bench):
+    project, own = committed(bench, writing("generate")), bench.path / "home/.local/bin"
+    tool(own, "generate", "one")
+    project.build(env=first_on_path(own), expect="miss")
+    assert text(project) == "one"
+    tool(bench.path / "unused", "other", "")
+    worktree(project).build(env=first_on_path(bench.path / "unused", own), expect="hit")
+    tool(own, "generate", "two")
+    project.build(env=first_on_path(own), expect="miss")
+    assert text(project) == "two"
+    assert project.build()["status"] == "failed"
+
+
+def test_only_the_program_that_was_asked_for_is_shown_of_the_home_folder(bench):
+    home = bench.path / "home/.local"
+    tool(home / "bin", "generate", "one")
+    tool(home / "share/keyrings", "secret", "")
+    project = bench.project(writing(f"generate; find {home} -type f"))
+    project.build(env=first_on_path(home / "bin"), expect="miss")
+    assert text(project).split() == ["one", str(home / "bin/generate")]
+
+
+def test_a_program_that_comes_to_hide_the_systems_is_a_miss(bench):
+    project = bench.project(writing("uname"))
+    project.build(expect="miss")
+    tool(bench.path / "bin", "uname", "mine")
+    result = project.build(env=first_on_path(bench.path / "bin"), expect="miss")
+    assert (text(project), result["cache"]["changed"]) == ("mine", ["uname on PATH"])
+    project.build(expect="hit")
+    assert text(project) == "Linux"
+
+
+def test_the_order_of_the_callers_path_decides(bench):
+    for folder in "ab":
+        tool(bench.path / folder / "bin", "both", folder)
+    tool(bench.path / "b/bin", "late", "late")
+    tool(bench.path / "b/bin", "uname", "hidden")
+    project = bench.project(writing("late; both; uname"))
+    project.build(env=first_on_path(bench.path / "a/bin", "/usr/bin", bench.path / "b/bin"))
+    assert text(project).split() == ["late", "a", "Linux"]
+
+
+def test_what_ran_before_a_program_was_asked_for_does_not_run_again(bench):
+    makefile = "out: app\n\tgenerate > out\n" + HELLO["Makefile"]
+    project = bench.project(HELLO | {"Makefile": makefile})
+    tool(bench.path / "bin", "generate", "one")
+    project.build(env=first_on_path(bench.path / "bin"), expect="miss")
+    assert (text(project), compiled(last_build(project))) == ("one", set())
+
+
+def test_an_active_venv_is_used_even_inside_the_checkout(bench):
+    project = committed(bench, writing("python3 -c 'import gen; print(gen.V)'"))
+    project.build(env=venv(bench.path / "env", "V = 1"), expect="miss")
+    assert text(project) == "1"
+    inside = venv(project / ".venv", "V = 2")
+    project.build(env=inside, expect="miss")
+    assert text(project) == "2"
+    project.build(env=inside, expect="hit")
+
+
+def test_a_venv_of_the_checkout_cannot_lead_to_other_files(bench):
+    tool(bench.path / "private/bin", "python", "secret")
+    project = bench.project(writing("python || echo refused") | {".venv/pyvenv.cfg": ""})
+    (project / ".venv/bin").mkdir()
+    (project / ".venv/bin/python").symlink_to(bench.path / "private/bin/python")
+    project.build(env=first_on_path(project / ".venv/bin"), expect="miss")
+    assert "secret" not in text(project)
+
+
+def test_a_folder_of_the_project_on_the_path_is_its_copy_in_the_workspace(bench):
+    project = bench.project(writing("uname") | {"bin/uname": "#!/bin/sh\necho own\n"})
+    project.build(env=first_on_path(project / "bin"), expect="miss")
+    assert text(project) == "own"
+    project.build(expect="miss")
+    assert text(project) == "Linux"
+
+
+def test_a_library_on_a_search_path_is_found_with_its_prefix(bench):
+    prefix = bench.project({"include/v.h": "#define V 5\n"}, "prefix")
+    flags = f"Cflags: -I{prefix / 'include'}\n"
+    prefix.write({"lib/pkgconfig/v.pc": f"Name: v\nDescription:\nVersion: 1\n{flags}"})
+    project = bench.project(writing("echo V | cc -E -P $(pkg-config --cflags v) -include v.h -"))
+    own = {"PKG_CONFIG_PATH": str(prefix / "lib/pkgconfig")}
+    project.build(env=own, expect="miss")
+    assert text(project) == "5"
+    # The checkout is untrusted, so its own variables show nothing.
+    target = f"[targets.a.env]\nPKG_CONFIG_PATH = '{own['PKG_CONFIG_PATH']}'\n"
+    project.write({"cachesvc.toml": target})
+    assert project.build()["status"] == "failed"
+
+
+def test_a_socket_in_a_shown_folder_is_out_of_reach(bench, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("s")
+    folder.chmod(0o755)
+    with socket.socket(socket.AF_UNIX) as server:
+        server.bind(str(folder / "s"))
+        (folder / "s").chmod(0o777)
+        server.listen()
+        project = bench.project(writing(f"socat -u /dev/null UNIX:{folder}/s || echo refused"))
+        project.build(env={"CPATH": str(folder)}, expect="miss")
+    assert text(project) == "refused"
+
+
+def test_system_data_is_visible(bench):
+    project = bench.project(writing("cat /etc/debian_version"))
+    project.build(expect="miss")
+    assert text(project) == project.run("cat", "/etc/debian_version")
+
+
+def test_a_hidden_file_is_named_on_success_and_its_cure_works(bench):
+    data = bench.project({"share/extra.txt": "extra"}, "sdk")
+    project = bench.project(writing(f"cat {data / 'share/extra.txt'} || true"))
+    project.build(expect="miss")
+    cure = said(project.build(expect="hit")).partition("Admit it with ")[2].partition(",")[0]
+    assert (project.build(*cure.split(), expect="miss")["notes"], text(project)) == ([], "extra")
+
+
+def test_a_variable_that_a_makefile_reads_is_named_and_its_cure_works(bench):
+    makefile = "MODE ?= slow\nFIXED = 1\nout:\n\techo $(MODE) $(FIXED) > $@\n"
+    project, own = bench.project({"Makefile": makefile}), {"MODE": "fast", "FIXED": "2"}
+    assert project.build(expect="miss")["notes"] == []
+    assert "reads MODE, which" in said(project.build(env=own, expect="hit"))
+    assert project.build("-e", "MODE", env=own, expect="miss")["notes"] == []
+    assert text(project) == "fast 1"
+
+
+def test_a_build_that_tries_the_network_is_told_that_there_is_none(bench):
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        url = f"http://127.0.0.1:{server.getsockname()[1]}/x"
+        project = bench.project(writing(f"git ls-remote {url} || echo none"))
+        assert "Builds have no network" in said(project.build(expect="miss"))
