@@ -15,7 +15,7 @@ from cachesvc.client.connection import Connection
 from cachesvc.client.messages import BuildRef, BuildRequest, Offer
 from cachesvc.client.names import placeable
 from cachesvc.config import settings
-from cachesvc.config.project import Project
+from cachesvc.config.project import CONFIG_NAME, Project
 from cachesvc.model import command, events
 from cachesvc.model.errors import CachesvcError
 from cachesvc.model.request import Observer, Request
@@ -95,6 +95,8 @@ class Client:
         context = self._context
         with self._operation():
             project = context.project(directory)
+            # The server needs it even if git ignores it.
+            project = project._replace(include=(*project.include, f"/{CONFIG_NAME}"))
             plain = re.sub(r"\W+", "-", os.path.basename(project.root), flags=re.ASCII).strip("-")
             name = f"{plain[:60] or 'project'}-{name_for(socket.gethostname(), project.root)[:12]}"
             for attempt in range(_ATTEMPTS):

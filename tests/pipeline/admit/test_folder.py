@@ -1,6 +1,7 @@
 """Outputs work where the checkout is, although builds run in /workspace."""
 
 import json
+import shutil
 import stat
 
 import pytest
@@ -91,11 +92,16 @@ def test_the_cure_for_a_sibling_folder_works(bench):
 
 @pytest.mark.heavy
 def test_a_libtool_program_runs_where_make_leaves_it(bench):
-    project = committed(bench, SOURCES | LIBTOOL)
+    program = "bin_PROGRAMS = app\napp_SOURCES = main.c\napp_LDADD = libx.la\n"
+    project = committed(
+        bench, SOURCES | LIBTOOL | {"Makefile.am": LIBTOOL["Makefile.am"] + program}
+    )
     project.build(expect="miss")
     other = worktree(project)
     other.build(expect="hit")
-    assert other.run("./app") == project.run("./app")
+    printed = project.run("./app")
+    shutil.rmtree(project / ".libs")
+    assert other.run("./app") == printed
 
 
 def test_an_outputs_mode_is_not_widened(bench):
