@@ -10,7 +10,11 @@ _REFERENCES = itertools.count()
 
 def outputs(result):
     assert len(result["artifacts"]) == result["artifact_count"]
-    return {each["path"]: each["digest"] for each in result["artifacts"]}
+    # compile_commands.json names the checkout that it was restored into.
+    return {
+        each["path"]: not each["path"].endswith("compile_commands.json") and each["digest"]
+        for each in result["artifacts"]
+    }
 
 
 def warnings(result):

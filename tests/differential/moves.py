@@ -3,6 +3,7 @@
 import os
 
 from cachesvc.model.errors import CachesvcError
+from cachesvc.pipeline.resolve.scan import looks_compiled
 
 
 def edit_readme(world, random):
@@ -59,8 +60,9 @@ def delete_output(world, random):
 
 
 def alter_output(world, random):
-    if name := _an_output(world, random):
-        path = world.checkout.path / name
+    """Only a compiled one, since an edited text is the user's own."""
+    name = _an_output(world, random)
+    if name and looks_compiled(str(path := world.checkout.path / name)):
         before = path.stat()
         path.write_bytes(path.read_bytes()[:-1] + b"?")
         os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))

@@ -26,14 +26,17 @@ class Reference(NamedTuple):
 
 
 def contents(root: Path) -> dict[str, File | str]:
-    found = {}
+    """The path of `root` is taken out of them, as compile_commands.json has it."""
+    found, own = {}, os.fsencode(root)
     for folder, folders, names in os.walk(root):
         folders[:] = set(folders) - {".git"}
         for path in (Path(folder, name) for name in names if name != ".git"):
             found[str(path.relative_to(root))] = (
                 os.readlink(path)
                 if path.is_symlink()
-                else File(path.read_bytes(), bool(path.stat().st_mode & 0o100))
+                else File(
+                    path.read_bytes().replace(own, b"ROOT"), bool(path.stat().st_mode & 0o100)
+                )
             )
     return found
 

@@ -138,9 +138,7 @@ class World:
         found, wanted = contents(self.checkout.path), before | self.checkout.files | right.outputs
         if not right.exit_code:
             for name in self.checkout.placed.keys() & wanted.keys() - right.outputs.keys():
-                owner = self.checkout.placed[name]
-                # Another command's outputs may stay or go.
-                if owner == (self.invocation.argv or _DETECTED) or (owner and name not in found):
+                if self.checkout.placed[name] == (self.invocation.argv or _DETECTED):
                     del wanted[name]
         for name in sorted({*found, *wanted}):
             if found.get(name) != wanted.get(name):

@@ -30,5 +30,5 @@ def test_git_answers_only_for_the_checkouts_own_repository(agent, new_project, s
     private.commit()
     pointing = new_project(writing("git log --format=%s || echo  none"))
     pointing.write({".git": f"gitdir: {private / '.git'}\n"})
-    agent.build("miss", cwd=pointing.name)
+    assert "git data (.git), which is not visible" in said(agent.build("miss", cwd=pointing.name))
     assert text(pointing) == "none"

@@ -49,8 +49,8 @@ def processes_naming(word):
     [
         (HELLO, "./app", ["app"]),
         (CONFIGURE, "./app", ["app"]),
-        (MESON, "build/app", ["build/app"]),
-        (SHARED, "build/app", ["build/app", "build/libvalue.so.1"]),
+        (MESON, "build/app", ["build/app", "build/compile_commands.json"]),
+        (SHARED, "build/app", ["build/app", "build/compile_commands.json", "build/libvalue.so.1"]),
     ],
     ids=["make", "configure", "meson", "cmake"],
 )
@@ -101,11 +101,12 @@ def test_mingw_gives_a_windows_program(bench):
     project.build("--toolchain", "mingw-x86_64", expect="hit")
 
 
-def test_a_runpath_into_the_container_gets_a_note_on_hits_too(bench):
+def test_a_runpath_into_the_build_folder_leads_into_the_checkout(bench):
     project = bench.project(SHARED)
     for outcome in ("miss", "hit"):
         result = project.build("--", "cmake -B build && cmake --build build", expect=outcome)
-        assert noted(result, "RUNPATH", "build/app"), result
+        assert noted(result, "depends on its folder", "build/app"), result
+    assert project.run("build/app") == "1"
 
 
 def test_a_command_that_lacks_its_first_step_is_given_in_full(bench):
@@ -231,7 +232,7 @@ def test_a_build_without_a_container_is_keyed_apart(bench):
     project.build("--sandbox", "none", expect="miss")
     assert (project / "out").read_text() not in ("/workspace\n", f"{project.path}\n")
     project.build(expect="miss")
-    assert (project / "out").read_text() == "/workspace\n"
+    assert (project / "out").read_text() == f"{project.path}\n"
     project.build("--sandbox", "none", expect="hit")
 
 

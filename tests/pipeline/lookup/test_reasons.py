@@ -144,42 +144,21 @@ def test_stats_count_misses_by_reason_and_by_file(built):
     assert str(built / "a") in built.cachesvc("stats").stdout
 
 
-def test_a_git_ignored_file_is_named_on_a_miss_and_on_hits(bench):
+def test_a_git_ignored_file_that_appears_later_is_the_reason_for_a_miss(bench):
     makefile = "-include local.mk\nout:\n\techo '[$(MODE)]' > out\n"
-    project = bench.project(
-        {"Makefile": makefile, ".gitignore": "local.mk\n", "local.mk": "MODE=1"}
-    )
-    for outcome in ("miss", "hit"):
-        (note,) = notes_on(project.build(expect=outcome), "local.mk")
-        assert 'include = ["/local.mk"]' in note
-    project.write({"cachesvc.toml": 'include = ["/local.mk"]'})
-    assert project.build(expect="miss")["notes"] == []
+    project = bench.project({"Makefile": makefile, ".gitignore": "local.mk\n"})
+    project.build(expect="miss")
+    project.write({"local.mk": "MODE=1"})
+    result = project.build(expect="miss")
+    assert (result["cache"]["changed"], result["notes"]) == (["local.mk"], [])
     assert (project / "out").read_text() == "[1]\n"
 
 
-def test_a_git_ignored_file_that_appears_later_is_named_on_the_hit(bench):
-    makefile = "-include local.mk\nout:\n\ttouch out\n"
-    project = bench.project({"Makefile": makefile, ".gitignore": "local.mk\n"})
-    assert project.build(expect="miss")["notes"] == []
-    project.write({"local.mk": ""})
-    assert notes_on(project.build(expect="hit"), "local.mk")
-
-
-@pytest.mark.parametrize("header", ["value.h", "generated/value.h"])
-def test_a_failure_names_the_git_ignored_header_that_it_lacked(bench, header):
-    ignore = header.split("/")[0]
-    project = bench.project({"main.c": HELLO["main.c"], header: "", ".gitignore": ignore})
-    result = project.build("--", "cc", "-Igenerated", "-E", "main.c")
+def test_a_failure_names_the_git_ignored_folder_that_it_lacked(bench):
+    files = {"main.c": HELLO["main.c"], "generated/value.h": "", ".gitignore": "generated"}
+    result = bench.project(files).build("--", "cc", "-Igenerated", "-E", "main.c")
     assert result["status"] == "failed"
-    assert notes_on(result, f'include = ["/{ignore}')
-
-
-@pytest.mark.parametrize("ending", ["|| touch out", "> out"])
-def test_git_data_is_named_whether_the_build_passes_or_fails(bench, ending):
-    project = bench.project({"Makefile": f"out:\n\tgit rev-parse HEAD {ending}\n"})
-    project.commit()
-    for _ in range(2):
-        assert notes_on(project.build(), 'include = [".git"]')
+    assert notes_on(result, 'include = ["/generated')
 
 
 @pytest.mark.parametrize("value", ["2", "not C"])

@@ -313,8 +313,8 @@ def test_git_describe_never_gives_an_old_tag(bench):
         project.write({"tag": tag})
         project.commit()
         project.git("tag", tag)
-        assert noted(project.build(*SCRIPT), ".git", "not visible")
-        assert out(project) == "unknown"
+        project.build(*SCRIPT, expect="miss")
+        assert out(project) == tag
 
 
 def test_a_new_tag_misses_when_git_data_is_included(bench):

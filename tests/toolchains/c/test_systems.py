@@ -61,7 +61,8 @@ def test_the_preferred_system_is_chosen_and_the_rest_are_named():
 )
 def test_the_outputs_alone_run_from_another_folder(tmp_path, script):
     outputs = build(tmp_path / "one", {**SOURCES, **script})
-    assert outputs == ["build/app", "build/libx.so", "build/libx.so.1"]
+    names = ("app", "compile_commands.json", "libx.so", "libx.so.1")
+    assert outputs == [f"build/{name}" for name in names]
     (tmp_path / "build").mkdir()
     for path in outputs:
         shutil.copy(tmp_path / "one" / path, tmp_path / path, follow_symlinks=False)
@@ -79,7 +80,7 @@ def test_libtool_keeps_real_programs_and_automake_subfolders_are_fragments(tmp_p
         "bin_PROGRAMS = app\napp_SOURCES = main.c\napp_LDADD = libx.la\n",
     }
     names = ["app", "libx.a", "libx.so", "libx.so.0", "libx.so.0.0.0"]
-    assert build(tmp_path, files) == [f"src/.libs/{name}" for name in names]
+    assert build(tmp_path, files) == [*(f"src/.libs/{name}" for name in names), "src/app"]
     make = toolchains.detect(["Makefile"], lambda tool: True)
     assert toolchains.is_fragment("src", make, on_disk(tmp_path))
     assert not toolchains.is_fragment("", make, on_disk(tmp_path))
@@ -141,7 +142,8 @@ def test_the_suggested_command_builds(tmp_path, system, command):
     steps = (tuple(command.split()),)
     joined = toolchains.missing_step(steps, files, run(tmp_path, steps)[1])
     assert joined[-1:] == steps
-    assert [os.path.basename(path) for path in build(tmp_path, files, joined)] == ["app"]
+    made = {os.path.basename(path) for path in build(tmp_path, files, joined)}
+    assert made - {"compile_commands.json"} == {"app"}
 
 
 def test_a_wrong_target_is_not_a_missing_step(tmp_path):
