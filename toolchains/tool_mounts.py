@@ -59,7 +59,9 @@ class MountCollector:
 
     def add_venv_of_checkout(self, prefix: str) -> None:
         """Its links are the checkout's, so one is followed only to an installed Python."""
-        self._paths.add(prefix)
+        for part in (f"{prefix}/{name}" for name in (*_PREFIX_PARTS, "share")):
+            if os.path.exists(part) and is_within(os.path.realpath(part), prefix):
+                self._paths.add(part)
         *links, real = self._search.chain(f"{prefix}/bin/python")
         library = f"{os.path.dirname(os.path.dirname(real))}/lib"
         if os.path.basename(real).startswith("python") and any(

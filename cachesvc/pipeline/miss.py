@@ -117,6 +117,7 @@ def _asked(
         refs=plan.asked.refs if given.lent else TAGS,
         place=plan.asked.place if plan.action.place else "",
         beyond=() if is_whole else plan.asked.beyond,
+        rewritten=tuple(p for p in done.differences.rewritten if given.lent and ".git/" not in p),
     )
     return asked.joined(asking.of_trace(context, plan, trace, done.differences.made))
 
@@ -132,6 +133,8 @@ def _details(lease: pool.Lease, done: Attempt, asked: Asked, said: Makefiles) ->
         lease.context, paths, lease.workspace, seen_at, done.differences, done.stored, read
     )
     lease.state = lease.state and lease.state._replace(outputs=paths)
+    if located and (trace := done.execution.outcome.trace):
+        needed_for = needed_for or asking.checksummed(trace, located)
     notes += hidden_files.of_network(done.execution.log, has_failed=False)
     if done.inputs is None and not lease.plan.action.image:
         why = done.execution.outcome.untraced or "tracing is turned off"

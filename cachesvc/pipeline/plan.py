@@ -1,6 +1,5 @@
 """What passes between the stages: the Plan of a request, and its Answer."""
 
-import re
 import time
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -135,11 +134,6 @@ class Plan(NamedTuple):
         path = self.project.checkout
         covers = any(within(each, path) for each in (*PRIVATE_PATHS, *SYSTEM_PATH))
         return self.is_local and not (covers or within(path, WORKSPACE))
-
-    @property
-    def has_plain_path(self) -> bool:
-        """Whether the checkout's path can stand in a script or in JSON with no quoting."""
-        return bool(re.fullmatch(r"[\w@%+=,./-]+", self.project.checkout))
 
     def file(self, path: str, digest: str) -> str:
         """Where a source's bytes are."""

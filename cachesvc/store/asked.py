@@ -18,6 +18,7 @@ class Rule(NamedTuple):
     prerequisites: tuple[str, ...] = ()  # those that are sources
     is_forced: bool = False  # it has others, so that a clean build always makes it
     is_read_early: bool = False  # by make itself or before make runs, as Makefile.in is
+    is_guarded: bool = False  # a recipe or a script looks for it first, and so may leave it alone
 
 
 class Asked(NamedTuple):
@@ -26,11 +27,12 @@ class Asked(NamedTuple):
     programs: tuple[str, ...] = ()  # names for which the caller's PATH had to be consulted
     files: tuple[str, ...] = ()  # files and .git folders that are no sources
     rules: Mapping[str, Rule] = {}  # by target
-    leftovers: tuple[str, ...] = ()  # compiled sources that it changes in place
+    leftovers: tuple[str, ...] = ()  # files that it overwrites, or compiled ones that it changes
     refs: int = TAGS
     place: str = ""  # why it must run at the checkout's own path
     beyond: tuple[str, ...] = ()  # paths of the host that were there, and hidden
     outdated: Mapping[str, str] = {}  # tracked targets that were made again, with their Digests
+    rewritten: tuple[str, ...] = ()  # sources that it changes, which git must then look at
 
     def joined(self, newer: "Asked") -> "Asked":
         def both(old: tuple[str, ...], new: tuple[str, ...]) -> tuple[str, ...]:
@@ -45,11 +47,12 @@ class Asked(NamedTuple):
             self.place or newer.place,
             both(self.beyond, newer.beyond),
             {**self.outdated, **newer.outdated},
+            both(self.rewritten, newer.rewritten),
         )
 
 
 def from_json(fields: list[Any]) -> Asked:
-    programs, files, rules, leftovers, refs, place, beyond, outdated = fields[: len(Asked._fields)]
+    programs, files, rules, leftovers, refs, place, beyond, outdated, rewritten, *_ = fields
     return Asked(
         tuple(programs),
         tuple(files),
@@ -59,8 +62,9 @@ def from_json(fields: list[Any]) -> Asked:
         place,
         tuple(beyond),
         outdated,
+        tuple(rewritten),
     )
 
 
 def rules_from_json(rules: Mapping[str, list[Any]]) -> dict[str, Rule]:
-    return {target: Rule(tuple(row[0]), *row[1:3]) for target, row in rules.items()}
+    return {target: Rule(tuple(row[0]), *row[1:4]) for target, row in rules.items()}

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import signal
 from pathlib import Path
 
@@ -66,7 +67,13 @@ def test_a_project_misses_then_hits_from_any_checkout(bench, files, program, out
     hit = second.build(expect="hit")
     assert hit["cache"]["key"] == miss["cache"]["key"]
     assert second.run(program) == "1"
-    assert first.snapshot() == second.snapshot() == built
+    assert first.snapshot() == built
+    differing = {path for path, _ in built.items() ^ second.snapshot().items()}
+    assert differing == {"build/compile_commands.json"} & {*outputs}
+    for path in differing:
+        for entry in json.loads((second / path).read_text()):
+            assert entry["directory"] == str(second / "build")
+            assert entry["file"] in shlex.split(entry["command"])
 
 
 def test_an_edit_gives_the_plain_builds_program_and_its_change_in_size(bench):

@@ -29,7 +29,7 @@ FLAG_VARIABLES = frozenset(
         *("FFLAGS", "FCFLAGS", "OBJCFLAGS", "CUDAFLAGS", "YFLAGS", "LFLAGS", "CROSS_COMPILE"),
         *("LD_LIBRARY_PATH", "LD_RUN_PATH", "ACLOCAL_PATH", "CONFIG_SITE", "SOURCE_DATE_EPOCH"),
         # For the generators that any build may run.
-        *("PYTHONPATH", "PERL5LIB", "XML_CATALOG_FILES"),
+        *("PERL5LIB", "XML_CATALOG_FILES"),
     }
 )
 _SETTINGS = {

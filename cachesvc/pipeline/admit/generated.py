@@ -106,13 +106,14 @@ class Checkout:
 
 def files_for(context: Context, plan: Plan, asked: Asked) -> Given:
     checkout, scanned, wanted = Checkout(context, plan), plan.scanned, set(asked.files)
+    own = wanted.difference(asked.leftovers)
     overlay: dict[str, Node | None] = {}
     ignored, outdated = {}, {}
     for path in asked.leftovers:
         node = scanned.find(path)
         if node and node.compiled and path not in wanted and not checkout.is_tracked(path):
             overlay[path] = None
-    for path in asked.files if context.rights.sees_ignored else ():
+    for path in sorted(own) if context.rights.sees_ignored else ():
         if not scanned.find(path) and (node := checkout.users_file(path)):
             overlay[path] = ignored[path] = node
     for target, rule in asked.rules.items():
@@ -121,7 +122,7 @@ def files_for(context: Context, plan: Plan, asked: Asked) -> Given:
             continue
         if checkout.is_tracked(target):
             is_old = checkout.is_overtaken(target, rule, asked.outdated.get(target) == node.content)
-        elif checkout.is_untracked(target) and not (target in wanted or rule.is_read_early):
+        elif checkout.is_untracked(target) and not (target in own or rule.is_read_early):
             overlay[target] = None
             continue
         else:

@@ -17,12 +17,13 @@ from typing import TYPE_CHECKING, Any
 from cachesvc.model.errors import CachesvcError
 from cachesvc.pipeline.context import Context
 from cachesvc.pipeline.plan import Given, Plan
+from cachesvc.pipeline.resolve.environment import SOURCE_TIME
 from cachesvc.sandbox.spec import Mount
 from cachesvc.sandbox.view import within
 from cachesvc.source import git
 from cachesvc.source.digest import digest_of, encode, is_settled, name_for, stamp_of
 from cachesvc.source.tree import FILE, FOLDER, Node
-from cachesvc.store.asked import ALL_REFS, TAGS
+from cachesvc.store.asked import ALL_REFS, TAGS, Asked
 
 if TYPE_CHECKING:
     from cachesvc.pipeline.resolve.refs import Repository
@@ -30,12 +31,12 @@ if TYPE_CHECKING:
 _OBJECTS = "/cachesvc/git"
 # Those that change an answer, and name no program, path or address.
 _SETTINGS = r"^core\.(abbrev|autocrlf|eol|filemode|symlinks|ignorecase)$"
-_OF_BRANCHES = r"^(branch\..*\.(remote|merge)|remote\..*\.(url|fetch))$"
+_OF_BRANCHES = r"^(branch\..*\.(remote|merge)|remote\..*\.(url|fetch)|user\.(name|email))$"
 _ASSUME_UNCHANGED, _LONGEST_NAME = 0x8000, 0xFFF  # in the flags of an entry: gitformat-index(5)
 _MOST_ALTERNATES = 6  # git follows no deeper
 
 
-def added(context: Context, plan: Plan, given: Given, paths: Sequence[str], refs: int) -> Given:
+def added(context: Context, plan: Plan, given: Given, paths: Sequence[str], asked: Asked) -> Given:
     overlay, copies, lent = dict(given.overlay), {}, list[Mount]()
     for path in paths:
         inner = path.removesuffix(".git").rstrip("/")
@@ -47,7 +48,9 @@ def added(context: Context, plan: Plan, given: Given, paths: Sequence[str], refs
             continue
         stores = list(_object_folders(context, own))
         shown = [f"{_OBJECTS}/{name_for(path)[:8]}-{n}" for n in range(len(stores))]
-        files = _view(context, plan, top, refs, shown) if stores else {}
+        nodes = {f"{plan.project.root}/{p}": plan.scanned.find(p) for p in asked.rewritten}
+        sizes = {p[len(top) + 1 :]: n.size for p, n in nodes.items() if n and within(p, top)}
+        files = _view(context, plan, top, asked.refs, shown, sizes) if stores else {}
         for name, (digest, size) in files.items():
             overlay[f"{path}/{name}"] = Node(FILE, digest, size)
             copies[f"{path}/{name}"] = context.store.blobs.path(digest)
@@ -72,23 +75,30 @@ def names_a_ref(context: Context, plan: Plan, path: str) -> bool:
 
 
 def _view(
-    context: Context, plan: Plan, top: str, refs: int, objects: Sequence[str]
+    context: Context,
+    plan: Plan,
+    top: str,
+    refs: int,
+    objects: Sequence[str],
+    watched: dict[str, int],
 ) -> dict[str, tuple[str, int]]:
     """The Digest and size of each file. Nothing if git cannot read the repository."""
     blobs = context.store.blobs
 
     def make(repository: "Repository") -> dict[str, tuple[str, int]]:
-        files = _files(repository, context.origin.commit(top), refs)
+        files = _files(repository, context.origin.commit(top), refs, watched)
         files["objects/info/alternates"] = "".join(f"{each}\n" for each in objects).encode()
         return {name: (blobs.put(data), len(data)) for name, data in files.items()}
 
     def is_there(files: dict[str, tuple[str, int]]) -> bool:
         return all(os.path.exists(blobs.path(digest)) for digest, _ in files.values())
 
-    return _remembered(context, plan, top, f"view {refs} {objects}", make, is_there) or {}
+    return _remembered(context, plan, top, f"view {refs} {objects} {watched}", make, is_there) or {}
 
 
-def _files(repository: "Repository", commit: str | None, refs: int) -> dict[str, bytes]:
+def _files(
+    repository: "Repository", commit: str | None, refs: int, watched: dict[str, int]
+) -> dict[str, bytes]:
     """With a `commit`, as a clean checkout of that one has them."""
     named = _refs(repository)
     branch = "" if commit else repository.git("symbolic-ref", "-q", "HEAD", may_fail=True).strip()
@@ -107,12 +117,21 @@ def _files(repository: "Repository", commit: str | None, refs: int) -> dict[str,
     }
     if branch in kept:  # for what reads HEAD's file with no git
         texts[branch] = f"{head}\n"
+    if watched:
+        texts["config"] += "[core]\ncheckStat = minimal\ntrustctime = false\n"
+    if refs == ALL_REFS:
+        rows = repository.git("for-each-ref", "--format=%(refname) %(symref)", "refs/remotes")
+        texts |= {name: f"ref: {to}\n" for name, to in re.findall(r"(?m)^(\S+) (\S+)$", rows)}
     files = {name: os.fsencode(text) for name, text in texts.items()}
-    shallow = f"{git.common_folder(repository.top)}/shallow"
-    if os.path.isfile(shallow):
-        with open(shallow, "rb") as file:
-            files["shallow"] = b"".join(re.findall(rb"(?m)^[0-9a-f]{40,64}\n", file.read()))
-    return files | {"index": _index(repository, commit, hash_name)}
+    for name, line in (
+        ("shallow", rb"(?m)^[0-9a-f]{40,64}\n"),
+        ("info/exclude", rb"(?m)^[^#\n].*\n?"),
+    ):
+        place = f"{git.common_folder(repository.top)}/{name}"
+        if os.path.isfile(place) and os.path.realpath(place) == place:
+            with open(place, "rb") as file:
+                files |= {name: text} if (text := b"".join(re.findall(line, file.read()))) else {}
+    return files | {"index": _index(repository, commit, hash_name, watched)}
 
 
 def _refs(repository: "Repository") -> dict[str, str]:
@@ -149,8 +168,14 @@ def _status(repository: "Repository") -> dict[str, bool]:
     return {row[3:]: row[1] != " " for row in rows if row}
 
 
-def _index(repository: "Repository", commit: str | None, hash_name: str) -> bytes:
-    """What is unchanged is marked as such, so git reads only the edited files."""
+def _index(
+    repository: "Repository", commit: str | None, hash_name: str, watched: dict[str, int]
+) -> bytes:
+    """What is unchanged is marked as such, so git reads only the edited files.
+
+    `watched` has the sizes of those that the build itself changes. They are dated as the index is,
+    which has git compare their bytes.
+    """
     import hashlib
 
     if commit:
@@ -164,10 +189,11 @@ def _index(repository: "Repository", commit: str | None, hash_name: str) -> byte
         name, stage = (second, 0) if commit else (first, int(second))
         raw = os.fsencode(path)
         flags = min(len(raw), _LONGEST_NAME) | stage << 12
-        flags |= 0 if status.get(path) else _ASSUME_UNCHANGED
-        entry = (
-            struct.pack(">24xI12x", int(mode, 8)) + bytes.fromhex(name) + flags.to_bytes(2) + raw
-        )
+        is_edited, size = status.get(path), watched.get(path)
+        flags |= 0 if is_edited or size is not None else _ASSUME_UNCHANGED
+        moment, size = (0, 0) if is_edited or size is None else (SOURCE_TIME, size & 0xFFFFFFFF)
+        entry = struct.pack(">8xI12xI8xI", moment, int(mode, 8), size) + bytes.fromhex(name)
+        entry += flags.to_bytes(2) + raw
         entries.append(entry + bytes(8 - len(entry) % 8))
     data = struct.pack(">4sII", b"DIRC", 2, len(entries)) + b"".join(entries)
     return data + hashlib.new(hash_name, data).digest()
@@ -240,6 +266,7 @@ def _stamps(top: str) -> Iterator[bytes]:
     own, common = git.git_folder(top), git.common_folder(top)
     paths = [f"{own}/{name}" for name in ("HEAD", "index", "config.worktree", "reftable")]
     paths += (f"{common}/{name}" for name in ("packed-refs", "config", "shallow", "reftable"))
+    paths.append(f"{common}/info/exclude")
     paths += (folder for folder, _, _ in os.walk(f"{common}/refs"))
     for path in paths:
         if os.path.exists(path):

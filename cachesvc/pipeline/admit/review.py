@@ -6,9 +6,12 @@ from collections.abc import Collection
 
 from cachesvc.pipeline.admit import memory
 from cachesvc.pipeline.context import Call, Context
+from cachesvc.pipeline.lookup.placement import is_database, is_plain
 from cachesvc.pipeline.notes import hidden_files
 from cachesvc.pipeline.notes.wording import some
 from cachesvc.pipeline.plan import Plan, Review
+from cachesvc.sandbox.view import within
+from cachesvc.source.tree import LINK
 from cachesvc.store.asked import ALL_REFS, Asked, Rule
 from cachesvc.store.blobs import Damaged
 from cachesvc.store.entries import Details, Entry, get_details
@@ -28,13 +31,14 @@ def review(
             found, edited = _users_files(context, plan, present, asked, details)
             wanted += found + edited
         asked = asked.joined(Asked(files=tuple(wanted), refs=refs))
-    if details.located and not plan.has_plain_path:
-        asked = asked._replace(place=asked.place or f"the path in {details.located[0]}")
+    unquoted = [path for path in details.located if not is_database(path)]
+    if unquoted and not is_plain(plan.project.checkout):
+        asked = asked._replace(place=asked.place or f"the path in {unquoted[0]}")
     memory.learn(context, call, plan, asked, is_whole=errors is None)
     notes = [
         *_of_given(plan, asked, details),
         *hidden_files.in_checkout(context, plan, present, edited, errors or ""),
-        *hidden_files.on_host(context, plan, asked.beyond),
+        *hidden_files.on_host(context, plan, (*asked.beyond, *_behind_links(plan))),
         *hidden_files.of_variables(context, plan, details.variables),
     ]
     return Review(notes, frozenset((*edited, *plan.given.ignored, *plan.given.outdated)))
@@ -46,6 +50,13 @@ def foresee(context: Context, call: Call, plan: Plan, near: Collection[Entry]) -
         with contextlib.suppress(Damaged):
             if asked := get_details(context.store, entry.details).asked:
                 memory.learn(context, call, plan, asked._replace(beyond=()), is_whole=False)
+
+
+def _behind_links(plan: Plan) -> list[str]:
+    """Where the user's ignored links lead, beyond the checkout. They are not followed."""
+    root, links = plan.project.root, plan.given.ignored.items()
+    ends = (os.path.realpath(f"{root}/{path}") for path, node in links if node.kind == LINK)
+    return [path for path in ends if not within(path, root)]
 
 
 def _of_earlier_release(details: Details) -> Asked:
@@ -76,7 +87,8 @@ def _users_files(
     made = [
         target
         for target, rule in asked.rules.items()
-        if not (rule.is_forced or plan.tree.find(target))
+        if (rule.is_guarded or not rule.is_forced)
+        and not (plan.tree.find(target) or target in plan.asked.leftovers)
         and os.path.isfile(f"{plan.project.root}/{target}")
     ]
     if not (present or made):
@@ -91,7 +103,7 @@ def _users_files(
         for target in made
         if (node := checkout.users_file(target))
         and node.content != (outputs[target].content if target in outputs else None)
-        and not checkout.newer_than(target, asked.rules[target])
+        and (asked.rules[target].is_guarded or not checkout.newer_than(target, asked.rules[target]))
     ]
     return [
         path for path in present if plan.scanned.find(path) or checkout.users_file(path)
@@ -110,13 +122,14 @@ def _of_given(plan: Plan, asked: Asked, details: Details) -> list[str]:
             f"This build depends on its folder ({asked.place}), but had to run in /workspace. Use "
             "a relative path there, or for a library's path $ORIGIN."
         )
-    if outdated := sorted(given.outdated):
+    rules = plan.asked.rules
+    if outdated := sorted(path for path in given.outdated if not rules[path].is_guarded):
         notes.append(
             f"Out of date in your checkout: {some(outdated, 3)}. The build made its own, and yours "
             "is unchanged. Run the project's build tool directly to bring it up to date."
         )
     users = [path for path in plan.asked.files if path in asked.rules and plan.tree.find(path)]
-    if kept := [path for path in users if path not in given.outdated]:
+    if kept := [path for path in users if path not in outdated]:
         notes.append(
             f"The build used your own {some(kept, 3)}, which it would otherwise have made. If that "
             "is only left over, delete it."

@@ -24,6 +24,7 @@ _NEVER_MOUNTED = ("/etc", "/proc", "/sys", "/dev", "/run", "/var/run", "/var/lib
 _WITHHELD = ("/init.d", "/conf/settings.xml", "/conf/toolchains.xml")  # may hold passwords
 _MOST_BEYOND = 50  # a choice: every hit looks for each
 _FOLDER_NAME = WORKSPACE[1:]
+_SUMMERS = r"(?:sum|/openssl|/gpg2?)$"
 
 
 def programs_among(plan: Plan, questions: Iterable[Question]) -> tuple[str, ...]:
@@ -80,13 +81,25 @@ def of_trace(context: Context, plan: Plan, trace: Trace, made: Iterable[str]) ->
 
 
 def leftovers_in(plan: Plan, journal: Journal) -> tuple[str, ...]:
-    """Compiled sources that the build read and then changed, as ar does with an archive."""
-    changed = (
-        relative(path) or ""
-        for path, chain in journal.chains.items()
-        if len(chain) > 1 and CONTENT in chain[0].users.values()
-    )
-    return tuple(path for path in changed if (node := plan.scanned.find(path)) and node.compiled)
+    """Compiled sources that the build changed in place, as ar does with an archive.
+
+    Also what was taken for the user's own file, if the build has overwritten it unread.
+    """
+    found = []
+    for place, chain in journal.chains.items():
+        if len(chain) > 1 and (path := relative(place)) and plan.tree.find(path):
+            node, was_read = plan.scanned.find(path), CONTENT in chain[0].users.values()
+            is_own = path in plan.asked.files and path in plan.asked.rules
+            if (node and node.compiled) if was_read else is_own:
+                found.append(path)
+    return tuple(found)
+
+
+def checksummed(trace: Trace, paths: Iterable[str]) -> str:
+    """One of these outputs of which the build took a checksum, so that its text must stay."""
+    summers = {n for n, each in enumerate(trace.processes) if re.search(_SUMMERS, each.program)}
+    read = {relative(a.path) for a in trace.accesses if a.process in summers and a.flags & READ}
+    return next((f"the checksum of {path}" for path in paths if path in read), "")
 
 
 def _why_bound(plan: Plan, trace: Trace, hidden: list[str], made: Iterable[str]) -> str:
@@ -110,14 +123,21 @@ def _why_bound(plan: Plan, trace: Trace, hidden: list[str], made: Iterable[str])
 
 
 def _names_folder(plan: Plan, path: str) -> bool:
-    """An object may as well be named after a source, or after a package of a lockfile."""
-    pattern = rf"(?:^|/)(?:lib)?{_FOLDER_NAME}(?:[.-][\w.-]*)?$"
-    is_own = re.search(pattern, path) and "node_modules/" not in path and "/deps/" not in path
-    return bool(is_own) and not _has_name(plan.scanned)
+    """A made file may as well be named after a source, or after a fetched package."""
+    pattern = rf"(?<![A-Za-z0-9])(?:lib)?{_FOLDER_NAME}(?![A-Za-z0-9])"
+    names = (name for name in path.split("/") if re.search(pattern, name))
+    is_fetched = "node_modules/" in path or "/deps/" in path or "/.fingerprint/" in path
+    stems = {name.removeprefix("lib").partition(".")[0] for name in names}
+    return not is_fetched and any(not _has_stem(plan.scanned, stem) for stem in stems)
 
 
-def _has_name(folder: Folder) -> bool:
-    return _FOLDER_NAME.encode() in folder.listing or any(map(_has_name, folder.folders.values()))
+def _has_stem(folder: Folder, stem: str) -> bool:
+    may_have = _FOLDER_NAME.encode() in folder.listing
+    if may_have and any(
+        name.removeprefix("lib").partition(".")[0] == stem for name in folder.nodes
+    ):
+        return True
+    return any(_has_stem(inner, stem) for inner in folder.folders.values())
 
 
 def _above_root(plan: Plan, path: str) -> list[str]:

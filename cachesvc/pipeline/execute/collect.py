@@ -11,7 +11,7 @@ from cachesvc.model.errors import CachesvcError
 from cachesvc.pipeline.context import Context
 from cachesvc.pipeline.execute import folder_use
 from cachesvc.pipeline.execute.differences import Differences
-from cachesvc.pipeline.lookup.placement import is_safe_link, is_safe_path
+from cachesvc.pipeline.lookup.placement import FOLDER_IN_TEXT, is_safe_link, is_safe_path
 from cachesvc.pipeline.notes.wording import some
 from cachesvc.pipeline.plan import Plan
 from cachesvc.sandbox.spec import WORKSPACE
@@ -60,7 +60,7 @@ def collect(
     sources = workspace.contents
     statuses = {path: os.lstat(f"{sources}/{path}") for path in paths}
     outputs, modes, refused = {}, {}, []
-    is_spelled_out = cache(lambda: folder_use.is_spelled_out(sources, read()))
+    in_sources = cache(lambda pattern: folder_use.holds(sources, read(), pattern))
     for path in sorted(paths, key=lambda each: (statuses[each].st_mtime_ns, each)):
         place, mode = f"{sources}/{path}", statuses[path].st_mode
         if not is_safe_path(path):
@@ -79,8 +79,11 @@ def collect(
                 use, copy = folder_use.Use(place), f"{workspace.folder}/settled"
                 if seen_at == WORKSPACE:
                     use = folder_use.use_in(context, sources, path, copy)
-                if use.is_located and is_spelled_out():
+                if use.is_located and in_sources(FOLDER_IN_TEXT):
                     use = folder_use.Use(place, needed_for=f"the path in {path}")
+                is_named = seen_at == WORKSPACE and folder_use.is_named_in(sources, path)
+                if is_named and not in_sources(folder_use.NAME_IN_TEXT):
+                    use = folder_use.Use(place, needed_for=f"its name in {path}")
                 node = file_node(context.store.blobs.put_file(use.stored), mode)
                 stored[path] = Kept(stamp, node, *use[1:])
                 disk.remove(copy)

@@ -13,9 +13,12 @@ from typing import NamedTuple
 from analyzers.client import AnalysisFailed
 from cachesvc.pipeline.context import Context
 from cachesvc.pipeline.lookup.placement import FOLDER_IN_TEXT
+from cachesvc.pipeline.resolve.scan import looks_compiled
 from cachesvc.sandbox.spec import WORKSPACE
 
 _FOLDER = WORKSPACE.encode()
+NAME_IN_TEXT = rb"(?<![A-Za-z0-9/-])workspace(?![A-Za-z0-9])"
+_SHORT_BYTES = 16 << 10  # a choice: a longer text may well have the word from a package
 _TEXT_HEAD = 8000  # as git does, a file with no NUL among this many bytes is taken for text
 _MOST_TEXT_BYTES = 256 << 20  # a choice: restore holds it in memory, twice
 # A bundle may hold a route of that name, from a package that is no source.
@@ -49,13 +52,21 @@ def use_in(context: Context, top: str, path: str, copy: str) -> Use:
     return Use(copy if is_rewritten else place, False, needed_for and f"{needed_for} in {path}")
 
 
-def is_spelled_out(top: str, sources: Iterable[str]) -> bool:
-    """Whether a source holds the folder's path. An output may then have it from there."""
-    return any(mentions(f"{top}/{path}") for path in sources)
+def is_named_in(top: str, path: str) -> bool:
+    """Whether a short text has the folder's bare name, as `$(notdir $(CURDIR))` gives it."""
+    place = f"{top}/{path}"
+    is_short = os.path.getsize(place) <= _SHORT_BYTES and not path.endswith(_WEB)
+    return is_short and holds(top, [path], NAME_IN_TEXT) and not looks_compiled(place)
 
 
-def mentions(place: str) -> bool:
-    if os.path.islink(place) or not os.path.isfile(place) or not os.path.getsize(place):
-        return False
-    with open(place, "rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
-        return data.find(_FOLDER) >= 0 and bool(re.search(FOLDER_IN_TEXT, data))
+def holds(top: str, paths: Iterable[str], pattern: bytes) -> bool:
+    """For a pattern of the folder. If a source holds it, an output may have it from there."""
+    for place in (f"{top}/{path}" for path in paths):
+        if os.path.isfile(place) and not os.path.islink(place) and os.path.getsize(place):
+            with (
+                open(place, "rb") as file,
+                mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as data,
+            ):
+                if data.find(_FOLDER[1:]) >= 0 and re.search(pattern, data):
+                    return True
+    return False

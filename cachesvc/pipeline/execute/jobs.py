@@ -116,6 +116,9 @@ def _mount_points(job: Job) -> Iterator[None]:
     for source, target, _ in sorted(job.mounts, key=lambda mount: len(mount.target)):
         for shown_at, top in tops.items():
             place = top + target.removeprefix(shown_at)
+            if shown_at == job.place:  # the folders above a part of a venv go too
+                while len(place) > len(top) and not os.path.lexists(os.path.dirname(place)):
+                    place = os.path.dirname(place)
             is_vacant = target.startswith(shown_at + "/") and not os.path.lexists(place)
             if is_vacant and (top != job.workspace or _is_direct(top, place)):
                 made.append((top, place))

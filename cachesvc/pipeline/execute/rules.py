@@ -27,6 +27,7 @@ from toolchains.programs import JOB_VARIABLES
 
 # Choices. Every hit looks at each target and each variable, and a make that only prints is quick.
 _MOST_RULES, _MOST_VARIABLES, _MOST_SECONDS, _MOST_BYTES = 5000, 500, 120, 256 << 20
+_KEEPING = frozenset({"-n", "--no-clobber", "--update=none"})  # options of cp
 
 
 class Makefiles(NamedTuple):
@@ -56,7 +57,12 @@ def makefiles_of(
         for path in toolchains.outputs_among(made, lambda each: bool(plan.tree.find(each)))
         if not (os.path.islink(f"{top}/{path}") or looks_compiled(f"{top}/{path}"))
     }
-    rules = {path: Rule() for path in texts if _is_made_if_missing(trace, by_path[path])}
+    guarded = {
+        path
+        for path in texts
+        if plan.tree.folder(os.path.dirname(path)) and _is_guarded(trace, by_path[path])
+    }
+    rules = dict.fromkeys(guarded, Rule(is_guarded=True))
 
     def is_text_source(path: str) -> bool:
         node = plan.scanned.find(path) or plan.given.ignored.get(path)
@@ -71,8 +77,9 @@ def makefiles_of(
             reads = (each for each in by_path[target] if each.flags & READ)
             is_early = target not in made and any(each.process not in under_make for each in reads)
             is_forced = any(path and path not in sources for path in needed)
-            was_early = plan.asked.rules.get(target, Rule()).is_read_early
-            rules[target] = Rule(sources, is_forced, is_early or was_early)
+            was = plan.asked.rules.get(target, Rule())
+            is_guarded = target in guarded or (was.is_guarded and target in plan.asked.files)
+            rules[target] = Rule(sources, is_forced, is_early or was.is_read_early, is_guarded)
     read = (
         read_clean(f"{top}/{path}")
         for path in looked
@@ -98,18 +105,21 @@ def _descendants(trace: Trace, tops: set[int]) -> set[int]:
     return found - tops
 
 
-def _is_made_if_missing(trace: Trace, accesses: list[Access]) -> bool:
-    """As in `[ -f config.h ] || cp config.def.h config.h`."""
-    askers = {each.process for each in accesses if each.flags & MISSING}
+def _is_guarded(trace: Trace, accesses: list[Access]) -> bool:
+    """As in `[ -f config.h ] || cp config.def.h config.h`, `cp -n` or `touch`.
+
+    A Step that was replayed looked and wrote at one moment, which says nothing.
+    """
+    askers = {a.process for a in accesses if a.flags & MISSING and a.first != a.written}
     for writer in (each.process for each in accesses if each.flags & CHANGES):
+        if trace.processes[writer].program.endswith("/touch"):
+            return True
         while writer >= 0:
-            process = trace.processes[writer]
-            is_shell = toolchains.role_of(process.argv) == "shell" or process.program.endswith(
-                ".sh"
-            )
-            if is_shell and writer in askers:
+            argv = trace.processes[writer].argv
+            may_keep = toolchains.role_of(argv) in ("shell", None) or not _KEEPING.isdisjoint(argv)
+            if may_keep and writer in askers and toolchains.role_of(argv) != "make":
                 return True
-            writer = process.parent
+            writer = trace.processes[writer].parent
     return False
 
 

@@ -1,6 +1,7 @@
 """Where an output may go. Checked when it is collected, and again when it is looked up."""
 
 import os
+import re
 from collections.abc import Mapping
 from itertools import dropwhile
 
@@ -27,6 +28,15 @@ def is_safe_link(path: str, target: str) -> bool:
     names = [name for name in target.split("/") if name not in ("", ".")]
     rest = list(dropwhile("..".__eq__, names))
     return ".." not in rest and len(names) - len(rest) <= path.count("/")
+
+
+def is_plain(path: str) -> bool:
+    """Whether a path can stand in a script or in JSON with no quoting."""
+    return bool(re.fullmatch(r"[\w@%+=,./-]+", path))
+
+
+def is_database(path: str) -> bool:
+    return os.path.basename(path) == "compile_commands.json"
 
 
 def behind_links(outputs: Mapping[str, Node], path: str) -> str:

@@ -39,7 +39,7 @@ def make_plan(
         preset = request.toolchain or target.toolchain
         steps = next((use.steps for use in uses.values() if use.steps), steps)
         steps = toolchains.apply_preset(steps, preset)
-        search = tools.search_for(project, uses)
+        search = tools.search_for(project, choice.directory, uses)
         if sandbox.image:
             toolchain = toolchains.elsewhere(steps, preset)
         else:

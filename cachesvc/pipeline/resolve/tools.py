@@ -9,6 +9,7 @@ from cachesvc.config.project import Project
 from cachesvc.model.request import Request, Steps
 from cachesvc.pipeline.context import Context
 from cachesvc.sandbox.spec import SYSTEM_PATH, WORKSPACE
+from cachesvc.sandbox.view import within
 from cachesvc.source.digest import digest_of, encode
 from cachesvc.source.tree import Folder
 from cachesvc.store.stamps import Stamps
@@ -19,9 +20,15 @@ def is_for_worker(context: Context, request: Request) -> bool:
     return bool(context.settings.temporal and not (request.mounts or request.sandbox))
 
 
-def search_for(project: Project, uses: Mapping[str, toolchains.Use]) -> toolchains.PathSearch:
+def search_for(
+    project: Project, directory: str, uses: Mapping[str, toolchains.Use]
+) -> toolchains.PathSearch:
     pinned = [folder for use in uses.values() for folder in use.path_first]
-    return toolchains.search_of(os.pathsep.join((*pinned, *os.get_exec_path())), project.checkout)
+    entries, root = [], project.checkout
+    for entry in os.get_exec_path():
+        place = os.path.normpath(os.path.join(root, directory, entry))
+        entries += [entry] if os.path.isabs(entry) else [place] if within(place, root) else []
+    return toolchains.search_of(os.pathsep.join((*pinned, *entries)), root)
 
 
 def callers_path(

@@ -70,6 +70,27 @@ def test_an_output_is_named_after_the_checkout(bench):
     assert [each["path"] for each in project.build(expect="miss")["artifacts"]] == ["blinky.elf"]
 
 
+@pytest.mark.parametrize(
+    ("command", "name", "content"),
+    [
+        ("mkdir $(N); echo x > $(N)/a", "blinky/a", "x"),
+        ("echo x > $(N)_1.0", "blinky_1.0", "x"),
+        ("echo name=$(N) > a", "a", "name=blinky"),
+    ],
+)
+def test_the_folders_name_is_the_checkouts_wherever_it_shows(bench, command, name, content):
+    makefile = f"N = $(notdir $(CURDIR))\nall:\n\t{command}\n"
+    project = bench.project({"Makefile": makefile, "p.code-workspace": ""}, "blinky")
+    project.build(expect="miss")
+    assert text(project, name) == content
+
+
+def test_a_checksum_of_a_text_with_the_path_holds(bench):
+    project = bench.project(writing("pwd > a.pc; sha256sum a.pc"))
+    project.build(expect="miss")
+    assert project.run("sha256sum", "-c", "out") == "a.pc: OK"
+
+
 def test_a_link_may_lead_into_the_checkout_by_its_whole_path(bench):
     project = bench.project({"Makefile": "app: main.c\n\tcc -o $@ $<\n", "main.c": MAIN})
     project.write({"board.h": value(1)})

@@ -132,3 +132,37 @@ def test_a_file_whose_rule_has_gone_is_a_source_again(bench):
     edit(project, {"Makefile": "app: main.c\n\tcc -o $@ main.c\n", "v.h": value(4)})
     project.build(expect="miss")
     assert project.run("./app") == "4"
+
+
+@pytest.mark.parametrize(
+    "making",
+    [
+        ".env:\n\ttouch .env\n",
+        ".PHONY: .env\n.env:\n\tcp -n example .env\n",
+        ".env: example\n\ttest -f .env || cp example .env\n",
+    ],
+    ids=["touch", "cp -n", "newer example"],
+)
+def test_a_file_that_a_recipe_would_leave_alone_is_the_users(bench, making):
+    files = {"Makefile": f"out: .env\n\tcp .env out\n{making}", ".gitignore": "out\n.env\n"}
+    project = committed(bench, files | {".env": "mine", "example": ""})
+    edit(project, {"example": "default"})
+    project.build(expect="miss")
+    assert (text(project), text(project, ".env")) == ("mine", "mine")
+
+
+def test_a_leftover_that_a_script_looks_for_and_overwrites_is_replaced(bench):
+    files = writing("test -f made; echo new > made") | {".gitignore": "out\nmade\n", "made": "old"}
+    project = committed(bench, files)
+    project.build(expect="miss")
+    assert text(project, "made") == "new"
+    worktree(project).build(expect="hit")
+
+
+def test_an_ignored_link_that_leaves_the_checkout_is_named_and_its_cure_works(bench):
+    bench.project({"x": "mine"}, "settings")
+    project = committed(bench, writing("cat local || echo none") | {".gitignore": "out\nlocal\n"})
+    (project / "local").symlink_to("../settings/x")
+    cure = said(project.build(expect="miss")).partition("Admit it with ")[2].partition(",")[0]
+    project.build(*cure.split(), expect="miss")
+    assert text(project) == "mine"

@@ -115,3 +115,10 @@ def test_a_build_that_only_looks_for_git_gets_no_note_and_hits_after_a_commit(be
     project.write({"README": "two"})
     project.commit()
     assert_as_native(project, expect="hit")
+
+
+def test_git_sees_what_the_build_changes(bench):
+    ask = "git diff-index --quiet HEAD -- && echo clean || echo dirty"
+    project = tagged(bench, f"{ask}; echo two > README; {ask}")
+    project.build(expect="miss")
+    assert text(project).split() == ["clean", "dirty"]

@@ -96,8 +96,16 @@ def test_a_folder_of_the_project_on_the_path_is_its_copy_in_the_workspace(bench)
     project = bench.project(writing("uname") | {"bin/uname": "#!/bin/sh\necho own\n"})
     project.build(env=first_on_path(project / "bin"), expect="miss")
     assert text(project) == "own"
+    project.build(env=first_on_path("bin"), expect="hit")
     project.build(expect="miss")
     assert text(project) == "Linux"
+
+
+def test_only_the_usual_parts_of_a_venv_in_the_checkout_are_shown(bench):
+    project = bench.project({".gitignore": "out\n", "env/private": "secret"})
+    project.write(writing(f"python3 -c 'import gen'; cat {project / 'env/private'} || echo none"))
+    project.build(env=venv(project / "env", ""), expect="miss")
+    assert text(project) == "none"
 
 
 def test_a_library_on_a_search_path_is_found_with_its_prefix(bench):

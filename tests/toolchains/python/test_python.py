@@ -35,8 +35,9 @@ PyMODINIT_FUNC PyInit_fast(void) {
 BACKEND = """import os, zipfile
 def build_wheel(folder, *_, **__):
     assert not os.access(os.environ["PIP_FIND_LINKS"], os.W_OK)
+    seen = {name: text for name, text in os.environ.items() if os.getcwd() not in text}
     with zipfile.ZipFile(f"{folder}/demo-1-py3-none-any.whl", "w") as wheel:
-        wheel.writestr("demo.py", f"made_by = {VERSION}; environment = {dict(os.environ)}")
+        wheel.writestr("demo.py", f"made_by = {VERSION}; environment = {seen}")
         about = "Metadata-Version: 2.1\\nName: demo\\nVersion: 1\\n"
         wheel.writestr("demo-1.dist-info/METADATA", about)
         wheel.writestr("demo-1.dist-info/WHEEL", "Wheel-Version: 1.0\\nRoot-Is-Purelib: true\\n")
