@@ -36,7 +36,7 @@ MAKEFILES = {
     "renamed into place": "app: main.o one.o two.o\n\t$(CC) -o new $^\n\tmv new $@\n",
     "script that always runs": "all: app\n\techo 1.0 > version\n" + LINK,
 }
-WITH_MAKEFILES = ("--", "cmake -B build && cmake --build build")
+WITH_MAKEFILES = ("--", "cmake -B build -DCMAKE_BUILD_RPATH_USE_ORIGIN=ON && cmake --build build")
 
 
 def patched(project, edits, *args):
