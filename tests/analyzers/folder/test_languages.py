@@ -74,7 +74,9 @@ def test_go_is_rewritten_for_each_system_unless_it_holds_a_path(workspace):
     for system in ("linux", "windows"):
         said = workspace.gdb(system, "list main.main", "break main.go:6")
         assert "// in main" in said and "Breakpoint 1 at" in said, said
-    assert "// in main" in workspace.lldb("linux", "b main.go:6", "run")
+    # lldb would stop at the signal by which Go preempts.
+    steady = "env GODEBUG=asyncpreemptoff=1"
+    assert "// in main" in workspace.lldb("linux", steady, "b main.go:6", "run")
     workspace.run(f"./linux; {GO_BUILD} -ldflags='-s -w' -o stripped ./cmd")
     assert workspace.settle("stripped") == ("", False)
     workspace.write({"cmd/main.go": GO.replace("none", "/workspace")})

@@ -79,7 +79,7 @@ def test_archives_and_clones_are_fetched_with_what_they_declare(bench, upstream,
     assert project.run(project / "build/app") == "7"
     upstream.asked.clear()
     paths = [each["path"] for each in project.build(expect="hit")["artifacts"]]
-    assert sorted(paths) == ["build/app", "build/out.txt"]
+    assert sorted(paths) == ["build/app", "build/compile_commands.json", "build/out.txt"]
     for edit in ({"main.c": main.replace("LEAF)", "LEAF + 1)")}, {"CMakeLists.txt": lists + "\n"}):
         project.write(edit)
         assert project.build(expect="miss")["cache"]["reason"] == "input_changed"

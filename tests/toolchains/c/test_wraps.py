@@ -57,7 +57,8 @@ def test_files_patches_clones_and_redirects_are_fetched_and_unneeded_wraps_are_n
     )
     result = project.build(expect="miss")
     assert (project / "build/out.txt").read_text() == "overlay leaf b\n"
-    assert [each["path"] for each in result["artifacts"]] == ["build/out.txt"]
+    paths = {each["path"] for each in result["artifacts"]}
+    assert paths == {"build/compile_commands.json", "build/out.txt"}
     assert "/unneeded.tar.gz" not in upstream.asked
     project.build(expect="hit")
 
