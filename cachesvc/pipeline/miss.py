@@ -26,6 +26,7 @@ from cachesvc.pipeline.reuse import pool
 from cachesvc.pipeline.reuse.attempt import attempt
 from cachesvc.pipeline.reuse.runs import Attempt, Runs
 from cachesvc.source.digest import encode
+from cachesvc.source.git import dot_git_of
 from cachesvc.store import entries
 from cachesvc.store.asked import TAGS, Asked
 from cachesvc.store.entries import Details, Entry, Product
@@ -117,7 +118,7 @@ def _asked(
         refs=plan.asked.refs if given.lent else TAGS,
         place=plan.asked.place if plan.action.place else "",
         beyond=() if is_whole else plan.asked.beyond,
-        rewritten=tuple(p for p in done.differences.rewritten if given.lent and ".git/" not in p),
+        rewritten=tuple(p for p in done.differences.rewritten if given.lent and not dot_git_of(p)),
     )
     return asked.joined(asking.of_trace(context, plan, trace, done.differences.made))
 

@@ -39,6 +39,12 @@ def find_top(folder: str) -> str | None:
     return folder
 
 
+def dot_git_of(path: str) -> str:
+    """The outermost `.git` that this path is or lies in, as `a/.git` for `a/.git/HEAD`, or ""."""
+    before, found, _ = f"/{path}/".partition("/.git/")
+    return f"{before}/.git"[1:] if found else ""
+
+
 def git_folder(top: str) -> str:
     """In a worktree or a submodule, `.git` is a file that names the real folder."""
     path = os.path.join(top, ".git")

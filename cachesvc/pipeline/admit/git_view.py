@@ -67,8 +67,8 @@ def edited(context: Context, plan: Plan, top: str) -> frozenset[str]:
 
 def names_a_ref(context: Context, plan: Plan, path: str) -> bool:
     """Whether the repository has the ref that git has looked for at this path of a view."""
-    inner, _, name = f"/{path}".partition("/.git/")
-    top = git.find_top(plan.project.root + inner)
+    view = git.dot_git_of(path)
+    top, name = git.find_top(os.path.dirname(f"{plan.project.root}/{view}")), path[len(view) + 1 :]
     if not (top and name.startswith(("refs/heads/", "refs/remotes/"))):
         return False
     return name in (_remembered(context, plan, top, "refs", lambda r: [*_refs(r)]) or ())

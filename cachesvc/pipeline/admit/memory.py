@@ -5,6 +5,7 @@ from typing import NoReturn
 from cachesvc.pipeline.context import Call, Context, Learned
 from cachesvc.pipeline.plan import Plan
 from cachesvc.source.digest import encode, name_for
+from cachesvc.source.git import dot_git_of
 from cachesvc.store import asked as stored
 from cachesvc.store.asked import Asked
 from cachesvc.store.garbage import ASKED
@@ -56,7 +57,7 @@ def _news(old: Plan, new: Plan) -> str:
     if new.given.tools != old.given.tools:
         return "with more of your PATH"
     paths = {*old.given.overlay.items()} ^ {*new.given.overlay.items()}
-    is_git = any(".git" in path.split("/") for path, _ in paths)
+    is_git = any(dot_git_of(path) for path, _ in paths)
     return "with git's data" if is_git else f"for the sake of {min(p for p, _ in paths)}"
 
 

@@ -11,6 +11,7 @@ from cachesvc.pipeline.notes import hidden_files
 from cachesvc.pipeline.notes.wording import some
 from cachesvc.pipeline.plan import Plan, Review
 from cachesvc.sandbox.view import within
+from cachesvc.source.git import dot_git_of
 from cachesvc.source.tree import LINK
 from cachesvc.store.asked import ALL_REFS, Asked, Rule
 from cachesvc.store.blobs import Damaged
@@ -67,9 +68,8 @@ def _of_earlier_release(details: Details) -> Asked:
 
 
 def _of_git(context: Context, plan: Plan, sought: Collection[str]) -> tuple[list[str], int]:
-    paths = [path for path in sought if ".git" in path and "/.git/" in f"/{path}/"]
-    folders = {f"/{path}/".partition("/.git/")[0][1:] for path in paths}
-    wanted = [f"{folder}/.git".lstrip("/") for folder in folders]
+    paths = [path for path in sought if ".git" in path and dot_git_of(path)]
+    wanted = [*{dot_git_of(path) for path in paths}]
     wanted = [path for path in wanted if os.path.lexists(f"{plan.project.root}/{path}")]
     refs = [path for path in paths if "/refs/heads/" in path or "/refs/remotes/" in path]
     if refs and plan.given.lent and plan.asked.refs != ALL_REFS:

@@ -50,14 +50,10 @@ def at_once(plan: Plan, path: str) -> Asked | None:
     if (inner := relative(path)) is None:
         names = programs_among(plan, [Question("s", path)])
         return Asked(programs=names) if {*names} - {*plan.asked.programs} else None
-    folder = f"/{inner}/".partition("/.git/")[0]
-    wanted = f"{folder}/.git"[1:]
-    is_new = plan.is_local and wanted not in plan.asked.files and not plan.tree.find(wanted)
-    return (
-        Asked(files=(wanted,))
-        if is_new and os.path.lexists(f"{plan.project.root}/{wanted}")
-        else None
-    )
+    wanted = git.dot_git_of(inner)
+    if not (wanted and plan.is_local) or wanted in plan.asked.files or plan.tree.find(wanted):
+        return None
+    return Asked(files=(wanted,)) if os.path.lexists(f"{plan.project.root}/{wanted}") else None
 
 
 def of_trace(context: Context, plan: Plan, trace: Trace, made: Iterable[str]) -> Asked:

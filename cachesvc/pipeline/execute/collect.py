@@ -16,6 +16,7 @@ from cachesvc.pipeline.notes.wording import some
 from cachesvc.pipeline.plan import Plan
 from cachesvc.sandbox.spec import WORKSPACE
 from cachesvc.source.digest import stamp_of
+from cachesvc.source.git import dot_git_of
 from cachesvc.source.patterns import parse, rules
 from cachesvc.source.tree import LINK, Node, file_node
 from cachesvc.store import disk
@@ -97,23 +98,19 @@ def collect(
 
 
 def _notes(refused: list[str], found: Differences) -> list[str]:
+    """git refreshes its index even when it only answers a question, which needs no note."""
     notes = []
-    if refused := [path for path in refused if not _is_gits(path) or "/hooks/" in path]:
+    if refused := [path for path in refused if not dot_git_of(path) or "/hooks/" in path]:
         notes.append(
             f"Left out of the outputs: {some(refused)}. A link may not leave the project, and a "
             "build may not write git's files or cachesvc.toml."
         )
-    if rewritten := sorted(path for path in found.rewritten if not _is_gits(path)):
+    if rewritten := sorted(path for path in found.rewritten if not dot_git_of(path)):
         notes.append(
             f"The build changed or removed its own sources: {some(rewritten)}. "
             "Your checkout keeps its versions."
         )
     return notes
-
-
-def _is_gits(path: str) -> bool:
-    """git refreshes its index even when it only answers a question."""
-    return "/.git/" in f"/{path}"
 
 
 def outputs_among(plan: Plan, made: Collection[str]) -> list[str]:

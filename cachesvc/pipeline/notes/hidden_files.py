@@ -10,6 +10,7 @@ from cachesvc.pipeline.notes.wording import some
 from cachesvc.pipeline.plan import Plan
 from cachesvc.pipeline.resolve.scan import looks_compiled
 from cachesvc.sandbox.view import shows, within
+from cachesvc.source.git import dot_git_of
 from cachesvc.source.selection import is_build_folder
 from cachesvc.source.tree import parents
 from cachesvc.store import ledger
@@ -39,14 +40,13 @@ def in_checkout(
     root, notes = plan.project.root, []
     if not context.rights.sees_host:
         present = [path for path in present if within(os.path.realpath(f"{root}/{path}"), root)]
-    of_git = {f"/{p}/".partition("/.git/")[0] for p in present if "/.git/" in f"/{p}/"}
-    if any(not plan.tree.find(f"{folder}/.git"[1:]) for folder in of_git):
+    if any(each and not plan.tree.find(each) for each in map(dot_git_of, present)):
         notes.append(
             "The build looked for git data (.git), which is not visible to it. Pass what it needs "
             'as a variable, or admit it with include = [".git"] in cachesvc.toml.'
         )
     hidden = [path for path in edited if not plan.tree.find(path)]
-    if paths := [path for path in present if "/.git/" not in f"/{path}/"]:
+    if paths := [path for path in present if not dot_git_of(path)]:
         placed = ledger.load(context.store, root)
         products = {*placed.files, *placed.folders}
         paths = [path for path in paths if path not in products]
