@@ -19,6 +19,10 @@ class _Found(NamedTuple):
     path: str
 
 
+def in_venv(program: str) -> bool:
+    return os.path.isfile(f"{os.path.dirname(os.path.dirname(program))}/pyvenv.cfg")
+
+
 class CallersPath:
     """One look at the caller's PATH, beside the folders that a container's PATH has anyway."""
 
@@ -27,11 +31,11 @@ class CallersPath:
         search: PathSearch,
         usual: tuple[str, ...],
         home: str,
-        place_of_source: Callable[[str], str | None],
+        in_workspace: Callable[[str], str | None],
     ) -> None:
-        """`place_of_source` gives a container's path for a file of the checkout, if it has one."""
+        """`in_workspace` gives a container's path for a file of the checkout, but for a venv's."""
         self._search, self._usual, self._home = search, usual, home
-        self._place_of_source = place_of_source
+        self._in_workspace = in_workspace
         self._found: dict[str, _Found | None] = {}
 
     def other_program(self, name: str) -> str | None:
@@ -39,7 +43,7 @@ class CallersPath:
         found = self._find(name)
         if found is None or self._leads_to(self._usual, name, found):
             return None
-        return self._place_of_source(found.path) or found.path
+        return self._in_workspace(found.path) or found.path
 
     def is_misled(self, name: str, folders: Iterable[str]) -> bool:
         """Whether one of these folders, put first, hides the caller's program."""
@@ -63,7 +67,7 @@ class CallersPath:
         for name, (_, path) in chosen.items():
             if not self._search.in_root(path):
                 self._show(collector, Tool(name, path))
-            elif not self._place_of_source(path):
+            elif not self._in_workspace(path):
                 collector.add_venv_of_checkout(os.path.dirname(os.path.dirname(path)))
         return Toolchain((), folders, collector.mounts(), collector.environment)
 
@@ -96,10 +100,8 @@ class CallersPath:
         return _Found(rank - 0.25 * is_shim, real)
 
     def _in_checkout(self, name: str) -> _Found | None:
-        """A source, or a program of a virtual environment. Neither is ever run on the host."""
+        """It is never run on the host."""
         for rank, folder in self._search.folders_in_root:
-            path = f"{folder}/{name}"
-            is_venv = os.path.isfile(f"{os.path.dirname(folder)}/pyvenv.cfg")
-            if is_program(path) and (is_venv or self._place_of_source(path)):
+            if is_program(path := f"{folder}/{name}"):
                 return _Found(rank - 0.5, path)
         return None

@@ -1,13 +1,12 @@
 """The stages of a miss: stage, run, collect, store."""
 
 import time
-from collections.abc import Iterable
 
 import toolchains
 from cachesvc.model import command
 from cachesvc.model.errors import CachesvcError
 from cachesvc.model.units import format_size
-from cachesvc.pipeline.admit import memory
+from cachesvc.pipeline.admit import memory, wildcards
 from cachesvc.pipeline.admit.review import review
 from cachesvc.pipeline.built import Built
 from cachesvc.pipeline.context import Call, Context
@@ -126,10 +125,7 @@ def _asked(
 def _details(lease: pool.Lease, done: Attempt, asked: Asked, said: Makefiles) -> Details:
     paths = done.outputs or outputs_among(lease.plan, done.differences.made)
     tree, seen_at = lease.plan.tree, done.execution.seen_at
-
-    def read() -> Iterable[str]:
-        return filter(tree.find, observations.paths_with(observations.CONTENT, done.answers))
-
+    read = set(observations.paths_with(observations.CONTENT, done.answers))
     outputs, notes, located, modes, needed_for = collect(
         lease.context, paths, lease.workspace, seen_at, done.differences, done.stored, read
     )
@@ -152,6 +148,7 @@ def _details(lease: pool.Lease, done: Attempt, asked: Asked, said: Makefiles) ->
         located=located,
         modes=modes,
         variables=said.variables,
+        wildcards=wildcards.inferred(tree, read, done.differences.made),
     )
 
 

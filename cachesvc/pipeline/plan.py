@@ -116,6 +116,13 @@ class Plan(NamedTuple):
         return tuple(Mount(path, path) for path in paths)
 
     @property
+    def programs_of_project(self) -> dict[str, str]:
+        """By name, the paths of those asked for that the caller's PATH has in the checkout."""
+        callers, top = self.callers_path, WORKSPACE + "/"
+        found = {n: callers.other_program(n) or "" for n in self.asked.programs} if callers else {}
+        return {name: path[len(top) :] for name, path in found.items() if path.startswith(top)}
+
+    @property
     def setting(self) -> str:
         """Equal for builds that may share a workspace."""
         tools = self.given.tools

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from cachesvc.source import git
 from cachesvc.source.patterns import Pattern, Rules, parse, parse_file, rules, spelled
-from cachesvc.source.tree import join
+from cachesvc.source.tree import join, parents
 
 RESTORE_PREFIX = ".cachesvc-restore-"
 _BUILD_FOLDER_MARKS = (
@@ -16,7 +16,7 @@ _BUILD_FOLDER_MARKS = (
     "maven-status",
     "pyvenv.cfg",
 )
-_INSTALLED = ("node_modules", "__pycache__", ".gradle")  # count as git-ignored
+INSTALLED = ("node_modules", "__pycache__", ".gradle")  # count as git-ignored
 # So does what these tools leave beside their build files, for they would pack it as it stands.
 _PYTHON_OUTPUTS = (
     *("/build/lib/", "/build/lib.*/", "/build/temp.*/", "/build/bdist.*/", "/build/scripts-*/"),
@@ -120,7 +120,7 @@ class Selection(NamedTuple):
                 ignores and ignores(spelled(name, ignores_case), is_folder)
             )
             if is_folder:
-                if inner := self._inner_scope(entry, scope, ignored or name in _INSTALLED):
+                if inner := self._inner_scope(entry, scope, ignored or name in INSTALLED):
                     folders[name] = inner
             elif is_file or entry.is_symlink():
                 only_if_tracked = ignored or (not is_file and self._leads_out_of_reach(entry))
@@ -178,6 +178,12 @@ class Selection(NamedTuple):
             return False
         target = os.path.realpath(link.path)
         return not (target + os.sep).startswith(self.root + os.sep) and not self.reaches(target)
+
+
+def in_build_folder(root: str, path: str) -> bool:
+    places = (f"{root}/{folder}" for folder in (*parents(path), path))
+    readable = (place for place in places if os.path.isdir(place) and os.access(place, os.R_OK))
+    return any(is_build_folder(os.listdir(place)) for place in readable)
 
 
 def is_build_folder(names: Collection[str]) -> bool:

@@ -55,6 +55,13 @@ class Entry(NamedTuple):
         return self.log, self.details, self.inside, self.outside
 
 
+class Wildcard(NamedTuple):
+    """By which a build may have chosen the sources of one folder."""
+
+    endings: tuple[str, ...]  # "" for any name
+    made: tuple[str, ...]  # the names that fit, of files that the build made
+
+
 class Details(NamedTuple):
     outputs: dict[str, Node]  # oldest first
     warnings: tuple[Diagnostic, ...]
@@ -65,6 +72,7 @@ class Details(NamedTuple):
     located: tuple[str, ...] = ()  # the text outputs that name the folder of the build
     modes: Mapping[str, int] = {}  # of the outputs that lack a usual permission
     variables: tuple[str, ...] = ()  # those that its Makefiles would take from the caller
+    wildcards: Mapping[str, Wildcard] = {}  # by folder
 
 
 class Product(NamedTuple):
@@ -103,6 +111,7 @@ def details_from(blob: bytes) -> Details:
         located=tuple(data.get("located", ())),
         modes=data.get("modes", {}),
         variables=tuple(data.get("variables", ())),
+        wildcards={p: Wildcard(*map(tuple, w)) for p, w in data.get("wildcards", {}).items()},
     )
 
 

@@ -18,14 +18,13 @@ from cachesvc.pipeline.context import Context
 from cachesvc.pipeline.plan import Given, Plan
 from cachesvc.source import git
 from cachesvc.source.patterns import parse, rules
-from cachesvc.source.selection import is_build_folder
-from cachesvc.source.tree import FOLDER, Node, parents
+from cachesvc.source.selection import INSTALLED, in_build_folder
+from cachesvc.source.tree import FOLDER, Node
 from cachesvc.store import ledger
 from cachesvc.store.asked import Asked, Rule
 
 # A choice: longer than git takes to write a checkout, whose files it dates in no useful order.
 _CHECKOUT_NS = 60 * 10**9
-_INSTALLED = frozenset({"node_modules", "__pycache__", ".gradle", ".git"})
 
 
 class Checkout:
@@ -76,16 +75,8 @@ class Checkout:
         is_source = self._plan.scanned.find
         if path not in toolchains.outputs_among([path], lambda each: bool(is_source(each))):
             return None
-        return None if self.is_in_build_folder(path) else node
-
-    def is_in_build_folder(self, path: str) -> bool:
-        places = (f"{self._root}/{folder}" for folder in (*parents(path), path))
-        return not _INSTALLED.isdisjoint(path.split("/")) or any(
-            os.path.isdir(place)
-            and os.access(place, os.R_OK)
-            and is_build_folder(os.listdir(place))
-            for place in places
-        )
+        is_installed = not {*INSTALLED, ".git"}.isdisjoint(path.split("/"))
+        return None if is_installed or in_build_folder(self._root, path) else node
 
     def _is_edited(self, path: str) -> bool:
         place = f"{self._root}/{path}"

@@ -8,6 +8,7 @@ from cachesvc.pipeline.plan import Given, Plan, keyed
 from cachesvc.pipeline.resolve.environment import portable
 from cachesvc.source.tree import FOLDER, Folder, Node, encode_listing
 from cachesvc.store.asked import Asked
+from toolchains.callers_path import in_venv
 
 
 def providing(context: Context, plan: Plan, asked: Asked) -> Plan:
@@ -29,10 +30,10 @@ def providing(context: Context, plan: Plan, asked: Asked) -> Plan:
 
 
 def _in_container(plan: Plan, folder: str) -> str:
-    """A folder of the sources lies in the workspace. A virtual environment keeps its path."""
+    """A folder of the checkout lies in the workspace. A virtual environment keeps its path."""
     root = plan.project.checkout
     is_source = folder.startswith(root) and plan.scanned.folder(folder[len(root) + 1 :])
-    return portable(folder, root) if is_source else folder
+    return portable(folder, root) if is_source or not in_venv(f"{folder}/") else folder
 
 
 def overlaid(folder: Folder | None, changes: Mapping[str, Node | None]) -> Folder:

@@ -4,7 +4,7 @@ import contextlib
 import os
 from collections.abc import Collection
 
-from cachesvc.pipeline.admit import memory
+from cachesvc.pipeline.admit import memory, wildcards
 from cachesvc.pipeline.context import Call, Context
 from cachesvc.pipeline.lookup.placement import is_database, is_plain
 from cachesvc.pipeline.notes import hidden_files
@@ -37,8 +37,9 @@ def review(
         asked = asked._replace(place=asked.place or f"the path in {unquoted[0]}")
     memory.learn(context, call, plan, asked, is_whole=errors is None)
     notes = [
-        *_of_given(plan, asked, details),
+        *_of_given(plan, asked),
         *hidden_files.in_checkout(context, plan, present, edited, errors or ""),
+        *hidden_files.of_wildcards(wildcards.missed(context, plan, details.wildcards)),
         *hidden_files.on_host(context, plan, (*asked.beyond, *_behind_links(plan))),
         *hidden_files.of_variables(context, plan, details.variables),
     ]
@@ -110,7 +111,7 @@ def _users_files(
     ], edited
 
 
-def _of_given(plan: Plan, asked: Asked, details: Details) -> list[str]:
+def _of_given(plan: Plan, asked: Asked) -> list[str]:
     notes, given = [], plan.given
     if plan.action.place:
         notes.append(

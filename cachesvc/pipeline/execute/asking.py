@@ -24,7 +24,9 @@ _NEVER_MOUNTED = ("/etc", "/proc", "/sys", "/dev", "/run", "/var/run", "/var/lib
 _WITHHELD = ("/init.d", "/conf/settings.xml", "/conf/toolchains.xml")  # may hold passwords
 _MOST_BEYOND = 50  # a choice: every hit looks for each
 _FOLDER_NAME = WORKSPACE[1:]
-_SUMMERS = r"(?:sum|/openssl|/gpg2?)$"
+_SUMMERS = re.compile(r"(?:sum|/openssl|/gpg2?)$")
+_NAMING_OPTION = rf'-D\w+="?{_FOLDER_NAME}"?'
+_FOLDER_OPTION = re.compile(rb"\0%b\0" % _NAMING_OPTION.encode())
 
 
 def programs_among(plan: Plan, questions: Iterable[Question]) -> tuple[str, ...]:
@@ -40,9 +42,7 @@ def programs_among(plan: Plan, questions: Iterable[Question]) -> tuple[str, ...]
 
 def of_own_programs(plan: Plan) -> set[Question]:
     """A search that ends in a folder of the sources never comes to one of the host."""
-    callers = plan.callers_path
-    places = {n: callers.other_program(n) or "" for n in plan.asked.programs} if callers else {}
-    return {Question("s", FIRST_ON_PATH + n) for n, p in places.items() if within(p, WORKSPACE)}
+    return {Question("s", FIRST_ON_PATH + name) for name in plan.programs_of_project}
 
 
 def at_once(plan: Plan, path: str) -> Asked | None:
@@ -58,7 +58,8 @@ def at_once(plan: Plan, path: str) -> Asked | None:
 
 def of_trace(context: Context, plan: Plan, trace: Trace, made: Iterable[str]) -> Asked:
     missing = missing_beyond(trace) if context.rights.sees_host else set()
-    hidden = sorted(p for p in missing if not shows(p, plan.mounts, plan.hidden))
+    mounts = plan.mounts
+    hidden = sorted(p for p in missing if not shows(p, mounts, plan.hidden))
     asked = Asked(
         place=_why_bound(plan, trace, hidden, made), beyond=_beyond(context, plan, hidden)
     )
@@ -91,9 +92,14 @@ def leftovers_in(plan: Plan, journal: Journal) -> tuple[str, ...]:
     return tuple(found)
 
 
+def is_telling(program: str, argv: bytes) -> bool:
+    """Whether a process shows that the build depends on its folder. No replay may hide one."""
+    return bool(_SUMMERS.search(program) or _FOLDER_OPTION.search(argv))
+
+
 def checksummed(trace: Trace, paths: Iterable[str]) -> str:
     """One of these outputs of which the build took a checksum, so that its text must stay."""
-    summers = {n for n, each in enumerate(trace.processes) if re.search(_SUMMERS, each.program)}
+    summers = {n for n, each in enumerate(trace.processes) if _SUMMERS.search(each.program)}
     read = {relative(a.path) for a in trace.accesses if a.process in summers and a.flags & READ}
     return next((f"the checksum of {path}" for path in paths if path in read), "")
 
@@ -113,7 +119,7 @@ def _why_bound(plan: Plan, trace: Trace, hidden: list[str], made: Iterable[str])
             return f"the name of {path}"
     defined = (w for each in trace.processes for w in each.argv if _FOLDER_NAME in w)
     for word in defined:
-        if re.fullmatch(rf'-D\w+="?{_FOLDER_NAME}"?', word):
+        if re.fullmatch(_NAMING_OPTION, word):
             return f"the option {word}"
     return ""
 

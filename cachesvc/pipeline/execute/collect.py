@@ -2,7 +2,7 @@
 
 import os
 import stat
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Collection
 from functools import cache
 from typing import NamedTuple
 
@@ -52,16 +52,16 @@ def collect(
     seen_at: str,
     found: Differences,
     stored: Stored,
-    read: Callable[[], Iterable[str]],
+    read: Collection[str],
 ) -> Collected:
-    """Put the outputs in the store. `read` gives the sources that the build has read.
+    """Put the outputs in the store. `read` has the sources that the build has read.
 
     `stored` is brought up to date. An output that it vouches for is not read again.
     """
     sources = workspace.contents
     statuses = {path: os.lstat(f"{sources}/{path}") for path in paths}
     outputs, modes, refused = {}, {}, []
-    in_sources = cache(lambda pattern: folder_use.holds(sources, read(), pattern))
+    in_sources = cache(lambda pattern: folder_use.holds(sources, read, pattern))
     for path in sorted(paths, key=lambda each: (statuses[each].st_mtime_ns, each)):
         place, mode = f"{sources}/{path}", statuses[path].st_mode
         if not is_safe_path(path):

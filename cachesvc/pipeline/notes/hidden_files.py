@@ -11,8 +11,7 @@ from cachesvc.pipeline.plan import Plan
 from cachesvc.pipeline.resolve.scan import looks_compiled
 from cachesvc.sandbox.view import shows, within
 from cachesvc.source.git import dot_git_of
-from cachesvc.source.selection import is_build_folder
-from cachesvc.source.tree import parents
+from cachesvc.source.selection import in_build_folder
 from cachesvc.store import ledger
 
 # Every shell has these, or make sets them itself. Passing one on would change nothing wanted.
@@ -51,10 +50,13 @@ def in_checkout(
         products = {*placed.files, *placed.folders}
         paths = [path for path in paths if path not in products]
         likely = set(toolchains.outputs_among(set(paths), lambda p: plan.tree.find(p) is not None))
+        programs = {*plan.programs_of_project.values()}
         hidden += (
             path
             for path in paths
-            if _is_asked_for(path, errors) or (path in likely and not _is_product(root, path))
+            if _is_asked_for(path, errors)
+            or path in programs
+            or (path in likely and not _is_product(root, path))
         )
     if hidden:
         notes.append(
@@ -63,6 +65,15 @@ def in_checkout(
             "cachesvc.toml, and keep it out of `exclude`."
         )
     return notes
+
+
+def of_wildcards(missed: Sequence[str]) -> list[str]:
+    if not missed:
+        return []
+    return [
+        f"A wildcard of the build may have missed {some(missed)}, which git ignores. Admit it with "
+        f'include = ["/{missed[0]}"] in cachesvc.toml, or name it in `exclude` to end this note.'
+    ]
 
 
 def on_host(context: Context, plan: Plan, missing: Iterable[str]) -> list[str]:
@@ -130,15 +141,7 @@ def _mounting(paths: Sequence[str], home: str, plan: Plan) -> str:
 
 
 def _is_product(root: str, path: str) -> bool:
-    for folder in (*parents(path), path):
-        place = f"{root}/{folder}"
-        if (
-            os.path.isdir(place)
-            and os.access(place, os.R_OK)
-            and is_build_folder(os.listdir(place))
-        ):
-            return True
-    return looks_compiled(f"{root}/{path}")
+    return in_build_folder(root, path) or looks_compiled(f"{root}/{path}")
 
 
 def _is_asked_for(path: str, errors: str) -> bool:

@@ -13,6 +13,7 @@ from cachesvc.sandbox.view import within
 from cachesvc.source.digest import digest_of, encode
 from cachesvc.source.tree import Folder
 from cachesvc.store.stamps import Stamps
+from toolchains.callers_path import in_venv
 
 
 def is_for_worker(context: Context, request: Request) -> bool:
@@ -34,12 +35,13 @@ def search_for(
 def callers_path(
     context: Context, search: toolchains.PathSearch, known: toolchains.Toolchain, tree: Folder
 ) -> toolchains.CallersPath:
-    def place_of_source(path: str) -> str | None:
+    def place_in_workspace(path: str) -> str | None:
         inner = path[len(search.root) + 1 :]
-        return f"{WORKSPACE}/{inner}" if search.in_root(path) and tree.find(inner) else None
+        is_of_project = search.in_root(path) and (tree.find(inner) or not in_venv(path))
+        return f"{WORKSPACE}/{inner}" if is_of_project else None
 
     usual = (*known.folders, *SYSTEM_PATH)
-    return toolchains.CallersPath(search, usual, context.settings.home, place_of_source)
+    return toolchains.CallersPath(search, usual, context.settings.home, place_in_workspace)
 
 
 def locate(

@@ -91,6 +91,14 @@ def test_a_checksum_of_a_text_with_the_path_holds(bench):
     assert project.run("sha256sum", "-c", "out") == "a.pc: OK"
 
 
+def test_a_checksum_holds_when_another_command_could_replay_it(bench):
+    slow = "i=0; while [ $i -lt 20000 ]; do i=$((i+1)); done"
+    project = bench.project({"script": f"{slow}; pwd > a.pc; sha256sum a.pc > out\n"})
+    for last in ("true", "echo"):
+        project.build("--", f"sh script && {last}", expect="miss")
+        assert project.run("sha256sum", "-c", "out") == "a.pc: OK"
+
+
 def test_a_link_may_lead_into_the_checkout_by_its_whole_path(bench):
     project = bench.project({"Makefile": "app: main.c\n\tcc -o $@ $<\n", "main.c": MAIN})
     project.write({"board.h": value(1)})

@@ -162,3 +162,25 @@ def test_a_build_that_tries_the_network_is_told_that_there_is_none(bench):
         url = f"http://127.0.0.1:{server.getsockname()[1]}/x"
         project = bench.project(writing(f"git ls-remote {url} || echo none"))
         assert "Builds have no network" in said(project.build(expect="miss"))
+
+
+def test_an_ignored_script_of_the_checkout_is_found_on_path(bench):
+    project = committed(bench, writing("uname") | {".gitignore": "out\n.tools\n"})
+    env = first_on_path(project / ".tools")
+    project.build(env=env, expect="miss")
+    for says in ("one", "two"):
+        tool(project / ".tools", "uname", says)
+        assert not project.build(env=env, expect="miss")["notes"]
+        assert text(project) == says
+
+
+def test_an_ignored_compiled_program_on_path_gets_a_note_whose_cure_works(bench):
+    project = committed(bench, writing("basename 7") | {".gitignore": "out\n.tools\n"})
+    (project / ".tools").mkdir()
+    project.run("cp", "/usr/bin/factor", ".tools/basename")
+    env = first_on_path(project / ".tools")
+    for outcome in ("miss", "hit"):
+        assert 'include = ["/.tools/basename"]' in said(project.build(env=env, expect=outcome))
+    project.write({"cachesvc.toml": 'include = ["/.tools/basename"]\n'})
+    assert not project.build(env=env, expect="miss")["notes"]
+    assert text(project) == "7: 7"

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from cachesvc.model.steps import StepReason
 from cachesvc.pipeline.context import Context
-from cachesvc.pipeline.execute.asking import programs_among
+from cachesvc.pipeline.execute.asking import is_telling, programs_among
 from cachesvc.pipeline.execute.inputs import Host, changed_on_host
 from cachesvc.pipeline.lookup import observations
 from cachesvc.pipeline.lookup.checker import Checker
@@ -128,12 +128,17 @@ class Shelf:
         taken = Taken(weights_in(journal, self._known), {}, self._passed_over)
         self._passed_over = {}
         hosts = [cache(partial(self.host.questions_of_marks, marks)) for marks in journal.hosts]
+        is_bound = self._plan.action.place
+        execs = () if is_bound else ((n, step.exec) for n, step in journal.steps.items())
+        telling = {number for number, given in execs if is_telling(given.program, given.argv)}
         for number, step in journal.steps.items():
             if step.replayed:
                 self._replayed.add(step.replayed)
             elif step.host >= 0 and step.name not in programs.NEVER_STORED:
                 try:
                     found = history.footprint(number)
+                    if not telling.isdisjoint(found.members):
+                        raise NotClosed("what it makes may depend on the build's folder")
                     stored = _stored(journal, found, taken.weights)
                 except NotClosed as why:
                     taken.not_stored[number] = str(why)
