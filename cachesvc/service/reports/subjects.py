@@ -17,15 +17,17 @@ from cachesvc.pipeline.context import Context
 from cachesvc.pipeline.deliver.analyze import report_of, view_of
 from cachesvc.pipeline.lookup.placement import behind_links
 from cachesvc.pipeline.resolve import gate, refs
-from cachesvc.sandbox.view import SYSTEM_PATHS
+from cachesvc.sandbox.view import SYSTEM_PATHS, within
 from cachesvc.service.builds import find
+from cachesvc.service.sources import tree_of
 from cachesvc.source.tree import Node
-from cachesvc.store import entries
+from cachesvc.store import entries, ledger
 from cachesvc.store.history import Record
 from toolchains.tool_identity import library_folders
 
 # Builds beside the user's own work. The text is a `Call.label`.
 Builder = Callable[[Context, Request, str], Result]
+_ONLY_SOURCES = "A file must be a source or an output. A git-ignored one needs `include`."
 
 
 class Subject(NamedTuple):
@@ -114,7 +116,8 @@ def to_compare(
 ) -> Subjects:
     """A file if there is one of that name, else a Build, else a git ref."""
     # Confined first, or the error would tell whether a file outside exists.
-    if os.path.isfile(gate.confine(context, os.path.join(directory, against), "against")):
+    real = gate.confine(context, os.path.join(directory, against), "against")
+    if os.path.isfile(real) and _may_measure(context, directory, real):
         return of_file(context, directory, against, "against")
     if len(against) >= 4 and not against.strip("0123456789abcdef"):
         with contextlib.suppress(CachesvcError):
@@ -125,9 +128,9 @@ def to_compare(
         commit = refs.commit_of(context, request.directory, against)
     except CachesvcError as error:
         message = f"{against[:200]} is not a file, a build with artifacts or a git ref. {error}"
-        raise CachesvcError(
-            "unknown_base", message, field="against", hint=error.problem.hint
-        ) from error
+        hints = (error.problem.hint, None if context.rights.sees_ignored else _ONLY_SOURCES)
+        hint = " ".join(filter(None, hints)) or None
+        raise CachesvcError("unknown_base", message, field="against", hint=hint) from error
     project = context.project(request.directory)
     with refs.checked_out(context, project, request.directory, commit) as (at_ref, place):
         result = build(at_ref, request._replace(directory=place), "")
@@ -138,6 +141,21 @@ def to_compare(
         message = f"{against} does not build. {result.summary}"
         raise CachesvcError("base_failed", message, field="against", hint=hint)
     return of_build(context, find(context, result.build_id, directory))
+
+
+def _may_measure(context: Context, directory: str, real: str) -> bool:
+    """To a caller who sees no ignored file, one is as good as absent, unless a build made it."""
+    if context.rights.sees_ignored:
+        return True
+    root = context.project(directory).root
+    if not within(real, root):
+        root = context.project(context.rights.root or root).root
+    path = os.path.relpath(real, root)
+    if tree_of(context, root).find(path):
+        return True
+    placed = ledger.load(context.store, root)
+    node = context.stamps.node(real) if path in placed.files else None
+    return node is not None and placed.placed(path, node)
 
 
 def request_of(record: Record) -> Request:

@@ -203,6 +203,24 @@ def test_an_agent_compares_with_a_ref_without_running_what_git_config_names(benc
     assert outside["error"]["code"] == "outside_root"
 
 
+def test_an_agent_learns_no_size_of_an_ignored_file(bench, project):
+    project.write({".gitignore": "app\n.env\n", ".env": "secret"})
+    (project / "link").symlink_to(".env")
+    with connect(bench, project.path) as agent:
+        agent.call("compile")
+        absent = agent.call("size_report", against=".old")["error"]
+        refused = agent.call("size_report", against=".env")["error"]
+        assert str(refused) == str(absent).replace(".old", ".env")
+        assert "`include`" in refused["hint"]
+        assert agent.call("size_report", against="link")["error"]["code"] == refused["code"]
+        assert agent.call("size_report", against="app")["artifacts"][0]["size_delta"] == 0
+        project.write({"app": "the user's own"})
+        assert "error" in agent.call("size_report", against="app")
+        project.write({"cachesvc.toml": 'include = ["/.env"]'})
+        (artifact,) = agent.call("size_report", against=".env")["artifacts"]
+    assert artifact["size"] - artifact["size_delta"] == len("secret")
+
+
 def test_a_report_says_that_its_build_is_over_budget(project):
     project.build(expect="miss")
     assert "budget" not in project.cachesvc("report", "--markdown").stdout
