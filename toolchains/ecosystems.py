@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterable, Mapping
 
-from toolchains import c, go, java, node, python, rust
+from toolchains import c, go, interpreters, java, node, python, rust
 from toolchains.interface import Ecosystem
 from toolchains.records import Diagnostic, Preset, Recipe, Role, Sources, Steps, ToolchainError
 
@@ -30,9 +30,11 @@ def detect(
 
 
 def flag_variables(names: Iterable[str], used: Collection[str] | None = None) -> set[str]:
-    """Those of `names` that C reads, or an ecosystem that is `used`; by default, any."""
+    """Those of `names` that C reads, or an ecosystem that is `used`; by default, any tool."""
     chosen = (e for e in ECOSYSTEMS if used is None or e.name == "c" or e.name in used)
     known = frozenset[str]().union(*(each.setup.flag_variables for each in chosen))
+    if used is None:
+        known |= interpreters.VARIABLES
     starts = tuple(name for name in known if name.endswith("_"))
     return {name for name in names if name in known or name.startswith(starts)}
 

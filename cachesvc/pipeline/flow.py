@@ -109,7 +109,7 @@ def _predict(context: Context, call: Call, plan: Plan) -> Result:
     tier: Tier = "local"
     if isinstance(found, Miss) and _may_pull(context, plan, found):
         tier, (plan, found) = "remote", _pull(context, call, plan, found, near)
-    if isinstance(found, Product) and is_outdated(context, found):
+    if isinstance(found, Product) and is_outdated(context, plan, found):
         found = Miss("new")
     if isinstance(found, Miss):
         review.foresee(context, call, plan, near)
@@ -156,7 +156,7 @@ def _try_cache(
 def _hit(context: Context, call: Call, plan: Plan, found: Product, tier: Tier) -> Answer | Miss:
     try:
         context.store.blobs.require(found.blobs())
-        if is_outdated(context, found):
+        if is_outdated(context, plan, found):
             return Miss("new")
         if not watcher_agrees(context, plan, found.entry):
             raise SourceChanged("A source")

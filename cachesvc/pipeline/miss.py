@@ -108,7 +108,7 @@ def _asked(
     """A Step that is reused shows nothing of what it did not find, so what is known stays."""
     trace, journal, given = done.execution.outcome.trace, done.execution.outcome.journal, plan.given
     if trace is None or done.inputs is None:
-        return Asked()
+        return Asked(search_paths=tuple(sorted(plan.search_paths)))
     asked = Asked(
         programs=asking.programs_among(plan, done.inputs.outside),
         files=tuple(path for path in plan.asked.files if plan.tree.find(path)),
@@ -118,6 +118,7 @@ def _asked(
         place=plan.asked.place if plan.action.place else "",
         beyond=() if is_whole else plan.asked.beyond,
         rewritten=tuple(p for p in done.differences.rewritten if given.lent and not dot_git_of(p)),
+        search_paths=observations.search_paths_in(done.inputs.outside),
     )
     return asked.joined(asking.of_trace(context, plan, trace, done.differences.made))
 

@@ -1,7 +1,7 @@
 """What passes between the stages: the Plan of a request, and its Answer."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from cachesvc.config.project import Budget, Project
@@ -22,6 +22,13 @@ _MOMENT_NS = 250_000_000
 # A search for a program looks here before it finds one of the system's. So the Question about
 # NAME in this folder stands for "which program does the caller's PATH have under that name?".
 FIRST_ON_PATH = SYSTEM_PATH[0] + "/"
+
+
+class SearchPath(NamedTuple):
+    """The caller's value of a variable such as PYTHONPATH, and the folders that it shows."""
+
+    text: str
+    folders: tuple[str, ...]
 
 
 class Action(NamedTuple):
@@ -47,6 +54,15 @@ class Action(NamedTuple):
         if not self.place:
             del fields["place"]  # as in the Entries of earlier releases
         return encode([KEY_VERSION, fields])
+
+    def searching(self, paths: Mapping[str, SearchPath], names: Iterable[str]) -> "Action":
+        """With those of the `paths`. A value that an ecosystem has made of one stays."""
+        chosen = {name: paths[name] for name in sorted(names) if name in paths}
+        folders = (folder for each in chosen.values() for folder in each.folders)
+        return self._replace(
+            environment={name: each.text for name, each in chosen.items()} | self.environment,
+            mounts=tuple(sorted({*self.mounts, *folders})),
+        )
 
 
 class Given(NamedTuple):
@@ -85,6 +101,7 @@ class Plan(NamedTuple):
     scanned: Folder  # the sources of the checkout
     tree: Folder  # those of the build
     action: Action
+    plain_action: Action  # before the build had asked for anything
     action_digest: str
     key: Key
     target: str | None
@@ -105,6 +122,7 @@ class Plan(NamedTuple):
     # It runs in this machine's own sandbox and for its own user, so it may get what it asks for.
     is_local: bool = False
     callers_path: CallersPath | None = None  # only then
+    search_paths: Mapping[str, SearchPath] = {}  # likewise; for a build that runs their interpreter
     asked: Asked = Asked()
     given: Given = Given()
 
@@ -133,8 +151,8 @@ class Plan(NamedTuple):
     @property
     def plain(self) -> "Plan":
         """As it was before the build had asked for anything."""
-        is_plain = not (self.action.place or self.given.overlay)
-        return self if is_plain else keyed(self, self.action._replace(place=""), self.scanned)
+        is_plain = self.action == self.plain_action and not self.given.overlay
+        return self if is_plain else keyed(self, self.plain_action, self.scanned)
 
     @property
     def can_be_bound(self) -> bool:

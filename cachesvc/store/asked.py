@@ -33,6 +33,7 @@ class Asked(NamedTuple):
     beyond: tuple[str, ...] = ()  # paths of the host that were there, and hidden
     outdated: Mapping[str, str] = {}  # tracked targets that were made again, with their Digests
     rewritten: tuple[str, ...] = ()  # sources that it changes, which git must then look at
+    search_paths: tuple[str, ...] = ()  # the variables of the interpreters that it runs
 
     def joined(self, newer: "Asked") -> "Asked":
         def both(old: tuple[str, ...], new: tuple[str, ...]) -> tuple[str, ...]:
@@ -48,11 +49,12 @@ class Asked(NamedTuple):
             both(self.beyond, newer.beyond),
             {**self.outdated, **newer.outdated},
             both(self.rewritten, newer.rewritten),
+            both(self.search_paths, newer.search_paths),
         )
 
 
 def from_json(fields: list[Any]) -> Asked:
-    programs, files, rules, leftovers, refs, place, beyond, outdated, rewritten, *_ = fields
+    programs, files, rules, leftovers, refs, place, beyond, outdated, rewritten, *later = fields
     return Asked(
         tuple(programs),
         tuple(files),
@@ -63,6 +65,7 @@ def from_json(fields: list[Any]) -> Asked:
         tuple(beyond),
         outdated,
         tuple(rewritten),
+        tuple(later[0]) if later else (),
     )
 
 

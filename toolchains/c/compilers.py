@@ -28,8 +28,7 @@ FLAG_VARIABLES = frozenset(
         *("CMAKE_INCLUDE_PATH", "CMAKE_LIBRARY_PATH", "CMAKE_PROGRAM_PATH", "CMAKE_INSTALL_PREFIX"),
         *("FFLAGS", "FCFLAGS", "OBJCFLAGS", "CUDAFLAGS", "YFLAGS", "LFLAGS", "CROSS_COMPILE"),
         *("LD_LIBRARY_PATH", "LD_RUN_PATH", "ACLOCAL_PATH", "CONFIG_SITE", "SOURCE_DATE_EPOCH"),
-        # For the generators that any build may run.
-        *("PERL5LIB", "XML_CATALOG_FILES"),
+        "XML_CATALOG_FILES",  # for the generators that any build may run
     }
 )
 _SETTINGS = {

@@ -54,6 +54,8 @@ def _providing(context: Context, plan: Plan, asked: Asked) -> Plan:
 def _news(old: Plan, new: Plan) -> str:
     if new.action.place != old.action.place:
         return "at the checkout's own path"
+    if new.action != old.action:
+        return "with your search path for an interpreter"
     if new.given.tools != old.given.tools:
         return "with more of your PATH"
     paths = {*old.given.overlay.items()} ^ {*new.given.overlay.items()}

@@ -26,7 +26,8 @@ def providing(context: Context, plan: Plan, asked: Asked) -> Plan:
         given = given._replace(tools=tools._replace(folders=folders) if folders else Given().tools)
     place = plan.project.checkout if asked.place and plan.can_be_bound else ""
     plan = plan._replace(asked=asked, given=given)
-    return keyed(plan, plan.action._replace(place=place), overlaid(plan.scanned, given.overlay))
+    action = plan.plain_action.searching(plan.search_paths, asked.search_paths)
+    return keyed(plan, action._replace(place=place), overlaid(plan.scanned, given.overlay))
 
 
 def _in_container(plan: Plan, folder: str) -> str:

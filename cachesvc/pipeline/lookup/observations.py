@@ -9,6 +9,7 @@ from typing import Final, Literal, NamedTuple, cast
 
 from cachesvc.source.digest import encode
 from cachesvc.store.store import Store
+from toolchains import interpreters
 
 Aspect = Literal["s", "c", "t", "w", "p"]
 SHAPE: Final = "s"  # kind, size and mode, or a link's target
@@ -57,3 +58,8 @@ def get(store: Store, digest: str) -> Observations:
 
 def paths_with(aspect: Aspect, blob: bytes) -> Iterable[str]:
     return (key[1:] for key in json.loads(blob) if key[0] == aspect)
+
+
+def search_paths_in(outside: Iterable[Question]) -> tuple[str, ...]:
+    """The variables of the interpreters that a build with these Questions to the host has run."""
+    return interpreters.variables_read_by(path for aspect, path in outside if aspect == CONTENT)

@@ -89,11 +89,19 @@ def look_up_whole(context: Context, plan: Plan, near: list[Entry] | None = None)
     return found
 
 
-def is_outdated(context: Context, product: Product) -> bool:
-    """An earlier release left the container's folder in outputs, and libtool's wrappers out."""
+def is_outdated(context: Context, plan: Plan, product: Product) -> bool:
+    """An earlier release left the container's folder in outputs, and libtool's wrappers out.
+
+    It also ran interpreters without the caller's search paths.
+    """
     entry, details = product
     if details.asked is not None:
         return False
+    if plan.search_paths:
+        with contextlib.suppress(Damaged):
+            outside = observations.get(context.store, entry.outside)
+            if plan.search_paths.keys() & observations.search_paths_in(outside):
+                return True
     verdict = context.stamps.recall("outdated", entry.details)
     if verdict is None:
         import mmap

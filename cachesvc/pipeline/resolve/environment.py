@@ -10,9 +10,11 @@ from cachesvc.config.project import Target
 from cachesvc.model.errors import CachesvcError
 from cachesvc.model.request import Request
 from cachesvc.pipeline.context import Context
+from cachesvc.pipeline.plan import SearchPath
 from cachesvc.pipeline.resolve import gate
 from cachesvc.sandbox.spec import HOME, WORKSPACE
 from cachesvc.sandbox.view import PRIVATE_PATHS, within
+from toolchains import interpreters
 
 SOURCE_TIME = 946_684_800  # 2000-01-01, which every archive format can hold
 EXTRA_FLAGS = "CACHESVC_EXTRA_FLAGS"
@@ -40,6 +42,18 @@ class Variables(NamedTuple):
         relevant = toolchains.flag_variables(self.inherited, uses)
         given = {name: text for name, text in self.inherited.items() if name in relevant}
         return {name: portable(text, checkout) for name, text in (given | self.named).items()}
+
+    def search_paths(
+        self, context: Context, used: Mapping[str, str], checkout: str
+    ) -> dict[str, SearchPath]:
+        """The caller's own for interpreters, other than those that the build gets anyway."""
+        names = interpreters.VARIABLES.intersection(self.inherited).difference(used)
+        texts = {name: portable(self.inherited[name], checkout) for name in names}
+        return {
+            name: SearchPath(text, self.folders(context, {name: text}, checkout))
+            for name, text in texts.items()
+            if text and context.rights.sees_host
+        }
 
     def folders(self, context: Context, used: Mapping[str, str], checkout: str) -> tuple[str, ...]:
         """Those that the user's own variables name, each also by its real path."""

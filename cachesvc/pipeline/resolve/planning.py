@@ -55,6 +55,7 @@ def make_plan(
     base = {"PATH": ":".join((*toolchain.folders, *SYSTEM_PATH)), **sandbox.environment}
     base |= environment.FIXED
     mounts += offered.folders(context, variables, project.checkout)
+    search_paths = offered.search_paths(context, variables, project.checkout)
     variables |= _added_variables(request, uses, base["PATH"], has_preset_files=bool(files))
     action = Action(
         steps=steps,
@@ -70,11 +71,14 @@ def make_plan(
         files=files,
         dependencies=ecosystems.keys_of(context, project, wanted),
     )
+    if not is_local:  # so it cannot ask for them
+        action, search_paths = action.searching(search_paths, search_paths), {}
     plan = Plan(
         project=project,
         scanned=tree,
         tree=tree,
         action=action,
+        plain_action=action,
         action_digest="",
         key=Key(""),
         target=target.name,
@@ -91,6 +95,7 @@ def make_plan(
         hidden=(*context.hidden, project.checkout, f"{project.identity}/.git"),
         is_local=is_local,
         callers_path=tools.callers_path(context, search, toolchain, tree) if is_local else None,
+        search_paths=search_paths,
     )
     return keyed(plan, action, tree)
 

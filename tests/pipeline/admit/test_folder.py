@@ -146,3 +146,12 @@ def test_one_command_never_removes_the_outputs_of_another(bench):
         assert (project / "b").exists()
     project.build("-o", "a", expect="hit")
     assert (project / "b").exists()
+
+
+@pytest.mark.heavy
+def test_a_library_stays_when_the_tests_are_chained_on(bench):
+    script = "project('p', 'c')\nshared_library('x', 'x.c', version: '0.1.0')\n"
+    project = committed(bench, {"meson.build": script, "x.c": "int x;", ".gitignore": "build\n"})
+    project.build(expect="miss")
+    project.build("--", "meson setup build && meson test -C build", expect="miss")
+    assert (project / "build/libx.so.0").resolve(strict=True).name == "libx.so.0.1.0"

@@ -3,6 +3,8 @@
 import socket
 import subprocess
 
+import pytest
+
 from tests.pipeline.admit.projects import (
     committed,
     first_on_path,
@@ -122,6 +124,83 @@ def test_a_library_on_a_search_path_is_found_with_its_prefix(bench):
     assert project.build()["status"] == "failed"
 
 
+@pytest.mark.parametrize(
+    ("variable", "name", "module", "command"),
+    [
+        ("PYTHONPATH", "gen.py", "print({})", "python3 -c 'import gen'"),
+        ("PERL5LIB", "Gen.pm", "print {};", "perl -MGen -e1"),
+        ("NODE_PATH", "gen.js", "console.log({})", "node -e 'require(\"gen\")'"),
+        ("M4PATH", "gen.m4", "{}", "echo 'include(gen.m4)' | m4"),
+    ],
+)
+def test_an_interpreter_gets_its_search_path(bench, variable, name, module, command):
+    project = committed(bench, writing(f"{command} || echo none"))
+    project.build(expect="miss")
+    library = bench.project({name: module.format(1)}, "library")
+    own = {variable: str(library.path)}
+    assert (project.build(env=own, expect="miss")["notes"], text(project)) == ([], "1")
+    worktree(project).build(env=own | {"RUBYLIB": "/unused"}, expect="hit")
+    library.write({name: module.format(2)})
+    project.build(env=own, expect="miss")
+    assert text(project) == "2"
+    project.build(expect="hit")
+    assert text(project) == "none"
+
+
+@pytest.mark.heavy
+def test_a_class_path_may_have_a_wildcard(bench):
+    source = 'class Gen { public static void main(String[] a) { System.out.print("jar"); } }'
+    library = bench.project({"Gen.java": source}, "library")
+    library.run("sh", "-c", "javac Gen.java && jar cf gen.jar Gen.class")
+    project = bench.project(writing("java Gen"))
+    project.build(env={"CLASSPATH": f"{library.path}/*"}, expect="miss")
+    assert text(project) == "jar"
+
+
+@pytest.mark.parametrize(
+    ("setting", "args"), [("", ()), ("trace = false", ()), ("", ("--sandbox", "none"))]
+)
+def test_a_search_path_may_lead_into_the_checkout(bench, setting, args):
+    bench.config.write_text(setting)
+    project = committed(bench, writing("python3 -Bc 'import gen'") | {"lib/gen.py": "print(1)"})
+    for each, expect in ((project, "miss"), (worktree(project), "hit")):
+        each.build(*args, env={"PYTHONPATH": str(each / "lib")}, expect=expect)
+        assert text(each) == "1"
+
+
+def test_a_build_that_runs_no_interpreter_hits_whatever_their_search_paths(bench):
+    project = bench.project()
+    project.build(env={"PYTHONPATH": "/one", "PERL5LIB": "/one"}, expect="miss")
+    project.build(env={"PYTHONPATH": "/two", "CLASSPATH": "/two"}, expect="hit")
+
+
+def test_a_search_path_of_the_checkouts_own_shows_no_folder(bench):
+    library = bench.project({"gen.py": "print(1)"}, "library")
+    target = f"[targets.a.env]\nPYTHONPATH = '{library.path}'\n"
+    project = bench.project(writing("python3 -c 'import gen'") | {"cachesvc.toml": target})
+    assert project.build(env={"PYTHONPATH": "/other"})["status"] == "failed"
+
+
+def test_only_the_gems_are_shown_of_their_folder(bench):
+    home = bench.project({"gems/a/a.rb": "", "credentials": ""}, "home/.gem")
+    project = bench.project(writing(f"find {home.path} -type f"))
+    project.build("-e", f"GEM_HOME={home.path}", expect="miss")
+    assert text(project) == str(home / "gems/a/a.rb")
+
+
+def test_fc_may_name_a_compiler_in_any_prefix(bench):
+    compiler = '#!/bin/sh\nexec "$(dirname "$0")/../libexec/f951" "$@"\n'
+    proper = '#!/bin/sh\nexec cc -x c -DVALUE=%d "$@"\n'
+    prefix = bench.project({"bin/gfortran": compiler, "libexec/f951": proper % 1}, "conda")
+    files = {"Makefile": "app: main.f\n\t$(FC) main.f -o $@\n", "main.f": HELLO["main.c"]}
+    project, own = bench.project(files | {"value.h": ""}), {"FC": str(prefix / "bin/gfortran")}
+    for number in (1, 2):
+        prefix.write({"libexec/f951": proper % number})
+        assert project.build(env=own, expect="miss")["notes"] == []
+        assert project.run("./app") == str(number)
+    project.build(env=own, expect="hit")
+
+
 def test_a_socket_in_a_shown_folder_is_out_of_reach(bench, tmp_path_factory):
     folder = tmp_path_factory.mktemp("s")
     folder.chmod(0o755)
@@ -134,10 +213,11 @@ def test_a_socket_in_a_shown_folder_is_out_of_reach(bench, tmp_path_factory):
     assert text(project) == "refused"
 
 
-def test_system_data_is_visible(bench):
-    project = bench.project(writing("cat /etc/debian_version"))
+@pytest.mark.parametrize("path", ["/etc/debian_version", "/etc/xml/catalog"])
+def test_system_data_is_visible(bench, path):
+    project = bench.project(writing(f"cat {path}"))
     project.build(expect="miss")
-    assert text(project) == project.run("cat", "/etc/debian_version")
+    assert text(project) == project.run("cat", path)
 
 
 def test_a_hidden_file_is_named_on_success_and_its_cure_works(bench):

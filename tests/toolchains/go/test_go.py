@@ -125,6 +125,13 @@ def test_a_workspace_of_modules_builds_for_another_platform(bench):
     assert [each["path"] for each in result["artifacts"]] == ["bin/app.exe"]
 
 
+def test_a_variant_of_the_architecture_reaches_the_program(bench):
+    project = bench.project({"go.mod": MODULE, "main.go": "package main\n\nfunc main() {}\n"})
+    result = project.build(env={"GOARCH": "mipsle", "GOMIPS": "softfloat"}, expect="miss")
+    (program,) = result["artifacts"]
+    assert "GOMIPS=softfloat" in project.run("go", "version", "-m", program["path"])
+
+
 def test_an_import_of_a_package_with_no_files_is_an_error_even_without_a_container(bench):
     project = bench.project(APP | {"part/part.go": f"//go:build ignore\n\n{PART}"})
     (error,) = project.build("--sandbox", "none")["errors"]

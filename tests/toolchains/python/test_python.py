@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 import toolchains
+from tests.pipeline.admit.projects import committed, worktree
 from tests.toolchains.java.projects import TOKEN, registry
 from tests.workbench import Workbench
 
@@ -88,6 +89,18 @@ def machine(tmp_path_factory):
     }
     bench.env["XDG_CONFIG_HOME"] = os.environ.get("XDG_CONFIG_HOME", str(Path.home() / ".config"))
     return bench
+
+
+@pytest.mark.heavy
+def test_setuptools_scm_gives_the_tags_version_also_in_a_linked_worktree(machine):
+    settings = PYPROJECT.replace('"setuptools"', '"setuptools", "setuptools-scm"')
+    settings = settings.replace('version = "1"', 'dynamic = ["version"]\n[tool.setuptools_scm]')
+    project = committed(machine, {"pyproject.toml": settings, "demo.py": ""}, "versioned")
+    project.git("tag", "v1.2")
+    for each in (worktree(project, "linked"), project):  # it asks for the branch, so neither hits
+        result = each.build(expect="miss")
+        assert [one["path"] for one in result["artifacts"]] == ["dist/demo-1.2-py3-none-any.whl"]
+        assert result["notes"] == []
 
 
 @pytest.mark.heavy
