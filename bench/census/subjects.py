@@ -21,6 +21,7 @@ class Subject(NamedTuple):
     build: str
     edited: str  # a glob, whose first match gets a comment and a new name
     smoke: str = ""  # must print the same after both builds
+    verbatim: str = ""  # a pattern for the outputs whose bytes must be equal
 
 
 def _kept(name: str, fetch: Callable[[Path], None]) -> Path:
@@ -61,7 +62,15 @@ def _wheel(name: str, edited: str) -> Subject:
 def _vite(template: str, edited: str) -> Subject:
     source = partial(_kept, f"vite-{template}", partial(_from_vite, template))
     kind = "tsc and Vite" if template.endswith("-ts") else "Vite"
-    return Subject(f"vite-{template}", kind, source, "npm ci", "npm run build", edited)
+    return Subject(
+        f"vite-{template}", kind, source, "npm ci", "npm run build", edited, "", "dist/*"
+    )
+
+
+def _tsc(name: str, edited: str) -> Subject:
+    return Subject(
+        name, "tsc", partial(debian_source, name), "npm ci", "npm run build", edited, "", "*"
+    )
 
 
 _MAKE = f"make {JOBS}"
@@ -81,8 +90,8 @@ SUBJECTS = (
     _make("bzip2", "huffman.c", "echo ok | ./bzip2 | ./bzip2 -d"),
     _make("fzy", "src/tty.c", "./fzy --version"),
     _make("xxhash", "xxhash.c", "./xxhsum -H1 LICENSE"),
-    _make("http-parser", "test.c"),
-    _make("lmdb", "libraries/liblmdb/midl.c"),
+    _make("http-parser", "http_parser.c"),
+    _make("libdeflate", "lib/utils.c", "./gzip -V"),
     _configure("ed", "signal.c", "./ed --version"),
     _configure("lzip", "list.cc", "./lzip --version"),
     _configure("time", "src/resuse.c", "./time --version"),
@@ -92,11 +101,9 @@ SUBJECTS = (
     _autoreconf("libb2", "src/blake2sp.c"),
     _cmake("cjson", "test.c", "build/cJSON_test"),
     _cmake("utf8proc", "utf8proc.c"),
-    _cmake("libdeflate", "lib/utils.c", "build/programs/libdeflate-gzip -V"),
     _cmake("libogg", "src/bitwise.c"),
     _cmake("tinyxml2", "xmltest.cpp"),
     _meson("fribidi", "lib/fribidi.c", "build/bin/fribidi --version"),
-    _meson("pkgconf", "libpkgconf/path.c", "build/pkgconf --version"),
     _cmake("libyaml", "src/writer.c"),
     _wheel("markupsafe", "src/markupsafe/_speedups.c"),
     _wheel("simplejson", "simplejson/_speedups.c"),
@@ -104,5 +111,5 @@ SUBJECTS = (
     _vite("vanilla", "src/counter.js"),
     _vite("vanilla-ts", "src/counter.ts"),
     _go("golang-toml", "error.go", "bin/tomlv -h"),
-    _cargo("rust-autocfg", "src/error.rs"),
+    _cargo("rust-autocfg", "src/lib.rs"),
 )

@@ -1,26 +1,40 @@
-"""Build each project natively and with cachesvc, and print a Markdown table of how they compare."""
+"""Build each project natively and with cachesvc, and print a Markdown table of how they compare.
+
+Ratios are of processor time, which depends little on what else the machine does.
+"""
 
 import argparse
+import contextlib
+import ctypes
 import json
 import os
-import re
+import resource
+import shutil
 import subprocess
+import sys
 import tempfile
-import time
-import zipfile
 from collections import Counter
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
+from bench.census.products import files_in, products
 from bench.census.subjects import SUBJECTS, Subject
 from bench.projects import DOWNLOADS, GIT, checkout
 from bench.tools import CommandLine
 
 Verdict = Literal["right", "differs, with a note", "differs in silence", "fails", "fails natively"]
 
-_WORKING_FOLDERS = {".git", "CMakeFiles", "meson-private", "node_modules", "deps", "incremental"}
-_NEW_NAME = {".rs": "pub fn edited() {}", ".go": "var Edited = 1", ".js": "window.edited = 1;"}
-_NEW_NAME[".ts"] = "console.log('edited');"
+_PR_SET_CHILD_SUBREAPER = 36
+_SECONDS_FOR_A_COMMAND = 900  # a choice: many times what the slowest project takes
+# Each edit must show in the products, or a stale one would pass.
+_EDITS = {
+    ".rs": "pub fn edited() {}",
+    ".go": 'func init() { println("edited") }',
+    ".js": "window.edited = 1;",
+    ".jsx": "window.edited = 1;",
+    ".ts": "(Math as any).edited = 1;",
+}
+_EDIT_OF_C = '__attribute__((used, visibility("default"))) int edited = 1;'
 
 
 class Row(NamedTuple):
@@ -38,11 +52,17 @@ def main(arguments: list[str]) -> int:
     chosen = parser.parse_args(arguments).projects or names
     if unknown := [name for name in chosen if name not in names]:
         parser.error(f"no project is named {unknown[0]}")
+    # So that the time of a container's processes counts, whoever was their parent.
+    ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     print("| Project | Built with | Result | Second worktree | Cold | Edit |\n" + "|---" * 6 + "|")
     verdicts = Counter[Verdict]()
     for subject in (each for each in SUBJECTS if each.name in chosen):
-        with tempfile.TemporaryDirectory(dir=DOWNLOADS) as work:
-            row = _survey(subject, Path(work))
+        work = Path(tempfile.mkdtemp(prefix=f"{subject.name}-", dir=DOWNLOADS))
+        row = _survey(subject, work)
+        if (row.verdict, row.second_worktree) == ("right", "hit"):
+            shutil.rmtree(work)
+        else:
+            print(f"Kept {work}", file=sys.stderr)
         verdicts[row.verdict] += 1
         result = f"{row.verdict}: {row.detail}" if row.detail else row.verdict
         print(f"| {' | '.join((subject.name, subject.kind, result, *row[2:]))} |", flush=True)
@@ -53,33 +73,45 @@ def main(arguments: list[str]) -> int:
 def _survey(subject: Subject, work: Path) -> Row:
     theirs = checkout(subject.source(), work / "native" / subject.name, {})
     ours = checkout(subject.source(), work / "ours" / subject.name, {})
-    sources, cli = set(_files(theirs)), CommandLine(work / "store")
+    second = work / "second" / subject.name
+    subprocess.run([*GIT, "worktree", "add", "-q", "-b", "second", second], cwd=ours, check=True)
+    sources, cli = files_in(theirs), CommandLine(work / "store")
+
+    def made(place: Path) -> dict[str, object]:
+        found = products(place, files_in(place) - sources, subject.verbatim)
+        if subject.smoke and found:
+            done = _timed(subject.smoke, place)[1]
+            found["what it prints"] = done.returncode, done.stdout
+        return found
+
     native_cold, done = _timed(" && ".join(filter(None, (subject.setup, subject.build))), theirs)
     if done.returncode:
         return Row("fails natively", _last_line(done.stdout))
+    if not (before := made(theirs)):
+        return Row("fails natively", "it makes no program, library or bundle")
     cold, result = _build(cli, ours)
-    if result["status"] != "success":
-        return Row("fails", _last_line(result["summary"]))
-    verdict = _compared(subject, theirs, ours, sources, result)
-    subprocess.run([*GIT, "worktree", "add", "-q", work / "second"], cwd=ours, check=True)
-    second = _build(cli, work / "second")[1]["cache"]["outcome"]
+    rows = [_compared(before, made(ours), result)]
+    if rows[0].verdict == "fails":
+        return rows[0]
+    result = _build(cli, second)[1]
+    rows.append(_compared(before, made(second), result))
+    outcome = result["cache"]["outcome"]
     for place in (theirs, ours):
         edited = min(place.glob(subject.edited))
         with edited.open("a") as file:
-            file.write(f"\n{_NEW_NAME.get(edited.suffix, 'extern int edited; int edited = 1;')}\n")
-    native_edit = _timed(subject.build, theirs)[0]
+            file.write(f"\n{_EDITS.get(edited.suffix, _EDIT_OF_C)}\n")
+    native_edit, done = _timed(subject.build, theirs)
+    if done.returncode or (after := made(theirs)) == before:
+        return Row("fails natively", "the edit does not reach its products")
     edit, result = _build(cli, ours)
-    if verdict.verdict == "right":
-        verdict = _compared(subject, theirs, ours, sources, result)
-    return Row(*verdict[:2], second, f"{cold / native_cold:.2f}x", f"{edit / native_edit:.2f}x")
+    rows.append(_compared(after, made(ours), result))
+    worst = max(rows, key=lambda row: (row.verdict == "differs in silence", row.verdict != "right"))
+    return Row(*worst[:2], outcome, f"{cold / native_cold:.2f}x", f"{edit / native_edit:.2f}x")
 
 
-def _compared(
-    subject: Subject, theirs: Path, ours: Path, sources: set[str], result: dict[str, Any]
-) -> Row:
-    native, cached = (_products(subject, place, sources) for place in (theirs, ours))
-    if not native:
-        return Row("fails natively", "it makes no program, library or bundle")
+def _compared(native: dict[str, object], cached: dict[str, object], result: dict[str, Any]) -> Row:
+    if result["status"] != "success":
+        return Row("fails", _last_line(result["summary"]))
     for name in sorted({*native, *cached}):
         if native.get(name) != cached.get(name):
             how = (
@@ -91,56 +123,21 @@ def _compared(
     return Row("right")
 
 
-def _products(subject: Subject, place: Path, sources: set[str]) -> dict[str, object]:
-    """What can be compared of each: its libraries and names, its members, or its bytes."""
-    found: dict[str, object] = {}
-    for name in set(_files(place)) - sources:
-        path = place / name
-        if path.is_symlink():
-            continue
-        with path.open("rb") as file:
-            is_compiled = file.read(8).startswith((b"\x7fELF", b"!<arch>"))
-        if name.endswith(".whl"):
-            found[name] = sorted(zipfile.ZipFile(path).namelist())
-        elif "Vite" in subject.kind and name.startswith("dist/"):
-            found[name] = path.read_bytes()
-        elif is_compiled and subject.kind != "Python" and not name.endswith((".o", ".lo")):
-            found[name] = _interface(path)
-    if subject.smoke and found:
-        done = _timed(subject.smoke, place)[1]
-        found["what it prints"] = done.returncode, done.stdout
-    return found
-
-
-def _interface(path: Path) -> list[str]:
-    """Rust's names end in a hash of the crate's path, which is left out."""
-    text = _timed(f"readelf -d {path.name} | grep NEEDED; nm -gj {path.name}", path.parent)[
-        1
-    ].stdout
-    return sorted({re.sub(r"17h\w{16}E|\w+\.\w+\.rcgu\.o:", "", line) for line in text.split("\n")})
-
-
-def _files(place: Path) -> list[str]:
-    found = []
-    for folder, inner, names in os.walk(place):
-        inner[:] = [name for name in inner if name not in _WORKING_FOLDERS]
-        found += (os.path.relpath(f"{folder}/{name}", place) for name in names)
-    return found
-
-
 def _build(cli: CommandLine, place: Path) -> tuple[float, dict[str, Any]]:
     seconds, done = _timed(f"{cli.program} build --json 2>/dev/null", place, cli.env)
-    return seconds, json.loads(done.stdout)
+    with (place.parents[1] / "results.json").open("a") as results:
+        results.write(done.stdout)
+    stopped = {"status": "stopped", "summary": "no result", "cache": {"outcome": "miss"}}
+    return seconds, json.loads(done.stdout) if done.stdout else stopped
 
 
 def _timed(
     command: str, place: Path, more: dict[str, str] | None = None
 ) -> tuple[float, "subprocess.CompletedProcess[str]"]:
     """With the caller's own PATH and settings, as a user would run it."""
-    start = time.perf_counter()
+    start = _processor_seconds()
     done = subprocess.run(
-        command,
-        shell=True,
+        ["timeout", str(_SECONDS_FOR_A_COMMAND), "sh", "-c", command],
         cwd=place,
         env=os.environ | (more or {}),
         stdin=subprocess.DEVNULL,
@@ -148,7 +145,16 @@ def _timed(
         stderr=subprocess.STDOUT,
         errors="replace",
     )
-    return time.perf_counter() - start, done
+    return _processor_seconds() - start, done
+
+
+def _processor_seconds() -> float:
+    """Of all descendants, once they have ended."""
+    with contextlib.suppress(ChildProcessError):
+        while True:
+            os.wait()
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
 
 
 def _last_line(text: str) -> str:
