@@ -125,6 +125,7 @@ class Plan(NamedTuple):
     search_paths: Mapping[str, SearchPath] = {}  # likewise; for a build that runs their interpreter
     asked: Asked = Asked()
     given: Given = Given()
+    runs_in: str = ""  # the kind of sandbox that runs it. `action.sandbox` is the one that is keyed
 
     @property
     def mounts(self) -> tuple[Mount, ...]:

@@ -19,6 +19,7 @@ CERTIFICATES = (
 )
 _NETWORK_FILES = ("/etc/resolv.conf", "/etc/hosts", "/etc/nsswitch.conf", *CERTIFICATES)
 
+_USER_NAMESPACE = ("--unshare-user", "--uid", str(BUILD_ID), "--gid", str(BUILD_ID), "--")
 _OPT_OUT = " To build with no isolation instead, pass `--sandbox none`."
 _APPARMOR = (
     "AppArmor keeps bwrap from using user namespaces. Run `sudo apt install apparmor-profiles && "
@@ -33,8 +34,8 @@ _NAMESPACES = (
 _HINTS = (
     ("RTM_NEWADDR|RTM_NEWLINK|uid map: Permission denied", _APPARMOR),
     ("Unknown option", "Install bubblewrap 0.6.1 or later."),
-    ("namespace|Operation not permitted|make / slave", _NAMESPACES),
-    ("setpriv|chown", f"Root builds as uid {BUILD_ID}, so the outer container must map that uid."),
+    ("namespace|Operation not permitted|make / slave|uid map", _NAMESPACES),
+    ("chown", f"Root builds as uid {BUILD_ID}, so the store's file system must keep owners."),
 )
 
 
@@ -49,17 +50,29 @@ def made_up_files(uid: int = BUILD_ID, gid: int = BUILD_ID) -> dict[str, str]:
 
 def command(job: Job) -> list[str]:
     """The words that, put before a program, run it unprivileged in the job's container."""
-    words = [find_bwrap(), "--die-with-parent", "--cap-drop", "ALL", "--chdir", "/"]
-    words += [f"--unshare-{name}" for name in ("ipc", "pid", "uts", "cgroup-try")]
-    words += [] if job.network else ["--unshare-net"]
-    words += ["--hostname", HOST_NAME, "--perms", "0755", "--dir", "/etc"]
+    words = [*_namespaces(network=job.network), "--perms", "0755", "--dir", "/etc"]
     for descriptor, path in enumerate(made_up_files(), 3):
         words += ["--perms", "0644", "--file", str(descriptor), path]
     if job.network:
         shown = [Mount(path, path) for path in _NETWORK_FILES if os.path.exists(path)]
         job = job._replace(mounts=(*job.mounts, *shown))
     words += layout.options(job)
-    return words + (_leave_root() if build_owner(job.kind) else _enter_user_namespace(job))
+    if build_owner(job.kind):
+        return words + _leave_root()
+    return [*words, *_USER_NAMESPACE, *_process_limit(job)]
+
+
+def trial() -> list[str]:
+    """A command that needs all the rights that a job's container does, and does nothing."""
+    words = [*_namespaces(network=False), "--ro-bind", "/", "/", "--proc", "/proc", "--dev", "/dev"]
+    words += ["--perms", "1777", "--tmpfs", "/dev/shm"]
+    return [*words, *(_leave_root() if build_owner("bubblewrap") else _USER_NAMESPACE), "/bin/true"]
+
+
+def _namespaces(*, network: bool) -> list[str]:
+    words = [find_bwrap(), "--die-with-parent", "--cap-drop", "ALL", "--chdir", "/"]
+    words += [f"--unshare-{name}" for name in ("ipc", "pid", "uts", "cgroup-try")]
+    return [*words, *([] if network else ["--unshare-net"]), "--hostname", HOST_NAME]
 
 
 def _leave_root() -> list[str]:
@@ -71,22 +84,24 @@ def _leave_root() -> list[str]:
     ]
 
 
-def _enter_user_namespace(job: Job) -> list[str]:
-    words = ["--unshare-user", "--uid", str(BUILD_ID), "--gid", str(BUILD_ID), "--"]
+def _process_limit(job: Job) -> list[str]:
     if not limits_processes(job.kind):
-        return words
+        return []
     # Set outside the namespace, the limit would count all of the user's processes.
     _, ceiling = resource.getrlimit(resource.RLIMIT_NPROC)
     most = job.limits.processes
     if ceiling != resource.RLIM_INFINITY:
         most = min(most, ceiling)
-    return [*words, _util_linux("prlimit"), f"--nproc={most}", "--"]
+    return [_util_linux("prlimit"), f"--nproc={most}", "--"]
 
 
 def limits_processes(kind: str) -> bool:
-    """Whether RLIMIT_NPROC can count one container alone: in a user namespace, from Linux 5.14."""
+    """Whether RLIMIT_NPROC can count one container alone: in a user namespace, from Linux 5.14.
+
+    It does not bind root.
+    """
     release = tuple(map(int, re.findall(r"\d+", os.uname().release)[:2]))
-    return kind == "bubblewrap" and not build_owner(kind) and release >= (5, 14)
+    return kind == "bubblewrap" and os.geteuid() != 0 and release >= (5, 14)
 
 
 def find_bwrap() -> str:

@@ -7,6 +7,10 @@ from cachesvc.sandbox.spec import HOME, WORKSPACE, Mount
 
 # The build's uid and gid inside every container, whoever started it. It is the id of `nobody`.
 BUILD_ID = 65534
+# From linux/capability.h: CHOWN, DAC_OVERRIDE and FOWNER; then SETGID, SETUID, SETPCAP, NET_ADMIN,
+# SYS_PTRACE and SYS_ADMIN.
+_TO_GIVE_FILES = (0, 1, 3)
+_TO_LEAVE_ROOT = (*_TO_GIVE_FILES, 6, 7, 8, 12, 19, 21)
 
 # Those that a host lacks are left out. Maven's settings.xml is not here: it may hold passwords.
 SYSTEM_PATHS = (
@@ -43,7 +47,26 @@ PRIVATE_PATHS = (WORKSPACE, HOME, "/tmp", "/proc", "/dev")
 
 def build_owner(kind: str) -> tuple[int, int] | None:
     """The uid and gid to give to staged files, or None if the build runs as the caller."""
-    return (BUILD_ID, BUILD_ID) if kind != "none" and os.geteuid() == 0 else None
+    if kind in ("none", "landlock") or os.geteuid() != 0:
+        return None
+    needed = _TO_LEAVE_ROOT if kind == "bubblewrap" else _TO_GIVE_FILES
+    return (BUILD_ID, BUILD_ID) if _can_use_build_id(needed) else None
+
+
+@lru_cache
+def _can_use_build_id(capabilities: tuple[int, ...]) -> bool:
+    """Root of a container may lack some, and root of a user namespace may have no other id."""
+    with open("/proc/self/status", "rb") as file:
+        held = int(file.read().partition(b"\nCapEff:")[2].split()[0], 16)
+    return all(held >> each & 1 for each in capabilities) and _maps("uid") and _maps("gid")
+
+
+def _maps(kind: str) -> bool:
+    if not os.path.exists(table := f"/proc/self/{kind}_map"):
+        return True  # the kernel has no user namespaces
+    with open(table, "rb") as file:
+        ranges = (map(int, line.split()) for line in file)
+        return any(first <= BUILD_ID < first + count for first, _, count in ranges)
 
 
 def within(path: str, folder: str) -> bool:

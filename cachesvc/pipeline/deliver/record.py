@@ -51,7 +51,7 @@ def ran(plan: Plan, cache: Cache, built: Built) -> Cache:
         worker=worker,
         toolchain=toolchain,
         steps=built.steps,
-        sandbox=built.sandbox or plan.action.sandbox,
+        sandbox=built.sandbox or plan.runs_in,
     )
 
 

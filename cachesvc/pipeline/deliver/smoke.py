@@ -106,7 +106,7 @@ def _emulator(context: Context, plan: Plan, outputs: Outputs, program: str) -> E
 
 
 def _lay_out(context: Context, call: Call, plan: Plan, outputs: Outputs, place: Workspace) -> None:
-    tree, owner = plan.tree, build_owner(plan.action.sandbox)
+    tree, owner = plan.tree, build_owner(plan.runs_in)
     stage(
         call,
         plan,

@@ -213,7 +213,7 @@ def _run(
 ) -> str | None:
     """Gives the log of a failure."""
     variables, paths = online or _Online({}, set())
-    job = job_for(context, plan.action, plan.limits, place, f"{place.scratch}/log")._replace(
+    job = job_for(context, plan, place, f"{place.scratch}/log")._replace(
         steps=steps,
         directory=fetch.directory,
         environment={**plan.tool_environment, **variables, **fetch.environment},
@@ -266,7 +266,7 @@ def _stage(
 
 
 def _write(plan: Plan, top: str, files: Mapping[str, bytes]) -> None:
-    owner = build_owner(plan.action.sandbox)
+    owner = build_owner(plan.runs_in)
     make_folder(top, owner)
     for path, data in files.items():
         if ".." in path.split("/") or path.startswith("/"):

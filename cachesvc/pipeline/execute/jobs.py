@@ -7,21 +7,20 @@ import threading
 from collections.abc import Callable, Iterator
 
 from cachesvc.pipeline.context import Context
-from cachesvc.pipeline.plan import Action, Plan
+from cachesvc.pipeline.plan import Plan
 from cachesvc.sandbox import runner
 from cachesvc.sandbox.job import Job, Outcome
 from cachesvc.sandbox.layout import make_folder
-from cachesvc.sandbox.spec import HOME, WORKSPACE, Limits, Mount
+from cachesvc.sandbox.spec import HOME, WORKSPACE, Mount
 from cachesvc.sandbox.view import DATA_PATHS, build_owner, within
 from cachesvc.store import disk, kept
 
 
-def job_for(
-    context: Context, action: Action, limits: Limits, place: kept.Folder, log_path: str
-) -> Job:
+def job_for(context: Context, plan: Plan, place: kept.Folder, log_path: str) -> Job:
     """The Action as it stands, untraced. Callers replace what they do differently."""
+    action = plan.action
     return Job(
-        kind=action.sandbox,
+        kind=plan.runs_in,
         steps=action.steps,
         directory=action.directory,
         environment=action.environment,
@@ -29,7 +28,7 @@ def job_for(
         scratch=place.scratch,
         mounts=tuple(Mount(path, path) for path in action.mounts),
         hidden=context.hidden,
-        limits=limits,
+        limits=plan.limits,
         log_path=log_path,
         image=action.image,
     )
@@ -38,7 +37,7 @@ def job_for(
 def job_of(context: Context, plan: Plan, place: kept.Folder, log_path: str) -> Job:
     """`job_for`, with all that the build has asked for."""
     job, (_, folders, _, variables) = (
-        job_for(context, plan.action, plan.limits, place, log_path),
+        job_for(context, plan, place, log_path),
         plan.given.tools,
     )
     usual = plan.tool_environment["PATH"]

@@ -155,7 +155,7 @@ class Prober:
 
     def _job(self, place: Dependencies) -> Job:
         plan = self._plan
-        job = job_for(self._context, plan.action, plan.limits, place, f"{place.scratch}/log")
+        job = job_for(self._context, plan, place, f"{place.scratch}/log")
         mounts = [*job.mounts, *with_blanks(self._others, job), *self._shown(place)]
         if plan.action.files:
             preset = f"{place.scratch}/preset"

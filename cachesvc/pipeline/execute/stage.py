@@ -25,7 +25,7 @@ def staged_mode(node: Node) -> int:
 
 def stage(call: Call, plan: Plan, sources: str, changes: Iterable[Change]) -> None:
     """Apply changes to the folder `sources`, copying from the checkout."""
-    owner = build_owner(plan.action.sandbox)
+    owner = build_owner(plan.runs_in)
     folders = []
     for path, old, new in changes:
         if call.cancel.is_set():

@@ -47,7 +47,7 @@ class HeldCache:
         if not self.is_filled:
             self._inside, self._outside, self._made = {}, {}, {}
             disk.remove(place.contents)
-            make_folder(place.contents, build_owner(plan.action.sandbox))
+            make_folder(place.contents, build_owner(plan.runs_in))
             for name, text in kind.seeds.items():
                 with open(f"{place.contents}/{name}", "w") as file:
                     file.write(text)

@@ -1,0 +1,42 @@
+"""Finds out whether bubblewrap can start here. That depends on the kernel, on security profiles
+and on whatever container we are in, so it is tried rather than worked out.
+"""
+
+import subprocess
+import threading
+
+from cachesvc.model.errors import CachesvcError
+from cachesvc.sandbox import bubblewrap
+
+_lock, _has_started = threading.Lock(), threading.Event()
+
+
+def bubblewrap_starts() -> bool:
+    return bubblewrap_fault() is None
+
+
+def bubblewrap_fault() -> CachesvcError | None:
+    """Why it cannot start, with the cure. A failure is quick, and is tried again each time."""
+    with _lock:
+        fault = None if _has_started.is_set() else _try()
+        if fault is None:
+            _has_started.set()
+        return fault
+
+
+def look_ahead() -> None:
+    """Has the answer ready by the time that a miss has loaded its modules."""
+    threading.Thread(target=bubblewrap_fault).start()
+
+
+def _try() -> CachesvcError | None:
+    try:
+        done = subprocess.run(
+            bubblewrap.trial(), input="", capture_output=True, errors="replace", env={}, cwd="/"
+        )
+    except CachesvcError as error:
+        return error
+    except OSError as error:
+        return bubblewrap.unavailable(str(error))
+    said = done.stderr.strip() or f"bwrap ended with code {done.returncode}"
+    return bubblewrap.unavailable(said) if done.returncode else None
