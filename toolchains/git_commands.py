@@ -1,51 +1,54 @@
-"""How much of a repository's refs a git command can reveal.
+"""How much of a repository's refs a git command can reveal, and whether it depends on paths.
 
 0 is the commit and the tags, 1 the branch as well, and 2 all refs. A command that is not known here
 gets the most. One that names a ref is found out by its look for that ref's file.
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 _WITH_VALUE = ("-C", "-c", "--git-dir", "--work-tree", "--namespace")
-_PLAIN = frozenset(
-    {
-        *(
-            "",
-            "archive",
-            "cat-file",
-            "check-attr",
-            "check-ignore",
-            "describe",
-            "diff",
-            "diff-files",
-        ),
-        *("diff-index", "diff-tree", "hash-object", "log", "ls-files", "ls-tree", "merge-base"),
-        *(
-            "rev-list",
-            "rev-parse",
-            "shortlog",
-            "show",
-            "status",
-            "submodule",
-            "symbolic-ref",
-            "tag",
-        ),
-        *("update-index", "version"),
-    }
+_PLAIN = (
+    *("", "archive", "cat-file", "check-attr", "check-ignore", "describe", "diff", "diff-files"),
+    *("diff-index", "diff-tree", "hash-object", "log", "ls-files", "ls-tree", "merge-base"),
+    *("rev-list", "rev-parse", "shortlog", "show", "status", "submodule", "symbolic-ref", "tag"),
+    *("update-index", "version"),
 )
-_ALL_REFS = r"--(all|branches|remotes|glob|decorate|source)\b|%[dD]|%\(decorate|@\{"
+_ALL_REFS = (
+    r"--(all|branches|remotes|glob|decorate|source|stdin|batch|disambiguate)\b"
+    r"|%[dD]|%\(decorate|@\{"
+)
+_HASH = r"(?:^|(?<=[ ^])|(?<=\.\.)|(?<=-g))[0-9a-fA-F]{4,64}(?=$|[ ^~:]|\.\.)"
+_OF_REFS = (
+    *("", "branch", "config", "for-each-ref", "merge-base", "name-rev", "remote", "show-ref"),
+    *("symbolic-ref", "tag", "version"),
+)
+_OF_REVISIONS = ("cat-file", "log", "rev-list", "rev-parse", "shortlog", "show")
+# An option that is not about paths, a number, or what is surely a revision or a range of them.
+_NO_PATH = (
+    r"(?s)(?!--$|-[LO]|--(show-(toplevel|prefix|cdup|super)|prefix|relative|stdin|path|absolute))-.*"
+    r"|\d+|(\w[^:]*\.\.)?(HEAD|[0-9a-f]{7,64}|v?\d+(\.\d+)+)([~^][\w{}~^]*)?"
+)
 _OWN_BRANCH = r"--(abbrev-ref|symbolic|show-current|branch)\b"
 _SHORT_STATUS = r"--porcelain|--short|-\w*[sz]"
 # These read HEAD only to learn that they are in a repository.
 _ONLY_DISCOVER = ("git", "cargo")
 
 
-def refs_shown_by(argv: Sequence[str]) -> int:
+def _split(argv: Sequence[str]) -> list[str]:
+    """The command, and its own words."""
     words = list(argv[1:])
     while words and words[0].startswith("-"):
         del words[: 2 if words[0] in _WITH_VALUE else 1]
-    command, *options = words or [""]
+    return words or [""]
+
+
+def refs_shown_by(argv: Sequence[str], heads: Collection[str]) -> int:
+    """A hash, unless it is one of the `heads`, may name what only another ref leads to."""
+    command, *options = _split(argv)
+    hashes = re.findall(_HASH, " ".join(o for o in options if not o.startswith("-")))
+    if not all(any(head.startswith(each.lower()) for head in heads) for each in hashes):
+        return 2
     if (command, options) == ("branch", ["--show-current"]):
         return 1
     if command not in _PLAIN or any(re.search(_ALL_REFS, option) for option in options):
@@ -59,3 +62,20 @@ def refs_shown_by(argv: Sequence[str]) -> int:
 def refs_read_by(program: str) -> int:
     """For a program that reads HEAD's file itself."""
     return int(program.rpartition("/")[2] not in _ONLY_DISCOVER)
+
+
+def depends_on_paths(argv: Sequence[str], *, changes_sources: bool) -> str:
+    """The command, if it matters to its answer where in the work tree it runs.
+
+    Otherwise git can take any folder for the top. It then misses the edited files, which is as
+    dirty as finding them, but it cannot see what the build itself changes.
+    """
+    command, *options = _split(argv)
+    if command == "describe":
+        depends = changes_sources and any(o.startswith(("--dirty", "--broken")) for o in options)
+    elif command in _OF_REVISIONS:
+        options = options[:-1] if options[-1:] == ["--"] else options
+        depends = not all(re.fullmatch(_NO_PATH, option) for option in options)
+    else:
+        depends = command not in _OF_REFS
+    return f"git {command}" if depends else ""

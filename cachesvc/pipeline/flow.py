@@ -49,6 +49,7 @@ def push(context: Context, call: Call, commit: str | None) -> Result:
     from cachesvc.pipeline.sharing.push import ensure_shared
 
     work = partial(ensure_shared, build=answer_plan, commit=commit)
+    context = context._replace(rights=context.rights._replace(sees_branches=False))
     return with_steady_sources(context, call, work)
 
 

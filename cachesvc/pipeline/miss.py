@@ -10,9 +10,10 @@ from cachesvc.pipeline.admit import memory, wildcards
 from cachesvc.pipeline.admit.review import review
 from cachesvc.pipeline.built import Built
 from cachesvc.pipeline.context import Call, Context
-from cachesvc.pipeline.execute import asking
+from cachesvc.pipeline.execute import asking, git_asking
 from cachesvc.pipeline.execute.collect import collect, outputs_among
 from cachesvc.pipeline.execute.fetch import dependencies
+from cachesvc.pipeline.execute.git_objects import lending
 from cachesvc.pipeline.execute.inputs import changed_on_host
 from cachesvc.pipeline.execute.rules import Makefiles, makefiles_of
 from cachesvc.pipeline.execute.run import Execution
@@ -39,7 +40,8 @@ def build(
     context.analyzer.start()
     with (
         dependencies(context, call, plan) as fetched,
-        pool.claim(context, call, plan._replace(fetched=fetched)) as lease,
+        lending(context, call, plan._replace(fetched=fetched)) as supplied,
+        pool.claim(context, call, supplied) as lease,
     ):
         started, runs = time.monotonic(), Runs(lease, log_path)
         done, tally = attempt(runs), runs.tally
@@ -56,8 +58,7 @@ def build(
             saved_ms=round(tally.saved_ms),
         )
         writers.acquire(shared=True)
-        # What ran with too few of git's refs gave answers that no Observation would correct.
-        if publish and asked.refs <= plan.asked.refs:
+        if publish and not git_asking.was_misled(plan, asked):
             runs.publish_steps(done)
         runs.shelf.close()
         if runs.lacking:
@@ -114,11 +115,12 @@ def _asked(
         files=tuple(path for path in plan.asked.files if plan.tree.find(path)),
         rules=said.rules,
         leftovers=asking.leftovers_in(plan, journal) if journal else (),
-        refs=plan.asked.refs if given.lent else TAGS,
+        refs=plan.asked.refs if given.views else TAGS,
         place=plan.asked.place if plan.action.place else "",
+        lists_above=plan.asked.lists_above,
         beyond=() if is_whole else plan.asked.beyond,
-        rewritten=tuple(p for p in done.differences.rewritten if given.lent and not dot_git_of(p)),
         search_paths=observations.search_paths_in(done.inputs.outside),
+        rewritten=tuple(p for p in done.differences.rewritten if given.views and not dot_git_of(p)),
     )
     return asked.joined(asking.of_trace(context, plan, trace, done.differences.made))
 

@@ -65,13 +65,25 @@ class Action(NamedTuple):
         )
 
 
+class GitView(NamedTuple):
+    """A made-up `.git` among a build's sources."""
+
+    checkout: str  # whose repository it shows
+    head: str
+    objects: str  # where the container shows them
+    # If only what the view names is lent: the Digest of a line of tags and one of all other names.
+    tips: str
+    above: str  # the work tree's path in the container, if that is above the workspace
+
+
 class Given(NamedTuple):
     """What a build gets because it has asked for it. `admit/` explains."""
 
     tools: Toolchain = Toolchain((), (), (), {})
     overlay: Mapping[str, Node | None] = {}  # by path, how the Tree differs from the scanned one
     copies: Mapping[str, str] = {}  # where the bytes are of those that the checkout lacks
-    lent: tuple[Mount, ...] = ()  # git's objects
+    views: tuple[GitView, ...] = ()
+    lent: tuple[Mount, ...] = ()  # git's objects, once they are there
     ignored: Mapping[str, Node] = {}  # the git-ignored files among the sources
     outdated: Mapping[str, str] = {}  # the sources that make is to make again, with their Digests
 

@@ -62,6 +62,12 @@ def index_path(top: str) -> str:
     return os.path.join(git_folder(top), "index")
 
 
+def shallow_commits(common: str) -> str:
+    """The lines that name the commits whose parents a shallow clone lacks."""
+    text = "" if os.path.islink(path := f"{common}/shallow") else _text(path)
+    return "".join(f"{each}\n" for each in re.findall(r"(?m)^[0-9a-f]{40,64}$", text))
+
+
 def config_variables() -> dict[str, str]:
     """The part of the environment that decides what git's config comes to."""
     variables = {name: os.environ[name] for name in _CONFIG_VARIABLES if name in os.environ}

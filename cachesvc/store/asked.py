@@ -34,6 +34,7 @@ class Asked(NamedTuple):
     outdated: Mapping[str, str] = {}  # tracked targets that were made again, with their Digests
     rewritten: tuple[str, ...] = ()  # sources that it changes, which git must then look at
     search_paths: tuple[str, ...] = ()  # the variables of the interpreters that it runs
+    lists_above: bool = False  # git looked for untracked files above the project's root
 
     def joined(self, newer: "Asked") -> "Asked":
         def both(old: tuple[str, ...], new: tuple[str, ...]) -> tuple[str, ...]:
@@ -50,6 +51,7 @@ class Asked(NamedTuple):
             {**self.outdated, **newer.outdated},
             both(self.rewritten, newer.rewritten),
             both(self.search_paths, newer.search_paths),
+            self.lists_above or newer.lists_above,
         )
 
 
@@ -66,6 +68,7 @@ def from_json(fields: list[Any]) -> Asked:
         outdated,
         tuple(rewritten),
         tuple(later[0]) if later else (),
+        *later[1:2],
     )
 
 

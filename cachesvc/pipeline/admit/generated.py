@@ -84,7 +84,7 @@ class Checkout:
         return self.is_untracked(path) or bool(top and place[len(top) + 1 :] in self._edited(top))
 
     def _edited_in(self, top: str) -> frozenset[str]:
-        from cachesvc.pipeline.admit.git_view import edited
+        from cachesvc.pipeline.admit.git_answers import edited
 
         return edited(self._context, self._plan, top)
 

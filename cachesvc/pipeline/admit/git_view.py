@@ -2,26 +2,28 @@
 
 Its files join the Tree, so a build rests on just those that git read. They are made so that nothing
 but the answers shows: HEAD is detached and only tags are listed, until the build asks for more, and
-the index has no times. The objects are the repository's own, read-only. They need no Observations,
-since their names are their hashes. No hook, credential or other setting comes along.
+the index has no times. No hook, credential or other setting comes along.
+
+The objects are lent read-only, and need no Observations, since their names are their hashes. The
+user's own build has all of them, and any other only those that its view leads to. The two still
+share Entries, since a command that could tell them apart counts as asking for all refs, and from
+there on their views differ.
 """
 
-import json
 import os
 import re
 import struct
-import time
-from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from cachesvc.model.errors import CachesvcError
+from cachesvc.pipeline.admit.git_answers import object_folders, refs_of, remembered, status_of
 from cachesvc.pipeline.context import Context
-from cachesvc.pipeline.plan import Given, Plan
+from cachesvc.pipeline.plan import GitView, Given, Plan
 from cachesvc.pipeline.resolve.environment import SOURCE_TIME
 from cachesvc.sandbox.spec import Mount
 from cachesvc.sandbox.view import within
 from cachesvc.source import git
-from cachesvc.source.digest import digest_of, encode, is_settled, name_for, stamp_of
+from cachesvc.source.digest import digest_of, name_for
 from cachesvc.source.tree import FILE, FOLDER, Node
 from cachesvc.store.asked import ALL_REFS, TAGS, Asked
 
@@ -30,128 +32,167 @@ if TYPE_CHECKING:
 
 _OBJECTS = "/cachesvc/git"
 # Those that change an answer, and name no program, path or address.
-_SETTINGS = r"^core\.(abbrev|autocrlf|eol|filemode|symlinks|ignorecase)$"
+_SETTINGS = r"^core\.(autocrlf|eol|filemode|symlinks|ignorecase)$"
 _OF_BRANCHES = r"^(branch\..*\.(remote|merge)|remote\..*\.(url|fetch)|user\.(name|email))$"
-_ASSUME_UNCHANGED, _LONGEST_NAME = 0x8000, 0xFFF  # in the flags of an entry: gitformat-index(5)
-_MOST_ALTERNATES = 6  # git follows no deeper
+# In the flags of an entry, and in the extended ones: gitformat-index(5)
+_ASSUME_UNCHANGED, _EXTENDED, _LONGEST_NAME, _SKIP_WORK_TREE = 0x8000, 0x4000, 0xFFF, 0x4000
+_GITLINK = "160000"
+_SHORTEST_HASH = 4  # git abbreviates no further
 
 
-def added(context: Context, plan: Plan, given: Given, paths: Sequence[str], asked: Asked) -> Given:
-    overlay, copies, lent = dict(given.overlay), {}, list[Mount]()
+class _Shape(NamedTuple):
+    """What decides a view, beside the repository."""
+
+    refs: int
+    has_branches: bool  # other than its own, if `refs` asks for them
+    objects: Sequence[str]  # where the container shows them
+    watched: dict[str, int]  # the sizes of the files that the build itself changes
+    above: str  # the work tree's path in the container, if that is above the workspace
+    prefix: str  # and then the way from there to the workspace
+
+
+class _Entry(NamedTuple):
+    """Of the index."""
+
+    path: str
+    mode: str
+    name: str
+    stage: int
+
+
+def added(
+    context: Context, plan: Plan, given: Given, paths: Sequence[str], asked: Asked, place: str
+) -> Given:
+    """`place` is the checkout's path, if the build runs there."""
+    overlay, copies, lent, views = dict(given.overlay), {}, list[Mount](), list[GitView]()
+    root, rights = plan.project.root, context.rights
+    has_all = rights.sees_ignored and rights.sees_branches
     for path in paths:
         inner = path.removesuffix(".git").rstrip("/")
         if plan.scanned.folder(path) or not plan.scanned.folder(inner):
             continue  # `include` has brought the real one
-        top = git.find_top(os.path.normpath(f"{plan.project.root}/{inner}"))
+        top = git.find_top(os.path.normpath(f"{root}/{inner}"))
         own = top and context.origin.repository(top)
-        if not (top and own) or (inner and top != f"{plan.project.root}/{inner}"):
+        if not (top and own) or (inner and top != f"{root}/{inner}"):
             continue
-        stores = list(_object_folders(context, own))
-        shown = [f"{_OBJECTS}/{name_for(path)[:8]}-{n}" for n in range(len(stores))]
-        nodes = {f"{plan.project.root}/{p}": plan.scanned.find(p) for p in asked.rewritten}
+        if not (stores := list(object_folders(context, own))):
+            continue
+        mark = name_for(path)[:8] + ("-all" if has_all and asked.refs == ALL_REFS else "")
+        shown = [f"{_OBJECTS}/{mark}-{n}" for n in range(len(stores) if has_all else 1)]
+        nodes = {f"{root}/{p}": plan.scanned.find(p) for p in asked.rewritten}
         sizes = {p[len(top) + 1 :]: n.size for p, n in nodes.items() if n and within(p, top)}
-        files = _view(context, plan, top, asked.refs, shown, sizes) if stores else {}
+        prefix = root[len(top) + 1 :] if place else ""
+        above = place.removesuffix(f"/{prefix}") if prefix else ""
+        shape = _Shape(asked.refs, rights.sees_branches, shown, sizes, above, prefix)
+        if not (made := _view(context, plan, top, shape)):
+            continue
+        files, head, tips = made
         for name, (digest, size) in files.items():
             overlay[f"{path}/{name}"] = Node(FILE, digest, size)
             copies[f"{path}/{name}"] = context.store.blobs.path(digest)
-        if files:
-            overlay[f"{path}/refs"] = Node(FOLDER, "")
-            lent += map(Mount, stores, shown)
-    return given._replace(overlay=overlay, copies=copies, lent=tuple(lent))
+        # A Step rests on the first name that is missing, and that must be the ref's own.
+        overlay |= {f"{path}/refs/{kind}": Node(FOLDER, "") for kind in ("heads", "remotes")}
+        views.append(GitView(own, head, shown[0], "" if has_all else tips, above))
+        lent += map(Mount, stores, shown) if has_all else ()
+    return given._replace(overlay=overlay, copies=copies, lent=tuple(lent), views=tuple(views))
 
 
-def edited(context: Context, plan: Plan, top: str) -> frozenset[str]:
-    """The tracked paths that differ from HEAD."""
-    return frozenset(_remembered(context, plan, top, "edited", lambda r: [*_status(r)]) or ())
-
-
-def names_a_ref(context: Context, plan: Plan, path: str) -> bool:
-    """Whether the repository has the ref that git has looked for at this path of a view."""
-    view = git.dot_git_of(path)
-    top, name = git.find_top(os.path.dirname(f"{plan.project.root}/{view}")), path[len(view) + 1 :]
-    if not (top and name.startswith(("refs/heads/", "refs/remotes/"))):
-        return False
-    return name in (_remembered(context, plan, top, "refs", lambda r: [*_refs(r)]) or ())
-
-
-def _view(
-    context: Context,
-    plan: Plan,
-    top: str,
-    refs: int,
-    objects: Sequence[str],
-    watched: dict[str, int],
-) -> dict[str, tuple[str, int]]:
-    """The Digest and size of each file. Nothing if git cannot read the repository."""
+def _view(context: Context, plan: Plan, top: str, shape: _Shape) -> Any:
+    """The Digest and size of each file, HEAD, and the Digest of its tips. None if git fails."""
     blobs = context.store.blobs
 
-    def make(repository: "Repository") -> dict[str, tuple[str, int]]:
-        files = _files(repository, context.origin.commit(top), refs, watched)
-        files["objects/info/alternates"] = "".join(f"{each}\n" for each in objects).encode()
-        return {name: (blobs.put(data), len(data)) for name, data in files.items()}
+    def make(repository: "Repository") -> tuple[Mapping[str, tuple[str, int]], str, str]:
+        files, head, tips = _files(repository, context.origin.commit(top), shape)
+        stored = {name: (blobs.put(data), len(data)) for name, data in files.items()}
+        return stored, head, blobs.put(tips.encode())
 
-    def is_there(files: dict[str, tuple[str, int]]) -> bool:
-        return all(os.path.exists(blobs.path(digest)) for digest, _ in files.values())
+    def is_there(made: Any) -> bool:
+        digests = made[2], *(digest for digest, _ in made[0].values())
+        return all(os.path.exists(blobs.path(digest)) for digest in digests)
 
-    return _remembered(context, plan, top, f"view {refs} {objects} {watched}", make, is_there) or {}
+    return remembered(context, plan, top, f"view {shape}", make, is_there)
 
 
 def _files(
-    repository: "Repository", commit: str | None, refs: int, watched: dict[str, int]
-) -> dict[str, bytes]:
-    """With a `commit`, as a clean checkout of that one has them."""
-    named = _refs(repository)
+    repository: "Repository", commit: str | None, shape: _Shape
+) -> tuple[dict[str, bytes], str, str]:
+    """With a `commit`, as a clean checkout of that one has them. Also gives HEAD and the tips."""
+    named, refs, common = refs_of(repository), shape.refs, git.common_folder(repository.top)
     branch = "" if commit else repository.git("symbolic-ref", "-q", "HEAD", may_fail=True).strip()
-    head = commit or repository.git("rev-parse", "-q", "--verify", "HEAD", may_fail=True).strip()
-    kept = {
+    head = commit or named.get(branch)
+    head = head or repository.git("rev-parse", "-q", "--verify", "HEAD", may_fail=True).strip()
+    hash_name = {40: "sha1", 64: "sha256"}.get(len(head))
+    hash_name = hash_name or repository.git("rev-parse", "--show-object-format").strip()
+    has_every_ref = refs == ALL_REFS and shape.has_branches
+    tags = {name: line for name, line in named.items() if name.startswith("refs/tags/")}
+    branches = {
         name: line
         for name, line in named.items()
-        if name.startswith("refs/tags/") or refs == ALL_REFS or (refs != TAGS and name == branch)
+        if name not in tags and (has_every_ref or (refs != TAGS and name == branch))
     }
-    hash_name = repository.git("rev-parse", "--show-object-format").strip()
     is_detached = head and (refs == TAGS or not branch)
     texts = {
         "HEAD": f"{head}\n" if is_detached else f"ref: {branch}\n",
-        "packed-refs": "".join(f"{kept[name]} {name}\n" for name in sorted(kept)),
-        "config": _config(repository, hash_name, refs),
+        "packed-refs": "".join(f"{to} {name}\n" for name, to in sorted((tags | branches).items())),
+        "config": _config(repository, head, hash_name, shape),
+        "objects/info/alternates": "".join(f"{each}\n" for each in shape.objects),
     }
-    if branch in kept:  # for what reads HEAD's file with no git
-        texts[branch] = f"{head}\n"
-    if watched:
-        texts["config"] += "[core]\ncheckStat = minimal\ntrustctime = false\n"
-    if refs == ALL_REFS:
+    texts |= {name: f"{to}\n" for name, to in branches.items()}  # for what reads them with no git
+    texts |= dict.fromkeys(_nearest_hash(repository, head), "")
+    if has_every_ref:
         rows = repository.git("for-each-ref", "--format=%(refname) %(symref)", "refs/remotes")
         texts |= {name: f"ref: {to}\n" for name, to in re.findall(r"(?m)^(\S+) (\S+)$", rows)}
+    if shallow := git.shallow_commits(common):
+        texts["shallow"] = shallow
     files = {name: os.fsencode(text) for name, text in texts.items()}
-    for name, line in (
-        ("shallow", rb"(?m)^[0-9a-f]{40,64}\n"),
-        ("info/exclude", rb"(?m)^[^#\n].*\n?"),
-    ):
-        place = f"{git.common_folder(repository.top)}/{name}"
-        if os.path.isfile(place) and os.path.realpath(place) == place:
-            with open(place, "rb") as file:
-                files |= {name: text} if (text := b"".join(re.findall(line, file.read()))) else {}
-    return files | {"index": _index(repository, commit, hash_name, watched)}
+    if os.path.isfile(place := f"{common}/info/exclude") and os.path.realpath(place) == place:
+        patterns = b"".join(re.findall(rb"(?m)^[^#\n].*\n?", git.read_patterns(place)))
+        files |= {"info/exclude": patterns} if patterns else {}
+    entries, status = _entries(repository, commit), {} if commit else status_of(repository)
+    files["index"] = _index(entries, status, hash_name, shape)
+    staged = (each.name for each in entries if each.path in status and each.mode != _GITLINK)
+    tips = " ".join(tags.values()) + "\n" + " ".join((head, *branches.values(), *staged))
+    if refs == ALL_REFS:  # an object that is asked for by its hash may come or go with any ref
+        files["objects/info/alternates"] += f"# {digest_of(tips.encode())}\n".encode()
+    return files, head, tips
 
 
-def _refs(repository: "Repository") -> dict[str, str]:
-    wanted = "refs/heads", "refs/remotes", "refs/tags"
-    rows = repository.git("for-each-ref", "--format=%(refname) %(objectname)", *wanted)
-    return dict(row.split(" ") for row in rows.split("\n") if row)
+def _nearest_hash(repository: "Repository", head: str) -> list[str]:
+    """An empty object whose name starts like HEAD's, as far as any of the repository's does.
+
+    git lists it to abbreviate HEAD. So that has the user's length whichever objects are lent, and
+    the build rests on it.
+    """
+    short = head and repository.git("rev-parse", f"--short={_SHORTEST_HASH}", head).strip()
+    if len(short) <= _SHORTEST_HASH:
+        return []
+    name = f"{short[:-1]}{int(short[-1] == '0')}".ljust(len(head), "0")
+    return [f"objects/{name[:2]}/{name[2:]}"]
 
 
-def _config(repository: "Repository", hash_name: str, refs: int) -> str:
+def _config(repository: "Repository", head: str, hash_name: str, shape: _Shape) -> str:
     lines = ["[core]", "repositoryformatversion = 1", "[extensions]", f"objectformat = {hash_name}"]
-    lines = lines if hash_name != "sha1" else []
-    pattern = f"{_SETTINGS}|{_OF_BRANCHES}" if refs == ALL_REFS else _SETTINGS
+    # git heeds `worktree` only beside a version.
+    lines = lines if hash_name != "sha1" else ["[core]", "repositoryformatversion = 0"]
+    pattern = f"{_SETTINGS}|{_OF_BRANCHES}" if shape.refs == ALL_REFS else _SETTINGS
     rows = repository.git("config", "-z", "--get-regexp", pattern, may_fail=True).split("\0")
-    for key, value in sorted(dict(row.partition("\n")[::2] for row in rows if row).items()):
+    settings = dict(row.partition("\n")[::2] for row in rows if row)
+    for key, value in sorted(settings.items()):
         section, _, rest = key.partition(".")
         middle, _, name = rest.rpartition(".")
         value = re.sub(r"(?<=://)[^/]*@|\?.*", "", value)  # a password or a token
         if (key, value) not in (("core.filemode", "true"), ("core.symlinks", "true")):
             title = f"[{section} {_quoted(middle)}]" if middle else f"[{section}]"
             lines += title, f"{name} = {_quoted(value or 'true')}"
+    lines.append("[core]")
+    if head:  # by default the length follows from the number of packed objects
+        lines.append(f"abbrev = {len(repository.git('rev-parse', '--short', '0' * len(head))) - 1}")
+    if shape.watched:
+        lines += "checkStat = minimal", "trustctime = false"
+    if shape.above:
+        lines.append(f"worktree = {_quoted(shape.above)}")
+    # A replayed Step does not show what it asked for, so it must not fit a view with less.
+    lines.append(f"# refs: {shape.refs}")
     return "".join(f"{line}\n" for line in lines)
 
 
@@ -159,115 +200,36 @@ def _quoted(text: str) -> str:
     return '"{}"'.format(re.sub(r'["\\]', r"\\\g<0>", text).replace("\n", r"\n"))
 
 
-def _status(repository: "Repository") -> dict[str, bool]:
-    """The paths that differ from HEAD, each with whether it differs from the index too."""
-    repository.run_no_filters()
-    nested = "untracked" if repository.is_trusted else "dirty"  # it would read their settings
-    options = "-z", "--no-renames", "--untracked-files=no", f"--ignore-submodules={nested}"
-    rows = repository.git("--no-optional-locks", "status", "--porcelain", *options).split("\0")
-    return {row[3:]: row[1] != " " for row in rows if row}
+def _entries(repository: "Repository", commit: str | None) -> list[_Entry]:
+    listing = ("ls-tree", "-rz", "--full-tree", commit) if commit else ("ls-files", "--stage", "-z")
+    entries = []
+    for row in filter(None, repository.git(*listing).split("\0")):
+        fields, _, path = row.partition("\t")
+        mode, first, second = fields.split()
+        entries.append(_Entry(path, mode, *((second, 0) if commit else (first, int(second)))))
+    return entries
 
 
-def _index(
-    repository: "Repository", commit: str | None, hash_name: str, watched: dict[str, int]
-) -> bytes:
+def _index(entries: list[_Entry], status: dict[str, bool], hash_name: str, shape: _Shape) -> bytes:
     """What is unchanged is marked as such, so git reads only the edited files.
 
-    `watched` has the sizes of those that the build itself changes. They are dated as the index is,
-    which has git compare their bytes.
+    The watched ones are dated as the index is, which has git compare their bytes. Those beyond the
+    workspace are marked as in a sparse checkout, so git takes a .gitignore from its objects.
     """
     import hashlib
 
-    if commit:
-        listed, status = repository.git("ls-tree", "-rz", "--full-tree", commit), {}
-    else:
-        listed, status = repository.git("ls-files", "--stage", "-z"), _status(repository)
-    entries = []
-    for row in filter(None, listed.split("\0")):
-        fields, _, path = row.partition("\t")
-        mode, first, second = fields.split()
-        name, stage = (second, 0) if commit else (first, int(second))
+    rows, inside = [], shape.prefix and f"{shape.prefix}/"
+    for path, mode, name, stage in entries:
         raw = os.fsencode(path)
         flags = min(len(raw), _LONGEST_NAME) | stage << 12
-        is_edited, size = status.get(path), watched.get(path)
+        is_edited, size = status.get(path), shape.watched.get(path)
         flags |= 0 if is_edited or size is not None else _ASSUME_UNCHANGED
         moment, size = (0, 0) if is_edited or size is None else (SOURCE_TIME, size & 0xFFFFFFFF)
-        entry = struct.pack(">8xI12xI8xI", moment, int(mode, 8), size) + bytes.fromhex(name)
-        entry += flags.to_bytes(2) + raw
-        entries.append(entry + bytes(8 - len(entry) % 8))
-    data = struct.pack(">4sII", b"DIRC", 2, len(entries)) + b"".join(entries)
+        row = struct.pack(">8xI12xI8xI", moment, int(mode, 8), size) + bytes.fromhex(name)
+        if is_edited or path.startswith(inside):
+            row += flags.to_bytes(2) + raw
+        else:
+            row += struct.pack(">HH", flags | _EXTENDED, _SKIP_WORK_TREE) + raw
+        rows.append(row + bytes(8 - len(row) % 8))
+    data = struct.pack(">4sII", b"DIRC", 3 if inside else 2, len(rows)) + b"".join(rows)
     return data + hashlib.new(hash_name, data).digest()
-
-
-def _object_folders(context: Context, top: str) -> Iterator[str]:
-    """A checkout can point anywhere, so for an agent only to a repository that points back."""
-    own, is_trusted = os.path.realpath(git.git_folder(top)), context.rights.trusts_git_config
-    if not (is_trusted or _is_own(top, own)):
-        return
-    folders = [f"{git.common_folder(top)}/objects"]
-    for folder in folders:
-        is_sound = os.path.isdir(f"{folder}/pack") and (is_trusted or not os.path.islink(folder))
-        if is_sound and len(folders) <= _MOST_ALTERNATES:
-            yield os.path.realpath(folder)
-            if is_trusted and os.path.isfile(listed := f"{folder}/info/alternates"):
-                with open(listed, errors="surrogateescape") as file:
-                    folders += (os.path.join(folder, line.strip()) for line in file if line.strip())
-
-
-def _is_own(top: str, folder: str) -> bool:
-    common = git.common_folder(top)
-    if folder == f"{top}/.git":
-        return common == folder
-    if (
-        os.path.isfile(f"{folder}/gitdir")
-        and folder == f"{common}/worktrees/{os.path.basename(folder)}"
-    ):
-        with open(f"{folder}/gitdir", errors="surrogateescape") as file:
-            back = os.path.join(folder, file.readline(4096).strip())
-        return not within(folder, top) and os.path.realpath(back) == f"{top}/.git"
-    outer = git.find_top(os.path.dirname(top))
-    if outer is None or common != folder:
-        return False
-    around = os.path.realpath(git.git_folder(outer))
-    return within(folder, f"{around}/modules") and _is_own(outer, around)
-
-
-def _remembered(
-    context: Context,
-    plan: Plan,
-    top: str,
-    what: str,
-    ask: Callable[["Repository"], Any],
-    is_usable: Callable[[Any], bool] = lambda _: True,
-) -> Any:
-    """git runs only if its files or the sources have changed. None if it fails."""
-    own, moment = context.origin.repository(top) or top, time.time_ns()
-    stamps = list(_stamps(own))
-    # With tracked files outside the Tree, only git can tell whether they changed.
-    is_covered = within(top, plan.project.root) and not plan.project.exclude
-    state = digest_of(b"".join(stamps) + encode([plan.scanned.digest, context.origin.commit(top)]))
-    subject = f"{own}\0{what}\0{context.rights.trusts_git_config}"
-    known, _, text = (context.stamps.recall("gitview", subject) or b"").partition(b"\n")
-    if is_covered and known == state.encode() and is_usable(answer := json.loads(text)):
-        return answer
-    from cachesvc.pipeline.resolve.refs import Repository
-
-    try:
-        answer = ask(Repository(context, own))
-    except CachesvcError:
-        return None
-    if all(is_settled(stamp, moment) for stamp in stamps):
-        context.stamps.learn("gitview", subject, b"", state.encode() + b"\n" + encode(answer))
-    return answer
-
-
-def _stamps(top: str) -> Iterator[bytes]:
-    """git replaces a ref by a rename, which dates its folder."""
-    own, common = git.git_folder(top), git.common_folder(top)
-    paths = [f"{own}/{name}" for name in ("HEAD", "index", "config.worktree", "reftable")]
-    paths += (f"{common}/{name}" for name in ("packed-refs", "config", "shallow", "reftable"))
-    paths.append(f"{common}/info/exclude")
-    paths += (folder for folder, _, _ in os.walk(f"{common}/refs"))
-    for path in paths:
-        if os.path.exists(path):
-            yield stamp_of(os.stat(path))

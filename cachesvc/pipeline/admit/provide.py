@@ -16,15 +16,15 @@ def providing(context: Context, plan: Plan, asked: Asked) -> Plan:
     if not plan.is_local:
         return plan._replace(asked=asked)
     given = generated.files_for(context, plan, asked)
+    place = plan.project.checkout if asked.place and plan.can_be_bound else ""
     if repositories := [path for path in asked.files if path.rpartition("/")[2] == ".git"]:
         from cachesvc.pipeline.admit import git_view
 
-        given = git_view.added(context, plan, given, repositories, asked)
+        given = git_view.added(context, plan, given, repositories, asked, place)
     if asked.programs and plan.callers_path:
         tools = plan.callers_path.providing(asked.programs)
         folders = tuple(_in_container(plan, folder) for folder in tools.folders)
         given = given._replace(tools=tools._replace(folders=folders) if folders else Given().tools)
-    place = plan.project.checkout if asked.place and plan.can_be_bound else ""
     plan = plan._replace(asked=asked, given=given)
     action = plan.plain_action.searching(plan.search_paths, asked.search_paths)
     return keyed(plan, action._replace(place=place), overlaid(plan.scanned, given.overlay))

@@ -38,6 +38,7 @@ def review(
     memory.learn(context, call, plan, asked, is_whole=errors is None)
     notes = [
         *_of_given(plan, asked),
+        *_of_untracked(context, plan, asked),
         *hidden_files.in_checkout(context, plan, present, edited, errors or ""),
         *hidden_files.of_wildcards(wildcards.missed(context, plan, details.wildcards)),
         *hidden_files.on_host(context, plan, (*asked.beyond, *_behind_links(plan))),
@@ -73,12 +74,23 @@ def _of_git(context: Context, plan: Plan, sought: Collection[str]) -> tuple[list
     wanted = [*{dot_git_of(path) for path in paths}]
     wanted = [path for path in wanted if os.path.lexists(f"{plan.project.root}/{path}")]
     refs = [path for path in paths if "/refs/heads/" in path or "/refs/remotes/" in path]
-    if refs and plan.given.lent and plan.asked.refs != ALL_REFS:
-        from cachesvc.pipeline.admit.git_view import names_a_ref
+    if refs and plan.given.views and plan.asked.refs != ALL_REFS:
+        from cachesvc.pipeline.admit.git_answers import names_a_ref
 
         if any(names_a_ref(context, plan, path) for path in refs):
             return wanted, ALL_REFS
     return wanted, 0
+
+
+def _of_untracked(context: Context, plan: Plan, asked: Asked) -> list[str]:
+    if not asked.lists_above:
+        return []
+    from cachesvc.pipeline.admit.git_answers import untracked_above
+
+    paths = untracked_above(context, plan)
+    note = "The build's git did not see the untracked {}, beyond the project's root. {}"
+    cure = "Commit or ignore that, or move cachesvc.toml to the top of the repository."
+    return [note.format(some(paths, 3), cure)] if paths else []
 
 
 def _users_files(
@@ -117,6 +129,11 @@ def _of_given(plan: Plan, asked: Asked) -> list[str]:
         notes.append(
             f"This build depends on its folder ({plan.asked.place}), so it ran at "
             f"{plan.action.place}, and other checkouts cannot share its result."
+        )
+    elif asked.place.startswith("git"):
+        notes.append(
+            f"This build depends on its folder ({asked.place}), but git took the project's root "
+            "for the top of the repository. Move cachesvc.toml there."
         )
     elif asked.place and plan.project.checkout != "/workspace":
         notes.append(

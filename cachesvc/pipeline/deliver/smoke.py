@@ -13,6 +13,7 @@ from cachesvc.pipeline.context import Call, Cancelled, Context
 from cachesvc.pipeline.deliver.analyze import report_of
 from cachesvc.pipeline.deliver.emulation import CannotRun, Emulator, emulator_for
 from cachesvc.pipeline.execute.fetch import dependencies
+from cachesvc.pipeline.execute.git_objects import lending
 from cachesvc.pipeline.execute.jobs import carry_out, job_of, with_blanks
 from cachesvc.pipeline.execute.stage import stage
 from cachesvc.pipeline.lookup.placement import behind_links
@@ -50,11 +51,12 @@ def run(context: Context, call: Call, plan: Plan, outputs: Outputs, steps: Steps
     with (
         context.rights.turn(call.observer, call.cancel),
         dependencies(context, call, plan._replace(wanted=wanted)) as fetched,
+        lending(context, call, plan) as supplied,
         workspaces.claim(context.store, []) as workspace,
     ):
         call.observer.progress("smoke", f"Smoke test: {text}")
         _lay_out(context, call, plan, outputs, workspace)
-        job = job_of(context, plan, workspace, f"{workspace.scratch}/log")
+        job = job_of(context, supplied, workspace, f"{workspace.scratch}/log")
         job = job._replace(
             steps=tuple((*each.words, *step) for each, step in zip(emulators, steps, strict=True)),
             environment={

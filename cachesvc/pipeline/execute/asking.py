@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable
 
 from cachesvc.pipeline.context import Context
+from cachesvc.pipeline.execute import git_asking
 from cachesvc.pipeline.execute.inputs import missing_beyond, relative
 from cachesvc.pipeline.lookup.observations import Question
 from cachesvc.pipeline.plan import FIRST_ON_PATH, Plan
@@ -16,8 +17,7 @@ from cachesvc.sandbox.tracing.trace import Trace
 from cachesvc.sandbox.view import shows, within
 from cachesvc.source import git
 from cachesvc.source.tree import Folder
-from cachesvc.store.asked import TAGS, Asked
-from toolchains import git_commands
+from cachesvc.store.asked import Asked
 
 # Every program probes these, and no build is meant to see them.
 _NEVER_MOUNTED = ("/etc", "/proc", "/sys", "/dev", "/run", "/var/run", "/var/lib", "/var/tmp", HOME)
@@ -60,21 +60,11 @@ def of_trace(context: Context, plan: Plan, trace: Trace, made: Iterable[str]) ->
     missing = missing_beyond(trace) if context.rights.sees_host else set()
     mounts = plan.mounts
     hidden = sorted(p for p in missing if not shows(p, mounts, plan.hidden))
+    hidden = [path for path in hidden if not git_asking.is_answered(plan, path)]
     asked = Asked(
         place=_why_bound(plan, trace, hidden, made), beyond=_beyond(context, plan, hidden)
     )
-    runs = [each.argv for each in trace.processes if each.program.endswith("/git")]
-    if runs and plan.is_local and git.find_top(plan.project.root):
-        asked = asked._replace(files=(".git",))  # though it may lie above the root
-    if plan.given.lent:
-        levels = [git_commands.refs_shown_by(argv) for argv in runs]
-        levels += (
-            git_commands.refs_read_by(trace.processes[each.process].program)
-            for each in trace.accesses
-            if each.flags & READ and each.path.endswith("/.git/HEAD")
-        )
-        asked = asked._replace(refs=max(levels, default=TAGS))
-    return asked
+    return asked.joined(git_asking.of_trace(plan, trace))
 
 
 def leftovers_in(plan: Plan, journal: Journal) -> tuple[str, ...]:

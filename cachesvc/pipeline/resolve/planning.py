@@ -14,6 +14,7 @@ from cachesvc.pipeline.resolve.choose import Choice, choose
 from cachesvc.pipeline.resolve.environment import portable
 from cachesvc.pipeline.resolve.images import sandbox_for
 from cachesvc.sandbox.spec import SYSTEM_PATH, Limits
+from cachesvc.source import git
 from cachesvc.source.tree import Folder
 from cachesvc.store.entries import Key
 
@@ -92,13 +93,17 @@ def make_plan(
         hashed_cache=next((use.cache for use in uses.values() if use.cache), None),
         own_outputs=request.outputs,
         # A checkout under /opt or /usr would show its ignored files, and git's credentials.
-        hidden=(*context.hidden, project.checkout, f"{project.identity}/.git"),
+        hidden=(*context.hidden, project.checkout, _git_data(project)),
         is_local=is_local,
         runs_in=sandbox.kind,
         callers_path=tools.callers_path(context, search, toolchain, tree) if is_local else None,
         search_paths=search_paths,
     )
     return keyed(plan, action, tree)
+
+
+def _git_data(project: Project) -> str:
+    return git.common_folder(git.find_top(project.checkout) or project.checkout)
 
 
 def _allowed_steps(context: Context, project: Project, choice: Choice) -> Steps:

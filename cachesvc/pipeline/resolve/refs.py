@@ -29,13 +29,18 @@ def commit_of(context: Context, directory: str, ref: str) -> str:
     try:
         if "\0" in ref:
             raise CachesvcError("git_failed", "It holds a NUL.")
-        return repository.git(
+        commit = repository.git(
             "rev-parse", "--verify", "--end-of-options", f"{ref}^{{commit}}"
         ).strip()
     except CachesvcError as error:
         hint = "A shallow clone may lack it; fetch it first."
         message = f"Cannot find the git ref {ref[:200]}. {error}"
         raise CachesvcError("unknown_ref", message, field="ref", hint=hint) from error
+    shown = "--ignore-missing", "--not", "HEAD", "--branches", "--tags", "--remotes", "--"
+    if not rights.sees_ignored and repository.git("rev-list", "-1", commit, *shown):
+        message = f"{ref[:200]} is on no branch and has no tag, so it may hold ignored files."
+        raise CachesvcError("unknown_ref", message, field="ref", hint="Name a branch or a tag.")
+    return commit
 
 
 def matching(context: Context, directory: str, pattern: str) -> list[str]:
@@ -140,7 +145,15 @@ class Repository:
         self._settings |= {"core.sparseCheckout": "false", "core.splitIndex": "false"}
         self._environment |= {"GIT_WORK_TREE": place, "GIT_INDEX_FILE": f"{place}/.git/index"}
 
-    def git(self, *arguments: str, may_fail: bool = False) -> str:
+    def write_objects_to(self, folder: str, own: str) -> None:
+        """From now on git reads those in `own`, and puts not even a temporary file there."""
+        for name in ("info", "pack"):
+            os.makedirs(f"{folder}/{name}")
+        with open(f"{folder}/info/alternates", "wb") as file:
+            file.write(os.fsencode(f"{own}\n"))
+        self._environment["GIT_OBJECT_DIRECTORY"] = folder
+
+    def git(self, *arguments: str, may_fail: bool = False, given: str = "") -> str:
         # These go after any that the caller has set. -c could not carry a key that holds "=".
         environment = dict(self._environment)
         count = int(environment.get("GIT_CONFIG_COUNT") or 0)
@@ -152,7 +165,7 @@ class Repository:
                 ["git", *arguments],
                 cwd=self.top,
                 env=environment,
-                stdin=subprocess.DEVNULL,
+                input=given.encode(),
                 capture_output=True,
             )
         except FileNotFoundError as error:

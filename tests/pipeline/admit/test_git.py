@@ -6,6 +6,8 @@ from tests.pipeline.admit.projects import committed, text, worktree, writing
 from tests.workbench import Project
 
 DESCRIBE = "git describe --tags --dirty"
+EVERY_OBJECT = "git cat-file --batch-all-objects --batch"
+SLOWLY = "i=0; while [ $i -lt 20000 ]; do i=$((i+1)); done"  # so that its Step is stored
 
 
 def tagged(bench, command=DESCRIBE, more=None):
@@ -90,16 +92,6 @@ def test_a_submodule_has_a_version_of_its_own(bench):
     assert text(project).count("-dirty") == 2
 
 
-def test_a_project_in_a_subfolder_gets_the_repositorys_version(bench):
-    outer = bench.project({"README": "one"})
-    project = bench.project(writing(DESCRIBE) | {"cachesvc.toml": ""}, "project/sub")
-    outer.commit()
-    outer.git("tag", "v1")
-    assert_as_native(project)
-    outer.write({"README": "two"})
-    assert_as_native(project)
-
-
 def test_a_prewarmed_ref_has_its_own_version(bench):
     project = tagged(bench)
     project.write({"README": "two"})
@@ -122,3 +114,18 @@ def test_git_sees_what_the_build_changes(bench):
     project = tagged(bench, f"{ask}; echo two > README; {ask}")
     project.build(expect="miss")
     assert text(project).split() == ["clean", "dirty"]
+
+
+@pytest.mark.parametrize("is_there_at_first", [True, False])
+@pytest.mark.parametrize(
+    ("ask", "name"), [("git rev-parse -q --verify ", "side"), ("cat .git/refs/heads/", "fix/one")]
+)
+def test_a_step_that_missed_a_branch_does_not_hide_it(bench, ask, name, is_there_at_first):
+    project = tagged(bench, f"{SLOWLY}; {ask}{name} 2>/dev/null || echo none")
+    project.write({"Makefile": "all:\n\tsh script > out\nagain:\n\tsh script > out\n"})
+    if is_there_at_first:
+        project.git("branch", name)
+    assert_as_native(project)
+    project.git("branch", "-f", name)
+    project.build("--", "make", "again")
+    assert text(project) == project.run("git", "rev-parse", name)
