@@ -1,11 +1,14 @@
-"""How much of a repository's refs a git command can reveal, and whether it depends on paths.
+"""Which of a repository's refs a git command can reveal, and whether it depends on paths.
 
-0 is the commit and the tags, 1 the branch as well, and 2 all refs. A command that is not known here
-gets the most. One that names a ref is found out by its look for that ref's file.
+A command that is not known here gets all refs. One that names a ref is found out by its look for
+that ref's file.
 """
 
 import re
 from collections.abc import Collection, Sequence
+
+# Flags for what is shown beside the commit and the tags in its history.
+OWN_BRANCH, ALL_TAGS, ALL_REFS = 1, 2, 7
 
 _WITH_VALUE = ("-C", "-c", "--git-dir", "--work-tree", "--namespace")
 _PLAIN = (
@@ -16,7 +19,7 @@ _PLAIN = (
 )
 _ALL_REFS = (
     r"--(all|branches|remotes|glob|decorate|source|stdin|batch|disambiguate)\b"
-    r"|%[dD]|%\(decorate|@\{"
+    r"|%[dD]|%\(decorate|@\{|^:/"
 )
 _HASH = r"(?:^|(?<=[ ^])|(?<=\.\.)|(?<=-g))[0-9a-fA-F]{4,64}(?=$|[ ^~:]|\.\.)"
 _OF_REFS = (
@@ -29,9 +32,10 @@ _NO_PATH = (
     r"(?s)(?!--$|-[LO]|--(show-(toplevel|prefix|cdup|super)|prefix|relative|stdin|path|absolute))-.*"
     r"|\d+|(\w[^:]*\.\.)?(HEAD|[0-9a-f]{7,64}|v?\d+(\.\d+)+)([~^][\w{}~^]*)?"
 )
+_ALL_TAGS = {"describe": r"--contains\b", "tag": r"(?!--points-at=?(HEAD)?$|HEAD$)"}
 _OWN_BRANCH = r"--(abbrev-ref|symbolic|show-current|branch)\b"
 _SHORT_STATUS = r"--porcelain|--short|-\w*[sz]"
-# These read HEAD only to learn that they are in a repository.
+# git is judged by its command line, and cargo reads HEAD only to learn that it is in a repository.
 _ONLY_DISCOVER = ("git", "cargo")
 
 
@@ -48,20 +52,30 @@ def refs_shown_by(argv: Sequence[str], heads: Collection[str]) -> int:
     command, *options = _split(argv)
     hashes = re.findall(_HASH, " ".join(o for o in options if not o.startswith("-")))
     if not all(any(head.startswith(each.lower()) for head in heads) for each in hashes):
-        return 2
+        return ALL_REFS
     if (command, options) == ("branch", ["--show-current"]):
-        return 1
+        return OWN_BRANCH
     if command not in _PLAIN or any(re.search(_ALL_REFS, option) for option in options):
-        return 2
+        return ALL_REFS
     if command == "status":
         is_short = any(re.match(_SHORT_STATUS, option) for option in options)
-        return 0 if is_short and not any(re.match(r"--branch|-\w*b", o) for o in options) else 2
-    return int(command == "symbolic-ref" or any(re.match(_OWN_BRANCH, o) for o in options))
+        names_branch = any(re.match(r"--branch|-\w*b", option) for option in options)
+        return 0 if is_short and not names_branch else ALL_REFS
+    has_branch = command == "symbolic-ref" or any(re.match(_OWN_BRANCH, o) for o in options)
+    has_tags = any(re.match(_ALL_TAGS.get(command, r"--tags\b"), o) for o in options or [""])
+    return OWN_BRANCH * has_branch | ALL_TAGS * has_tags
 
 
-def refs_read_by(program: str) -> int:
-    """For a program that reads HEAD's file itself."""
-    return int(program.rpartition("/")[2] not in _ONLY_DISCOVER)
+def refs_read_by(program: str, names: Collection[str]) -> int:
+    """For a program that itself reads or lists these paths of a .git folder.
+
+    One that lists the branches, and reads no HEAD, is only passing by, as `find .` does.
+    """
+    if program.rpartition("/")[2] in _ONLY_DISCOVER:
+        return 0
+    if "HEAD" in names and ("refs/heads" in names or "refs/remotes" in names):
+        return ALL_REFS
+    return OWN_BRANCH * ("HEAD" in names) | ALL_TAGS * ("packed-refs" in names)
 
 
 def depends_on_paths(argv: Sequence[str], *, changes_sources: bool) -> str:

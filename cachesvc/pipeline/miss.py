@@ -28,7 +28,7 @@ from cachesvc.pipeline.reuse.runs import Attempt, Runs
 from cachesvc.source.digest import encode
 from cachesvc.source.git import dot_git_of
 from cachesvc.store import entries
-from cachesvc.store.asked import TAGS, Asked
+from cachesvc.store.asked import Asked
 from cachesvc.store.entries import Details, Entry, Product
 from cachesvc.store.locks import Lock
 
@@ -115,14 +115,15 @@ def _asked(
         files=tuple(path for path in plan.asked.files if plan.tree.find(path)),
         rules=said.rules,
         leftovers=asking.leftovers_in(plan, journal) if journal else (),
-        refs=plan.asked.refs if given.views else TAGS,
+        refs=plan.asked.refs if given.views else 0,
         place=plan.asked.place if plan.action.place else "",
         lists_above=plan.asked.lists_above,
         beyond=() if is_whole else plan.asked.beyond,
         search_paths=observations.search_paths_in(done.inputs.outside),
         rewritten=tuple(p for p in done.differences.rewritten if given.views and not dot_git_of(p)),
     )
-    return asked.joined(asking.of_trace(context, plan, trace, done.differences.made))
+    asked = asked.joined(asking.of_trace(context, plan, trace, done.differences.made))
+    return asked.joined(git_asking.of_trace(plan, trace, journal))
 
 
 def _details(lease: pool.Lease, done: Attempt, asked: Asked, said: Makefiles) -> Details:

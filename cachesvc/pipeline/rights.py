@@ -26,7 +26,7 @@ class Rights(NamedTuple):
     trusts_git_config: bool = True  # else git runs no program that the repository names
     sees_host: bool = True  # else the caller learns of the host only what a build can see
     sees_ignored: bool = True  # else a build gets no git-ignored file that `include` leaves out
-    sees_branches: bool = True  # else git shows a build only its own history and the tags
+    sees_branches: bool = True  # else git shows a build only its own history, and the tags in it
     registries: tuple[str, ...] | None = None  # the hosts that a fetch may reach; None for all
     guest: str | None = None  # the caller's name, if they are not the user of this process
     turn: Turn = at_once  # waits until the caller may run something

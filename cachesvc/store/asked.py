@@ -8,8 +8,6 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 FORMAT = 1
-# How much of a repository's refs a build sees: the commit and the tags, its own branch too, or all.
-TAGS, OWN_BRANCH, ALL_REFS = range(3)
 
 
 class Rule(NamedTuple):
@@ -28,7 +26,7 @@ class Asked(NamedTuple):
     files: tuple[str, ...] = ()  # files and .git folders that are no sources
     rules: Mapping[str, Rule] = {}  # by target
     leftovers: tuple[str, ...] = ()  # files that it overwrites, or compiled ones that it changes
-    refs: int = TAGS
+    refs: int = 0  # which of git's it sees: the flags of toolchains/git_commands.py
     place: str = ""  # why it must run at the checkout's own path
     beyond: tuple[str, ...] = ()  # paths of the host that were there, and hidden
     outdated: Mapping[str, str] = {}  # tracked targets that were made again, with their Digests
@@ -45,7 +43,7 @@ class Asked(NamedTuple):
             both(self.files, newer.files),
             {**self.rules, **newer.rules},
             both(self.leftovers, newer.leftovers),
-            max(self.refs, newer.refs),
+            self.refs | newer.refs,
             self.place or newer.place,
             both(self.beyond, newer.beyond),
             {**self.outdated, **newer.outdated},

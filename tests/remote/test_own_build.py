@@ -2,7 +2,7 @@
 
 from cachesvc.remote.blobs import zstd
 from tests.pipeline.admit.projects import text, writing
-from tests.remote.team import pulled, push
+from tests.remote.team import pulled, push, said
 
 
 def test_a_build_that_asks_git_is_pulled_by_a_new_member(team):
@@ -21,14 +21,27 @@ def test_a_build_that_reads_an_ignored_file_is_not_pushed(team):
     assert not list(team.objects.glob("blobs/*"))
 
 
-def test_a_pushed_build_sees_only_its_own_history_and_the_tags(team):
+def test_a_pushed_build_sees_only_its_own_history_and_tags(team):
     ask = "git for-each-ref; git cat-file --batch-all-objects --batch"
     ci = team.ci(writing(f"({ask}) | grep -ao 'w[a-z]*-[0-9]' | sort -u | xargs"))
     ci.commit()
-    for command, name in (("branch", "withheld-1"), ("tag", "wanted-2")):
+    ci.git("tag", "wanted-3")
+    for command, name in (("branch", "withheld-1"), ("tag", "withheld-2")):
         ci.git(command, name, ci.git("commit-tree", "-m", name, "HEAD^{tree}"))
-    push(ci, "--ref", "HEAD")
+    assert "sees only its own history" in said(*push(ci, "--ref", "HEAD"))
     blobs = [zstd.decompress(path.read_bytes()) for path in team.objects.glob("blobs/*")]
-    assert b"wanted-2\n" in blobs
+    assert b"wanted-3\n" in blobs
     ci.build(expect="miss")
-    assert text(ci) == "wanted-2 withheld-1"
+    assert text(ci) == "wanted-3 withheld-1 withheld-2"
+
+
+def test_a_pushed_version_is_a_hit_beside_other_tags_and_branches(team):
+    ci = team.ci(writing("git describe --tags --dirty"))
+    ci.commit()
+    ci.git("tag", "v1")
+    push(ci, "--ref", "main")
+    reader = team.member({})
+    reader.git("clone", "-q", str(ci.path), ".")
+    reader.git("tag", "v2", reader.git("commit-tree", "-p", "HEAD", "-m", "Next", "HEAD^{tree}"))
+    pulled(reader)
+    assert text(reader) == "v1"

@@ -3,7 +3,9 @@
 import json
 import os
 import time
-from collections.abc import Callable, Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from cachesvc.model.errors import CachesvcError
@@ -12,6 +14,8 @@ from cachesvc.pipeline.plan import Plan
 from cachesvc.sandbox.view import within
 from cachesvc.source import git
 from cachesvc.source.digest import digest_of, encode, is_settled, stamp_of
+from cachesvc.source.tree import parents
+from toolchains.git_commands import ALL_REFS, ALL_TAGS
 
 if TYPE_CHECKING:
     from cachesvc.pipeline.resolve.refs import Repository
@@ -24,14 +28,50 @@ def edited(context: Context, plan: Plan, top: str) -> frozenset[str]:
     return frozenset(remembered(context, plan, top, "edited", lambda r: [*status_of(r)]) or ())
 
 
-def names_a_ref(context: Context, plan: Plan, path: str) -> bool:
-    """Whether the repository has a ref at or below this path, which was missed in a view."""
-    view = git.dot_git_of(path)
-    top, name = git.find_top(os.path.dirname(f"{plan.project.root}/{view}")), path[len(view) + 1 :]
-    if not (top and name.startswith(("refs/heads/", "refs/remotes/"))):
-        return False
-    known = remembered(context, plan, top, "refs", lambda r: [*refs_of(r)]) or ()
-    return any(f"{each}/".startswith(f"{name}/") for each in known)
+def refs_named(context: Context, plan: Plan, missed: Iterable[str]) -> int:
+    """The flags that show the repository's refs at or below these paths of a view."""
+    names, flags = defaultdict[str, set[str]](set), 0
+    for path in missed:
+        view = git.dot_git_of(path)
+        names[view].add(path[len(view) + 1 :])
+    for view, sought in names.items():
+        if top := git.find_top(os.path.dirname(f"{plan.project.root}/{view}")):
+            ask = partial(_flags_by_ref, context, context.origin.commit(top))
+            for ref, needed in (remembered(context, plan, top, "flags", ask) or {}).items():
+                flags |= 0 if sought.isdisjoint((ref, *parents(ref))) else needed
+    return flags
+
+
+def _flags_by_ref(context: Context, commit: str | None, repository: "Repository") -> dict[str, int]:
+    named = refs_of(repository)
+    own = own_tags(context, repository, commit or head_of(repository), named)
+    return {name: ALL_TAGS if is_tag(name) else ALL_REFS for name in named if name not in own}
+
+
+def is_tag(name: str) -> bool:
+    return name.startswith("refs/tags/")
+
+
+def head_of(repository: "Repository") -> str:
+    """Empty before the first commit."""
+    return repository.git("rev-parse", "-q", "--verify", "HEAD", may_fail=True).strip()
+
+
+def own_tags(
+    context: Context, repository: "Repository", head: str, named: dict[str, str]
+) -> set[str]:
+    """Those in the history of `head`. Finding them walks it, so the answer outlasts an edit."""
+    tags = {name: to for name, to in named.items() if is_tag(name)}
+    if not (head and tags):
+        return set()
+    shallow = git.shallow_commits(git.common_folder(repository.top))
+    state = digest_of(encode([head, tags, shallow]))
+    known, *own = json.loads(context.stamps.recall("gittags", repository.top) or b"[0]")
+    if known != state:
+        listing = "for-each-ref", f"--merged={head}", "--format=%(refname)", "refs/tags"
+        own = repository.git("--no-replace-objects", *listing).split("\n")[:-1]
+        context.stamps.learn("gittags", repository.top, b"", encode([state, *own]))
+    return {*own}
 
 
 def untracked_above(context: Context, plan: Plan) -> list[str]:

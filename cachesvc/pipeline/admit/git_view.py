@@ -1,8 +1,8 @@
 """A `.git` for the workspace that is the same for every checkout of one commit.
 
 Its files join the Tree, so a build rests on just those that git read. They are made so that nothing
-but the answers shows: HEAD is detached and only tags are listed, until the build asks for more, and
-the index has no times. No hook, credential or other setting comes along.
+but the answers shows: HEAD is detached and only the tags in its history are listed, until the build
+asks for more, and the index has no times. No hook, credential or other setting comes along.
 
 The objects are lent read-only, and need no Observations, since their names are their hashes. The
 user's own build has all of them, and any other only those that its view leads to. The two still
@@ -16,7 +16,7 @@ import struct
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from cachesvc.pipeline.admit.git_answers import object_folders, refs_of, remembered, status_of
+from cachesvc.pipeline.admit import git_answers
 from cachesvc.pipeline.context import Context
 from cachesvc.pipeline.plan import GitView, Given, Plan
 from cachesvc.pipeline.resolve.environment import SOURCE_TIME
@@ -25,7 +25,8 @@ from cachesvc.sandbox.view import within
 from cachesvc.source import git
 from cachesvc.source.digest import digest_of, name_for
 from cachesvc.source.tree import FILE, FOLDER, Node
-from cachesvc.store.asked import ALL_REFS, TAGS, Asked
+from cachesvc.store.asked import Asked
+from toolchains.git_commands import ALL_REFS, ALL_TAGS, OWN_BRANCH
 
 if TYPE_CHECKING:
     from cachesvc.pipeline.resolve.refs import Repository
@@ -33,7 +34,8 @@ if TYPE_CHECKING:
 _OBJECTS = "/cachesvc/git"
 # Those that change an answer, and name no program, path or address.
 _SETTINGS = r"^core\.(autocrlf|eol|filemode|symlinks|ignorecase)$"
-_OF_BRANCHES = r"^(branch\..*\.(remote|merge)|remote\..*\.(url|fetch)|user\.(name|email))$"
+_OF_REMOTES = r"|^(remote\..*\.(url|fetch)|user\.(name|email))$"
+_OF_BRANCHES = r"|^branch\..*\.(remote|merge)$"
 # In the flags of an entry, and in the extended ones: gitformat-index(5)
 _ASSUME_UNCHANGED, _EXTENDED, _LONGEST_NAME, _SKIP_WORK_TREE = 0x8000, 0x4000, 0xFFF, 0x4000
 _GITLINK = "160000"
@@ -44,7 +46,7 @@ class _Shape(NamedTuple):
     """What decides a view, beside the repository."""
 
     refs: int
-    has_branches: bool  # other than its own, if `refs` asks for them
+    has_others: bool  # refs beyond its own history, if `refs` asks for them
     objects: Sequence[str]  # where the container shows them
     watched: dict[str, int]  # the sizes of the files that the build itself changes
     above: str  # the work tree's path in the container, if that is above the workspace
@@ -75,7 +77,7 @@ def added(
         own = top and context.origin.repository(top)
         if not (top and own) or (inner and top != f"{root}/{inner}"):
             continue
-        if not (stores := list(object_folders(context, own))):
+        if not (stores := list(git_answers.object_folders(context, own))):
             continue
         mark = name_for(path)[:8] + ("-all" if has_all and asked.refs == ALL_REFS else "")
         shown = [f"{_OBJECTS}/{mark}-{n}" for n in range(len(stores) if has_all else 1)]
@@ -91,7 +93,7 @@ def added(
             overlay[f"{path}/{name}"] = Node(FILE, digest, size)
             copies[f"{path}/{name}"] = context.store.blobs.path(digest)
         # A Step rests on the first name that is missing, and that must be the ref's own.
-        overlay |= {f"{path}/refs/{kind}": Node(FOLDER, "") for kind in ("heads", "remotes")}
+        overlay |= {f"{path}/refs/{k}": Node(FOLDER, "") for k in ("heads", "remotes", "tags")}
         views.append(GitView(own, head, shown[0], "" if has_all else tips, above))
         lent += map(Mount, stores, shown) if has_all else ()
     return given._replace(overlay=overlay, copies=copies, lent=tuple(lent), views=tuple(views))
@@ -102,7 +104,7 @@ def _view(context: Context, plan: Plan, top: str, shape: _Shape) -> Any:
     blobs = context.store.blobs
 
     def make(repository: "Repository") -> tuple[Mapping[str, tuple[str, int]], str, str]:
-        files, head, tips = _files(repository, context.origin.commit(top), shape)
+        files, head, tips = _files(context, repository, context.origin.commit(top), shape)
         stored = {name: (blobs.put(data), len(data)) for name, data in files.items()}
         return stored, head, blobs.put(tips.encode())
 
@@ -110,27 +112,30 @@ def _view(context: Context, plan: Plan, top: str, shape: _Shape) -> Any:
         digests = made[2], *(digest for digest, _ in made[0].values())
         return all(os.path.exists(blobs.path(digest)) for digest in digests)
 
-    return remembered(context, plan, top, f"view {shape}", make, is_there)
+    return git_answers.remembered(context, plan, top, f"view {shape}", make, is_there)
 
 
 def _files(
-    repository: "Repository", commit: str | None, shape: _Shape
+    context: Context, repository: "Repository", commit: str | None, shape: _Shape
 ) -> tuple[dict[str, bytes], str, str]:
     """With a `commit`, as a clean checkout of that one has them. Also gives HEAD and the tips."""
-    named, refs, common = refs_of(repository), shape.refs, git.common_folder(repository.top)
+    named, refs = git_answers.refs_of(repository), shape.refs
+    common = git.common_folder(repository.top)
     branch = "" if commit else repository.git("symbolic-ref", "-q", "HEAD", may_fail=True).strip()
-    head = commit or named.get(branch)
-    head = head or repository.git("rev-parse", "-q", "--verify", "HEAD", may_fail=True).strip()
+    head = commit or named.get(branch) or git_answers.head_of(repository)
     hash_name = {40: "sha1", 64: "sha256"}.get(len(head))
     hash_name = hash_name or repository.git("rev-parse", "--show-object-format").strip()
-    has_every_ref = refs == ALL_REFS and shape.has_branches
-    tags = {name: line for name, line in named.items() if name.startswith("refs/tags/")}
+    has_every_ref = refs == ALL_REFS and shape.has_others
+    tags = {name: line for name, line in named.items() if git_answers.is_tag(name)}
     branches = {
         name: line
         for name, line in named.items()
-        if name not in tags and (has_every_ref or (refs != TAGS and name == branch))
+        if name not in tags and (has_every_ref or (refs & OWN_BRANCH and name == branch))
     }
-    is_detached = head and (refs == TAGS or not branch)
+    if not (refs & ALL_TAGS and shape.has_others):
+        own = git_answers.own_tags(context, repository, head, named)
+        tags = {name: line for name, line in tags.items() if name in own}
+    is_detached = head and not (refs & OWN_BRANCH and branch)
     texts = {
         "HEAD": f"{head}\n" if is_detached else f"ref: {branch}\n",
         "packed-refs": "".join(f"{to} {name}\n" for name, to in sorted((tags | branches).items())),
@@ -148,7 +153,8 @@ def _files(
     if os.path.isfile(place := f"{common}/info/exclude") and os.path.realpath(place) == place:
         patterns = b"".join(re.findall(rb"(?m)^[^#\n].*\n?", git.read_patterns(place)))
         files |= {"info/exclude": patterns} if patterns else {}
-    entries, status = _entries(repository, commit), {} if commit else status_of(repository)
+    entries = _entries(repository, commit)
+    status = {} if commit else git_answers.status_of(repository)
     files["index"] = _index(entries, status, hash_name, shape)
     staged = (each.name for each in entries if each.path in status and each.mode != _GITLINK)
     tips = " ".join(tags.values()) + "\n" + " ".join((head, *branches.values(), *staged))
@@ -174,7 +180,7 @@ def _config(repository: "Repository", head: str, hash_name: str, shape: _Shape) 
     lines = ["[core]", "repositoryformatversion = 1", "[extensions]", f"objectformat = {hash_name}"]
     # git heeds `worktree` only beside a version.
     lines = lines if hash_name != "sha1" else ["[core]", "repositoryformatversion = 0"]
-    pattern = f"{_SETTINGS}|{_OF_BRANCHES}" if shape.refs == ALL_REFS else _SETTINGS
+    pattern = _SETTINGS + (_OF_REMOTES + _OF_BRANCHES * shape.has_others) * (shape.refs == ALL_REFS)
     rows = repository.git("config", "-z", "--get-regexp", pattern, may_fail=True).split("\0")
     settings = dict(row.partition("\n")[::2] for row in rows if row)
     for key, value in sorted(settings.items()):

@@ -13,9 +13,10 @@ from cachesvc.pipeline.plan import Plan, Review
 from cachesvc.sandbox.view import within
 from cachesvc.source.git import dot_git_of
 from cachesvc.source.tree import LINK
-from cachesvc.store.asked import ALL_REFS, Asked, Rule
+from cachesvc.store.asked import Asked, Rule
 from cachesvc.store.blobs import Damaged
 from cachesvc.store.entries import Details, Entry, get_details
+from toolchains.git_commands import ALL_TAGS
 
 
 def review(
@@ -39,6 +40,7 @@ def review(
     notes = [
         *_of_given(plan, asked),
         *_of_untracked(context, plan, asked),
+        *_of_pushed(context, asked),
         *hidden_files.in_checkout(context, plan, present, edited, errors or ""),
         *hidden_files.of_wildcards(wildcards.missed(context, plan, details.wildcards)),
         *hidden_files.on_host(context, plan, (*asked.beyond, *_behind_links(plan))),
@@ -73,13 +75,22 @@ def _of_git(context: Context, plan: Plan, sought: Collection[str]) -> tuple[list
     paths = [path for path in sought if ".git" in path and dot_git_of(path)]
     wanted = [*{dot_git_of(path) for path in paths}]
     wanted = [path for path in wanted if os.path.lexists(f"{plan.project.root}/{path}")]
-    refs = [path for path in paths if "/refs/heads/" in path or "/refs/remotes/" in path]
-    if refs and plan.given.views and plan.asked.refs != ALL_REFS:
-        from cachesvc.pipeline.admit.git_answers import names_a_ref
+    refs = [path for path in paths if ".git/refs/" in path]
+    if not (refs and plan.given.views):
+        return wanted, 0
+    from cachesvc.pipeline.admit.git_answers import refs_named
 
-        if any(names_a_ref(context, plan, path) for path in refs):
-            return wanted, ALL_REFS
-    return wanted, 0
+    return wanted, refs_named(context, plan, refs)
+
+
+def _of_pushed(context: Context, asked: Asked) -> list[str]:
+    if context.rights.sees_branches or not asked.refs & ALL_TAGS:
+        return []
+    return [
+        "This build asks git about other branches or tags, but a pushed build sees only its own "
+        "history and the tags in that. So it is no hit for a checkout that has others. "
+        "Ask only about HEAD, as `git describe --tags` does."
+    ]
 
 
 def _of_untracked(context: Context, plan: Plan, asked: Asked) -> list[str]:

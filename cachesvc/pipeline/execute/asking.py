@@ -61,10 +61,7 @@ def of_trace(context: Context, plan: Plan, trace: Trace, made: Iterable[str]) ->
     mounts = plan.mounts
     hidden = sorted(p for p in missing if not shows(p, mounts, plan.hidden))
     hidden = [path for path in hidden if not git_asking.is_answered(plan, path)]
-    asked = Asked(
-        place=_why_bound(plan, trace, hidden, made), beyond=_beyond(context, plan, hidden)
-    )
-    return asked.joined(git_asking.of_trace(plan, trace))
+    return Asked(place=_why_bound(plan, trace, hidden, made), beyond=_beyond(context, plan, hidden))
 
 
 def leftovers_in(plan: Plan, journal: Journal) -> tuple[str, ...]:

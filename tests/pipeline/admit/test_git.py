@@ -34,7 +34,7 @@ def test_the_version_follows_edits_commits_and_tags(bench):
 
 
 def test_a_branch_a_repack_a_worktree_and_a_clone_are_hits(bench):
-    project = tagged(bench)
+    project = tagged(bench, f"{DESCRIBE}; find . -name README")
     project.build(expect="miss")
     project.git("branch", "other-branch")
     project.git("gc", "-q")
@@ -60,6 +60,34 @@ def test_other_questions_get_the_native_answers(bench, command):
     project.git("branch", "side")
     project.git("remote", "add", "origin", "https://example.org/a.git")
     assert_as_native(project)
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "git tag",
+        "git describe --contains HEAD",
+        "git rev-list --count HEAD..later || true",
+        "git log --tags --format=%s",
+        "grep refs/tags .git/packed-refs",
+    ],
+)
+def test_a_tag_beyond_the_history_is_shown_if_it_is_asked_for(bench, command):
+    project = committed(bench, writing(command))
+    project.git(
+        "tag", "later", project.git("commit-tree", "-p", "HEAD", "-m", "Two", "HEAD^{tree}")
+    )
+    project.git("pack-refs")
+    assert_as_native(project)
+    project.git("branch", "side")
+    project.build(expect="hit")
+
+
+def test_what_is_asked_only_of_a_detached_head_is_not_keyed(bench):
+    project = tagged(bench, "git symbolic-ref -q HEAD || git branch --contains")
+    assert_as_native(project)
+    project.git("branch", "side")
+    project.build(expect="hit")
 
 
 def test_the_branch_is_keyed_only_if_it_is_asked_for(bench):
@@ -129,3 +157,13 @@ def test_a_step_that_missed_a_branch_does_not_hide_it(bench, ask, name, is_there
     project.git("branch", "-f", name)
     project.build("--", "make", "again")
     assert text(project) == project.run("git", "rev-parse", name)
+
+
+def test_a_replayed_step_asks_for_no_more_than_it_did(bench):
+    project = tagged(bench, f"{SLOWLY}; git describe --tags")
+    assert_as_native(project)
+    project.write({"Makefile": "again:\n\tsh script > out\n"})
+    assert project.build(expect="miss")["cache"]["steps"]["reused"]
+    other = worktree(project)
+    other.write({"Makefile": "again:\n\tsh script > out\n"})
+    assert_as_native(other, expect="hit")
