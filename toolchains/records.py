@@ -128,6 +128,7 @@ class Probe(NamedTuple):
     asks: Callable[[tuple[str, ...]], bool]  # whether a step may ask for one
     download: Callable[[bytes], "Fetch"]  # from a request; it leaves download/file
     may_do_without: bool  # the build can be tried after a download has failed
+    has_tried: Callable[[str], bool]  # by its log, a build has failed to download by itself
 
 
 class Fetch(NamedTuple):

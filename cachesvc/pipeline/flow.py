@@ -228,7 +228,7 @@ def _finished_meanwhile(context: Context, call: Call, plan: Plan) -> Answer | No
         if isinstance(found, Answer):
             return found
     failure = repeats.earlier(context, plan)
-    if failure and failure.finished > call.started:
+    if failure and failure.finished > call.started and failure.build_id != call.build_id:
         for first in history.with_id(context.store, failure.build_id):
             late = _late_failure(context, call, plan, [e.file for e in first.build.result.errors])
             return Answer(record.shared_failure(context, call, plan, first, late))

@@ -8,6 +8,7 @@ import io
 import json
 import os
 import socket
+import ssl
 import subprocess
 import tarfile
 import threading
@@ -60,8 +61,11 @@ def publish_module(folder, name, files, version="v1.0.0"):
 
 
 @contextlib.contextmanager
-def served(folder, admits):
-    """Gives its address. `admits` judges a request by its path and headers."""
+def served(folder, admits, certificate=None):
+    """Gives its address. `admits` judges a request by its path and headers.
+
+    With the path `certificate`, it speaks HTTPS, and writes its certificate there.
+    """
 
     class Handler(http.server.SimpleHTTPRequestHandler):
         def do_GET(self):
@@ -75,11 +79,23 @@ def served(folder, admits):
 
     handler = functools.partial(Handler, directory=folder)
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        if certificate:
+            server.socket = _tls(certificate).wrap_socket(server.socket, server_side=True)
         threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
         try:
-            yield f"http://127.0.0.1:{server.server_port}"
+            yield f"{'https' if certificate else 'http'}://127.0.0.1:{server.server_port}"
         finally:
             server.shutdown()
+
+
+def _tls(certificate):
+    key = certificate.with_suffix(".key")
+    certify = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test"
+    options = ("-addext", "subjectAltName=IP:127.0.0.1", "-keyout", key, "-out", certificate)
+    subprocess.run([*certify.split(), *options], check=True, capture_output=True)
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(certificate, key)
+    return context
 
 
 @contextlib.contextmanager

@@ -15,6 +15,7 @@ from toolchains.records import DEPENDENCIES, Fetch, Probe, Sources, Use
 
 _CMAKE, _MESON = f"{DEPENDENCIES}/cmake", f"{DEPENDENCIES}/meson"
 _REVISION = "1"  # of the files in fetch_scripts, so that a change to them fetches again
+_CMAKE_SCRIPTS = ("CMakeLists.txt", ".cmake", ".cmake.in")
 _OTHER_MODES = ("--build", "--install", "--open", "--version", "--help", "-E", "-P")
 _WITH_A_VALUE = ("-B", "-C", "-D", "-U", "-G", "-T", "-A", "--preset", "--toolchain")
 _MESON_COMMANDS = ("compile", "test", "install", "configure", "introspect", "dist", "devenv")
@@ -82,7 +83,7 @@ def _cmake(task: Task, tops: list[str]) -> Fetch:
 
         return cmake_hooks(sources, preloads, _CMAKE)
 
-    fetch = _probed(task, "cmake", ("CMakeLists.txt", ".cmake"), {_CMAKE: "", **shown})
+    fetch = _probed(task, "cmake", _CMAKE_SCRIPTS, {_CMAKE: "", **shown})
     return fetch._replace(keyed=preloads, made_up=made_up)
 
 
@@ -119,5 +120,6 @@ def _probed(task: Task, program: str, endings: tuple[str, ...], shown: dict[str,
             lambda step: _configures(program, step),
             download,
             may_do_without=program == "meson",
+            has_tried=lambda log: "/Modules/FetchContent.cmake:" in log.partition("CMake Error")[2],
         ),
     )

@@ -6,6 +6,9 @@ and the downloads are kept as one folder, and the Action has the Digest of that 
 
 A kept folder may be out of date, because a configure can read anything. That is safe: the build has
 the same hooks, so it gets exactly what it asks for or it fails, and then the probe is repeated.
+
+A project whose build files declare nothing has no hooks, until its build fails to download. The
+declaration then lies in another script, which may be generated or installed.
 """
 
 import contextlib
@@ -68,12 +71,16 @@ class Prober:
     @contextlib.contextmanager
     def mounts(self) -> Iterator[list[Mount]]:
         """The build runs within this. The request starts over if it must have another Action."""
-        declared = self._declarations()
         latest = ecosystems.latest_probe(self._plan.project, self._wanted)
+        tried = name_for(latest, "tried to download")
+        declared = self._declarations() or ecosystems.probed_folder(self._context, tried)
         if not declared:
             self._note(latest, "")
             self._require_keyed()
             yield []
+            if self._probe.has_tried(self._log()):
+                self._note(tried, "undeclared")
+                raise SourceChanged(f"What {self._fetch.name} asks for")
             return
         action = self._plan.action._replace(dependencies={}).encoded()
         subject = name_for(latest, digest_of(action), declared)
@@ -88,12 +95,14 @@ class Prober:
                     raise Unfetched(self._fetch.name, "\n".join(self._failures))
                 self._require_keyed()
                 yield self._shown(place)
-                log = history.live_log_path(self._context.store, self._call.build_id)
-                is_current = name == own or _UNFETCHED not in logs.read_clean(log)
+                is_current = name == own or _UNFETCHED not in self._log()
         if not is_current:
             self._note(subject, "")
             self._note(latest, "")
             raise SourceChanged(f"What {self._fetch.name} asks for")
+
+    def _log(self) -> str:
+        return logs.read_clean(history.live_log_path(self._context.store, self._call.build_id))
 
     def _note(self, subject: str, name: str) -> None:
         ecosystems.note_probed_folder(self._context, subject, name)

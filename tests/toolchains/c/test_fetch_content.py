@@ -179,6 +179,35 @@ def test_a_server_fetches_only_from_its_registries(bench, upstream, tmp_path_fac
 
 
 @pytest.mark.heavy
+def test_a_declaration_in_a_generated_script_is_fetched(bench, upstream, each_cmake):
+    def script(word):
+        url = upstream.repository(word, library(word)).url
+        wanted = wants("lib", f"GIT_REPOSITORY {url} GIT_TAG main")
+        return {"deps.in": f"include(FetchContent)\n{wanted}"}
+
+    lists = "project(app NONE)\nconfigure_file(deps.in deps)\ninclude(${CMAKE_BINARY_DIR}/deps)\n"
+    project = bench.project({"CMakeLists.txt": VERSION + lists + REPORT} | script("one"))
+    assert got(project) == got(project, expect="hit") == ["one"]
+    project.write(script("two"))
+    assert got(project) == ["two"]
+
+
+@pytest.mark.heavy
+def test_https_needs_a_certificate_that_the_user_trusts(bench, upstream):
+    upstream.archive("archive", library("archive"))
+    upstream.repository("clone", library("clone")).git("update-server-info")
+    certificate = bench.path / "server.pem"
+    with mirrors.served(upstream.folder, lambda *_: True, certificate) as https:
+        clone = wants("b", f"GIT_REPOSITORY {https}/clone/.git GIT_TAG main")
+        project = bench.project(app(wants("a", f"URL {https}/archive.tar.gz") + clone))
+        for variable in ("SSL_CERT_FILE", "GIT_SSL_CAINFO"):
+            error = project.build()["error"]
+            assert error["code"] == "fetch_failed" and "certificate" in error["message"]
+            bench.env[variable] = str(certificate)
+        assert got(project) == ["archive", "clone"]
+
+
+@pytest.mark.heavy
 def test_a_project_that_declares_nothing_has_no_dependencies_in_its_action(bench):
     lists = f"{VERSION}project(app NONE)\nfile(GLOB GOT RELATIVE ${{CMAKE_SOURCE_DIR}} *.cmake)\n"
     project = bench.project({"CMakeLists.txt": lists + REPORT.replace("$CACHE", "$")})

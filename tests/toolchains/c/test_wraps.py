@@ -63,6 +63,17 @@ def test_files_patches_clones_and_redirects_are_fetched_and_unneeded_wraps_are_n
     project.build(expect="hit")
 
 
+def test_a_wrap_comes_over_https(bench, upstream):
+    text = wrap(upstream, "lib", library("'secure'"))
+    certificate = bench.path / "server.pem"
+    with mirrors.served(upstream.folder, lambda *_: True, certificate) as https:
+        files = {"subprojects/lib.wrap": text.replace(upstream.http, https)}
+        project = bench.project(app(of("lib")) | files)
+        assert "CERTIFICATE_VERIFY_FAILED" in " ".join(project.build()["notes"])
+        project.build(env={"SSL_CERT_FILE": str(certificate)}, expect="miss")
+    assert (project / "build/out.txt").read_text() == "secure\n"
+
+
 def test_an_optional_wrap_that_fails_is_a_note_and_is_tried_again(bench, upstream):
     found = "subproject('lib', required: false).found().to_string()"
     project = bench.project(
