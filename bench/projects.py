@@ -17,7 +17,7 @@ def debian_source(package: str) -> Path:
     place = DOWNLOADS / "sources" / package
     if not place.exists():
         with tempfile.TemporaryDirectory(dir=_apt_state()) as work:
-            _apt("source", "--download-only", package, cwd=work)
+            _apt("source", "--download-only", "--tar-only", package, cwd=work)
             (tarball,) = (p for p in Path(work).glob("*.orig.tar.*") if p.suffix != ".asc")
             unpacked = Path(work, "unpacked")
             unpacked.mkdir()

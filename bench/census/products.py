@@ -48,7 +48,7 @@ def _members(wheel: Path) -> dict[str, object]:
 
 
 def _interface(path: Path) -> list[str]:
-    """Its libraries and symbols. Rust's names hold hashes of the crate's path, which are left out."""
+    """Its libraries and symbols. Hashes of the crate's path in Rust's names are left out."""
     script = 'readelf -d "$0" | grep -E "NEEDED|SONAME"; nm -gj "$0"; nm -Dj "$0"'
     done = subprocess.run(["sh", "-c", script, path.name], cwd=path.parent, capture_output=True)
     lines = done.stdout.decode(errors="replace").split("\n")

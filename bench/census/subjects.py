@@ -54,6 +54,11 @@ def _debian(kind: str, setup: str, build: str, name: str, edited: str, smoke: st
     return Subject(name, kind, partial(debian_source, name), setup, build, edited, smoke)
 
 
+def _within(folder: str, subject: Subject) -> Subject:
+    """For a project that lies in a folder of its archive."""
+    return subject._replace(source=lambda: subject.source() / folder)
+
+
 def _wheel(name: str, edited: str) -> Subject:
     source = partial(_kept, f"pypi-{name}", partial(_from_pypi, name))
     return Subject(name, "Python", source, "", "python3 -m pip wheel --no-deps -w dist .", edited)
@@ -92,6 +97,7 @@ SUBJECTS = (
     _make("xxhash", "xxhash.c", "./xxhsum -H1 LICENSE"),
     _make("http-parser", "http_parser.c"),
     _make("libdeflate", "lib/utils.c", "./gzip -V"),
+    _within("libraries/liblmdb", _make("lmdb", "midl.c", "./mdb_stat -V")),
     _configure("ed", "signal.c", "./ed --version"),
     _configure("lzip", "list.cc", "./lzip --version"),
     _configure("time", "src/resuse.c", "./time --version"),
@@ -103,13 +109,15 @@ SUBJECTS = (
     _cmake("utf8proc", "utf8proc.c"),
     _cmake("libogg", "src/bitwise.c"),
     _cmake("tinyxml2", "xmltest.cpp"),
-    _meson("fribidi", "lib/fribidi.c", "build/bin/fribidi --version"),
     _cmake("libyaml", "src/writer.c"),
+    _cmake("zlib", "uncompr.c", "echo ok | build/minigzip | build/minigzip -d"),
+    _meson("fribidi", "lib/fribidi.c", "build/bin/fribidi --version"),
     _wheel("markupsafe", "src/markupsafe/_speedups.c"),
     _wheel("simplejson", "simplejson/_speedups.c"),
     _wheel("ujson", "**/ujson.c"),
     _vite("vanilla", "src/counter.js"),
     _vite("vanilla-ts", "src/counter.ts"),
+    _tsc("node-domelementtype", "src/index.ts"),
     _go("golang-toml", "error.go", "bin/tomlv -h"),
     _cargo("rust-autocfg", "src/lib.rs"),
 )
