@@ -16,7 +16,11 @@ pytestmark = pytest.mark.heavy
 
 CHECKOUT = Path(__file__).parent.parent
 PACKAGES = ("cachesvc", "analyzers", "toolchains")
-LIBRARIES = {f"cachesvc/sandbox/tracing/preload/library-{cpu}.so" for cpu in ("x86_64", "aarch64")}
+LIBRARIES = {
+    f"cachesvc/sandbox/tracing/preload/{name}"
+    for cpu in ("x86_64", "aarch64")
+    for name in (f"library-{cpu}.so", f"leave-root-{cpu}.bin")
+}
 # The test environment lends the build backend and the dependencies, so nothing is downloaded.
 OFFLINE = ("--no-deps", "--no-build-isolation", "--no-index", "--no-cache-dir", "--quiet")
 

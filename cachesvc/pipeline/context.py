@@ -94,6 +94,10 @@ class Call(NamedTuple):
     def elapsed_ms(self) -> int:
         return round((time.monotonic() - self.clock) * 1000)
 
+    def heed_cancel(self) -> None:
+        if self.cancel.is_set():
+            raise Cancelled
+
 
 class Cancelled(Exception):
     """The caller gave up while no build was running."""

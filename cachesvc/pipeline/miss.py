@@ -25,6 +25,7 @@ from cachesvc.pipeline.plan import Plan
 from cachesvc.pipeline.reuse import pool
 from cachesvc.pipeline.reuse.attempt import attempt
 from cachesvc.pipeline.reuse.runs import Attempt, Runs
+from cachesvc.sandbox.spec import ENGINES
 from cachesvc.source.digest import encode
 from cachesvc.source.git import dot_git_of
 from cachesvc.store import entries
@@ -137,12 +138,8 @@ def _details(lease: pool.Lease, done: Attempt, asked: Asked, said: Makefiles) ->
     if located and (trace := done.execution.outcome.trace):
         needed_for = needed_for or asking.checksummed(trace, located)
     notes += hidden_files.of_network(done.execution.log, has_failed=False)
-    if done.inputs is None and not lease.plan.action.image:
-        why = done.execution.outcome.untraced or "tracing is turned off"
-        notes.append(
-            f"This build was not traced ({why}). "
-            "Its Entry rests on every source, the tools, the mounts and the system's packages."
-        )
+    if done.inputs is None and lease.plan.action.sandbox not in ENGINES:
+        notes.append(_untraced(lease.plan, done.execution.outcome.untraced))
     return Details(
         outputs=outputs,
         warnings=tuple(each for each in done.diagnostics if each.severity == "warning"),
@@ -153,6 +150,16 @@ def _details(lease: pool.Lease, done: Attempt, asked: Asked, said: Makefiles) ->
         modes=modes,
         variables=said.variables,
         wildcards=wildcards.inferred(tree, read, done.differences.made),
+    )
+
+
+def _untraced(plan: Plan, why: str | None) -> str:
+    if obstacle := plan.image.why_not_unpacked:
+        why = f"{plan.runs_in} had to run the image, as {obstacle}"
+    rest = "the tools, the mounts and the system's packages"
+    return (
+        f"This build was not traced ({why or 'tracing is turned off'}). Its Entry rests on every "
+        f"source, {'the image, the mounts and the CPU model' if plan.action.image else rest}."
     )
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from cachesvc.config.project import Budget, Project
 from cachesvc.model.request import Steps
 from cachesvc.model.result import Result
-from cachesvc.sandbox.spec import SYSTEM_PATH, WORKSPACE, Limits, Mount
+from cachesvc.sandbox.spec import ENGINES, SYSTEM_PATH, WORKSPACE, Limits, Mount
 from cachesvc.sandbox.view import DATA_PATHS, PRIVATE_PATHS, within
 from cachesvc.source.digest import digest_of, encode
 from cachesvc.source.tree import Folder, Node
@@ -88,6 +88,14 @@ class Given(NamedTuple):
     outdated: Mapping[str, str] = {}  # the sources that make is to make again, with their Digests
 
 
+class ImageSource(NamedTuple):
+    """Where the Action's image comes from."""
+
+    engine: str = ""
+    reference: str = ""
+    why_not_unpacked: str = ""  # if the engine has to run it, though nobody asked for that
+
+
 class Wanted(NamedTuple):
     """Dependencies that a build will be shown."""
 
@@ -138,6 +146,21 @@ class Plan(NamedTuple):
     asked: Asked = Asked()
     given: Given = Given()
     runs_in: str = ""  # the kind of sandbox that runs it. `action.sandbox` is the one that is keyed
+    image: ImageSource = ImageSource()
+    # The Digest of the same Action under the image's engine, whose Entries serve as well.
+    engine_action: str = ""
+
+    @property
+    def keys(self) -> tuple[Key, ...]:
+        """Those whose Entries were built from this very Tree."""
+        return (
+            (self.key, _key(self.engine_action, self.tree)) if self.engine_action else (self.key,)
+        )
+
+    @property
+    def is_unpacked(self) -> bool:
+        """Whether it runs in an image, and not under its engine."""
+        return bool(self.action.image) and self.runs_in not in ENGINES
 
     @property
     def mounts(self) -> tuple[Mount, ...]:
@@ -180,8 +203,11 @@ class Plan(NamedTuple):
 
 def keyed(plan: Plan, action: Action, tree: Folder) -> Plan:
     digest = digest_of(action.encoded())
-    key = Key(digest_of(encode([digest, tree.digest])))
-    return plan._replace(action=action, tree=tree, action_digest=digest, key=key)
+    return plan._replace(action=action, tree=tree, action_digest=digest, key=_key(digest, tree))
+
+
+def _key(action_digest: str, tree: Folder) -> Key:
+    return Key(digest_of(encode([action_digest, tree.digest])))
 
 
 class Review(NamedTuple):

@@ -7,17 +7,17 @@ import shutil
 
 from cachesvc.model.errors import CachesvcError
 from cachesvc.sandbox import layout
+from cachesvc.sandbox.images import entry
 from cachesvc.sandbox.job import Job
-from cachesvc.sandbox.spec import HOME, SYSTEM_PATH, Mount
-from cachesvc.sandbox.view import BUILD_ID, build_owner
-
-HOST_NAME = "cachesvc"
+from cachesvc.sandbox.spec import SYSTEM_PATH, Mount
+from cachesvc.sandbox.view import BUILD_ID, HOST_NAME, build_owner, made_up_files
 
 CERTIFICATES = (
     *("/etc/ssl/certs", "/etc/ssl/openssl.cnf", "/etc/ca-certificates"),
     *("/etc/pki/tls/certs", "/etc/pki/ca-trust"),
 )
-_NETWORK_FILES = ("/etc/resolv.conf", "/etc/hosts", "/etc/nsswitch.conf", *CERTIFICATES)
+_NAME_FILES = ("/etc/resolv.conf", "/etc/hosts")  # an image has its own of the others
+_NETWORK_FILES = (*_NAME_FILES, "/etc/nsswitch.conf", *CERTIFICATES)
 
 _USER_NAMESPACE = ("--unshare-user", "--uid", str(BUILD_ID), "--gid", str(BUILD_ID), "--")
 _OPT_OUT = " To build with no isolation instead, pass `--sandbox none`."
@@ -39,26 +39,18 @@ _HINTS = (
 )
 
 
-def made_up_files(uid: int = BUILD_ID, gid: int = BUILD_ID) -> dict[str, str]:
-    """The supervisor offers these texts on descriptors 3, 4, ... in this order."""
-    return {
-        "/etc/passwd": f"root:x:0:0::/root:/bin/sh\nbuild:x:{uid}:{gid}::{HOME}:/bin/sh\n",
-        "/etc/group": f"root:x:0:\nbuild:x:{gid}:\n",
-        "/etc/hosts": f"127.0.0.1 localhost {HOST_NAME}\n::1 localhost\n",
-    }
-
-
 def command(job: Job) -> list[str]:
     """The words that, put before a program, run it unprivileged in the job's container."""
     words = [*_namespaces(network=job.network), "--perms", "0755", "--dir", "/etc"]
     for descriptor, path in enumerate(made_up_files(), 3):
         words += ["--perms", "0644", "--file", str(descriptor), path]
     if job.network:
-        shown = [Mount(path, path) for path in _NETWORK_FILES if os.path.exists(path)]
+        wanted = _NAME_FILES if job.root else _NETWORK_FILES
+        shown = [Mount(path, path) for path in wanted if os.path.exists(path)]
         job = job._replace(mounts=(*job.mounts, *shown))
     words += layout.options(job)
     if build_owner(job.kind):
-        return words + _leave_root()
+        return words + _leave_root(in_image=bool(job.root))
     return [*words, *_USER_NAMESPACE, *_process_limit(job)]
 
 
@@ -75,10 +67,13 @@ def _namespaces(*, network: bool) -> list[str]:
     return [*words, *([] if network else ["--unshare-net"]), "--hostname", HOST_NAME]
 
 
-def _leave_root() -> list[str]:
+def _leave_root(*, in_image: bool = False) -> list[str]:
     # In a user namespace made by root, the build would still be root to the host's files.
+    kept = ["--cap-add", "CAP_SETUID", "--cap-add", "CAP_SETGID", "--cap-add", "CAP_SETPCAP", "--"]
+    if in_image:
+        return [*kept, *entry.leaving_root()]
     return [
-        *("--cap-add", "CAP_SETUID", "--cap-add", "CAP_SETGID", "--cap-add", "CAP_SETPCAP", "--"),
+        *kept,
         *(_util_linux("setpriv"), f"--reuid={BUILD_ID}", f"--regid={BUILD_ID}", "--clear-groups"),
         *("--inh-caps=-all", "--bounding-set=-all", "--no-new-privs", "--"),
     ]
@@ -92,6 +87,8 @@ def _process_limit(job: Job) -> list[str]:
     most = job.limits.processes
     if ceiling != resource.RLIM_INFINITY:
         most = min(most, ceiling)
+    if job.root:
+        return entry.limiting_processes(most)
     return [_util_linux("prlimit"), f"--nproc={most}", "--"]
 
 

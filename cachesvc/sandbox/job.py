@@ -41,12 +41,13 @@ class Job(NamedTuple):
     log_path: str  # standard output and error are appended here as they arrive
     trace: bool = False
     network: bool = False  # the host's; only a fetch has it
-    image: str = ""  # its digest
+    image: str = ""  # its digest, if an engine runs it
     preload: bool = True  # tracing may use its library: faster, but easier for a build to deceive
     recording: Recording | None = None  # only if it is traced
     # A second path for the workspace, at which the steps run. Results still speak of WORKSPACE.
     place: str = ""
     read_only: bool = False  # the workspace is
+    root: str = ""  # an unpacked image, which is shown in place of the host's system
 
 
 class Outcome(NamedTuple):

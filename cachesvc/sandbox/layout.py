@@ -4,6 +4,8 @@ import os
 from typing import NamedTuple
 
 from cachesvc.model.errors import CachesvcError
+from cachesvc.sandbox.images import entry
+from cachesvc.sandbox.images.parts import parts_of
 from cachesvc.sandbox.job import Job
 from cachesvc.sandbox.spec import HOME, WORKSPACE, Mount
 from cachesvc.sandbox.view import PRIVATE_PATHS, SYSTEM_PATHS, build_owner, shows, within
@@ -22,14 +24,14 @@ def options(job: Job) -> list[str]:
         Mount(os.path.abspath(f"{job.scratch}/tmp"), "/tmp", True),
         Mount(os.path.abspath(f"{job.scratch}/home"), HOME, True),
     )
-    links, system = _system()
-    mounts = _needed(job.mounts, hidden)
-    masks = _masks((*system, *mounts), (*hidden, *_sockets(mounts)))
+    mounts = _needed(job.mounts, hidden, bool(job.root))
+    links, system = _image(job, mounts) if job.root else _system()
+    masks = _masks(mounts if job.root else (*system, *mounts), (*hidden, *_sockets(mounts)))
     if job.place:
         masks = [mask for mask in masks if not within(mask.target, job.place)]
         mounts += (own[0]._replace(target=job.place),)
     pins = _pins(own, mounts, build_owner(job.kind))
-    shown = (_link(mount, mounts, hidden) or _bind(mount) for mount in mounts)
+    shown = (_link(mount, mounts, hidden, bool(job.root)) or _bind(mount) for mount in mounts)
     layers = [*links, *map(_bind, (*system, *own, *pins)), *shown, *masks]
     layers += _parents(layers)
     # Parents come first. The sort is stable, so a mask covers a mount at the same path.
@@ -43,7 +45,7 @@ def options(job: Job) -> list[str]:
 
 
 def covered(job: Job) -> dict[str, bool]:
-    """For an image: the places in the job's mounts that must be hidden, True for a folder."""
+    """For an engine: the places in the job's mounts that must be hidden, True for a folder."""
     for mount in job.mounts:
         _check(mount)
     masks = _masks(job.mounts, _hidden(job))
@@ -73,13 +75,15 @@ def _bind(mount: Mount) -> _Layer:
     return _Layer(mount.target, ("--bind" if mount.writable else "--ro-bind", mount.source))
 
 
-def _link(mount: Mount, mounts: tuple[Mount, ...], hidden: tuple[str, ...]) -> _Layer | None:
+def _link(
+    mount: Mount, mounts: tuple[Mount, ...], hidden: tuple[str, ...], in_image: bool
+) -> _Layer | None:
     """A link into a package stays one, as Node finds a program's files by its real path."""
     if mount.source != mount.target or not os.path.islink(mount.source):
         return None
     real = os.path.realpath(mount.source)
     stays = "/node_modules/" in real and os.path.isfile(real) and shows(real, mounts, hidden)
-    return _Layer(mount.target, ("--symlink", real)) if stays else None
+    return _Layer(mount.target, ("--symlink", real)) if stays and not in_image else None
 
 
 def _parents(layers: list[_Layer]) -> list[_Layer]:
@@ -99,14 +103,23 @@ def _system() -> tuple[list[_Layer], list[Mount]]:
     return links, mounts
 
 
-def _needed(mounts: tuple[Mount, ...], hidden: tuple[str, ...]) -> tuple[Mount, ...]:
+def _image(job: Job, mounts: tuple[Mount, ...]) -> tuple[list[_Layer], list[Mount]]:
+    targets = {mount.target: os.path.isdir(mount.source) for mount in mounts}
+    links, parts = parts_of(job.root, targets | dict.fromkeys(PRIVATE_PATHS, True))
+    parts += [entry.mount()] if build_owner(job.kind) else []
+    return [_Layer(path, ("--symlink", text)) for path, text in links.items()], parts
+
+
+def _needed(
+    mounts: tuple[Mount, ...], hidden: tuple[str, ...], in_image: bool
+) -> tuple[Mount, ...]:
     """The mounts, less those that show nothing new: bwrap cannot mount over a link."""
     needed: tuple[Mount, ...] = ()
     for mount in sorted(mounts, key=lambda mount: len(mount.target)):
         _check(mount)
         plain = mount.source == mount.target and not mount.writable
         in_writable = any(m.writable and within(mount.target, m.target) for m in needed)
-        if not plain or in_writable or not shows(mount.target, needed, hidden):
+        if not plain or in_writable or not shows(mount.target, needed, hidden, in_image):
             needed += (mount._replace(source=os.path.abspath(mount.source)),)
     return needed
 

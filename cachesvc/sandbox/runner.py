@@ -10,7 +10,8 @@ from typing import IO, Any
 
 from cachesvc.model.errors import CachesvcError
 from cachesvc.model.result import LimitName
-from cachesvc.sandbox import bubblewrap, engines, launch, layout, spares
+from cachesvc.sandbox import bubblewrap, launch, layout, spares
+from cachesvc.sandbox.images import engines, entry
 from cachesvc.sandbox.job import Job, Outcome
 from cachesvc.sandbox.log import Log
 from cachesvc.sandbox.spec import ENGINES, HOME, KINDS, WORKSPACE
@@ -18,7 +19,7 @@ from cachesvc.sandbox.steps import journal
 from cachesvc.sandbox.steps.channel import Inbox, framed
 from cachesvc.sandbox.tracing import record, seccomp
 from cachesvc.sandbox.tracing.trace import Access, Process, Trace
-from cachesvc.sandbox.view import build_owner, within
+from cachesvc.sandbox.view import build_owner, made_up_files, within
 
 _CANCEL_POLL_MS = 15  # a choice: too short for a person to notice, and an Event cannot be polled
 _IDLE_MS = 8  # a choice: longer than a launched Step takes to reach its exec
@@ -57,7 +58,8 @@ def run(
     if ending == "unstarted":
         if job.image:
             raise engines.unavailable(job.kind, startup_text)
-        raise bubblewrap.unavailable(startup_text or f"bwrap ended with code {exit_code}")
+        hint = entry.hint_for(startup_text) if job.root else None
+        raise bubblewrap.unavailable(startup_text or f"bwrap ended with code {exit_code}", hint)
     # The supervisor's watchdog stands in for any limit that the kernel does not keep.
     enforced: tuple[LimitName, ...] = ("time", "memory", "cpu", "processes", "log")
     if job.image and not engines.keeps_limits(startup_text):
@@ -112,7 +114,7 @@ def _plan(job: Job) -> bytes:
     limits, removal = job.limits, []
     if job.image:
         name = f"cachesvc-{os.urandom(8).hex()}"
-        container = engines.command(job, name, list(environment))
+        container = engines.command(job, name, list(environment), layout.covered(job))
         removal = engines.removal(job, name)
         environment = {**os.environ, **environment}  # the client's own settings
         # The engine keeps the limits. Ours must leave room for its client.
@@ -125,7 +127,7 @@ def _plan(job: Job) -> bytes:
             "commands": [[os.fsencode(word) for word in container + words] for words in commands],
             "removal": [os.fsencode(word) for word in removal],
             "environment": {os.fsencode(k): os.fsencode(v) for k, v in environment.items()},
-            "files": [text.encode() for text in bubblewrap.made_up_files().values() if contained],
+            "files": [text.encode() for text in made_up_files().values() if contained],
             "owner": owner,
             "seconds": limits.seconds,
             "memory_bytes": limits.memory_bytes,

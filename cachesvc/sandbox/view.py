@@ -11,6 +11,7 @@ BUILD_ID = 65534
 # SYS_PTRACE and SYS_ADMIN.
 _TO_GIVE_FILES = (0, 1, 3)
 _TO_LEAVE_ROOT = (*_TO_GIVE_FILES, 6, 7, 8, 12, 19, 21)
+HOST_NAME = "cachesvc"
 
 # Those that a host lacks are left out. Maven's settings.xml is not here: it may hold passwords.
 SYSTEM_PATHS = (
@@ -69,25 +70,39 @@ def _maps(kind: str) -> bool:
         return any(first <= BUILD_ID < first + count for first, _, count in ranges)
 
 
+def made_up_files(uid: int = BUILD_ID, gid: int = BUILD_ID) -> dict[str, str]:
+    """The supervisor offers these texts on descriptors 3, 4, ... in this order."""
+    return {
+        "/etc/passwd": f"root:x:0:0::/root:/bin/sh\nbuild:x:{uid}:{gid}::{HOME}:/bin/sh\n",
+        "/etc/group": f"root:x:0:\nbuild:x:{gid}:\n",
+        "/etc/hosts": f"127.0.0.1 localhost {HOST_NAME}\n::1 localhost\n",
+    }
+
+
 def within(path: str, folder: str) -> bool:
     """Whether `path` is `folder` or lies below it. Both are absolute and normalised."""
     return path.startswith(folder) and (path[len(folder) :][:1] in ("", os.sep) or folder == "/")
 
 
-def shows(path: str, mounts: tuple[Mount, ...], hidden: tuple[str, ...]) -> bool:
+def shows(
+    path: str, mounts: tuple[Mount, ...], hidden: tuple[str, ...], in_image: bool = False
+) -> bool:
     """Whether a canonical host path appears in the container at its own path.
 
     The deepest rule that covers the path decides. A path that is both mounted and hidden is
-    hidden, but no system path can be hidden whole.
+    hidden, but no system path can be hidden whole. An image stands in for all system paths.
     """
     below = path + "/"
-    return next((shown for top, shown in _rules(mounts, hidden) if below.startswith(top)), False)
+    rules = _rules(mounts, hidden, in_image)
+    return next((shown for top, shown in rules if below.startswith(top)), False)
 
 
 @lru_cache(maxsize=16)  # a choice: a request asks about few sets of mounts, each many times
-def _rules(mounts: tuple[Mount, ...], hidden: tuple[str, ...]) -> list[tuple[str, bool]]:
+def _rules(
+    mounts: tuple[Mount, ...], hidden: tuple[str, ...], in_image: bool
+) -> list[tuple[str, bool]]:
     """Deepest first."""
-    rules = dict.fromkeys(SYSTEM_PATHS, True)
+    rules = dict.fromkeys(SYSTEM_PATHS, not in_image)
     rules |= {mount.target: mount.source == mount.target for mount in mounts}
     rules |= {mask: False for mask in (*hidden, *PRIVATE_PATHS) if mask not in SYSTEM_PATHS}
     return sorted(((top.rstrip("/") + "/", shown) for top, shown in rules.items()), reverse=True)

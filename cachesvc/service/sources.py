@@ -47,14 +47,15 @@ def describe(context: Context, directory: str) -> Description:
     )
     try:
         call = Call("", request, Observer(), threading.Event(), 0, 0)
-        action = planning.make_plan(context, call, project, tree, mounts).action
+        plan = planning.make_plan(context, call, project, tree, mounts)
     except NeedInput as question:
         return description._replace(candidates=question.candidates)
     except CachesvcError as error:
         return description._replace(problem=error.problem)
+    action = plan.action
     return description._replace(
         cwd=action.directory or ".",
-        sandbox=action.sandbox,
+        sandbox=plan.runs_in,
         command=command.show(action.steps),
         tools=tuple(ToolInfo(name, version) for name, (version, _) in action.tools.items()),
     )

@@ -102,7 +102,7 @@ def success(
         previous_build.advance(txn, sizes, warnings)
 
     # What a worker made with other tools has no Entry here, so the Build holds its outputs.
-    name = entry.name if entry.action == plan.action_digest else None
+    name = entry.name if entry.action in (plan.action_digest, plan.engine_action) else None
     record = Record(_build(call, plan, result, entry.log), name, entry.details, previous)
     record = record._replace(request=_repeatable(call, plan), step_reports=_steps(context, built))
     return _keep(context, call, record, also)

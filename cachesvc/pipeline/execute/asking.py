@@ -143,6 +143,8 @@ def _above_root(plan: Plan, path: str) -> list[str]:
 
 
 def _beyond(context: Context, plan: Plan, hidden: list[str]) -> tuple[str, ...]:
+    if plan.action.image:  # whose tools look for their own kind, not for this machine's
+        return ()
     private = (*_NEVER_MOUNTED, plan.project.checkout, *context.hidden[:2])
     found = [
         path

@@ -17,6 +17,7 @@ from cachesvc.model import command
 from cachesvc.model.errors import CachesvcError
 from cachesvc.model.request import Steps
 from cachesvc.pipeline.context import Call, Cancelled, Context, SourceChanged, Unfetched
+from cachesvc.pipeline.execute import image
 from cachesvc.pipeline.execute.jobs import carry_out, job_for
 from cachesvc.pipeline.execute.probe import Fetcher, Prober
 from cachesvc.pipeline.execute.redaction import redacted
@@ -54,11 +55,12 @@ class _Online(NamedTuple):
 
 @contextlib.contextmanager
 def dependencies(context: Context, call: Call, plan: Plan) -> Iterator[tuple[Mount, ...]]:
-    """The mounts that show them. They are safe from eviction meanwhile.
+    """The mounts that show them. They and the image are safe from eviction meanwhile.
 
     A Mount with no source stands for an empty folder that the build may write to.
     """
     with contextlib.ExitStack() as stack:
+        stack.enter_context(image.held(context, call, plan, partial(_pause, call)))
         mounts: list[Mount] = []
         for key, fetch, optional_for in plan.wanted:
             if fetch.probe:
@@ -230,6 +232,7 @@ def _run(
         os.mkdir(place.scratch)
     if outcome.ending == "cancelled":
         raise Cancelled
+    image.require_intact(context, plan, outcome)
     if outcome.ending != "exited":
         return f"{log}\nIt was stopped: {outcome.ending.replace('_', ' ')}."
     return log if outcome.exit_code else None

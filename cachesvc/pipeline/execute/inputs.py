@@ -65,12 +65,12 @@ def workspace_flags(trace: Trace) -> dict[str, int]:
 class Host:
     """Turns looks at the host into Questions. Each is answered once, so make one for each run.
 
-    What the container does not show is absent from every build of this Action.
+    What the container does not show is absent from every build of this Action, or is its image's.
     """
 
     def __init__(self, context: Context, plan: Plan) -> None:
         self.checker = Checker(context, plan)
-        self._mounts, self._hidden = plan.mounts, plan.hidden
+        self._view = plan.mounts, plan.hidden, bool(plan.action.image)
         self._added = plan.given.tools.folders
         usual = plan.tool_environment["PATH"].partition(SYSTEM_PATH[0])[0].split(":")
         self._on_path = {*usual, *self._added, SYSTEM_PATH[0]} - {""} if plan.is_local else set()
@@ -85,7 +85,7 @@ class Host:
             return by_name  # another PATH may do as well
         way, is_reachable = self._way_to(folder)
         way += by_name
-        if is_reachable and path not in _NOT_OBSERVED and shows(path, self._mounts, self._hidden):
+        if is_reachable and path not in _NOT_OBSERVED and shows(path, *self._view):
             return *way, Question(_aspect(flags), path)
         return way
 
@@ -102,7 +102,7 @@ class Host:
         """The Questions about a folder and those above it, and whether it is there."""
         if folder not in self._ways:
             way, is_reachable = self._way_to(folder.rpartition("/")[0])
-            if is_reachable and shows(folder, self._mounts, self._hidden):
+            if is_reachable and shows(folder, *self._view):
                 way = *way, Question(SHAPE, folder)
                 is_reachable = self.checker.outside(way[-1]) != ABSENT
             self._ways[folder] = way, is_reachable

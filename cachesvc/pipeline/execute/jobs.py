@@ -7,6 +7,7 @@ import threading
 from collections.abc import Callable, Iterator
 
 from cachesvc.pipeline.context import Context
+from cachesvc.pipeline.execute.image import root_of
 from cachesvc.pipeline.plan import Plan
 from cachesvc.sandbox import runner
 from cachesvc.sandbox.job import Job, Outcome
@@ -30,7 +31,8 @@ def job_for(context: Context, plan: Plan, place: kept.Folder, log_path: str) -> 
         hidden=context.hidden,
         limits=plan.limits,
         log_path=log_path,
-        image=action.image,
+        image="" if plan.is_unpacked else action.image,
+        root=root_of(context, plan),
     )
 
 

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import toolchains
 from cachesvc.model.request import Steps
 from cachesvc.pipeline.context import Call, Context
+from cachesvc.pipeline.execute import image
 from cachesvc.pipeline.execute.jobs import carry_out, job_of, with_blanks
 from cachesvc.pipeline.notes.logs import read_clean
 from cachesvc.pipeline.plan import Plan
@@ -62,11 +63,12 @@ def run(
         steps=steps,
         environment=environment,
         mounts=mounts,
-        trace=context.settings.trace and not action.image,
+        trace=context.settings.trace and not job.image,
         recording=recording,
     )
     started_ns = time.time_ns()
     outcome = carry_out(job, call.cancel, call.observer.output, answer)
+    image.require_intact(context, plan, outcome)
     seen_at = workspace.contents if action.sandbox == "none" else action.place or WORKSPACE
     return Execution(outcome, read_clean(log_path), seen_at, started_ns)
 

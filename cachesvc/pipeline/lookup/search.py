@@ -39,12 +39,13 @@ def look_up(context: Context, plan: Plan, near: list[Entry] | None = None) -> Pr
     action, project = plan.action_digest, plan.project.identity
     # First the Entries of this very Tree, then recent ones of the Action: this project's, and
     # those of any other, which may be a clone of it.
-    lists = entries.by_key(plan.key), entries.by_action(action, project), entries.by_action(action)
+    lists = [(0, entries.by_key(key)) for key in plan.keys]
+    lists += (1, entries.by_action(action, project)), (2, entries.by_action(action))
     tried: set[str] = set()
     rejected: list[Difference] = []
     lost: MissReason | None = None
     trusted = context.settings.remote.trusted_keys
-    for stage, list_key in enumerate(lists):
+    for stage, list_key in lists:
         for name, entry in entries.listed(store, list_key).items():
             if name in tried:
                 continue
@@ -176,7 +177,7 @@ def _compare(
 def changed_inside(
     context: Context, plan: Plan, checker: Checker, entry: Entry
 ) -> list[Question] | None:
-    if entry.key == plan.key:
+    if entry.key in plan.keys:
         return []
     return (
         checker.changed_inside(observations.get(context.store, entry.inside))

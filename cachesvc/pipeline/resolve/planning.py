@@ -15,6 +15,7 @@ from cachesvc.pipeline.resolve.environment import portable
 from cachesvc.pipeline.resolve.images import sandbox_for
 from cachesvc.sandbox.spec import SYSTEM_PATH, Limits
 from cachesvc.source import git
+from cachesvc.source.digest import digest_of
 from cachesvc.source.tree import Folder
 from cachesvc.store.entries import Key
 
@@ -30,7 +31,7 @@ def make_plan(
         choice = choose(project, tree, request, sources)
         target, steps = choice.target, _allowed_steps(context, project, choice)
         sandbox = sandbox_for(context, call, target)
-        is_local = context.rights.sees_host and sandbox.kind == "bubblewrap"
+        is_local = context.rights.sees_host and sandbox.kind == "bubblewrap" and not sandbox.image
         is_local = is_local and not tools.is_for_worker(context, request)
         sources = sources._replace(has_git=is_local and os.path.lexists(f"{project.root}/.git"))
         offered = environment.variables_of(context, request, target, image=bool(sandbox.image))
@@ -95,10 +96,16 @@ def make_plan(
         # A checkout under /opt or /usr would show its ignored files, and git's credentials.
         hidden=(*context.hidden, project.checkout, _git_data(project)),
         is_local=is_local,
-        runs_in=sandbox.kind,
+        runs_in=sandbox.runs_in or sandbox.kind,
         callers_path=tools.callers_path(context, search, toolchain, tree) if is_local else None,
         search_paths=search_paths,
+        image=sandbox.source,
     )
+    if (engine := sandbox.source.engine) not in ("", sandbox.kind):
+        wanted = ecosystems.wanted_by(uses, tree, identities, engine, sandbox.image)
+        keys = ecosystems.keys_of(context, project, wanted)
+        theirs = action._replace(sandbox=engine, dependencies=keys)
+        plan = plan._replace(engine_action=digest_of(theirs.encoded()))
     return keyed(plan, action, tree)
 
 

@@ -124,10 +124,11 @@ class HeldCache:
 def claim(context: Context, plan: Plan, *, clean: bool) -> Iterator[HeldCache | None]:
     """None if the build has no such tool, or could not be traced."""
     action, kind = plan.action, plan.hashed_cache
-    if clean or kind is None or action.sandbox != "bubblewrap" or not context.settings.trace:
+    if clean or kind is None or plan.runs_in != "bubblewrap" or not context.settings.trace:
         yield None
         return
     key: list[object] = [kind.folder, action.tools, action.environment, action.mounts, action.files]
     key += [action.place, plan.given.tools] if action.place or plan.given.tools.folders else []
+    key += [action.image] if action.image else []
     with caches.claim(context.store, plan.project.identity, digest_of(encode(key))) as place:
         yield HeldCache(context, plan, kind, place)

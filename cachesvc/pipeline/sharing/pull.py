@@ -90,7 +90,10 @@ class Search:
         self._checker = Checker(context, plan)
         self._rejected: list[reasons.Difference] = []
         self._near: list[Shared] = []
-        self._lists = shared_entries.listed(bucket, lists_of(plan))
+        of_engine = [f"key-{key}" for key in plan.keys[1:]]
+        self._lists = shared_entries.listed(bucket, (*lists_of(plan), *of_engine))
+        if of_engine:
+            self._lists[0] += self._lists.pop()
 
     def match(self) -> Shared | None:
         plan, (of_key, of_project, of_action, _) = self._plan, self._lists
@@ -98,8 +101,10 @@ class Search:
         for names in (of_key, recent):
             found = self._read(names)
             self._near += (e for e in found if e.entry.name in of_key or e.entry.name in of_project)
-            found = [each for each in found if each.entry.action == plan.action_digest]
-            self._fetch([each for each in found if each.entry.key != plan.key], "inside")
+            found = [
+                e for e in found if e.entry.action == plan.action_digest or e.entry.key in plan.keys
+            ]
+            self._fetch([each for each in found if each.entry.key not in plan.keys], "inside")
             for shared in found:
                 entry = shared.entry
                 try:
@@ -175,7 +180,10 @@ def _take(context: Context, call: Call, plan: Plan, bucket: Bucket, shared: Shar
     product = read_product(context, bucket, shared)
     # Its Observations hold for this Tree, so it is this Key's as much as the producer's.
     entry = product.entry._replace(
-        key=plan.key, tree=plan.tree.digest, project=plan.project.identity
+        key=plan.key,
+        action=plan.action_digest,
+        tree=plan.tree.digest,
+        project=plan.project.identity,
     )
     if not call.request.dry_run:
         blobs.download(bucket, store.blobs, output_sizes(product))

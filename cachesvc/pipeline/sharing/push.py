@@ -15,6 +15,7 @@ from cachesvc.pipeline.sharing import pull
 from cachesvc.remote import blobs, keys
 from cachesvc.remote import entries as shared_entries
 from cachesvc.remote.bucket import Bucket, Unreachable
+from cachesvc.sandbox.spec import ENGINES
 from cachesvc.store.blobs import Damaged
 from cachesvc.store.entries import Product
 
@@ -44,8 +45,8 @@ def ensure_shared(
 ) -> Result:
     """A hit means that the remote has it already. With `clean`, it is replaced all the same."""
     remote, secret, action = context.settings.remote, signing_key(context), plan.action
-    if action.sandbox == "none" or (action.image and action.mounts):
-        raise _unshared("It has no sandbox, or shows mounts to an image.")
+    if action.sandbox == "none" or (plan.runs_in in ENGINES and action.mounts):
+        raise _unshared("It has no sandbox, or shows mounts to an image that an engine runs.")
     bucket = Bucket(remote.url or "", max(WRITE_SECONDS, remote.timeout), call.cancel, writes=True)
     result = Result("error", "")
     try:
@@ -74,6 +75,7 @@ def ensure_shared(
 
 def _present(context: Context, call: Call, plan: Plan, bucket: Bucket, secret: str) -> Cache | None:
     """Only this key's Entries count, so that a new key signs everything anew."""
+    plan = plan._replace(engine_action="")  # an engine's Entry serves only one model of CPU
     with pull.counted(context, plan, bucket), contextlib.suppress(Damaged):
         shared = pull.Search(context, plan, bucket, (keys.public_key_of(secret),)).match()
         if shared is None:
@@ -89,7 +91,7 @@ def _push(
     context: Context, call: Call, plan: Plan, product: Product, bucket: Bucket, commit: str | None
 ) -> None:
     store, entry = context.store, product.entry
-    if not (entry.traced or plan.action.image):
+    if not (entry.traced or (plan.action.image and not plan.action.mounts)):
         raise _unshared("It was not traced.")
     if ignored := sorted(plan.given.ignored):
         raise _unshared(f"It reads {ignored[0]}, which git ignores and no `include` names.")

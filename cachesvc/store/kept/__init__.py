@@ -1,4 +1,4 @@
-"""Folders that the store keeps between builds: workspaces, tools' caches and fetched dependencies.
+"""Folders that the store keeps between builds: workspaces, tools' caches, dependencies and images.
 
 A folder has a Record in the index only while it is in a known state. One with neither a Record nor
 a holder of its lock was left by a killed process, and is removed.
@@ -16,7 +16,7 @@ from cachesvc.store.locks import Lock
 from cachesvc.store.store import Store
 
 PREFIX = "workspace/"
-# The stored format has one Record for all three kinds, and tells them apart by these marks.
+# The stored format has one Record for every kind, and tells them apart by these marks.
 CACHE_MARK = "ccache:"  # begins the `action` of a tool's cache
 FETCHED_MARK = " (dependencies)"  # ends the `project` of fetched dependencies
 

@@ -22,11 +22,11 @@ def share(
     """If the folder is not there, one caller fills and keeps it while the others `pause`."""
     lock = kept.lock_of(store, name)
     try:
-        while not (lock.acquire(shared=True, wait=False) and _mark_used(store, name)):
+        while not (lock.acquire(shared=True, wait=False) and mark_used(store, name)):
             lock.release()
             if not lock.acquire(wait=False):
                 pause()
-            elif not _mark_used(store, name):
+            elif not mark_used(store, name):
                 kept.take_record(store, name)
                 fresh = Dependencies(store, name)
                 disk.remove(fresh.folder)
@@ -38,7 +38,7 @@ def share(
         lock.release()
 
 
-def _mark_used(store: Store, name: str) -> bool:
+def mark_used(store: Store, name: str) -> bool:
     """False if there is no such folder."""
 
     def mark(txn: Transaction) -> bool:

@@ -6,38 +6,28 @@ import io
 import json
 import os
 import re
-import shutil
+import select
 import subprocess
 import time
 from collections.abc import Callable
-from typing import NamedTuple
 
 from cachesvc.model.errors import CachesvcError
-from cachesvc.sandbox import layout
-from cachesvc.sandbox.bubblewrap import HOST_NAME, made_up_files
+from cachesvc.sandbox.images import too_large
+from cachesvc.sandbox.images.tags import Image, which
 from cachesvc.sandbox.job import Job
-from cachesvc.sandbox.spec import ENGINES, HOME, WORKSPACE, Mount
-from cachesvc.sandbox.view import build_owner
+from cachesvc.sandbox.spec import HOME, WORKSPACE, Mount
+from cachesvc.sandbox.view import HOST_NAME, build_owner, made_up_files
 
 # Choices, long enough for a busy engine and for a large image on a slow line. They only end a hang.
 _ASK_SECONDS = 60
 _PULL_SECONDS = 3600
 _POLL_SECONDS = 0.1  # a choice: how late a pull may notice that it was cancelled
+_CHUNK = 1 << 16  # the default capacity of a pipe, given in pipe(7)
 _LONGEST_REASON = 500  # characters; a choice, to keep an error message readable
 # Both engines only warn of a limit that they cannot keep, as when rootless on cgroup v1.
 _LIMIT_IGNORED = re.compile(
     r"limit.*(ignored|discarded)|not support.*(memory limit|pids|cpu)", re.I
 )
-
-
-class Image(NamedTuple):
-    digest: str  # of its configuration, which names every layer
-    environment: dict[str, str]
-
-
-def installed() -> str:
-    """The engine to use when the user has named none."""
-    return next((name for name in ENGINES if _which(name)), ENGINES[0])
 
 
 def image(
@@ -63,14 +53,71 @@ def image(
             field="image",
             hint=f"Check its name, and that `{engine} pull` can reach its registry.",
         )
-    described = json.loads(found.stdout)[0]
-    variables = (each.partition("=") for each in described["Config"].get("Env") or ())
-    digest = "sha256:" + described["Id"].removeprefix("sha256:")
-    return Image(digest, {name: value for name, _, value in variables})
+    return Image.described_by(json.loads(found.stdout)[0])
 
 
-def command(job: Job, name: str, variables: list[str]) -> list[str]:
-    """The words that, put before a program, run it in a new container of that name."""
+def keeper_of_names(engine: str) -> str:
+    """Docker's socket, or the file with Podman's names. Empty unless that alone has the answers."""
+    with contextlib.suppress(ValueError, LookupError, TypeError):
+        if engine == "docker":
+            (context,) = json.loads(_ask(engine, "context", "inspect").stdout)
+            address = str(context["Endpoints"]["docker"]["Host"])
+            is_used = address == (os.environ.get("DOCKER_HOST") or address)
+            scheme, _, path = address.partition("://")
+            return path if scheme == "unix" and is_used else ""
+        info = json.loads(_ask(engine, "info", "--format=json").stdout)
+        store = info["store"]
+        has_others = any("store" in option.lower() for option in store["graphOptions"] or ())
+        if not (info["host"]["serviceIsRemote"] or has_others):
+            return f"{store['graphRoot']}/{store['graphDriverName']}-images/images.json"
+    return ""
+
+
+def save(
+    engine: str, digest: str, path: str, most_bytes: int, check_cancelled: Callable[[], None]
+) -> None:
+    """Writes the image's archive. It comes through a pipe, so the client ends if we are killed."""
+    with (
+        open(path, "xb") as archive,
+        open(f"{path}.log", "x+", errors="replace") as log,
+        subprocess.Popen(
+            [_path(engine), "save", digest],
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=log,
+            cwd="/",
+        ) as client,
+    ):
+        assert client.stdout
+        poll, deadline = select.poll(), time.monotonic() + _PULL_SECONDS
+        poll.register(client.stdout, select.POLLIN)
+        try:
+            while time.monotonic() < deadline:
+                check_cancelled()
+                if not poll.poll(_POLL_SECONDS * 1000):
+                    continue
+                if not archive.write(os.read(client.stdout.fileno(), _CHUNK)):
+                    if client.wait() == 0:
+                        return
+                    break
+                if archive.tell() > most_bytes:
+                    raise too_large(most_bytes)
+        finally:
+            client.terminate()  # Podman then removes its temporary files
+        log.seek(0)
+        raise CachesvcError(
+            "image_unavailable",
+            f"{engine} cannot hand over the image {digest[:19]}: {_last_line(log.read())}",
+            field="image",
+            hint=f"Check that `{engine} save` works, or build with `--sandbox {engine}`.",
+        )
+
+
+def command(job: Job, name: str, variables: list[str], hidden: dict[str, bool]) -> list[str]:
+    """The words that, put before a program, run it in a new container of that name.
+
+    `hidden` has the places in its mounts to cover, with True for a folder.
+    """
     limits = job.limits
     words = ["/bin/sh", "-c", 'cd "$0" && exec "$@"', job.scratch, _path(job.kind), "run"]
     words += [f"--name={name}", "--label=cachesvc", "--pull=never"]
@@ -83,7 +130,7 @@ def command(job: Job, name: str, variables: list[str]) -> list[str]:
     if job.kind == "podman":
         words += ["--read-only-tmpfs=false", "--http-proxy=false", "--image-volume=ignore"]
     words += [f"--env={variable}" for variable in variables]
-    return [*words, *_mounts(job), job.image]
+    return [*words, *_mounts(job, hidden), job.image]
 
 
 def removal(job: Job, name: str) -> list[str]:
@@ -123,7 +170,7 @@ def _identity(engine: str) -> tuple[int, int]:
     return build_owner(engine) or (os.geteuid(), os.getegid())
 
 
-def _mounts(job: Job) -> list[str]:
+def _mounts(job: Job, hidden: dict[str, bool]) -> list[str]:
     own = [
         Mount(job.workspace, WORKSPACE, True),
         Mount(f"{job.scratch}/tmp", "/tmp", True),
@@ -135,7 +182,6 @@ def _mounts(job: Job) -> list[str]:
             with open(own[-1].source, "w") as file:
                 file.write(text)
                 os.fchmod(file.fileno(), 0o644)
-    hidden = layout.covered(job)
     own += (Mount(os.devnull, path) for path, is_folder in hidden.items() if not is_folder)
     rows = [
         ("type=bind", f"source={os.path.realpath(source)}", f"target={target}")
@@ -180,7 +226,7 @@ def _ask(
 
 
 def _path(engine: str) -> str:
-    if found := _which(engine):
+    if found := which(engine):
         return found
     raise CachesvcError(
         "sandbox_unavailable",
@@ -188,11 +234,6 @@ def _path(engine: str) -> str:
         hint="Install Podman or Docker (Debian and Ubuntu: sudo apt install podman).",
         fixable=False,
     )
-
-
-def _which(engine: str) -> str | None:
-    # A relative entry would find a program in the checkout, which is untrusted.
-    return shutil.which(engine, path=os.pathsep.join(filter(os.path.isabs, os.get_exec_path())))
 
 
 def _last_line(output: str) -> str:
