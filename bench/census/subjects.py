@@ -120,4 +120,16 @@ SUBJECTS = (
     _tsc("node-domelementtype", "src/index.ts"),
     _go("golang-toml", "error.go", "bin/tomlv -h"),
     _cargo("rust-autocfg", "src/lib.rs"),
+    _make("dos2unix", "querycp.c", "echo ok | ./unix2dos")._replace(verbatim="*.mo"),
+    _configure("mawk", "hash.c", "./mawk 'BEGIN { print 6 * 7 }'"),
+    _libtool("popt", "src/poptint.c"),
+    _cmake("jansson", "src/utf.c", "build/bin/test_array"),
+    _debian(
+        "Go by Make", "", "make -B", "golang-github-pelletier-go-toml", "toml.go", "./tomll -h"
+    ),
+    _wheel("lru-dict", "src/lru/_lru.c"),
+    _wheel("frozenlist", "frozenlist/_frozenlist.pyx"),
+    _wheel("memory-allocator", "memory_allocator/memory_allocator.pyx"),
+    _wheel("mapbox-earcut", "src/main.cpp"),
+    _vite("vue-ts", "src/main.ts"),
 )

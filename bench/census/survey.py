@@ -31,7 +31,7 @@ _EDITS = {
     ".rs": "pub static EDITED: u8 = 1;",
     ".go": 'func init() { println("edited") }',
     ".js": "window.edited = 1;",
-    ".jsx": "window.edited = 1;",
+    ".pyx": "cdef public int edited = 1",
     ".ts": "(Math as any).edited = 1;",
 }
 _EDIT_OF_C = '__attribute__((used, visibility("default"))) int edited = 1;'
