@@ -50,6 +50,12 @@ class Checkout:
         made = self._time(target)
         return [path for path in rule.prerequisites if self._time(path) > made]
 
+    def is_left_over(self, target: str, node: Node, rule: Rule) -> bool:
+        """Equal times do not say which came first. Bytes that a build once made then decide."""
+        if node.is_file and os.path.exists(self._context.store.blobs.path(node.content)):
+            return any(self._time(path) >= self._time(target) for path in rule.prerequisites)
+        return bool(self.newer_than(target, rule))
+
     def is_overtaken(self, target: str, rule: Rule, was_outdated: bool) -> bool:
         """For a tracked file: whether a prerequisite is newer for another reason than a clone."""
         newer, made = self.newer_than(target, rule), self._time(target)

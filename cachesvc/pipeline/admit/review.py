@@ -127,7 +127,10 @@ def _users_files(
         for target in made
         if (node := checkout.users_file(target))
         and node.content != (outputs[target].content if target in outputs else None)
-        and (asked.rules[target].is_guarded or not checkout.newer_than(target, asked.rules[target]))
+        and (
+            (rule := asked.rules[target]).is_guarded
+            or not checkout.is_left_over(target, node, rule)
+        )
     ]
     return [
         path for path in present if plan.scanned.find(path) or checkout.users_file(path)

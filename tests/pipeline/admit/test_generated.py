@@ -107,6 +107,17 @@ def test_a_header_that_plain_make_has_left_is_not_taken_for_a_source(bench, has_
     assert project.run("./app") == "3"
 
 
+def test_a_copied_output_as_old_as_its_edited_prerequisite_is_left_over(bench):
+    files = {"Makefile": "out: in\n\tcp in out\n", ".gitignore": "out\n", "in": "old"}
+    bench.project(files).build(expect="miss")
+    copy = bench.project(files | {"out": "old", "in": "new"}, "copy")
+    for name in ("in", "out"):
+        os.utime(copy / name, (1e9, 1e9))
+    copy.commit()
+    copy.build(expect="miss")
+    assert (copy / "out").read_text() == "new"
+
+
 def test_a_stamp_that_plain_make_has_left_does_not_stop_the_build(bench):
     makefile = "all: .built\n.built: main.c v.h\n\tcc -o app main.c\n\ttouch $@\n"
     files = {"Makefile": makefile, "main.c": MAIN, "v.h": value(1), ".gitignore": "app\n"}
