@@ -99,6 +99,7 @@ class Stats(NamedTuple):
     pulled_bytes: int = 0
     pushed_bytes: int = 0
     steps_saved_ms: int = 0  # the part of `saved_ms` that misses saved by reusing Steps
+    saved_files_bytes: int = 0  # the part of `size_bytes` in files that restores replaced
     workers: tuple[Worker, ...] = ()
     notes: tuple[str, ...] = ()
 

@@ -24,6 +24,7 @@ from cachesvc.pipeline.resolve import gate, planning, tools
 from cachesvc.store import entries, garbage, history
 from cachesvc.store.blobs import Damaged
 from cachesvc.store.entries import Entry, Product
+from cachesvc.store.store import USE_A_LOCAL_DISK
 
 if TYPE_CHECKING:
     from cachesvc.pipeline.built import Built
@@ -101,6 +102,8 @@ def _plan(context: Context, call: Call) -> Plan:
     tree = context.tree(project, mounts)
     scan = Scan(began_ns, time.time_ns())
     plan = planning.make_plan(context, call, project, tree, mounts)._replace(scan=scan)
+    if context.rights.sees_host and (warning := context.store.network_warning):
+        plan = plan._replace(notes=(*plan.notes, f"{warning} {USE_A_LOCAL_DISK}"))
     return memory.applied(context, call, plan)
 
 

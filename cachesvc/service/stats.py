@@ -11,7 +11,7 @@ from cachesvc.pipeline.context import Context
 from cachesvc.pipeline.lookup.observations import CPU
 from cachesvc.sandbox.view import within
 from cachesvc.service import workers
-from cachesvc.store import counters, entries, garbage
+from cachesvc.store import counters, entries, garbage, saved
 
 _MOST_PROJECTS = _MOST_FILES = 10  # a choice: both tables fit one screen
 
@@ -53,6 +53,7 @@ def stats(context: Context, since: float | None) -> Stats:
         build_ms=sum(each.build_ms for each in projects),
         entries=entry_count,
         size_bytes=garbage.size(store),
+        saved_files_bytes=saved.size(store),
         max_size_bytes=store.max_size,
         store=store.place,
         projects=tuple(sorted(projects, key=lambda t: -t.hits - t.misses)[:_MOST_PROJECTS]),

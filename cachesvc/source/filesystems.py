@@ -23,4 +23,6 @@ def kind_of(path: str) -> str | None:
 
 
 def _unescaped(field: bytes) -> bytes:
+    if b"\\" not in field:  # a hit does not pay for compiling the pattern
+        return field
     return re.sub(rb"\\([0-7]{3})", lambda found: bytes([int(found[1], 8)]), field)

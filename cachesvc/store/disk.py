@@ -1,13 +1,15 @@
-"""Measure, replace and remove files of the store."""
+"""Measure, replace and remove files of the store, and say why one cannot be used."""
 
 import contextlib
 import os
 import stat
 
+from cachesvc.model.errors import CachesvcError
 from cachesvc.source.digest import digest_of
 
 BLOCK = 4096  # the default of ext4, XFS, Btrfs and NTFS
 _STAT_BLOCK = 512  # the unit of st_blocks, given in inode(7)
+_NEARLY_FULL = 16 << 20  # a choice: more than one commit of the index writes
 
 
 def blocks(size: int) -> int:
@@ -28,6 +30,23 @@ def usage(path: str) -> int:
             if stat.S_ISDIR(status.st_mode):
                 pending += (f"{current}/{name}" for name in os.listdir(current))
     return total
+
+
+def unusable(message: str, path: str) -> CachesvcError:
+    """Adds the cause, as far as the disk shows it. LMDB reports a full one as an I/O error."""
+    import shutil
+
+    hint = "Point CACHESVC_DIR at a folder that you can write, on a local disk."
+    with contextlib.suppress(OSError):
+        if shutil.disk_usage(nearest_existing(path)).free < _NEARLY_FULL:
+            message, hint = f"{message} Its disk is full.", "Free some space."
+    return CachesvcError("store_unusable", message, hint=hint, fixable=False)
+
+
+def nearest_existing(path: str) -> str:
+    while not os.path.exists(path) and path != os.path.dirname(path):
+        path = os.path.dirname(path)
+    return path
 
 
 def write_whole(path: str, data: bytes) -> None:

@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import time
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -10,12 +9,11 @@ from cachesvc.model.errors import CachesvcError
 from cachesvc.model.result import Freed
 from cachesvc.source.digest import name_for
 from cachesvc.source.tree import FOLDER, decode_listing
-from cachesvc.store import counters, disk, entries, history, kept, ledger, reports, stamps
+from cachesvc.store import counters, disk, entries, history, kept, ledger, reports, saved, stamps
 from cachesvc.store.blobs import Damaged
 from cachesvc.store.index import Transaction
 from cachesvc.store.store import BLOB_BYTES, Store
 
-SAVED_DAYS = 30  # a choice: time to miss a file, even across a holiday
 NOTES = "note/"  # small records that only improve messages
 FAILURES = NOTES + "failed/"  # each is a Build's id, a time, and a Blob of Observations
 ASKED = NOTES + "asked/"  # by project and command, what its builds have asked for
@@ -39,14 +37,21 @@ class _Holder(NamedTuple):
 
 
 def size(store: Store) -> int:
-    """As `du` would count it, less the users' saved files, which are not cache."""
-    return disk.usage(store.folder) - disk.usage(store.path("saved"))
+    """As `du` would count it."""
+    return disk.usage(store.folder)
+
+
+def too_large(store: Store, product: entries.Product) -> int | None:
+    """The size of an Entry that the cap has no room for, even with all others gone."""
+    needed = sum(disk.usage(store.blobs.path(digest)) for digest in product.blobs())
+    is_small = needed < store.max_size // 2 - _SMALL_FILES  # which spares measuring the rest
+    return None if is_small or needed <= store.max_size - _fixed_size(store) else needed
 
 
 def keep_within_cap(store: Store) -> None:
     """Cheap unless the running totals pass the cap."""
     blob_bytes, others = store.index.read(
-        lambda txn: (txn.get_json(BLOB_BYTES), kept.recorded_size(txn))
+        lambda txn: (txn.get_json(BLOB_BYTES), kept.recorded_size(txn) + saved.charged(store, txn))
     )
     with contextlib.suppress(FileNotFoundError):
         others += _SMALL_FILES + os.path.getsize(store.index.path)
@@ -107,14 +112,12 @@ def reclaim(store: Store) -> None:
         finally:
             writers.release()
     kept.reclaim(store)
-    store.index.release_dead_readers()
-    for name in os.listdir(store.path("saved")):
-        if _is_old(store.path("saved", name)):
-            disk.remove(store.path("saved", name))
+    saved.expire(store)
 
 
 def _collect(store: Store, max_size: int) -> int:
     reclaim(store)
+    saved.trim(store)
     _forget_checkouts(store)
     with store.writers().held():
         _empty(store.blobs.incoming)
@@ -122,10 +125,11 @@ def _collect(store: Store, max_size: int) -> int:
         folder = store.blobs.folder
         sizes = {name: disk.usage(f"{folder}/{name}") for name in os.listdir(folder)}
         holders = sorted(_holders(store), key=lambda holder: -holder.used)
-        fixed = _SMALL_FILES + disk.usage(store.index.path) + disk.usage(store.path("checkouts"))
+        fixed = _fixed_size(store)
         staying, dropped = _choose(holders, sizes, max_size - fixed)
         if dropped:
-            staying, dropped = _choose(holders, sizes, max_size * _HEADROOM - fixed)
+            room = max(max_size * _HEADROOM - fixed, _up_to_first_entry(staying, sizes))
+            staying, dropped = _choose(holders, sizes, room)
         alive = frozenset().union(*(holder.blobs for holder in staying))
         # The files go first, as a full disk refuses even deletions from the index.
         for name in sizes.keys() - alive:
@@ -137,6 +141,22 @@ def _collect(store: Store, max_size: int) -> int:
         store.index.update(lambda txn: _prune_index(store, txn, staying, alive, total, max_size))
         store.index.compact()
     return sum(1 for holder in dropped if holder.entry)
+
+
+def _fixed_size(store: Store) -> int:
+    """What no eviction frees."""
+    own = _SMALL_FILES + disk.usage(store.index.path) + disk.usage(store.path("checkouts"))
+    return own + store.index.read(lambda txn: saved.charged(store, txn))
+
+
+def _up_to_first_entry(holders: list[_Holder], sizes: dict[str, int]) -> int:
+    """The room that keeps the latest Entry, which is not to be given up for mere headroom."""
+    for count, holder in enumerate(holders, 1):
+        if holder.entry:
+            blobs = frozenset().union(*(each.blobs for each in holders[:count]))
+            folders = sum(each.folder.size for each in holders[:count] if each.folder)
+            return folders + sum(sizes.get(digest, 0) for digest in blobs)
+    return 0
 
 
 def _empty(folder: str) -> None:
@@ -259,15 +279,9 @@ def _forget_checkouts(store: Store) -> None:
     """Drop the ledgers of checkouts that are long gone, and lock files that nobody holds."""
     for name in os.listdir(store.path("checkouts")):
         path = store.path("checkouts", name)
-        if _is_old(path) and not ((found := ledger.read(path)) and os.path.isdir(found.root)):
+        if saved.is_old(path) and not ((found := ledger.read(path)) and os.path.isdir(found.root)):
             disk.remove(path)
     for name in os.listdir(store.path("locks")):
         lock = store.lock(name)
         if name != "writers" and lock.acquire(wait=False):
             lock.release(remove=True)
-
-
-def _is_old(path: str) -> bool:
-    with contextlib.suppress(FileNotFoundError):
-        return os.path.getmtime(path) < time.time() - SAVED_DAYS * 86400
-    return False

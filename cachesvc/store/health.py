@@ -1,34 +1,32 @@
 """Examine the store for `cachesvc doctor`, and heal what can be healed."""
 
-import os
 import shutil
 
 from cachesvc.model.errors import Check
 from cachesvc.model.units import format_size
-from cachesvc.source.filesystems import kind_of
-from cachesvc.store import disk, entries, garbage
+from cachesvc.store import entries, garbage, saved
 from cachesvc.store.blobs import Damaged
 from cachesvc.store.index import Transaction
-from cachesvc.store.store import Store
+from cachesvc.store.store import USE_A_LOCAL_DISK, Store
 
 # Choices: below the first a large build may not fit, and below the second hardly any will.
 _LOW_SPACE, _NO_SPACE = 1 << 30, 1 << 20
-_NETWORK_FILE_SYSTEMS = ("nfs", "nfs4", "cifs", "smb3", "9p", "fuse.sshfs")
 
 
 def store_checks(store: Store) -> list[Check]:
     checks = [_space(store), _contents(store)]
-    if os.listdir(store.path("saved")):
-        size = format_size(disk.usage(store.path("saved")))
-        detail = f"{size} of your files that a restore replaced are in {store.path('saved')}."
+    if size := saved.size(store):
+        detail = (
+            f"{format_size(size)} of your files that a restore replaced are in "
+            f"{store.path('saved')}. Past {format_size(saved.share(store))}, the oldest go."
+        )
         checks.append(Check("saved files", "ok", detail))
     return checks
 
 
 def _space(store: Store) -> Check:
-    if (kind := kind_of(store.folder)) in _NETWORK_FILE_SYSTEMS:
-        hint = "Point CACHESVC_DIR at a local disk: LMDB is not safe over a network."
-        return Check("store", "fault", f"{store.place} is on {kind}.", hint)
+    if store.network_warning:
+        return Check("store", "fault", store.network_warning, USE_A_LOCAL_DISK)
     free = shutil.disk_usage(store.folder).free
     detail = (
         f"{store.place} holds {format_size(garbage.size(store))} of "

@@ -23,6 +23,9 @@ if sys.platform == "win32":
     def _unlock(descriptor: int) -> None:
         msvcrt.locking(descriptor, msvcrt.LK_UNLCK, 1)
 
+    def _remove_unless_open(path: str) -> None:
+        os.unlink(path)  # which fails for an open file
+
 else:
     import fcntl
 
@@ -33,17 +36,38 @@ else:
     def _unlock(descriptor: int) -> None:
         fcntl.flock(descriptor, fcntl.LOCK_UN)
 
+    def _remove_unless_open(path: str) -> None:
+        with open(path, "r+b", buffering=0) as file:
+            fcntl.lockf(file, fcntl.LOCK_EX | fcntl.LOCK_NB, 1)
+            os.unlink(path)
+
+
+def remove_unless_open(path: str) -> bool:
+    """Whether LMDB's lock table is gone. Each process that has it open locks its first byte."""
+    try:
+        _remove_unless_open(path)
+    except (BlockingIOError, PermissionError):
+        return False
+    except FileNotFoundError:
+        pass
+    return True
+
 
 class Lock:
     """An flock on a file that is made when needed, and may be removed by its sole holder."""
 
-    def __init__(self, path: str) -> None:
+    def __init__(self, path: str, *, stays_open: bool = False) -> None:
+        """One that `stays_open` is quicker to take again, and keeps a descriptor for good."""
         self.path = path
+        self._stays_open = stays_open
         self._descriptor: int | None = None
+        self._idle: int | None = None
 
     def acquire(self, *, shared: bool = False, wait: bool = True) -> bool:
         while self._descriptor is None:
-            descriptor = os.open(self.path, os.O_RDWR | os.O_CREAT, 0o600)
+            descriptor, self._idle = self._idle, None
+            if descriptor is None:
+                descriptor = os.open(self.path, os.O_RDWR | os.O_CREAT, 0o600)
             try:
                 _lock(descriptor, shared, wait)
                 if os.fstat(descriptor).st_nlink:  # else its last holder removed it meanwhile
@@ -63,7 +87,10 @@ class Lock:
                 os.unlink(self.path)
         # A child between fork and exec shares the descriptor, so closing alone may not unlock.
         _unlock(self._descriptor)
-        os.close(self._descriptor)
+        if self._stays_open:
+            self._idle = self._descriptor
+        else:
+            os.close(self._descriptor)
         self._descriptor = None
 
     @contextlib.contextmanager

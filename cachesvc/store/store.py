@@ -1,16 +1,22 @@
 """The store's folder, with its index and Blobs."""
 
 import os
+from functools import cached_property
 
-from cachesvc.model.errors import CachesvcError
-from cachesvc.store import disk
+from cachesvc.source.filesystems import kind_of
+from cachesvc.store import disk, owners
 from cachesvc.store.blobs import Blobs
 from cachesvc.store.index import Transaction, open_index
 from cachesvc.store.locks import Lock
 
 FORMAT = 1
+USE_A_LOCAL_DISK = "Point CACHESVC_DIR at a local disk."
 BLOB_BYTES = "usage/blobs"
 _FOLDERS = ("blobs", "checkouts", "incoming", "jobs", "locks", "saved", "workspaces")
+_NETWORK_FILE_SYSTEMS = (
+    *("nfs", "nfs4", "cifs", "smb3", "9p", "afs", "ceph", "lustre", "gpfs"),
+    *("fuse.sshfs", "fuse.glusterfs", "fuse.s3fs", "fuse.rclone", "fuse.gcsfuse"),
+)
 # The signature is that of the Cache Directory Tagging Specification, which backup tools follow.
 _TAG = b"Signature: 8a477f597d28d172789f06886806bc55\n# The store of cachesvc.\n"
 
@@ -19,11 +25,19 @@ class Store:
     """Everything lies in one folder named for the format, so other files are never touched."""
 
     def __init__(self, place: str, max_size: int) -> None:
-        self.place = place
-        self.folder = os.path.join(place, f"v{FORMAT}")
+        self._given_place = place
+        self.place = owners.own_place(place, f"v{FORMAT}")
+        self.folder = os.path.join(self.place, f"v{FORMAT}")
         self.max_size = max_size
         self.index = open_index(self.folder)
         self.blobs = Blobs(self.path("blobs"), self.path("incoming"), self._count_bytes)
+
+    @cached_property
+    def network_warning(self) -> str | None:
+        """Machines do not see each other's writes to a mapped file, and the index is one."""
+        if (kind := kind_of(self.folder)) not in _NETWORK_FILE_SYSTEMS:
+            return None
+        return f"The store {self.place} is on {kind}, where its index can be damaged."
 
     def path(self, *names: str) -> str:
         return os.path.join(self.folder, *names)
@@ -40,6 +54,7 @@ class Store:
         try:
             present = os.listdir(self.folder) if os.path.isdir(self.folder) else []
             if not {*_FOLDERS, "CACHEDIR.TAG"}.issubset(present):
+                owners.make_place(self._given_place)
                 os.makedirs(self.folder, 0o700, exist_ok=True)
                 with open(self.path("CACHEDIR.TAG"), "wb") as file:
                     file.write(_TAG)
@@ -47,12 +62,8 @@ class Store:
                     os.makedirs(self.path(name), exist_ok=True)
             self.index.refresh()
         except OSError as error:
-            raise CachesvcError(
-                "store_unusable",
-                f"Cannot use {self.place} as the store: {error.strerror}.",
-                hint="Point CACHESVC_DIR at a folder that you can write, on a local disk.",
-                fixable=False,
-            ) from error
+            message = f"Cannot use {self.place} as the store: {error.strerror}."
+            raise disk.unusable(message, self.folder) from error
 
     def _count_bytes(self, size: int) -> None:
         def add(txn: Transaction) -> None:

@@ -11,8 +11,32 @@ import pytest
 
 from cachesvc.store.index import Index, pages
 from cachesvc.store.index.seal import Seal
+from cachesvc.store.locks import Lock
 
 VALUES = {f"key/{n:03}": bytes([n]) * (9000 if n % 40 == 0 else n) for n in range(120)}
+AS_PID_1 = ("unshare", "--map-root-user", "--pid", "--fork")
+WRITE = """
+for turn in range(200):
+    value = bytes([turn]) * 3000
+    index.update(lambda txn: [txn.put(f"same/{n}", value) for n in range(50)])
+"""
+# Version 0.1.0 reads under LMDB's own locks, and opens anew once a file has been replaced.
+OPEN_AS_RELEASED = """
+import lmdb, os
+def opened():
+    return lmdb.open(index.path, subdir=False, map_size=1 << 30, max_readers=512, lib_version=0)
+env, inode = opened(), os.stat(index.path).st_ino
+"""
+RELEASED_READER = f"""{OPEN_AS_RELEASED}
+with env.begin() as txn:
+    before = dict(txn.cursor())
+    print("reading", flush=True)
+    input()
+    state = "intact" if dict(txn.cursor()) == before else "altered"
+if os.stat(index.path).st_ino != inode:
+    env = opened()
+print(f"{{state}}, {{len(dict(env.begin().cursor())) - len(before)}} new")
+"""
 
 
 @pytest.fixture
@@ -28,10 +52,16 @@ def contents(index):
     return index.read(lambda txn: {key: txn.get(key) for key in txn.keys("")})
 
 
-def python(index, code):
+def start(index, code, wrapper=()):
     opening = "import sys; from cachesvc.store.index import Index; index = Index(sys.argv[1])\n"
-    command = [sys.executable, "-c", opening + code, os.path.dirname(index.path)]
-    return subprocess.run(command, capture_output=True, text=True, timeout=60)
+    command = [*wrapper, sys.executable, "-c", opening + code, os.path.dirname(index.path)]
+    return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+
+
+def python(index, code):
+    with start(index, code) as process:
+        said, _ = process.communicate(timeout=60)
+    return subprocess.CompletedProcess(code, process.returncode, said)
 
 
 def test_every_state_that_lmdb_writes_is_sound(tmp_path):
@@ -85,7 +115,7 @@ def test_after_a_crash_the_pages_are_checked_and_the_damage_heals(index):
     os.truncate(index.path, 8192)
     Seal(index.path).set()
     crashed = python(index, "index.get('key/001')")
-    assert crashed.returncode in (-signal.SIGBUS, 0), crashed.stderr
+    assert crashed.returncode in (-signal.SIGBUS, 0)
     assert python(index, "print(index.get('key/001'))").stdout == "None\n"
 
 
@@ -111,8 +141,52 @@ def test_compacting_frees_the_disk_and_other_processes_follow(index):
     assert python(index, "print(index.get('later'))").stdout == "b'1'\n"
 
 
-def test_a_deleted_lock_table_does_not_split_the_writers(index):
-    os.unlink(index.path + "-lock")
-    assert python(index, "index.remember({'theirs': b'1'})").returncode == 0
-    index.remember({"ours": b"2"})
-    assert contents(index) == VALUES | {"theirs": b"1", "ours": b"2"}
+def test_a_deleted_guard_does_not_let_a_writer_in_on_a_reader(index):
+    os.unlink(index.path + "-guard")
+    assert not index.read(lambda _: Lock(index.path + "-guard").acquire(wait=False))
+
+
+def churn(index):
+    """Gives the file's size after many commits, each of which frees the pages of the last."""
+    for turn in range(300):
+        index.remember({"key/000": bytes([turn % 256]) * 9000})
+    return os.path.getsize(index.path)
+
+
+def test_a_reader_that_dies_does_not_make_the_index_grow(index):
+    before = churn(index)
+    code = "import os; index.read(lambda txn: os.kill(os.getpid(), 9))"
+    assert python(index, code).returncode == -signal.SIGKILL
+    assert churn(index) < before + 100_000
+
+
+def test_a_reader_sees_one_state_however_much_is_written(index):
+    with start(index, WRITE) as writer:
+        seen = set()
+        while writer.poll() is None:
+            values = index.read(lambda txn: {txn.get(key) for key in txn.keys("same/")})
+            assert len(values) <= 1 and None not in values
+            seen |= values
+    assert writer.returncode == 0 and len(seen) > 1
+
+
+@pytest.mark.parametrize("wrapper", [(), AS_PID_1], ids=["another pid", "the same pid"])
+def test_a_reader_of_the_first_release_keeps_its_pages_and_then_sees_the_commits(index, wrapper):
+    with start(index, RELEASED_READER, wrapper) as reader:
+        assert reader.stdout.readline() == "reading\n"
+        with start(index, WRITE, wrapper) as writer:
+            assert writer.wait() == 0
+        assert reader.communicate("\n")[0] == "intact, 50 new\n"
+    index.refresh()
+    assert contents(index).items() > VALUES.items()
+    assert not index.was_reset()
+
+
+def test_a_dead_reader_of_the_first_release_does_not_make_the_index_grow(index):
+    before = churn(index)
+    with start(index, OPEN_AS_RELEASED + "print(flush=True); sys.stdin.read()") as server:
+        server.stdout.readline()
+        with start(index, RELEASED_READER) as reader:
+            reader.stdout.readline()
+            reader.kill()
+        assert churn(index) < before + 100_000

@@ -197,7 +197,7 @@ def test_short_commands_keep_the_store_within_its_cap(bench):
         project.build(*SCRIPT, expect="miss")
         assert du(bench.store) <= 2 * MIB
     store = bench.store / "v1"
-    assert project.json("stats")["size_bytes"] == du(store) - du(store / "saved")
+    assert project.json("stats")["size_bytes"] == du(store)
     project.build(*SCRIPT, expect="hit")
 
 

@@ -75,6 +75,10 @@ def _overview(figures: Stats) -> Table:
             f"of {format_size(figures.max_size_bytes)}, {entries}",
         ),
     ]
+    if figures.saved_files_bytes:
+        size = Span(format_size(figures.saved_files_bytes), "bold")
+        share = Bar(((figures.saved_files_bytes / figures.size_bytes, "cyan"),))
+        rows.append(("Saved files", size, share, "of that space: yours, which restores replaced"))
     if figures.steps_saved_ms:
         by_steps = Span(format_duration(figures.steps_saved_ms), "bold")
         share = Bar(((figures.steps_saved_ms / figures.saved_ms, "green"),))

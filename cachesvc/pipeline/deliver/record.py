@@ -21,7 +21,7 @@ from cachesvc.pipeline.context import Call, Context
 from cachesvc.pipeline.deliver import baseline, budgets
 from cachesvc.pipeline.notes import wording
 from cachesvc.pipeline.plan import Plan
-from cachesvc.store import counters, entries, history
+from cachesvc.store import counters, entries, garbage, history
 from cachesvc.store.entries import Entry, Product
 from cachesvc.store.history import Record
 from cachesvc.store.index import Transaction
@@ -92,6 +92,8 @@ def success(
         entry.build_ms,
         cause,
     )
+    if result.cache.tier != "local" and (size := garbage.too_large(context.store, product)):
+        result = wording.over_cap(result, size, context.store.max_size)
     result = _with_smoke(budgets.judge(plan, reports, result))
     sizes = {a.path: (a.size, a.digest) for a in artifacts if not reports[a.path].damaged}
     previous = {a.path: before[a.path][1] for a in artifacts if a.size_delta is not None}

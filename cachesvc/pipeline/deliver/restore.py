@@ -26,9 +26,8 @@ from cachesvc.source import git
 from cachesvc.source.digest import FINE_TICK_NS, name_for
 from cachesvc.source.selection import RESTORE_PREFIX
 from cachesvc.source.tree import EXECUTABLE, FOLDER, LINK, Folder, Node, join, parents
-from cachesvc.store import disk, ledger
+from cachesvc.store import disk, ledger, saved
 from cachesvc.store.entries import Product
-from cachesvc.store.garbage import SAVED_DAYS
 from cachesvc.store.ledger import Placed, mark
 
 _LONG_AGO_NS = 315_705_600 * 10**9  # 1980-01-03, which FAT and zip can hold in every time zone
@@ -103,9 +102,7 @@ class _Restore:
         self._repository = cache(git.find_top)
         self._tracked = cache(context.stamps.tracked)
         self._saved: list[str] = []
-        self._saved_in = context.store.path(
-            "saved", time.strftime("%Y%m%d-%H%M%S-") + os.urandom(3).hex()
-        )
+        self._saved_in = saved.new_folder(context.store)
 
     def run(self) -> list[str]:
         self._remove(self._ledger.temporaries)
@@ -201,6 +198,9 @@ class _Restore:
         except BaseException:
             self._remove(intent.temporaries)
             raise
+        finally:
+            if self._saved:
+                saved.count(store, self._saved_in)
         gone = set(stale)
         files = {path: placed for path, placed in before.files.items() if path not in gone}
         self._real_folders = {"": True}
@@ -339,6 +339,6 @@ class _Restore:
         if self._saved:
             notes.append(
                 f"Replaced {some(self._saved)}, which cachesvc had not placed. Your version is "
-                f"saved for {SAVED_DAYS} days in {self._saved_in}."
+                f"saved for up to {saved.DAYS} days in {self._saved_in}."
             )
         return notes

@@ -52,6 +52,17 @@ def summary(result: Result, growth: str = "") -> str:
     return f"{'Timed out' if result.status == 'timeout' else 'Cancelled'} after {time}."
 
 
+def over_cap(result: Result, size: int, cap: int) -> Result:
+    """For a build whose Entry is evicted as soon as it has been delivered."""
+    limit = f"the store's cap, `max_size`, of {format_size(cap)}"
+    note = (
+        f"This build will not stay cached: its Entry takes {format_size(size)}, too much for "
+        f"{limit}. Raise `max_size` in the user's config, or keep fewer outputs."
+    )
+    said = result.summary.replace(_REASONS["evicted"], f"its Entry does not fit {limit}", 1)
+    return result._replace(summary=said, notes=(*result.notes, note))
+
+
 def headline(artifacts: Sequence[Artifact]) -> Artifact:
     """The one that a summary speaks of: the binary that changed most, else the largest."""
     return max(artifacts, key=lambda a: (a.format != "other", abs(a.size_delta or 0)))

@@ -5,6 +5,11 @@
 Any number of threads and processes may use it at once. Commits are not synced: a power cut can
 damage the index, which costs misses and nothing else. LMDB trusts its pages, so it gets to see the
 file only under an unbroken seal (see seal.py), or after the pages have been checked.
+
+LMDB's own locks are off. They know a reader by its pid, which is not unique among containers, and
+a reader that dies keeps old pages from being reused. Instead readers share one `flock`, the guard,
+and a writer holds it alone. Version 0.1.0 writes under the same guard, but reads under LMDB's
+locks, so a commit honours those for as long as such a process has the file open.
 """
 
 import contextlib
@@ -19,15 +24,14 @@ from blake3 import blake3
 
 from cachesvc.model.errors import CachesvcError
 from cachesvc.source.digest import encode
+from cachesvc.store import disk
 from cachesvc.store.index.seal import Seal
-from cachesvc.store.locks import Lock
+from cachesvc.store.locks import Lock, remove_unless_open
 
 T = TypeVar("T")
 
 _CHECKSUM = 16  # bytes; part of the stored format
-_MAX_READERS = 512  # a choice, above LMDB's 126, since each reading thread takes a slot
-# LMDB gives each reader a cache line of 64 bytes. Four more cover the table's header.
-_LOCK_TABLE_BYTES = 64 * (_MAX_READERS + 4)
+_MAX_READERS = 512  # the size of version 0.1.0's table of readers
 # Choices. The map is sparse, so the first is simply more than any index needs, and the others are
 # for a process under `ulimit -v`. Windows makes the file as large as the map.
 _MAP_SIZES = (1 << 28,) if os.name == "nt" else (1 << 40, 1 << 34, 1 << 30, 1 << 27)
@@ -91,14 +95,19 @@ class Transaction:
 
 
 class Index:
-    """LMDB allows a process one environment for a file, so use `open_index`."""
+    """LMDB allows a process one environment for a file, so use `open_index`.
+
+    The `work` of a transaction must not use the Index again.
+    """
 
     def __init__(self, folder: str) -> None:
         self.path = os.path.join(folder, "index.mdb")
         self._damaged = False
-        self._lock = threading.Lock()
+        self._threads = threading.RLock()
+        self._processes = Lock(self.path + "-guard", stays_open=True)
+        self._is_guarded = False
         self._environment: lmdb.Environment | None = None
-        self._opened: tuple[int, ...] = ()
+        self._opened: int | None = None
         self._seal = Seal(self.path)
 
     def read(self, work: Callable[[Transaction], T]) -> T:
@@ -155,48 +164,55 @@ class Index:
         """LMDB never gives pages back, so a file that is mostly free ones is replaced by a copy."""
         if os.name == "nt":  # which cannot replace a mapped file
             return
-        copy = self.path + "-copy"
         with self._guard():
-            environment = self._sound_environment()
-            counts = environment.stat()
+            counts = self._sound_environment().stat()
             pages = counts["branch_pages"] + counts["leaf_pages"] + counts["overflow_pages"]
-            _unlink(copy)
-            if os.path.getsize(self.path) <= _COMPACT_RATIO * pages * counts["psize"] + _SLACK:
-                return
-            try:
-                with open(os.open(copy, os.O_WRONLY | os.O_CREAT, 0o600), "wb") as file:
-                    environment.copyfd(file.fileno(), compact=True)
-            except (lmdb.Error, OSError):  # no room for it
-                _unlink(copy)
-                return
-            self._remove()
-            os.replace(copy, self.path)
+            _unlink(self.path + "-copy")
+            if os.path.getsize(self.path) > _COMPACT_RATIO * pages * counts["psize"] + _SLACK:
+                with contextlib.suppress(lmdb.Error, OSError):  # no room for it
+                    self._replace_with_copy()
 
-    def release_dead_readers(self) -> None:
-        self._open().reader_check()
+    def _replace_with_copy(self) -> None:
+        """Other processes go on reading the old file, and notice at their next write."""
+        copy = self.path + "-copy"
+        try:
+            with open(os.open(copy, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:
+                self._sound_environment().copyfd(file.fileno(), compact=True)
+            self._close()
+            _unlink(self.path + "-lock")
+            os.replace(copy, self.path)
+        finally:
+            _unlink(copy)
 
     def _run(self, work: Callable[[Transaction], T], *, write: bool) -> T:
         for attempt in (1, 2):
             try:
-                if write:
-                    return self._commit(work)
-                with self._open().begin() as raw:
-                    return work(Transaction(raw))
+                return self._commit(work) if write else self._look(work)
             except lmdb.Error as error:
-                if attempt == 2 or not isinstance(error, (lmdb.ReadersFullError, *_DAMAGE)):
+                if attempt == 2 or not isinstance(error, _DAMAGE):
                     raise self._unusable(error) from error
-                if isinstance(error, lmdb.ReadersFullError):
-                    self.release_dead_readers()
-                    continue
             with self._guard():
                 if self._opened == self._identity():  # else somebody has replaced it already
                     self._discard()
-                self._environment = None
+                self._close()
         raise AssertionError
 
+    def _look(self, work: Callable[[Transaction], T]) -> T:
+        # Not by way of `_guard`, which would double the time of a read.
+        with self._threads:
+            if self._environment is None:
+                with self._guard():
+                    self._sound_environment()
+            assert self._environment is not None
+            self._take_guard(shared=True)
+            try:
+                with self._environment.begin() as raw:
+                    return work(Transaction(raw))
+            finally:
+                self._release_guard()
+
     def _commit(self, work: Callable[[Transaction], T]) -> T:
-        with self._guard():
-            environment = self._sound_environment()
+        with self._guard(), self._writable() as environment:
             self._seal.invalidate()
             try:
                 with environment.begin(write=True) as raw:
@@ -204,18 +220,32 @@ class Index:
             finally:
                 self._seal.set()
 
-    def _open(self) -> lmdb.Environment:
-        environment = self._environment
-        if environment is not None:
-            return environment
-        with self._guard():
-            return self._sound_environment()
+    @contextlib.contextmanager
+    def _writable(self) -> Iterator[lmdb.Environment]:
+        """An environment whose commits take no page from a reader of version 0.1.0."""
+        environment = self._sound_environment()
+        if remove_unless_open(self.path + "-lock"):
+            yield environment
+            return
+        self._close()
+        try:
+            locking = self._map(with_locks=True)
+        except lmdb.LockError:  # that process has our pid, so it is left with the file as it is
+            try:
+                self._replace_with_copy()
+            except OSError as error:
+                raise self._unusable(error) from error
+            yield self._sound_environment()
+            return
+        with locking:
+            locking.reader_check()
+            yield locking
 
     def _sound_environment(self) -> lmdb.Environment:
         """The caller holds the guard."""
         try:
             if self._opened != self._identity():
-                self._environment = None
+                self._close()
             sealed = self._seal.holds()
             if not sealed:
                 self._discard_if_unsound()
@@ -244,23 +274,22 @@ class Index:
     def _is_current(self) -> bool:
         return self._opened == self._identity() and self._seal.holds()
 
-    def _identity(self) -> tuple[int, ...]:
+    def _identity(self) -> int | None:
         try:
-            table = os.stat(self.path + "-lock")
-            return os.stat(self.path).st_ino, table.st_ino, table.st_size
+            return os.stat(self.path).st_ino
         except FileNotFoundError:
-            return ()
+            return None
 
-    def _map(self) -> lmdb.Environment:
-        self._reserve_lock_table()
+    def _map(self, *, with_locks: bool = False) -> lmdb.Environment:
         for size in _MAP_SIZES:
             try:
                 return lmdb.open(
-                    self.path,
+                    os.fsencode(self.path) if os.name == "posix" else self.path,
                     map_size=size,
                     subdir=False,
                     sync=False,
                     mode=0o600,
+                    lock=with_locks,
                     max_readers=_MAX_READERS,
                     lib_version=0,
                 )
@@ -269,40 +298,41 @@ class Index:
                     raise
         raise AssertionError
 
-    def _reserve_lock_table(self) -> None:
-        """LMDB maps it sparse, and on a full disk the first touch of a hole is a SIGBUS."""
-        if hasattr(os, "posix_fallocate") and not self._has_lock_table():
-            with open(os.open(self.path + "-lock", os.O_WRONLY | os.O_CREAT, 0o600), "wb") as file:
-                os.posix_fallocate(file.fileno(), 0, _LOCK_TABLE_BYTES)
-
-    def _has_lock_table(self) -> bool:
-        # Only a stat: closing a descriptor of it would drop this process's locks on it.
-        with contextlib.suppress(FileNotFoundError):
-            return os.path.getsize(self.path + "-lock") >= _LOCK_TABLE_BYTES
-        return False
+    def _close(self) -> None:
+        environment, self._environment = self._environment, None
+        if environment is not None:
+            environment.close()
 
     def _discard(self) -> None:
         self._damaged = True
         self._remove()
 
     def _remove(self) -> None:
-        self._environment = None
+        self._close()
         _unlink(self.path)
         _unlink(self.path + "-lock")
 
     @contextlib.contextmanager
     def _guard(self) -> Iterator[None]:
-        """Held to open, check, write or replace the file. Readers go without it."""
-        with self._lock, Lock(self.path + "-guard").held():
-            yield
+        """Held alone to open, check, write or replace the file."""
+        with self._threads:
+            self._take_guard(shared=False)
+            try:
+                yield
+            finally:
+                self._release_guard()
+
+    def _take_guard(self, *, shared: bool) -> None:
+        assert not self._is_guarded, "the index was used within one of its own transactions"
+        self._processes.acquire(shared=shared)
+        self._is_guarded = True
+
+    def _release_guard(self) -> None:
+        self._is_guarded = False
+        self._processes.release()
 
     def _unusable(self, error: Exception) -> CachesvcError:
-        return CachesvcError(
-            "store_unusable",
-            f"Cannot use the index {self.path}: {error}. Its disk may be full.",
-            hint="Free some space, or point CACHESVC_DIR at a local disk. See `cachesvc doctor`.",
-            fixable=False,
-        )
+        return disk.unusable(f"Cannot use the index {self.path}: {error}.", self.path)
 
 
 _OPEN: dict[str, Index] = {}
