@@ -18,7 +18,7 @@ _PLAIN = (
     *("update-index", "version"),
 )
 _ALL_REFS = (
-    r"--(all|branches|remotes|glob|decorate|source|stdin|batch|disambiguate)\b"
+    r"--(all|branches|remotes|glob|decorate|source|batch|disambiguate)\b"
     r"|%[dD]|%\(decorate|@\{|^:/"
 )
 _HASH = r"(?:^|(?<=[ ^])|(?<=\.\.)|(?<=-g))[0-9a-fA-F]{4,64}(?=$|[ ^~:]|\.\.)"
@@ -56,6 +56,8 @@ def refs_shown_by(argv: Sequence[str], heads: Collection[str]) -> int:
     if (command, options) == ("branch", ["--show-current"]):
         return OWN_BRANCH
     if command not in _PLAIN or any(re.search(_ALL_REFS, option) for option in options):
+        return ALL_REFS
+    if command in (*_OF_REVISIONS, "diff-tree") and "--stdin" in options:
         return ALL_REFS
     if command == "status":
         is_short = any(re.match(_SHORT_STATUS, option) for option in options)

@@ -38,6 +38,10 @@ class Origin(ABC):
         """The commit that those sources are, unless they are that checkout's as it stands."""
         return None
 
+    def branch(self, top: str) -> str:
+        """The full name of the branch that a checkout of that commit would be on, or ""."""
+        return ""
+
 
 class Context(NamedTuple):
     """It outlives a request. Contexts that differ in `rights` or `origin` share all the rest."""

@@ -36,7 +36,7 @@ def prewarm(
         done: list[Prewarmed] = []
         try:
             commit = ref and git_refs.commit_of(context, request.directory, ref)
-            with git_refs.checked_out(context, project, request.directory, commit) as (
+            with git_refs.checked_out(context, project, request.directory, commit, ref) as (
                 at,
                 directory,
             ):

@@ -9,6 +9,7 @@ import pytest
 from tests.pipeline.admit.projects import MAIN, edit, said, text, value, writing
 from tests.pipeline.admit.test_generated import BY_MAKE
 from tests.pipeline.admit.test_git import EVERY_OBJECT
+from tests.workbench import Project
 
 
 def test_an_ignored_file_is_named_and_not_shown(agent, new_project):
@@ -96,3 +97,34 @@ def test_a_commit_of_another_branch_can_be_named_by_its_hash(agent, new_project)
     project.write(writing(f"git log --format=%s {other} || true"))
     agent.build("miss", cwd=project.name)
     assert text(project) == "Aside"
+
+
+@pytest.mark.parametrize(
+    "making",
+    [
+        "clone -q --depth 1 file://{0} {0}-2",
+        "clone -q --filter=blob:none file://{0} {0}-2",
+        "clone -q --filter=tree:0 file://{0} {0}-2",
+        "worktree add -q {0}-2",
+    ],
+)
+def test_each_kind_of_checkout_is_lent_its_history(agent, new_project, making):
+    project = new_project(writing(f"git describe --always --dirty; git log --format=%s # {making}"))
+    project.commit()
+    project.git("tag", "-am", "One", "v1")
+    project.write({"file": "two"})
+    project.commit()
+    project.git("config", "uploadpack.allowFilter", "true")
+    project.git(*making.format(project.path).split())
+    other = Project(project.bench, project.path.with_name(f"{project.name}-2"))
+    assert agent.build("miss", cwd=other.path.name)["notes"] == []
+    assert text(other) == other.run("sh", "script")
+
+
+def test_a_stash_cannot_be_built_as_a_ref(agent, new_project):
+    project = new_project(writing("echo") | {".gitignore": "out\n.env\n", ".env": "secret"})
+    project.commit()
+    project.git("stash", "--all")
+    built = agent.build("miss", cwd=project.name)["build_id"]
+    refusal = agent.call("size_report", build_id=built, against="stash^3")["error"]
+    assert "may hold ignored files" in refusal["message"]

@@ -151,7 +151,8 @@ def remembered(
     stamps = list(_stamps(own))
     # With tracked files outside the Tree, only git can tell whether they changed.
     is_covered = within(top, plan.project.root) and not plan.project.exclude
-    state = digest_of(b"".join(stamps) + encode([plan.scanned.digest, context.origin.commit(top)]))
+    sources = plan.scanned.digest, context.origin.commit(top), context.origin.branch(top)
+    state = digest_of(b"".join(stamps) + encode(sources))
     subject = f"{own}\0{what}\0{context.rights.trusts_git_config}"
     known, _, text = (context.stamps.recall("gitview", subject) or b"").partition(b"\n")
     if is_covered and known == state.encode() and is_usable(answer := json.loads(text)):

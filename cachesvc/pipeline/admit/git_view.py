@@ -38,6 +38,7 @@ _OF_REMOTES = r"|^(remote\..*\.(url|fetch)|user\.(name|email))$"
 _OF_BRANCHES = r"|^branch\..*\.(remote|merge)$"
 # In the flags of an entry, and in the extended ones: gitformat-index(5)
 _ASSUME_UNCHANGED, _EXTENDED, _LONGEST_NAME, _SKIP_WORK_TREE = 0x8000, 0x4000, 0xFFF, 0x4000
+_LARGEST_SIZE = 0xFFFFFFFF  # of a file in the index
 _GITLINK = "160000"
 _SHORTEST_HASH = 4  # git abbreviates no further
 
@@ -104,7 +105,7 @@ def _view(context: Context, plan: Plan, top: str, shape: _Shape) -> Any:
     blobs = context.store.blobs
 
     def make(repository: "Repository") -> tuple[Mapping[str, tuple[str, int]], str, str]:
-        files, head, tips = _files(context, repository, context.origin.commit(top), shape)
+        files, head, tips = _files(context, repository, top, shape)
         stored = {name: (blobs.put(data), len(data)) for name, data in files.items()}
         return stored, head, blobs.put(tips.encode())
 
@@ -116,12 +117,16 @@ def _view(context: Context, plan: Plan, top: str, shape: _Shape) -> Any:
 
 
 def _files(
-    context: Context, repository: "Repository", commit: str | None, shape: _Shape
+    context: Context, repository: "Repository", top: str, shape: _Shape
 ) -> tuple[dict[str, bytes], str, str]:
-    """With a `commit`, as a clean checkout of that one has them. Also gives HEAD and the tips."""
+    """For a ref, as a clean checkout of it has them. Also gives HEAD and the tips."""
     named, refs = git_answers.refs_of(repository), shape.refs
     common = git.common_folder(repository.top)
-    branch = "" if commit else repository.git("symbolic-ref", "-q", "HEAD", may_fail=True).strip()
+    if commit := context.origin.commit(top):
+        branch = context.origin.branch(top)
+        named |= {branch: commit} if branch else {}
+    else:
+        branch = repository.git("symbolic-ref", "-q", "HEAD", may_fail=True).strip()
     head = commit or named.get(branch) or git_answers.head_of(repository)
     hash_name = {40: "sha1", 64: "sha256"}.get(len(head))
     hash_name = hash_name or repository.git("rev-parse", "--show-object-format").strip()
@@ -217,9 +222,10 @@ def _entries(repository: "Repository", commit: str | None) -> list[_Entry]:
 
 
 def _index(entries: list[_Entry], status: dict[str, bool], hash_name: str, shape: _Shape) -> bytes:
-    """What is unchanged is marked as such, so git reads only the edited files.
+    """What is unchanged is marked as such, and what is edited has another size than any source.
 
-    The watched ones are dated as the index is, which has git compare their bytes. Those beyond the
+    So git reads a file only to show its changes, and takes no other file of its name for it. The
+    watched ones are dated as the index is, which has git compare their bytes. Those beyond the
     workspace are marked as in a sparse checkout, so git takes a .gitignore from its objects.
     """
     import hashlib
@@ -230,7 +236,10 @@ def _index(entries: list[_Entry], status: dict[str, bool], hash_name: str, shape
         flags = min(len(raw), _LONGEST_NAME) | stage << 12
         is_edited, size = status.get(path), shape.watched.get(path)
         flags |= 0 if is_edited or size is not None else _ASSUME_UNCHANGED
-        moment, size = (0, 0) if is_edited or size is None else (SOURCE_TIME, size & 0xFFFFFFFF)
+        if size is None:
+            moment, size = 0, _LARGEST_SIZE if is_edited else 0
+        else:
+            moment, size = (0, 0) if is_edited else (SOURCE_TIME, size & _LARGEST_SIZE)
         row = struct.pack(">8xI12xI8xI", moment, int(mode, 8), size) + bytes.fromhex(name)
         if is_edited or path.startswith(inside):
             row += flags.to_bytes(2) + raw

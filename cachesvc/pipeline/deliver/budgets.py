@@ -86,7 +86,7 @@ def _sizes_at(
         return sizes
     call.observer.progress("aside", f"{ref}, to measure growth from")
     try:
-        with refs.checked_out(context, plan.project, directory, commit) as (at_ref, place):
+        with refs.checked_out(context, plan.project, directory, commit, ref) as (at_ref, place):
             request = call.request._replace(directory=place, restore=False, clean=False)
             moment = time.time(), time.monotonic()
             aside = Call(new_build_id(), request, call.observer, call.cancel, *moment, True)

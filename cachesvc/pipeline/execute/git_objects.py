@@ -13,6 +13,7 @@ import contextlib
 import os
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from tempfile import TemporaryFile
 
 from cachesvc.model.errors import CachesvcError
 from cachesvc.pipeline.context import Call, Cancelled, Context, SourceChanged
@@ -125,8 +126,19 @@ def _pack(
         _refuse_links(objects)
     call.observer.progress("stage", "Packing git's history")
     repository.write_objects_to(place.contents, objects)
-    options = "--revs", "--quiet", "--non-empty", "--delta-base-offset", "--missing=allow-promisor"
-    repository.git("pack-objects", *options, f"{place.contents}/pack/pack", given=revisions)
+    # pack-objects can walk by itself, but not past a tree that a partial clone lacks.
+    walk = "--no-replace-objects", "rev-list", "--objects", "--missing=allow-promisor", "--stdin"
+    pack = "pack-objects", "--quiet", "--non-empty", "--delta-base-offset"
+    with (
+        TemporaryFile(dir=place.folder) as tips,
+        TemporaryFile(dir=place.folder) as reached,
+        open(os.devnull, "wb") as nowhere,
+    ):
+        tips.write(revisions.encode())
+        tips.seek(0)
+        repository.git(*walk, files=(tips, reached))
+        reached.seek(0)
+        repository.git(*pack, f"{place.contents}/pack/pack", files=(reached, nowhere))
     for each in os.scandir(f"{place.contents}/pack"):
         os.chmod(each.path, 0o444)
     place.keep(project, "git")

@@ -53,15 +53,21 @@ class GitRef(Origin):
 
     takes_outputs, has_git = False, True
 
-    def __init__(self, checkout: Project, top: str, commits: dict[str, tuple[str, str]]) -> None:
+    def __init__(
+        self, checkout: Project, top: str, commits: dict[str, tuple[str, str]], branch: str
+    ) -> None:
         """`commits` has the checkout and the commit of `top`, and of each submodule in it."""
         self._checkout, self._top, self._commits = checkout, top, commits
+        self._branch = branch
 
     def repository(self, top: str) -> str | None:
         return self._commits[top][0] if top in self._commits else None
 
     def commit(self, top: str) -> str | None:
         return self._commits[top][1] if top in self._commits else None
+
+    def branch(self, top: str) -> str:
+        return self._branch if top == self._top else ""
 
     def project(self, context: Context, directory: str) -> Project:
         checkout, limit = self._checkout, context.rights.root

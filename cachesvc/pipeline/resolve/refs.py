@@ -2,8 +2,10 @@
 
 import contextlib
 import os
+import re
 import subprocess
 from collections.abc import Iterator
+from typing import IO
 
 from cachesvc.config.project import Project
 from cachesvc.model.errors import CachesvcError
@@ -75,13 +77,13 @@ def head_of(context: Context, directory: str) -> str | None:
 
 @contextlib.contextmanager
 def checked_out(
-    context: Context, project: Project, directory: str, commit: str | None
+    context: Context, project: Project, directory: str, commit: str | None, ref: str | None
 ) -> Iterator[tuple[Context, str]]:
     """Yields a Context whose sources are the commit's, and the place of `directory` among them.
 
-    With no commit, they are those of the checkout.
+    `ref` is how the commit was named. With none, the sources are those of the checkout.
     """
-    if commit is None:
+    if commit is None or ref is None:
         yield context, directory
         return
     top = _top(directory)
@@ -92,7 +94,16 @@ def checked_out(
         if not within(place, copy) or not os.path.isdir(place):
             message = f"Commit {commit[:10]} has no {directory[len(top) + 1 :]}."
             raise CachesvcError("no_such_folder", message)
-        yield context._replace(origin=GitRef(project, copy, commits)), place
+        origin = GitRef(project, copy, commits, _branch_of(context, top, ref))
+        yield context._replace(origin=origin), place
+
+
+def _branch_of(context: Context, top: str, ref: str) -> str:
+    """One who checks out a remote's branch gets a local one of that name."""
+    options = "--symbolic-full-name", "--verify", "--end-of-options"
+    name = Repository(context, top).git("rev-parse", *options, ref, may_fail=True).strip()
+    found = re.fullmatch(r"refs/(?:heads|remotes/[^/]+)/(.+)", name)
+    return f"refs/heads/{found[1]}" if found else ""
 
 
 def _top(directory: str) -> str:
@@ -153,7 +164,14 @@ class Repository:
             file.write(os.fsencode(f"{own}\n"))
         self._environment["GIT_OBJECT_DIRECTORY"] = folder
 
-    def git(self, *arguments: str, may_fail: bool = False, given: str = "") -> str:
+    def git(
+        self,
+        *arguments: str,
+        may_fail: bool = False,
+        files: tuple[IO[bytes], IO[bytes]] | None = None,
+    ) -> str:
+        """`files` are its input and output, for more than should be held in memory."""
+        stdin, stdout = files or (subprocess.DEVNULL, subprocess.PIPE)
         # These go after any that the caller has set. -c could not carry a key that holds "=".
         environment = dict(self._environment)
         count = int(environment.get("GIT_CONFIG_COUNT") or 0)
@@ -165,11 +183,12 @@ class Repository:
                 ["git", *arguments],
                 cwd=self.top,
                 env=environment,
-                input=given.encode(),
-                capture_output=True,
+                stdin=stdin,
+                stdout=stdout,
+                stderr=subprocess.PIPE,
             )
         except FileNotFoundError as error:
             raise CachesvcError("tool_missing", "git is not installed.", fixable=False) from error
         if done.returncode and not may_fail:
             raise CachesvcError("git_failed", f"git says: {os.fsdecode(done.stderr).strip()}")
-        return os.fsdecode(done.stdout)
+        return os.fsdecode(done.stdout or b"")

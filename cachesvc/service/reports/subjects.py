@@ -132,7 +132,7 @@ def to_compare(
         hint = " ".join(filter(None, hints)) or None
         raise CachesvcError("unknown_base", message, field="against", hint=hint) from error
     project = context.project(request.directory)
-    with refs.checked_out(context, project, request.directory, commit) as (at_ref, place):
+    with refs.checked_out(context, project, request.directory, commit, against) as (at_ref, place):
         result = build(at_ref, request._replace(directory=place), "")
     if result.status == "cancelled":
         raise KeyboardInterrupt

@@ -34,7 +34,7 @@ def test_the_version_follows_edits_commits_and_tags(bench):
 
 
 def test_a_branch_a_repack_a_worktree_and_a_clone_are_hits(bench):
-    project = tagged(bench, f"{DESCRIBE}; find . -name README")
+    project = tagged(bench, f"{DESCRIBE}; find . -name README | git check-attr --stdin text")
     project.build(expect="miss")
     project.git("branch", "other-branch")
     project.git("gc", "-q")
@@ -135,6 +135,17 @@ def test_a_build_that_only_looks_for_git_gets_no_note_and_hits_after_a_commit(be
     project.write({"README": "two"})
     project.commit()
     assert_as_native(project, expect="hit")
+
+
+@pytest.mark.parametrize(("ref", "name"), [("main",) * 2, ("origin/a/b", "a/b"), ("v1",) * 2])
+def test_a_prewarmed_branch_is_built_as_on_that_branch(bench, ref, name):
+    project = tagged(bench, "git rev-parse --abbrev-ref HEAD")
+    project.git("branch", "a/b")
+    project.git("clone", "-q", ".", "../clone")
+    clone = Project(bench, bench.path / "clone")
+    assert clone.cachesvc("prewarm", "--ref", ref).returncode == 0
+    clone.git("checkout", "-q", name)
+    assert_as_native(clone, expect="hit")
 
 
 def test_git_sees_what_the_build_changes(bench):

@@ -32,6 +32,14 @@ def test_a_build_that_names_no_path_is_shared(bench):
     assert_as_native(project)
 
 
+def test_an_edited_file_is_not_taken_for_its_namesake_in_the_subfolder(bench):
+    outer, project = nested(bench, DESCRIBE)
+    project.write({"README": "two"})
+    outer.commit()
+    outer.write({"README": "three"})
+    assert_as_native(project)
+
+
 @pytest.mark.parametrize(
     "command",
     [
