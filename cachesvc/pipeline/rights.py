@@ -31,6 +31,11 @@ class Rights(NamedTuple):
     guest: str | None = None  # the caller's name, if they are not the user of this process
     turn: Turn = at_once  # waits until the caller may run something
 
+    @property
+    def sees_all_of_git(self) -> bool:
+        """Else neither the repository's own objects are lent, nor can `include` admit `.git`."""
+        return self.sees_ignored and self.sees_branches
+
 
 def of_agent(root: str) -> Rights:
     """An agent works for the user, but may have been misled by what it read."""

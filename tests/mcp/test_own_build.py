@@ -42,9 +42,10 @@ def test_git_answers_only_for_the_checkouts_own_repository(agent, new_project, s
     assert text(pointing) == "none"
 
 
-@pytest.mark.parametrize("is_packed", [False, True])
-def test_what_was_stashed_or_once_staged_is_not_lent(agent, new_project, is_packed):
+@pytest.mark.parametrize(("is_packed", "include"), [(False, []), (True, []), (False, [".git"])])
+def test_what_was_stashed_or_once_staged_is_not_lent(agent, new_project, is_packed, include):
     project = new_project(writing(f"{EVERY_OBJECT} # {is_packed}") | {".gitignore": "out\n.env\n"})
+    project.write({"cachesvc.toml": f"include = {include}\n"})
     project.commit()
     project.write({".env": "secret one"})
     project.git("add", "-f", ".env")

@@ -1,5 +1,7 @@
 """What a build asks for is shared with its Entry, unless it is the user's own."""
 
+import pytest
+
 from cachesvc.remote.blobs import zstd
 from tests.pipeline.admit.projects import text, writing
 from tests.remote.team import pulled, push, said
@@ -21,14 +23,16 @@ def test_a_build_that_reads_an_ignored_file_is_not_pushed(team):
     assert not list(team.objects.glob("blobs/*"))
 
 
-def test_a_pushed_build_sees_only_its_own_history_and_tags(team):
+@pytest.mark.parametrize("options", [("--ref", "HEAD"), ()])
+def test_a_pushed_build_sees_only_its_own_history_and_tags(team, options):
     ask = "git for-each-ref; git cat-file --batch-all-objects --batch"
     ci = team.ci(writing(f"({ask}) | grep -ao 'w[a-z]*-[0-9]' | sort -u | xargs"))
+    ci.write({"cachesvc.toml": "" if options else 'include = [".git"]\n'})
     ci.commit()
     ci.git("tag", "wanted-3")
     for command, name in (("branch", "withheld-1"), ("tag", "withheld-2")):
         ci.git(command, name, ci.git("commit-tree", "-m", name, "HEAD^{tree}"))
-    assert "sees only its own history" in said(*push(ci, "--ref", "HEAD"))
+    assert "sees only its own history" in said(*push(ci, *options))
     blobs = [zstd.decompress(path.read_bytes()) for path in team.objects.glob("blobs/*")]
     assert b"wanted-3\n" in blobs
     ci.build(expect="miss")

@@ -69,7 +69,7 @@ def added(
     """`place` is the checkout's path, if the build runs there."""
     overlay, copies, lent, views = dict(given.overlay), {}, list[Mount](), list[GitView]()
     root, rights = plan.project.root, context.rights
-    has_all = rights.sees_ignored and rights.sees_branches
+    has_all = rights.sees_all_of_git
     for path in paths:
         inner = path.removesuffix(".git").rstrip("/")
         if plan.scanned.folder(path) or not plan.scanned.folder(inner):

@@ -40,9 +40,10 @@ def in_checkout(
     if not context.rights.sees_host:
         present = [path for path in present if within(os.path.realpath(f"{root}/{path}"), root)]
     if any(each and not plan.tree.find(each) for each in map(dot_git_of, present)):
+        admit = ', or admit it with include = [".git"] in cachesvc.toml'
         notes.append(
             "The build looked for git data (.git), which is not visible to it. Pass what it needs "
-            'as a variable, or admit it with include = [".git"] in cachesvc.toml.'
+            f"as a variable{admit if context.rights.sees_all_of_git else ''}."
         )
     hidden = [path for path in edited if not plan.tree.find(path)]
     if paths := [path for path in present if not dot_git_of(path)]:

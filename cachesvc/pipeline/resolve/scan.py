@@ -98,7 +98,7 @@ def _selection(
     return Selection(
         root=project.root,
         include=project.include,
-        exclude=project.exclude,
+        exclude=project.exclude if context.rights.sees_all_of_git else (*project.exclude, ".git"),
         tracked=cache(context.stamps.tracked),
         ignores=cache(ignores),
         restored=restored,
