@@ -19,7 +19,7 @@ def files_in(place: Path) -> set[str]:
     for folder, inner, names in os.walk(place):
         inner[:] = [name for name in inner if name not in _WORKING_FOLDERS]
         found.update(os.path.relpath(f"{folder}/{name}", place) for name in names)
-    return found
+    return found - {".git"}  # a file in a linked worktree
 
 
 def products(place: Path, names: Iterable[str], verbatim: str) -> dict[str, object]:

@@ -28,7 +28,7 @@ _PR_SET_CHILD_SUBREAPER = 36
 _SECONDS_FOR_A_COMMAND = 900  # a choice: many times what the slowest project takes
 # Each edit must show in the products, or a stale one would pass.
 _EDITS = {
-    ".rs": "pub static EDITED: u8 = 1;",
+    ".rs": "/// Edited.\npub static EDITED: u8 = 1;",
     ".go": 'func init() { println("edited") }',
     ".js": "window.edited = 1;",
     ".pyx": "cdef public int edited = 1",
