@@ -1,4 +1,9 @@
-"""Replace the folder's name in debug information with a relative path of the same length."""
+"""Replace the folder's name in debug information with a relative path of the same length.
+
+The path leads from the project's root, where a debugger is started. But a debugger puts a unit's
+own folder before a relative path, and only gdb also tries it without. So if all units were compiled
+in one folder, such as build/, the other paths lead from there.
+"""
 
 import struct
 from collections.abc import Iterator
@@ -8,7 +13,7 @@ from itertools import islice
 from analyzers.folder import packing
 from analyzers.folder.draft import Draft, Held, Target
 from analyzers.folder.layouts import Layout, Packing, Region
-from analyzers.folder.mentions import CHUNK, Mention, Needed, chunks, mentions
+from analyzers.folder.mentions import CHUNK, Mention, Needed, chunks, mentions, places
 from analyzers.reading.binary import Binary
 from analyzers.reading.parts import Part
 
@@ -29,6 +34,7 @@ _MOST_STRINGS = 100_000
 # Each string in the folder's name costs a search of the entries. Past this size, a choice, only
 # the one that decides the replacement is searched for.
 _LARGEST_SEARCHED_FULLY = 4 << 20
+_LONGEST_FOLDER = 4096  # PATH_MAX
 _STT_FILE = 4
 _SHARED = "debug information that shares its bytes with another name"
 
@@ -63,12 +69,14 @@ class Sections:
         return self.contents(region) if region else None
 
 
-def rewrite(sections: Sections, folder: bytes, target: Target) -> None:
+def rewrite(sections: Sections, folder: bytes, output: bytes, target: Target) -> None:
+    """`output` is the path of the output within the folder."""
+    compiled_in = _compiled_in(sections, folder, output)
     for region in sections.layout.regions:
         if region.role == "symbol_names" and not region.packing:
             changes = _in_file_symbols(sections, region, folder)
         elif region.role == "debug" and region.kind not in _NUMBERS:
-            changes = _in_section(sections, region, folder)
+            changes = _in_section(sections, region, folder, compiled_in)
         else:
             continue
         if region.packing:
@@ -80,15 +88,35 @@ def rewrite(sections: Sections, folder: bytes, target: Target) -> None:
             sections.forget()
 
 
-def _relative(folder: bytes) -> bytes:
-    return b".".ljust(len(folder), b"/")
+def _relative(folder: bytes, start: bytes = b"") -> bytes:
+    """The way to the folder from `start`, which is a path such as /build within it."""
+    return (b"../" * start.count(b"/") or b".").ljust(len(folder), b"/")
 
 
-def _in_section(sections: Sections, region: Region, folder: bytes) -> Iterator[Change]:
+def _compiled_in(sections: Sections, folder: bytes, output: bytes) -> bytes:
+    """Such as /build, or nothing. It must hold the output, or it may be missing in a checkout."""
+    if not sections.layout.merges_tails or not (strings := sections.of_kind("line_str")):
+        return b""
+    from analyzers.folder.references import compile_folders
+
+    names = {
+        strings.read(at, min(_LONGEST_FOLDER, strings.size - at), "a folder").partition(b"\0")[0]
+        for at in compile_folders(sections.of_kind, sections.layout.order)
+        if at < strings.size
+    }
+    ours = [name[len(folder) :] for name in names if (name + b"/").startswith(folder + b"/")]
+    if len(ours) != 1 or len(_relative(folder, ours[0])) > len(folder):
+        return b""
+    return ours[0] if (b"/" + output).startswith(ours[0] + b"/") else b""
+
+
+def _in_section(
+    sections: Sections, region: Region, folder: bytes, compiled_in: bytes
+) -> Iterator[Change]:
     found = mentions(sections.contents(region), folder)
     found = (each for each in found if each.is_whole and not each.is_longer_name)
     if region.kind in _STRING_TABLES and sections.layout.merges_tails:
-        yield from _in_merged_strings(sections, region.kind, _listed(found), folder)
+        yield from _in_merged_strings(sections, region.kind, _listed(found), folder, compiled_in)
         return
     shortest = 1 if region.kind in (*_STRING_TABLES, "line") else _SHORTEST_LEAD
     for mention in found:
@@ -108,7 +136,7 @@ def _listed(found: Iterator[Mention]) -> list[Mention]:
 
 
 def _in_merged_strings(
-    sections: Sections, table: str, found: list[Mention], folder: bytes
+    sections: Sections, table: str, found: list[Mention], folder: bytes, compiled_in: bytes
 ) -> Iterator[Change]:
     """Change no byte that is also part of another string, such as a variable's name "space"."""
     if not found:
@@ -132,12 +160,15 @@ def _in_merged_strings(
     used = unsure | referred_to(table, paths, names, sections.of_kind, sections.layout.order)
     if used & paths:
         raise Needed(_SHARED)
+    strings = sections.of_kind(table)
+    own = set(places(strings, folder + compiled_in + b"\0")) if compiled_in and strings else set()
     for mention in found:
         if mention.lead:
             continue
+        whole = _relative(folder, b"" if mention.at in own else compiled_in)
         kept = next((at for at in range(1, len(folder)) if mention.at + at in used), None)
         # The path ends before the other string starts: "." will do, and so will no folder at all.
-        yield mention.at, _relative(folder) if kept is None else b".\0"[-min(kept, 2) :]
+        yield mention.at, whole if kept is None else b".\0"[-min(kept, 2) :]
 
 
 def _is_large(section: Binary | None) -> bool:

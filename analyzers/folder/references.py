@@ -48,6 +48,7 @@ _FORMS = {
     }.items()
     for form in forms
 }
+_ONLY_A_PATH = bytes((1, 1, _STRING_FORMS["line_str"]))  # one column, DW_LNCT_path, and its form
 _TYPE_UNITS, _UNITS_WITH_AN_ID = (2, 6), (4, 5)
 
 
@@ -78,6 +79,18 @@ def referred_to(
     return search.found
 
 
+def compile_folders(sections: Sections, order: str) -> set[int]:
+    """Return where in "line_str" each unit's folder is named, or nothing if one does not say.
+
+    From DWARF 5 on, that is the first folder of its line table.
+    """
+    search = _Search("line_str", set(), sections, order)
+    try:
+        return set(search.first_folders())
+    except (Damage, LookupError, ValueError):
+        return set()
+
+
 class _Search:
     def __init__(self, table: str, suspects: set[int], sections: Sections, order: str) -> None:
         self._form = _STRING_FORMS[table]
@@ -99,18 +112,28 @@ class _Search:
                         self.found |= self._suspects.intersection(offsets)
 
     def line_tables(self) -> None:
+        for unit, address_size, data in self._line_headers():
+            if self._may_refer(data):
+                by_form = self._steps_by_form(unit, address_size, 5)
+                self._folders_and_files(data, by_form, unit.width)
+
+    def first_folders(self) -> Iterator[int]:
+        for unit, _, data in self._line_headers():
+            at = 5 + data[5]
+            if not data.startswith(_ONLY_A_PATH, at):
+                raise LookupError
+            yield self._integer(data, _number(data, at + len(_ONLY_A_PATH))[1], unit.width)
+
+    def _line_headers(self) -> Iterator[tuple[_Unit, int, bytes]]:
+        """Give each with its size of an address. One from before DWARF 5 is given as empty."""
         if not (section := self._sections("line")):
             return
         for unit in self._units(section):
             start = section.read(unit.offset, 4 + unit.width, "a line table")
-            if self._integer(start, 0, 2) < 5:
-                continue
-            size = self._integer(start, 4, unit.width)
+            size = self._integer(start, 4, unit.width) if self._integer(start, 0, 2) >= 5 else 0
             if size > min(unit.size, _LARGEST_UNIT):
                 raise Damage("a line table is garbled")
-            data = section.read(unit.offset + len(start), size, "a line table")
-            if self._may_refer(data):
-                self._folders_and_files(data, self._steps_by_form(unit, start[2], 5), unit.width)
+            yield unit, start[2], section.read(unit.offset + len(start), size, "a line table")
 
     def _folders_and_files(self, data: bytes, by_form: dict[int, int], width: int) -> None:
         at = 5 + data[5]  # past the settings, and the lengths of the opcodes

@@ -46,7 +46,8 @@ def settle(path: str, folder: str, contents: str, copy: str) -> FolderUse:
             raise OSError("its copy would replace it")
         return open(copy, "w+b")
 
-    walk = _Walk(path, Folder(folder, contents), packing.Scratch(os.path.dirname(copy)))
+    output = os.fsencode(os.path.relpath(path, contents))
+    walk = _Walk(path, output, Folder(folder, contents), packing.Scratch(os.path.dirname(copy)))
     with opened(path) as binary, Draft(binary, create) as draft:
         try:
             walk.file(binary, Target(draft), path, 0)
@@ -62,8 +63,8 @@ def settle(path: str, folder: str, contents: str, copy: str) -> FolderUse:
 
 
 class _Walk:
-    def __init__(self, path: str, folder: Folder, scratch: packing.Scratch) -> None:
-        self._path, self._folder, self._scratch = path, folder, scratch
+    def __init__(self, path: str, output: bytes, folder: Folder, scratch: packing.Scratch) -> None:
+        self._path, self._output, self._folder, self._scratch = path, output, folder, scratch
 
     def file(self, binary: Binary, target: Target, name: str, depth: int) -> None:
         if depth > _DEEPEST:
@@ -115,7 +116,7 @@ class _Walk:
                     raise Needed("the paths in a coverage map")
                 elif region.role == "debug_link" and depth == 0:
                     seals.check_debug_link(binary, region, self._path)
-            debug.rewrite(sections, self._folder.name, target)
+            debug.rewrite(sections, self._folder.name, b"" if depth else self._output, target)
         if target.changes != changes:
             seals.repair(binary, layout, target, name)
 

@@ -19,10 +19,8 @@ def assert_gdb_finds_sources(workspace, name="app"):
     assert "/* in twice */" in said and "/* in main */" in said and "Breakpoint 1 at" in said, said
 
 
-def assert_lldb_finds_sources(workspace, *settings):
-    said = workspace.lldb(
-        "app", *settings, "source list -n twice", "breakpoint set -f twice.c -l 3"
-    )
+def assert_lldb_finds_sources(workspace, *settings, name="app"):
+    said = workspace.lldb(name, *settings, "source list -n twice", "breakpoint set -f twice.c -l 3")
     assert "/* in twice */" in said and "Breakpoint 1: where" in said, said
 
 
@@ -73,8 +71,22 @@ def test_debuggers_find_sources_named_from_a_build_folder(workspace):
     assert_lldb_finds_sources(workspace)
 
 
+@pytest.mark.parametrize(("compiler", "folder"), [("gcc -gz", "build"), ("clang", "out/a/b")])
+def test_debuggers_find_whole_paths_compiled_in_a_build_folder(workspace, compiler, folder):
+    workspace.write({f"{folder}/gen/made.c": "int made(void) {\n  return 1; /* in made */\n}\n"})
+    compile_all = f"{compiler} -g -I/workspace -c {WHOLE_PATHS} $PWD/gen/made.c"
+    workspace.run(f"cd {folder}; {compile_all}; {compiler} *.o -o app")
+    app = f"{folder}/app"
+    assert workspace.settle(app) == REWRITTEN
+    assert_is_free_of_the_folder(workspace, app)
+    assert_gdb_finds_sources(workspace, app)
+    assert_lldb_finds_sources(workspace, name=app)
+    assert "/* in made */" in workspace.gdb(app, "list made")
+    assert "/* in made */" in workspace.lldb(app, "source list -n made")
+
+
 @pytest.mark.parametrize("compiler", ["gcc", "clang", "gcc -gsplit-dwarf"])
-def test_lldb_needs_a_map_for_whole_paths_compiled_in_a_build_folder(workspace, compiler):
+def test_lldb_needs_a_map_if_the_program_has_left_its_build_folder(workspace, compiler):
     """It puts the build folder before each path that is now relative. gdb tries both."""
     workspace.run(f"cd build; {compiler} -g -c {WHOLE_PATHS}; {compiler} *.o -o ../app")
     for part in workspace.root.glob("build/*.dwo"):

@@ -20,7 +20,7 @@ CMAKE = {
 BOUND = "depends on its folder"
 
 
-def test_clangd_and_gdb_find_the_sources_in_a_second_worktree_that_hits(bench):
+def test_clangd_and_debuggers_find_the_sources_in_a_second_worktree_that_hits(bench):
     project = committed(bench, CMAKE)
     assert project.build(expect="miss")["notes"] == []
     other = worktree(project)
@@ -29,6 +29,7 @@ def test_clangd_and_gdb_find_the_sources_in_a_second_worktree_that_hits(bench):
     (entry,) = json.loads(text(other, "build/compile_commands.json"))
     assert (entry["file"], entry["directory"]) == (str(other / "src/m.c"), str(other / "build"))
     assert "marker" in other.run("gdb", "-nx", "-batch", "-ex", "list main", "build/app")
+    assert "marker" in other.run("lldb", "-x", "-b", "-o", "source list -n main", "build/app")
 
 
 def test_a_path_that_needs_quoting_is_not_put_into_text(bench):
