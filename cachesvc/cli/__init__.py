@@ -3,10 +3,10 @@
 import json
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import TYPE_CHECKING
 
-from cachesvc.cli import arguments, plain
+from cachesvc.cli import arguments, hinting, plain
 from cachesvc.cli.page import Answer
 from cachesvc.cli.stream import Stream
 from cachesvc.cli.views import builds
@@ -35,9 +35,11 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _answer(words: list[str]) -> Answer:
+    flags: Collection[str] | None = None
     try:
         subcommand, options = arguments.parse(words)
-        return subcommand.run(options)
+        flags = options.flags
+        return hinting.fitted(subcommand.run(options), options.flags)
     except CachesvcError as error:
         result = refusal(error.problem)
     except OSError as error:
@@ -46,7 +48,8 @@ def _answer(words: list[str]) -> Answer:
     except KeyboardInterrupt:
         result = refusal(Problem("cancelled", "Cancelled."))
         result = result._replace(status="cancelled", exit_code=CANCELLED_EXIT, error=None)
-    return Answer(as_json(result), builds.outcome(result), result.exit_status, to_stderr=True)
+    answer = Answer(as_json(result), builds.outcome(result), result.exit_status, to_stderr=True)
+    return answer if flags is None else hinting.fitted(answer, flags)
 
 
 def _write(answer: Answer, as_data: bool) -> None:

@@ -11,12 +11,13 @@ from cachesvc.cli.page import Answer
 from cachesvc.model import command, units
 from cachesvc.model.errors import CachesvcError
 from cachesvc.model.request import ROLES, VIEWS
+from cachesvc.sandbox.spec import ENGINES, KINDS
 
 # cachesvc speaks only English. Looking for translations of argparse's own words would import
 # `locale` and search the disk, which is 2% of a hit's instructions.
 vars(argparse)["_"] = lambda message: message
 
-Flag = Callable[[argparse.ArgumentParser], object]
+Flag = Callable[[argparse.ArgumentParser], argparse.Action]
 
 
 class Subcommand(NamedTuple):
@@ -77,12 +78,14 @@ def _variable(text: str) -> tuple[str, str | None]:
 _JSON = _switch("--json", "print one JSON document on stdout")
 _DIRECTORY = _flag("-C --directory", "act as if started in DIR", metavar="DIR", default=".")
 _BUILD = _flag("build", "an id or its start (default: the latest here)", metavar="BUILD", nargs="?")
+_SANDBOX = _flag("--sandbox", f"one of {', '.join(KINDS + ENGINES)}", metavar="KIND")
+_OPERATORS = {"--mount", "--sandbox"}  # a team server's own config decides these
 _SETTINGS = (
     _repeated("-e --env", "NAME[=VALUE]", "set a variable, or pass on yours", type=_variable),
     _repeated("-o --output", "GLOB", "keep these outputs instead of detecting them"),
     _repeated("--mount", "DIR", "show a folder to the build, read-only, at its own path"),
     _flag("--image", "build in this image, with Podman or Docker", metavar="REF"),
-    _flag("--sandbox", "bubblewrap, podman, docker, or none for no container", metavar="KIND"),
+    _SANDBOX,
     _flag("--timeout", "stop a build after this long", metavar="SECONDS", type=_duration),
 )
 _TOOLCHAINS = "gcc, clang, mingw-x86_64, gcc-aarch64, zig-macos-aarch64, ..."
@@ -209,6 +212,7 @@ COMMANDS = {
         "serve MCP on stdin and stdout",
         (
             _flag("--root", "the folder that clients cannot leave", metavar="DIR", default="."),
+            _SANDBOX,
             _SERVER,
         ),
     ),
@@ -290,24 +294,31 @@ def wants_json(words: list[str]) -> bool:
 
 
 def parse(words: list[str]) -> tuple[Subcommand, argparse.Namespace]:
-    """Builds the parser of the named command alone, since a hit pays for every flag."""
+    """Builds the parser of the named command alone, since a hit pays for every flag.
+
+    Among the options, `flags` has those that the command could be given.
+    """
     if not words or words[0] not in COMMANDS:
         _without_command(words)
     name, chosen = words[0], COMMANDS[words[0]]
     parser = _Parser(f"cachesvc {name}", description=f"{chosen.help[0].upper()}{chosen.help[1:]}.")
-    for add in chosen.flags:
-        add(parser)
-    if not chosen.takes_steps:
-        return chosen, parser.parse_args(words[1:])
+    flags = {flag for add in chosen.flags for flag in add(parser).option_strings}
+    options = (_parse_with_steps if chosen.takes_steps else _Parser.parse_args)(parser, words[1:])
+    is_remote = vars(options).get("server") is not None
+    options.flags = flags - _OPERATORS if is_remote else flags
+    return chosen, options
+
+
+def _parse_with_steps(parser: _Parser, words: list[str]) -> argparse.Namespace:
     parser.usage = "%(prog)s [options] [-- COMMAND...]"
     parser.epilog = "With no COMMAND, the target's is used, or one is detected. && chains steps."
-    flags, steps = _split(words[1:])
+    flags, steps = _split(words)
     options, extra = parser.parse_known_args(flags)
     if extra:
-        hint = f"A command goes after --, as in `cachesvc {name} -- make all`. See also --help."
+        hint = f"A command goes after --, as in `{parser.prog} -- make all`. See also --help."
         raise _wrong_usage(f"Unrecognized arguments: {' '.join(extra)}.", hint)
     options.steps = command.from_words(steps)
-    return chosen, options
+    return options
 
 
 def _split(words: list[str]) -> tuple[list[str], list[str]]:

@@ -171,7 +171,10 @@ def mcp(options: Namespace) -> Answer:
     if options.server is None:
         from cachesvc.mcp.server import serve_stdio
 
-        serve_stdio(os.path.abspath(options.root))
+        serve_stdio(os.path.abspath(options.root), sandbox=options.sandbox)
+    elif options.sandbox is not None:
+        message = "--sandbox cannot be given with --server."
+        raise CachesvcError("usage", message, hint="The operator's config decides that.")
     else:
         from cachesvc.mcp.bridge import serve_bridge
 

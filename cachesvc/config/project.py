@@ -121,7 +121,7 @@ def labelled(identity: str, label: str) -> str:
 def _patterns(table: tomlfile.Table, key: str) -> tuple[str, ...]:
     patterns = table.texts(key)
     if any(".." in pattern.split("/") for pattern in patterns):
-        hint = "A folder outside it needs --mount, or `mounts` in the user's config."
+        hint = "Show a folder outside it with --mount, or with `mounts` in the user's config."
         raise table.error(key, "must stay inside the project", hint)
     return tuple(p[1:] if p.startswith("./") else p for p in patterns)
 

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from mcp.types import CallToolResult, TextContent
 
 from cachesvc.mcp.schema import Json
+from cachesvc.model import hints
 
 MAX_CHARACTERS = 8_000  # of the text and of the JSON, each; Cline's documentation cuts there
 # Choices: the first errors and the end of the log should fit beside the rest of a Result.
@@ -43,10 +44,10 @@ _ALLOWANCES = (
 )
 
 
-def reply(record: Any) -> CallToolResult:
+def reply(record: Any, offered: hints.Offered | None = None) -> CallToolResult:
     """Every reply has `notes`, which say what was left out, and `error`."""
     for allowed in _ALLOWANCES:
-        data = _fitted(record, allowed)
+        data = _fitted(record, allowed, offered or {})
         text = _as_text(data)
         if max(len(text), json_size(data)) <= MAX_CHARACTERS:
             break
@@ -73,12 +74,13 @@ def shortened(text: str, length: int) -> str:
     return f"{text[: length * 2 // 3]}…{text[-(length - length * 2 // 3 - 1) :]}"
 
 
-def _fitted(record: Any, allowed: _Allowance) -> Json:
+def _fitted(record: Any, allowed: _Allowance, offered: hints.Offered) -> Json:
     left_out: Counter[str] = Counter()
 
     def fit(value: Any, name: str, depth: int) -> Any:
         if isinstance(value, str):
-            return _fitted_text(encodable(value), name, allowed)
+            text = hints.fitted(value, offered) if name in hints.FIELDS else value
+            return _fitted_text(encodable(text), name, allowed)
         if hasattr(value, "_asdict"):
             value = value._asdict()
         if isinstance(value, dict):

@@ -13,6 +13,7 @@ from mcp import MCPError, types
 
 from cachesvc.mcp.builds import Builds
 from cachesvc.mcp.reply import encodable, shortened
+from cachesvc.model import hints
 from cachesvc.model.answers import Listed
 from cachesvc.model.errors import CachesvcError, Problem
 from cachesvc.model.findings import ReportRequest
@@ -48,6 +49,7 @@ async def list_templates(context: object, params: object) -> types.ListResourceT
 
 
 def as_mcp_error(problem: Problem) -> MCPError:
+    problem = problem._replace(hint=problem.hint and hints.fitted(problem.hint, {}))
     data = {
         name: shortened(encodable(value), 1_000) if isinstance(value, str) else value
         for name, value in problem._asdict().items()

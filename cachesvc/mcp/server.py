@@ -21,6 +21,7 @@ from cachesvc.mcp.tools import TOOLS, Tool, ToolCall
 from cachesvc.model.errors import CachesvcError, Problem
 from cachesvc.model.request import Role
 from cachesvc.pipeline.rights import of_agent
+from cachesvc.sandbox.spec import ENGINES, KINDS
 from cachesvc.service import Service
 
 Context = ServerRequestContext[Any]
@@ -148,10 +149,13 @@ def create_server(access: Access) -> Server[Any]:
     )
 
 
-def serve_stdio(root: str, wait_seconds: float = WAIT_SECONDS) -> None:
+def serve_stdio(root: str, wait_seconds: float = WAIT_SECONDS, sandbox: str | None = None) -> None:
     """Serve one client until it goes away or a signal arrives. Either ends its builds."""
     root = checked_root(root)
-    with closing(Service.open(of_agent(root), resident=True)) as service:
+    if sandbox not in (None, *KINDS, *ENGINES):
+        hint = f"Use {', '.join(KINDS + ENGINES)}."
+        raise CachesvcError("bad_sandbox", f"No sandbox is called {sandbox}.", hint=hint)
+    with closing(Service.open(of_agent(root)._replace(sandbox=sandbox), resident=True)) as service:
         builds = Builds(service, root, wait_seconds)
 
         async def close() -> None:
@@ -163,7 +167,7 @@ def serve_stdio(root: str, wait_seconds: float = WAIT_SECONDS) -> None:
 
 def checked_root(root: str) -> str:
     if not os.path.isdir(root):
-        hint = "Give the project's folder with --root."
+        hint = "Start it as `cachesvc mcp --root DIR`, with the project's folder."
         raise CachesvcError("no_such_folder", f"{root} is not a folder.", field="root", hint=hint)
     return os.path.realpath(root)
 

@@ -17,6 +17,7 @@ from cachesvc.mcp.reply import reply
 from cachesvc.mcp.schema import Argument, checked, input_schema, output_schema
 from cachesvc.mcp.sizes import SizeReport, size_report
 from cachesvc.model import command as commands
+from cachesvc.model import hints
 from cachesvc.model.answers import Description, Stats
 from cachesvc.model.errors import CachesvcError, Problem
 from cachesvc.model.findings import ReportRequest
@@ -32,6 +33,8 @@ _INTERNAL_ERROR = Problem(
     hint="The server's stderr has the traceback. Please report it.",
     fixable=False,
 )
+# The arguments that do what a flag of the command line does.
+_FLAGS = {"environment": "-e", "target": "-t", "clean": "--clean"}
 
 
 class ToolCall(NamedTuple):
@@ -64,7 +67,7 @@ class Tool(NamedTuple):
 
     async def answer(self, call: ToolCall, given: Mapping[str, Any]) -> types.CallToolResult:
         try:
-            return reply(await self.handler(call, **checked(self.arguments, given)))
+            return reply(await self.handler(call, **checked(self.arguments, given)), self.offered)
         except CachesvcError as error:
             return self.refuse(error.problem)
         except Exception:
@@ -72,7 +75,14 @@ class Tool(NamedTuple):
             return self.refuse(_INTERNAL_ERROR)
 
     def refuse(self, problem: Problem) -> types.CallToolResult:
-        return reply(refusal(problem) if self.record is Result else {"error": problem})
+        return reply(
+            refusal(problem) if self.record is Result else {"error": problem}, self.offered
+        )
+
+    @property
+    def offered(self) -> hints.Offered:
+        names = (each.name for each in self.arguments)
+        return {_FLAGS[name]: f"the argument `{name}`" for name in names if name in _FLAGS}
 
 
 async def _describe_workspace(

@@ -20,7 +20,7 @@ _SHELL_HINT = (
 )
 _BUILTIN_HINTS = {
     "cd": "Give the folder to the tool (make -C DIR, cmake --build DIR), or build from there.",
-    "export": "Name variables with -e NAME=VALUE, `env` in cachesvc.toml or `environment`.",
+    "export": "Name variables with -e NAME=VALUE, or with `env` in cachesvc.toml.",
     "source": _SHELL_HINT,
     ".": _SHELL_HINT,
 }

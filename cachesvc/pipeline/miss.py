@@ -215,7 +215,7 @@ def _notes(plan: Plan, execution: Execution) -> list[str]:
     if outcome.ending == "timeout":
         notes.append(
             f"The build passed its limit of {limits.seconds:g} s. "
-            "--timeout, or `timeout` in its target, raises that."
+            "Raise that with --timeout, or with `timeout` in its target."
         )
     elif outcome.ending == "out_of_memory":
         notes.append(

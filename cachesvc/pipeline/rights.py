@@ -21,6 +21,8 @@ class Rights(NamedTuple):
     root: str | None = None  # the folder that the caller may not leave
     any_command: bool = True  # else only those on the allow-list
     any_image: bool = True  # else only those that the user's config allows
+    any_sandbox: bool = True  # else only the user chooses the sandbox and its mounts
+    sandbox: str | None = None  # the one that the user has chosen for all of the caller's requests
     any_variable: bool = True  # else none may hold a credential, or show a tool's folder
     any_timeout: bool = True  # else the limit in the user's config is the most
     trusts_git_config: bool = True  # else git runs no program that the repository names
@@ -43,6 +45,7 @@ def of_agent(root: str) -> Rights:
         root,
         any_command=False,
         any_image=False,
+        any_sandbox=False,
         any_variable=False,
         trusts_git_config=False,
         sees_ignored=False,

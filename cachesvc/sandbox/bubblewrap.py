@@ -20,7 +20,10 @@ _NAME_FILES = ("/etc/resolv.conf", "/etc/hosts")  # an image has its own of the 
 _NETWORK_FILES = (*_NAME_FILES, "/etc/nsswitch.conf", *CERTIFICATES)
 
 _USER_NAMESPACE = ("--unshare-user", "--uid", str(BUILD_ID), "--gid", str(BUILD_ID), "--")
-_OPT_OUT = " To build with no isolation instead, pass `--sandbox none`."
+_OPT_OUT = (
+    " Or give up isolation, with `--sandbox none`, or with "
+    '`sandbox = "none"` in the user\'s config.'
+)
 _APPARMOR = (
     "AppArmor keeps bwrap from using user namespaces. Run `sudo apt install apparmor-profiles && "
     "sudo install -m 644 /usr/share/apparmor/extra-profiles/bwrap-userns-restrict /etc/apparmor.d/"

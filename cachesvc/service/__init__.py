@@ -169,7 +169,7 @@ class Service:
 
         with self._operation() as context:
             record = builds.find(context, build_id, directory)
-        request = subjects.request_of(record)._replace(smoke=steps)
+        request = subjects.request_of(context, record)._replace(smoke=steps)
         outcome = self._serve(partial(smoke.test, record=record), request, observer, cancel)
         if isinstance(outcome, Smoke):
             return outcome
@@ -315,6 +315,7 @@ class Service:
             with self._operation() as context:
                 if not is_aside:
                     request = request._replace(directory=gate.confine(context, request.directory))
+                request = request._replace(sandbox=context.rights.sandbox or request.sandbox)
                 call = Call(
                     build_id or new_build_id(),
                     request,

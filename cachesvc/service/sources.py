@@ -25,7 +25,7 @@ _KINDS: dict[str, FileKind] = {
 
 def describe(context: Context, directory: str) -> Description:
     project = context.project(directory)
-    request = Request(directory)
+    request = Request(directory, sandbox=context.rights.sandbox)
     mounts = gate.mounts_of(context, request, project.root)
     tree = context.tree(project, mounts)
     latest = history.newest(context.store, project.root, 1)
@@ -40,7 +40,7 @@ def describe(context: Context, directory: str) -> Description:
         candidates=(),
         tools=(),
         file_count=tree.file_count,
-        sandbox=context.settings.sandbox,
+        sandbox=request.sandbox or context.settings.sandbox,
         allowed_commands=gate.allowed_commands(context.settings),
         latest_build_id=latest[0].build.build_id if latest else None,
         problem=None,

@@ -1,5 +1,6 @@
 """Notes on what a build looked for and did not get, though the user's own would have."""
 
+import json
 import os
 import re
 from collections.abc import Iterable, Sequence
@@ -88,8 +89,7 @@ def on_host(context: Context, plan: Plan, missing: Iterable[str]) -> list[str]:
         return []
     return [
         f"The build looked for {some(hidden)}, which this machine has but the container does not "
-        f"show. Admit it with {_mounting(hidden, context.settings.home, plan)}, or `mounts` in the "
-        "user's config."
+        f"show. Admit it {_mounting(_folders(hidden, context.settings.home, plan))}."
     ]
 
 
@@ -103,7 +103,7 @@ def above_root(plan: Plan, paths: Sequence[str]) -> list[str]:
     sibling = os.path.join(shared, hidden[0][len(shared) :].lstrip("/").partition("/")[0])
     return [
         f"The build looked for {some([os.path.relpath(path, root) for path in hidden])}, which "
-        f"lies above the project's root. Admit it with --mount {sibling}, or move cachesvc.toml to "
+        f"lies above the project's root. Admit it {_mounting([sibling])}. Or move cachesvc.toml to "
         "a folder that holds both."
     ]
 
@@ -115,7 +115,7 @@ def of_variables(context: Context, plan: Plan, names: Iterable[str]) -> list[str
         return []
     return [
         f"A Makefile reads {some(lacking)}, which you have set but the build does not get. Pass it "
-        f"on with -e {lacking[0]}, or set it under `env` in the target."
+        f"on with -e {lacking[0]}, or with `env` in the target."
     ]
 
 
@@ -125,11 +125,17 @@ def of_network(log: str, *, has_failed: bool) -> list[str]:
     outcome = "" if has_failed else ", and went on without it"
     return [
         f"The build seems to have tried the network{outcome}. Builds have no network: download "
-        "that beforehand, into the project or into a folder for --mount."
+        "that beforehand, into the project or into a folder that you show with --mount, or with "
+        "`mounts` in the user's config."
     ]
 
 
-def _mounting(paths: Sequence[str], home: str, plan: Plan) -> str:
+def _mounting(folders: Sequence[str]) -> str:
+    flags, listed = " --mount ".join(folders), json.dumps(folders, ensure_ascii=False)
+    return f"with --mount {flags}, or with mounts = {listed} in the user's config"
+
+
+def _folders(paths: Sequence[str], home: str, plan: Plan) -> list[str]:
     """A file's neighbours are mostly needed next, unless its folder holds too much."""
     wanted: list[str] = []
     for path in paths:
@@ -138,7 +144,7 @@ def _mounting(paths: Sequence[str], home: str, plan: Plan) -> str:
             folder = path
         if not any(within(folder, other) for other in wanted):
             wanted.append(folder)
-    return " ".join(f"--mount {folder}" for folder in wanted[:3])
+    return wanted[:3]
 
 
 def _is_product(root: str, path: str) -> bool:

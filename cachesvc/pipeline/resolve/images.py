@@ -40,10 +40,11 @@ def sandbox_for(context: Context, call: Call, target: Target) -> Sandbox:
         raise _refusal(f"No sandbox is called {kind}.", f"Use {', '.join(KINDS + ENGINES)}.")
     if reference is None:
         if kind in ENGINES:
-            raise _refusal(f"{kind} needs an image to build in.", "Give one with --image.")
+            hint = "Name one with --image, or with `image` in the target."
+            raise _refusal(f"{kind} needs an image to build in.", hint)
         return Sandbox(kind or settings.sandbox)
     if kind not in (None, "bubblewrap", *ENGINES):
-        raise _refusal(f"The sandbox {kind} cannot run an image.", "Leave --sandbox out.")
+        raise _refusal(f"The sandbox {kind} cannot run an image.", "Choose no sandbox.")
     _check(context, reference, by_user=bool(request.image) and context.rights.any_image)
     return _in_image(context, call, kind or settings.engine, reference)
 

@@ -109,7 +109,8 @@ def save(
             "image_unavailable",
             f"{engine} cannot hand over the image {digest[:19]}: {_last_line(log.read())}",
             field="image",
-            hint=f"Check that `{engine} save` works, or build with `--sandbox {engine}`.",
+            hint=f"Check that `{engine} save` works. Or let it run the build, with "
+            f"`--sandbox {engine}`, or with `engine` in the user's config.",
         )
 
 

@@ -30,7 +30,8 @@ def parts_of(root: str, targets: Mapping[str, bool]) -> tuple[dict[str, str], li
         raise CachesvcError(
             "bad_mount",
             f"Cannot add a mount to {crowded}: the image has too many files there.",
-            hint="Mount it elsewhere, or build with `--sandbox podman` or `--sandbox docker`.",
+            hint="Mount it elsewhere. Or let Podman or Docker run the build, with "
+            "`--sandbox podman`, or with `engine` in the user's config.",
             fixable=False,
         )
     links = {path: text for path, text in parts.items() if text}

@@ -17,6 +17,7 @@ from cachesvc.pipeline.context import Context
 from cachesvc.pipeline.deliver.analyze import report_of, view_of
 from cachesvc.pipeline.lookup.placement import behind_links
 from cachesvc.pipeline.resolve import gate, refs
+from cachesvc.sandbox.spec import ENGINES
 from cachesvc.sandbox.view import SYSTEM_PATHS, within
 from cachesvc.service.builds import find
 from cachesvc.service.sources import tree_of
@@ -123,7 +124,7 @@ def to_compare(
         with contextlib.suppress(CachesvcError):
             found = find(context, against, directory)
             return of_build(context, found)
-    request = request_of(record) if record else Request(directory, restore=False)
+    request = request_of(context, record) if record else Request(directory, restore=False)
     try:
         commit = refs.commit_of(context, request.directory, against)
     except CachesvcError as error:
@@ -158,10 +159,16 @@ def _may_measure(context: Context, directory: str, real: str) -> bool:
     return node is not None and placed.placed(path, node)
 
 
-def request_of(record: Record) -> Request:
-    """What was asked for in a Build, less the restore."""
+def request_of(context: Context, record: Record) -> Request:
+    """What was asked for in a Build, less the restore.
+
+    An agent can name any Build, and must not gain the sandbox or mounts that the user gave it.
+    """
     fields = record.request or {"directory": ""}
     request = Request(**fields)
+    if not context.rights.any_sandbox:
+        engine = request.sandbox if request.sandbox in ENGINES else None
+        request = request._replace(sandbox=engine, mounts=())
     return request._replace(
         directory=os.path.normpath(os.path.join(record.build.root, request.directory)),
         steps=tuple(map(tuple, request.steps)),

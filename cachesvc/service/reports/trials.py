@@ -20,7 +20,7 @@ def try_flags(
     if record is None:
         hint = "Leave the file out, and name it with --artifact."
         raise CachesvcError("usage", "Only a build can be made again with other flags.", hint=hint)
-    request = request_of(record)
+    request = request_of(context, record)
     project = context.project(request.directory)
     artifacts = record.build.result.artifacts
     is_cached = (
