@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, NoReturn
 
 from cachesvc import __version__
 from cachesvc.cli import commands
-from cachesvc.cli.page import Answer
+from cachesvc.cli.page import Answer, Log
 from cachesvc.model import command, units
 from cachesvc.model.errors import CachesvcError
 from cachesvc.model.request import ROLES, VIEWS
@@ -73,6 +73,13 @@ def _variable(text: str) -> tuple[str, str | None]:
     if not name:
         raise argparse.ArgumentTypeError(f"{text!r} is neither NAME=VALUE nor NAME")
     return name, value if equals else os.environ.get(name)
+
+
+def _completion(options: argparse.Namespace) -> Answer:
+    from cachesvc.cli import completion
+
+    text = completion.script(options.shell, {n: (c.help, c.flags) for n, c in COMMANDS.items()})
+    return Answer({"shell": options.shell, "text": text}, [Log(text)], skip_rich=True)
 
 
 _JSON = _switch("--json", "print one JSON document on stdout")
@@ -217,6 +224,11 @@ COMMANDS = {
         ),
     ),
     "skill": Subcommand(commands.skill, "print the Agent Skill, SKILL.md", (_JSON,)),
+    "completion": Subcommand(
+        _completion,
+        "print a script that completes these commands in a shell",
+        (_flag("shell", "which one", choices=("bash", "zsh", "fish")), _JSON),
+    ),
     "serve": Subcommand(
         commands.operator("serve"),
         "serve a team over HTTP: MCP at /mcp and /sse",
@@ -327,7 +339,7 @@ def _split(words: list[str]) -> tuple[list[str], list[str]]:
 
 
 def _without_command(words: list[str]) -> NoReturn:
-    listing = "".join(f"\n  {name:9} {each.help}" for name, each in COMMANDS.items())
+    listing = "".join(f"\n  {name:10} {each.help}" for name, each in COMMANDS.items())
     parser = _Parser(
         "cachesvc",
         usage="%(prog)s COMMAND [options]",
