@@ -9,6 +9,8 @@ import re
 
 _MAKES = ("make", "gmake")
 _NINJAS = ("ninja", "ninja-build", "samu")
+# One file that is many programs, as in Alpine and other small images. It has the habits of all.
+_MULTI_CALL = ("busybox", "toybox", "coreutils")
 _SHELLS = ("sh", "dash", "bash", "test", "[")
 
 # These look at a file for its kind and time, and use its size only to tell empty from not. The
@@ -22,7 +24,7 @@ IGNORES_SIZES: dict[str, tuple[bytes, ...]] = {
 
 # An interpreter, named without its version, may compare times if its script has one of these words.
 TIME_WORDS: dict[str, tuple[bytes, ...]] = {
-    **dict.fromkeys(_SHELLS, (b" -nt ", b" -ot ")),
+    **dict.fromkeys((*_SHELLS, *_MULTI_CALL), (b" -nt ", b" -ot ")),
     **dict.fromkeys(("python", "node", "ruby"), (b"mtime",)),
     "perl": (b"mtime", b"-M "),
     "cmake": (b"IS_NEWER_THAN",),
@@ -37,7 +39,7 @@ COPIES_TEXT = dict.fromkeys(_NINJAS, "pipe") | dict.fromkeys(_MAKES, "unnamed")
 KEEPS_OWN_STATE = ("cargo", "cargo-clippy", "go")
 
 # These are meant to answer differently each time, however slowly they happened to run.
-NEVER_STORED = frozenset({"date", "mktemp", "sleep", "uuidgen"})
+_NEVER_STORED = frozenset({"date", "mktemp", "sleep", "uuidgen"})
 
 # What differs from run to run and changes no result: a shell's bookkeeping, a count of jobs, and
 # the random value with which `meson test` fills freed memory.
@@ -57,6 +59,7 @@ _TIME_OPTIONS = {
     "find": rb"\0-[ac]?newer",
     "cp": rb"\0(?:-[a-zA-Z]*u|--update)",
 }
+_TIME_OPTIONS |= dict.fromkeys(_MULTI_CALL, b"|".join(dict.fromkeys(_TIME_OPTIONS.values())))
 
 
 def compares_times(name: str, argv: bytes) -> bool:
@@ -64,6 +67,11 @@ def compares_times(name: str, argv: bytes) -> bool:
     if name in _MAKES or name in _NINJAS:
         return True
     return name in _TIME_OPTIONS and bool(re.search(_TIME_OPTIONS[name], argv))
+
+
+def is_never_stored(name: str, called: str) -> bool:
+    """`called` is the path by which it was run."""
+    return (called.rpartition("/")[2] if name in _MULTI_CALL else name) in _NEVER_STORED
 
 
 def only_files_away(name: str, path: str) -> bool:

@@ -1,6 +1,7 @@
 """Change generated builds at random, and count the answers that differ from a clean build's."""
 
 import argparse
+import contextlib
 import os
 import sys
 import time
@@ -9,7 +10,7 @@ from collections.abc import Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, wait
 from typing import NamedTuple
 
-from tests.differential import cargo, driver, typescript
+from tests.differential import cargo, driver, image, typescript
 from tests.differential.c import shapes
 from tests.differential.subject import Subject
 from tests.differential.world import WrongAnswer
@@ -38,9 +39,14 @@ _ENOUGH_TO_REUSE = 50
 
 def main(arguments: list[str]) -> int:
     options = _parse(arguments)
+    with image.made() if options.image else contextlib.nullcontext({}) as options.setting:
+        return _run(options)
+
+
+def _run(options: argparse.Namespace) -> int:
     counts, started = Counter[str](), time.monotonic()
     if options.only:
-        runs = [_play(options.only, FAMILIES[_family(options.only)].answers, options.shrink)]
+        runs = [_play(options.only, FAMILIES[_family(options.only)].answers, options)]
     else:
         runs = _play_all(options)
     for own, complaint in runs:
@@ -67,7 +73,12 @@ def _parse(arguments: list[str]) -> argparse.Namespace:
     add("--family", action="append", choices=FAMILIES, help="only these, in equal shares")
     add("--only", metavar="PROJECT", help="repeat the run of one project, such as make-7")
     add("--shrink", action="store_true", help="cut down each wrong run (slow)")
+    add("--image", action="store_true", help="build in an image of this machine's tools (as root)")
     options = parser.parse_args(arguments)
+    if options.image:
+        options.family = options.family or list(image.FAMILIES)
+        if not {*options.family, _family(options.only or "make-0")} <= {*image.FAMILIES}:
+            parser.error(f"the image has the tools of {', '.join(image.FAMILIES)}")
     if min(options.answers, options.processes) < 1:
         parser.error("--answers and --processes must be at least 1")
     if options.only and _family(options.only) not in FAMILIES:
@@ -84,7 +95,7 @@ def _play_all(options: argparse.Namespace) -> Iterator[tuple[Counter[str], str]]
             while left and len(running) < options.processes:
                 seed = next(seeds)
                 most = min(left, FAMILIES[_family(seed)].answers)
-                running[pool.submit(_play, seed, most, options.shrink)] = most
+                running[pool.submit(_play, seed, most, options)] = most
                 left -= most
             for future in wait(running, return_when=FIRST_COMPLETED).done:
                 left += running.pop(future) - max(1, future.result()[0]["answers"])
@@ -101,14 +112,15 @@ def _seeds(names: list[str] | None, first: int) -> Iterator[str]:
         runs[name] += 1
 
 
-def _play(seed: str, most: int, shrink: bool) -> tuple[Counter[str], str]:
-    subject, counts, complaint = _subject(seed), Counter[str](), ""
+def _play(seed: str, most: int, options: argparse.Namespace) -> tuple[Counter[str], str]:
+    subject, counts, complaint = _subject(seed)._replace(**options.setting), Counter[str](), ""
     try:
         driver.play(subject, driver.deal(subject, seed, decks=3), counts, most)
     except WrongAnswer as wrong:
         counts["wrong"] += 1
-        shown = driver.shrunk(subject, wrong) if shrink else wrong
-        repeat = f"Repeat it: python -m bench differential --only {seed} [--shrink]\n"
+        shown = driver.shrunk(subject, wrong) if options.shrink else wrong
+        flags = f"--only {seed}{' --image' * options.image} [--shrink]"
+        repeat = f"Repeat it: python -m bench differential {flags}\n"
         complaint = "\n".join([f"Wrong answer in {seed}: {shown}", *shown.__notes__, repeat])
     counts[_family(seed)] = counts["answers"]
     return counts, complaint

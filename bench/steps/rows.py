@@ -9,8 +9,9 @@ from typing import NamedTuple
 
 from bench import table
 from bench.projects import DOWNLOADS
-from bench.steps import cold, edits, unchanged
+from bench.steps import cold, edits, images, unchanged
 from bench.steps.subjects import CJSON, HELLO, LIBYAML, LUA, SMALL, ZLIB
+from tests.sandbox.images import engines
 
 BEFORE_STEPS = "6421d17"  # a commit that had no Steps
 
@@ -30,6 +31,8 @@ def rows(commit: str) -> dict[str, Row]:
         "edit-zlib": Row(partial(edits.edit, ZLIB, 0.1), 15),
         "edit-libyaml": Row(partial(edits.edit, LIBYAML, 0), 7),
         "edit-2000": Row(partial(edits.edit, SMALL, 0), 15),
+        "edit-podman": Row(partial(images.edit, engines.podman), 15),
+        "edit-docker": Row(partial(images.edit, engines.docker), 15),
         "comment": Row(edits.comment, 7),
         "new-file": Row(edits.new_file, 5),
         "makefile-comment": Row(edits.makefile_comment, 5),

@@ -10,7 +10,7 @@ from cachesvc.pipeline.admit import memory, wildcards
 from cachesvc.pipeline.admit.review import review
 from cachesvc.pipeline.built import Built
 from cachesvc.pipeline.context import Call, Context
-from cachesvc.pipeline.execute import asking, git_asking
+from cachesvc.pipeline.execute import asking, git_asking, image
 from cachesvc.pipeline.execute.collect import collect, outputs_among
 from cachesvc.pipeline.execute.fetch import dependencies
 from cachesvc.pipeline.execute.git_objects import lending
@@ -39,6 +39,7 @@ def build(
 ) -> Built:
     """Takes `writers` once there is something to store, and leaves it to the caller to release."""
     context.analyzer.start()
+    plan = image.placed(context, plan)
     with (
         dependencies(context, call, plan) as fetched,
         lending(context, call, plan._replace(fetched=fetched)) as supplied,
@@ -57,6 +58,7 @@ def build(
             steps=tally.counts,
             step_reports=tally.reports,
             saved_ms=round(tally.saved_ms),
+            sandbox=plan.runs_in,
         )
         writers.acquire(shared=True)
         if publish and not git_asking.was_misled(plan, asked):
@@ -154,7 +156,7 @@ def _details(lease: pool.Lease, done: Attempt, asked: Asked, said: Makefiles) ->
 
 
 def _untraced(plan: Plan, why: str | None) -> str:
-    if obstacle := plan.image.why_not_unpacked:
+    if obstacle := plan.image.obstacle:
         why = f"{plan.runs_in} had to run the image, as {obstacle}"
     rest = "the tools, the mounts and the system's packages"
     return (

@@ -93,7 +93,8 @@ class ImageSource(NamedTuple):
 
     engine: str = ""
     reference: str = ""
-    why_not_unpacked: str = ""  # if the engine has to run it, though nobody asked for that
+    may_stand_in: bool = False  # the engine may run it, where bubblewrap cannot
+    obstacle: str = ""  # why it has to, as a clause
 
 
 class Wanted(NamedTuple):

@@ -8,7 +8,14 @@ from cachesvc.sandbox.images import entry
 from cachesvc.sandbox.images.parts import parts_of
 from cachesvc.sandbox.job import Job
 from cachesvc.sandbox.spec import HOME, WORKSPACE, Mount
-from cachesvc.sandbox.view import PRIVATE_PATHS, SYSTEM_PATHS, build_owner, shows, within
+from cachesvc.sandbox.view import (
+    PRIVATE_PATHS,
+    SYSTEM_PATHS,
+    build_owner,
+    made_up_files,
+    shows,
+    within,
+)
 
 
 class _Layer(NamedTuple):
@@ -105,7 +112,8 @@ def _system() -> tuple[list[_Layer], list[Mount]]:
 
 def _image(job: Job, mounts: tuple[Mount, ...]) -> tuple[list[_Layer], list[Mount]]:
     targets = {mount.target: os.path.isdir(mount.source) for mount in mounts}
-    links, parts = parts_of(job.root, targets | dict.fromkeys(PRIVATE_PATHS, True))
+    targets |= dict.fromkeys(PRIVATE_PATHS, True) | dict.fromkeys(made_up_files(), False)
+    links, parts = parts_of(job.root, targets)
     parts += [entry.mount()] if build_owner(job.kind) else []
     return [_Layer(path, ("--symlink", text)) for path, text in links.items()], parts
 

@@ -10,9 +10,12 @@ import sysconfig
 
 import pytest
 
+from cachesvc.remote.keys import generate
 from tests.cluster.farm import farm
 from tests.compatibility.programs import TODAY, Checkout, machine, serving
 from tests.compatibility.stored import CHECKOUT
+from tests.remote.team import push
+from tests.sandbox.images import engines, making
 from tests.workbench import HELLO
 
 pytestmark = pytest.mark.heavy
@@ -136,3 +139,29 @@ def test_the_released_caller_builds_on_todays_worker(released, tmp_path):
         assert caller.run("./app") == "1"
         caller.write({"value.h": "#define VALUE undeclared\n"})
         assert caller.build()["status"] == "failed"
+
+
+@pytest.mark.parametrize("kind", [engines.podman, engines.docker])
+def test_an_entry_that_the_release_built_in_an_image_hits(released, tmp_path, kind):
+    files, image = {"Makefile": "out:\n\techo $(VALUE) > out\n"}, "localhost/tools:1"
+    secret, public = generate()
+    (tmp_path / "remote").mkdir()
+    with engines.started(kind, making.compiler(tmp_path / "root.tar")) as engine:
+        engine.make_image(image, 7)
+        env = engine.env | {"PATH": engine.alone_in(tmp_path / "bin")}
+        env |= {"CACHESVC_REMOTE": (tmp_path / "remote").as_uri(), "CACHESVC_TRUSTED_KEYS": public}
+        old = machine(tmp_path / "old", released, files, **env, CACHESVC_SIGNING_KEY=secret)
+        old.write({"cachesvc.toml": f'[targets.default]\nimage = "{image}"\n'})
+        new = machine(
+            tmp_path / "new",
+            TODAY,
+            {"cachesvc.toml": (old / "cachesvc.toml").read_text(), **files},
+            **env,
+        )
+        for each in (old, new):
+            each.bench.config.write_text(f'remote_timeout = 60\nallowed_images = ["{image}"]\n')
+        push(old)
+        for flags in ((), ("--sandbox", engine.name)):
+            assert old.using(TODAY).build(*flags, expect="hit")["cache"]["tier"] == "local"
+        assert [new.build(expect="hit")["cache"]["tier"] for _ in "12"] == ["remote", "local"]
+        assert (new / "out").read_text() == "7\n"

@@ -35,7 +35,7 @@ class Checkout(Folder):
 @contextlib.contextmanager
 def opened(subject, path, counts):
     bench = Workbench(path)
-    bench.env["PATH"] = subject.path()
+    bench.env |= {"PATH": subject.path(), **subject.engine_variables}
     with (
         mock.patch.dict(os.environ, bench.env, clear=True),
         mock.patch.object(watch, "MIN_FILES", 0),
@@ -191,7 +191,8 @@ def command_line(world):
 def arguments_of(world):
     argv, environment, _ = world.invocation
     variables = [f"-e{name}={value}" for name, value in environment]
-    return ["--mount", world.mount.path, *variables, *(["--", *argv] if argv else [])]
+    image = ["--image", world.subject.image] if world.subject.image else []
+    return ["--mount", world.mount.path, *image, *variables, *(["--", *argv] if argv else [])]
 
 
 def request_of(world):
@@ -202,4 +203,5 @@ def request_of(world):
         environment=dict(environment),
         mounts=(str(world.mount.path),),
         timeout=_TIMEOUT,
+        image=world.subject.image,
     )

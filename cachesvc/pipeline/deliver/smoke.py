@@ -12,6 +12,7 @@ from cachesvc.model.result import TIMEOUT_EXIT, Smoke
 from cachesvc.pipeline.context import Call, Cancelled, Context
 from cachesvc.pipeline.deliver.analyze import report_of
 from cachesvc.pipeline.deliver.emulation import CannotRun, Emulator, emulator_for
+from cachesvc.pipeline.execute import image
 from cachesvc.pipeline.execute.fetch import dependencies
 from cachesvc.pipeline.execute.git_objects import lending
 from cachesvc.pipeline.execute.jobs import carry_out, job_of, with_blanks
@@ -42,6 +43,7 @@ def run(context: Context, call: Call, plan: Plan, outputs: Outputs, steps: Steps
         emulators = [_emulator(context, plan, outputs, step[0]) for step in steps]
     except CannotRun as reason:
         return Smoke("not_run", text, reason=str(reason))
+    plan = image.placed(context, plan)
     prepared = {
         fetch_key(fetch, plan.tree, {}, plan.action.sandbox): fetch
         for each in emulators

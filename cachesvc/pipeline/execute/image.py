@@ -1,16 +1,44 @@
 """Keep a Plan's image unpacked while its jobs run, and see that they found it undamaged."""
 
 import contextlib
+import os
 from collections.abc import Callable, Iterator
 from functools import partial
 
+from cachesvc import __version__
 from cachesvc.model.errors import CachesvcError
 from cachesvc.pipeline.context import Call, Context, SourceChanged
 from cachesvc.pipeline.plan import Plan
-from cachesvc.pipeline.resolve import images as resolve
+from cachesvc.sandbox import choice
+from cachesvc.sandbox.images import entry
 from cachesvc.sandbox.job import Outcome
+from cachesvc.sandbox.view import build_owner
+from cachesvc.source.digest import name_for
+from cachesvc.store.garbage import NOTES
 from cachesvc.store.kept import images
 from cachesvc.store.kept.images import Unpacked
+
+
+def placed(context: Context, plan: Plan) -> Plan:
+    """With the image's engine in place of bubblewrap, where that cannot run it."""
+    if not plan.is_unpacked:
+        return plan
+    source = plan.image
+    if fault := choice.bubblewrap_fault():
+        obstacle = "bubblewrap cannot start here"
+    elif build_owner(plan.runs_in) and not os.path.exists(entry.program()):
+        obstacle = "cachesvc was installed with no C compiler, which root needs for images"
+    elif not (obstacle := context.store.index.get_json(_refusal_key(context, plan), "")):
+        return plan
+    if not source.may_stand_in:
+        raise fault or CachesvcError(
+            "image_unavailable",
+            f"Bubblewrap cannot run {source.reference}, as {obstacle}.",
+            field="image",
+            hint=f"`--sandbox {source.engine}` runs it untraced.",
+            fixable=False,
+        )
+    return plan._replace(runs_in=source.engine, image=source._replace(obstacle=obstacle))
 
 
 def root_of(context: Context, plan: Plan) -> str:
@@ -36,7 +64,7 @@ def held(context: Context, call: Call, plan: Plan, pause: Callable[[], None]) ->
 
 def require_intact(context: Context, plan: Plan, outcome: Outcome | None) -> None:
     """No Observation covers the image's files, so nothing may be kept of a job that met damage."""
-    if plan.is_unpacked and not (outcome and outcome.ending == "cancelled"):
+    if plan.is_unpacked:
         image, trace = Unpacked(context.store, plan.action.image), outcome and outcome.trace
         if not image.is_intact(trace.outside if trace else None):
             image.condemn()
@@ -53,5 +81,11 @@ def _unpack(context: Context, call: Call, plan: Plan, place: Unpacked) -> None:
         engines.save(engine, plan.action.image, saved, most, call.heed_cancel)
         archive.unpack(saved, place.contents, most, call.heed_cancel)
     except Refused as why:
-        resolve.remember_refusal(context, plan.action.image, str(why))
+        note = _refusal_key(context, plan), str(why)
+        context.store.index.update(lambda txn: txn.put_json(*note))
         raise SourceChanged(f"The image {reference}") from why
+
+
+def _refusal_key(context: Context, plan: Plan) -> str:
+    """Of the note that keeps requests from trying again, until the cap or cachesvc changes."""
+    return f"{NOTES}image/{name_for(plan.action.image, str(context.store.max_size), __version__)}"

@@ -1,20 +1,15 @@
 """Decide which sandbox a request gets, and pin the image that it names."""
 
-import os
 import re
 from collections.abc import Mapping
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
-from cachesvc import __version__
 from cachesvc.config.project import Target
 from cachesvc.model.errors import CachesvcError
 from cachesvc.pipeline.context import Call, Context
 from cachesvc.pipeline.plan import ImageSource
 from cachesvc.sandbox.spec import ENGINES, KINDS
-from cachesvc.sandbox.view import build_owner
-from cachesvc.source.digest import name_for
-from cachesvc.store.garbage import NOTES
 
 if TYPE_CHECKING:
     from cachesvc.sandbox.images.tags import Image
@@ -30,7 +25,6 @@ class Sandbox(NamedTuple):
     image: str = ""  # its digest
     environment: Mapping[str, str] = {}  # the image's own
     source: ImageSource = ImageSource()
-    runs_in: str = ""  # if another kind stands in for the one that is keyed
 
 
 def sandbox_for(context: Context, call: Call, target: Target) -> Sandbox:
@@ -72,27 +66,13 @@ def _fits(reference: str, pattern: str) -> bool:
 
 
 def _in_image(context: Context, call: Call, kind: str | None, reference: str) -> Sandbox:
-    """`kind` is the one that was asked for. Whichever engine it comes from, an image that is meant
-    for bubblewrap has one Key, even where its engine has to stand in.
-    """
+    """`kind` is the one that was asked for. Under bubblewrap, the Key does not name the engine."""
     from cachesvc.sandbox.images import tags
 
     engine = kind if kind in ENGINES else context.settings.engine or tags.installed()
     digest, environment = _pinned(context, call, engine, reference)
-    source = ImageSource(engine, reference)
-    if kind in ENGINES:
-        return Sandbox(engine, digest, environment, source)
-    obstacle = _obstacle(context, digest)
-    if obstacle and kind:
-        raise CachesvcError(
-            "image_unavailable",
-            f"{reference} cannot run under bubblewrap, as {obstacle}.",
-            field="image",
-            hint=f"`--sandbox {engine}` runs it untraced.",
-            fixable=False,
-        )
-    source = source._replace(why_not_unpacked=obstacle)
-    return Sandbox("bubblewrap", digest, environment, source, engine if obstacle else "")
+    source = ImageSource(engine, reference, may_stand_in=kind is None)
+    return Sandbox(kind or "bubblewrap", digest, environment, source)
 
 
 def _pinned(context: Context, call: Call, engine: str, reference: str) -> "Image":
@@ -114,26 +94,6 @@ def _pinned(context: Context, call: Call, engine: str, reference: str) -> "Image
         partial(stamps.recall, "image"), lambda name, data: stamps.learn("image", name, b"", data)
     )
     return tags.current(engine, reference, memory, ask, locate)
-
-
-def _obstacle(context: Context, digest: str) -> str:
-    """Why bubblewrap cannot run the image, as a clause."""
-    from cachesvc.sandbox.images import entry
-
-    if build_owner("bubblewrap") and not os.path.exists(entry.program()):
-        return (
-            "cachesvc was installed with no C compiler, and root needs a program that it compiles"
-        )
-    return context.store.index.get_json(_refusal_key(context, digest)) or ""
-
-
-def remember_refusal(context: Context, digest: str, why: str) -> None:
-    """So that no later request tries to unpack it, until the cap changes."""
-    context.store.index.update(lambda txn: txn.put_json(_refusal_key(context, digest), why))
-
-
-def _refusal_key(context: Context, digest: str) -> str:
-    return f"{NOTES}image/{name_for(digest, str(context.store.max_size), __version__)}"
 
 
 def _refusal(message: str, hint: str) -> CachesvcError:

@@ -70,14 +70,16 @@ def current(
 def _remembered(
     memory: Memory, subject: str, paths: list[str], ask: Callable[[], Any], names: str = ""
 ) -> Any:
-    """An Image is remembered only if the file of `names` has it."""
+    """An Image is remembered only if the file of `names`, the last of the paths, has it."""
     moment, stamps = time.time_ns(), list(map(_stamp, paths))
     grounds = digest_of(encode(paths) + b"".join(stamps))
     if (known := json.loads(memory.recall(subject) or b"null")) and known[0] == grounds:
         return known[1]
     answer = ask()
     is_steady = all(stamp == NO_STAMP or is_settled(stamp, moment) for stamp in stamps)
-    if is_steady and (not names or _holds(names, answer.digest.removeprefix("sha256:"))):
+    if names:
+        is_steady &= stamps[-1] != NO_STAMP and _holds(names, answer.digest.removeprefix("sha256:"))
+    if is_steady:
         memory.learn(subject, encode([grounds, answer]))
     return answer
 

@@ -224,14 +224,15 @@ class Tracer:
         """Handles a call made while bwrap sets up, or after the trace was given up."""
         if name == "exit_group":
             self._follower.pump()  # its text comes before whatever its parent does next
-        promised = name == "openat" and self._step and fields[0] in self._step[2].offers.promised
+        opens = name in ("open", "openat")  # the loader makes the first before glibc 2.26
+        promised = opens and self._step and fields[0] in self._step[2].offers.promised
         if not promised and name != ("rt_sigaction" if self._untraced else "execve"):
             return False
         task = Task(fields[0])
         try:
             task.open_memory()
             if promised:
-                if self._step and task.text(fields[4]) == offers.LIBRARY:
+                if self._step and task.text(fields[3 if name == "open" else 4]) == offers.LIBRARY:
                     return self._step[2].offers.give_library(notification[:8], task.id)
             elif self._untraced:
                 restart_after_signal(task, fields[4])

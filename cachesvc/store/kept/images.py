@@ -63,9 +63,21 @@ class Unpacked(kept.Folder):
 
     def seal(self) -> None:
         disk.remove(self.scratch)
-        os.sync()  # or a power cut could leave empty files that the index vouches for
+        _sync(self.folder)
         self.save(stamp_of(os.lstat(self.contents)))
         self._keep(_PROJECT, self._digest, disk.usage(self.folder))
+
+
+def _sync(folder: str) -> None:
+    """Or a power cut could leave empty files that the index vouches for."""
+    import ctypes
+
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        if ctypes.CDLL(None, use_errno=True).syncfs(descriptor):
+            raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    finally:
+        os.close(descriptor)
 
 
 def most_bytes(store: Store) -> int:

@@ -4,7 +4,7 @@ from collections import Counter
 
 import pytest
 
-from tests.differential import driver
+from tests.differential import driver, image
 from tests.differential.c import habits, shapes
 
 # Each seed with its number of answers.
@@ -27,16 +27,28 @@ def test_so_does_every_answer_for_a_build_with_a_slow_configure_stage(seed):
     assert counts["patch"] + counts["replay"], counts
 
 
+@pytest.mark.heavy
+def test_so_does_every_answer_in_an_image():
+    counts = Counter()
+    with image.made() as setting:
+        for seed, answers in {"make-1": 20, "shell-1": 10}.items():
+            _play(seed, answers, counts, **setting)
+    for kind in ("hit", "patch", "replay"):
+        assert counts[kind], counts
+
+
 def test_no_two_habits_share_a_target_or_a_source():
     targets = [rule.target for habit in habits.HABITS.values() for rule in habit.rules]
     sources = [name for habit in habits.HABITS.values() for name in habit.files]
     assert [name for name, count in Counter(targets + sources).items() if count > 1] == []
 
 
-def _play(seed, answers, counts):
-    subject = shapes.subject(seed)
+def _play(seed, answers, counts, **setting):
+    subject = shapes.subject(seed)._replace(**setting)
     try:
         driver.play(subject, driver.deal(subject, seed), counts, answers)
     except AssertionError as wrong:
-        wrong.add_note(f"Repeat it: python -m bench differential --only {seed}")
+        wrong.add_note(
+            f"Repeat it: python -m bench differential --only {seed}{' --image' * bool(setting)}"
+        )
         raise

@@ -134,7 +134,7 @@ class Shelf:
         for number, step in journal.steps.items():
             if step.replayed:
                 self._replayed.add(step.replayed)
-            elif step.host >= 0 and step.name not in programs.NEVER_STORED:
+            elif step.host >= 0 and not programs.is_never_stored(step.name, step.exec.program):
                 try:
                     found = history.footprint(number)
                     if not telling.isdisjoint(found.members):

@@ -10,7 +10,7 @@ from cachesvc.pipeline.reuse.steps.shelf import LEAST_CPU_NS, Shelf, Taken, Why
 from cachesvc.pipeline.reuse.steps.weights import Weight
 from cachesvc.sandbox.steps.journal import Journal, Step
 from cachesvc.sandbox.steps.states import DAMAGED
-from toolchains.programs import NEVER_STORED
+from toolchains.programs import is_never_stored
 
 _MOST_REPORTS = 1000  # a choice: more than anybody reads
 _SLOW_MS = 50  # a choice: nobody asks why a quicker Step was not stored
@@ -82,11 +82,12 @@ def duration_ms(step: Step) -> int:
 
 
 def _not_stored(step: Step, duration: int) -> str | None:
-    if duration < _SLOW_MS or (step.host >= 0 and step.name not in NEVER_STORED):
+    always_runs = is_never_stored(step.name, step.exec.program)
+    if duration < _SLOW_MS or (step.host >= 0 and not always_runs):
         return None
     if step.flaw:
         return step.flaw
-    if step.cpu_ns < LEAST_CPU_NS or step.name in NEVER_STORED:
+    if step.cpu_ns < LEAST_CPU_NS or always_runs:
         return "it does too little work to be worth storing"
     return (
         "the build's Entry stands for it" if step.is_whole_build else "a file of it was unreadable"
