@@ -58,6 +58,7 @@ class Calls:
         self._follower = follower
         self.call: Call = (listener, b"", 0)  # the current one, for the methods of system calls
         self._interpreters: dict[bytes, bytes | None] = {}  # of read-only programs
+        self._scripts: set[bytes] = set()  # the programs that were one when last read
         self._images: dict[bytes, _Image] = {}  # by the token of a stable exec
         self._is_stable = False  # whether the current call would give the same at any time
         self._marks: list[tuple[bytes, int]] = []  # its marks outside, until `_settle`
@@ -229,7 +230,8 @@ class Calls:
             if raw is None:
                 break
             if not raw:
-                return (first, elf, loader), None
+                # A script's interpreter may be static, and is then itself what the kernel maps.
+                return ((first, path, b"") if elf in self._scripts else (first, elf, loader)), None
             elf, loader = path, raw
             path, mode = self._find(task, by, _CWD, raw, FOLLOW)
         return (first, b"", b""), f"{os.fsdecode(first)!r} is unreadable, or made for another ABI"
@@ -243,6 +245,7 @@ class Calls:
             return None
         try:
             raw = programs.interpreter(file, self._machine)
+            (self._scripts.add if programs.is_script(file) else self._scripts.discard)(path)
         finally:
             os.close(file)
         if self._view.area(path)[1] == READ_ONLY:

@@ -35,6 +35,10 @@ def interpreter(file: int, machine: str) -> bytes | None:
     return b""
 
 
+def is_script(file: int) -> bool:
+    return os.pread(file, 2, 0) == b"#!"
+
+
 def dynamic_strings(file: int) -> bytes | None:
     """The names of the libraries and symbols of a program that has an ELF interpreter."""
     try:
