@@ -34,7 +34,7 @@ if TYPE_CHECKING:
 _OBJECTS = "/cachesvc/git"
 # Those that change an answer, and name no program, path or address.
 _SETTINGS = r"^core\.(autocrlf|eol|filemode|symlinks|ignorecase)$"
-_OF_REMOTES = r"|^(remote\..*\.(url|fetch)|user\.(name|email))$"
+_OF_REMOTES = r"|^(remote\..*\.(url|fetch)|submodule\.(.*\.url|.*active)|user\.(name|email))$"
 _OF_BRANCHES = r"|^branch\..*\.(remote|merge)$"
 # In the flags of an entry, and in the extended ones: gitformat-index(5)
 _ASSUME_UNCHANGED, _EXTENDED, _LONGEST_NAME, _SKIP_WORK_TREE = 0x8000, 0x4000, 0xFFF, 0x4000

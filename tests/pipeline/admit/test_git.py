@@ -118,6 +118,8 @@ def test_a_submodule_has_a_version_of_its_own(bench):
     project.write({"sub/file": "two"})
     assert_as_native(project)
     assert text(project).count("-dirty") == 2
+    project.write({"script": "git submodule -q update --init; git submodule status\n"})
+    assert_as_native(project)
 
 
 def test_a_prewarmed_ref_has_its_own_version(bench):
