@@ -32,7 +32,7 @@ _EDITS = {
     ".go": 'func init() { println("edited") }',
     ".js": "window.edited = 1;",
     ".pyx": "cdef public int edited = 1",
-    ".ts": "(Math as any).edited = 1;",
+    ".ts": ";(Math as any).edited = 1;",
 }
 _EDIT_OF_C = '__attribute__((used, visibility("default"))) int edited = 1;'
 
@@ -84,7 +84,8 @@ def _survey(subject: Subject, work: Path) -> Row:
             found["what it prints"] = done.returncode, done.stdout
         return found
 
-    native_cold, done = _timed(" && ".join(filter(None, (subject.setup, subject.build))), theirs)
+    whole = " && ".join(filter(None, (subject.setup, subject.build)))
+    native_cold, done = _timed(whole, theirs)
     if done.returncode:
         return Row("fails natively", _last_line(done.stdout))
     if not (before := made(theirs)):
@@ -104,7 +105,10 @@ def _survey(subject: Subject, work: Path) -> Row:
     if done.returncode or (after := made(theirs)) == before:
         return Row("fails natively", "the edit does not reach its products")
     edit, result = _build(cli, ours)
-    rows.append(_compared(after, made(ours), result))
+    if made(ours) != after:  # a native build may pack what the one before it left
+        subprocess.run([*GIT, "clean", "-xdfq"], cwd=theirs, check=True)
+        _timed(whole, theirs)
+    rows.append(_compared(made(theirs), made(ours), result))
     worst = max(rows, key=lambda row: (row.verdict == "differs in silence", row.verdict != "right"))
     return Row(*worst[:2], outcome, f"{cold / native_cold:.2f}x", f"{edit / native_edit:.2f}x")
 
