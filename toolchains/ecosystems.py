@@ -26,6 +26,7 @@ def detect(
     ]
     if not recipes:
         return None
+    recipes.sort(key=lambda recipe: not recipe.drives_others)
     return recipes[0]._replace(others=tuple(recipe.system for recipe in recipes[1:]))
 
 

@@ -65,6 +65,7 @@ class Recipe(NamedTuple):
     system: BuildSystem
     steps: Steps
     others: tuple[BuildSystem, ...] = ()
+    drives_others: bool = False  # their files are there only for this one to use
 
 
 class Tool(NamedTuple):
@@ -131,6 +132,13 @@ class Probe(NamedTuple):
     has_tried: Callable[[str], bool]  # by its log, a build has failed to download by itself
 
 
+class Additions(NamedTuple):
+    """How to fetch packages that a build names only as it runs."""
+
+    missed: Callable[[str], list[str]]  # by the log of a failed build
+    steps: Callable[[tuple[str, ...]], Steps]  # that fetch those
+
+
 class Fetch(NamedTuple):
     """How to get dependencies, in a workspace that holds only `files` and `made_up`.
 
@@ -159,6 +167,7 @@ class Fetch(NamedTuple):
     # If `files` leave versions open: the folder whose content says which were chosen. It is keyed.
     chosen: str = ""
     probe: Probe | None = None  # stands in for `steps`; `made_up` gives the hooks for the tool
+    additions: Additions | None = None
 
 
 class Preset(NamedTuple):

@@ -41,6 +41,7 @@ def build(
     context.analyzer.start()
     plan = image.placed(context, plan)
     with (
+        memory.doubting_packages(context, plan),
         dependencies(context, call, plan) as fetched,
         lending(context, call, plan._replace(fetched=fetched)) as supplied,
         pool.claim(context, call, supplied) as lease,
@@ -123,6 +124,7 @@ def _asked(
         lists_above=plan.asked.lists_above,
         beyond=() if is_whole else plan.asked.beyond,
         search_paths=observations.search_paths_in(done.inputs.outside),
+        packages=plan.asked.packages,
         rewritten=tuple(p for p in done.differences.rewritten if given.views and not dot_git_of(p)),
     )
     asked = asked.joined(asking.of_trace(context, plan, trace, done.differences.made))
@@ -198,6 +200,7 @@ def _failed(
     if built.outcome.ending != "exited":
         return built
     errors = " ".join(each.message for each in built.diagnostics if each.severity == "error")
+    asked = asked.joined(Asked(packages=asking.packages_missed(plan, done.execution.log)))
     details = Details({}, (), (), tuple(sorted(inputs.sought if inputs else ())), asked=asked)
     notes = [*review(context, call, plan, details, errors).notes, *plan.doubts]
     # After a failed fetch the cure may be the network, and trying again is right.

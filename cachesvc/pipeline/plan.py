@@ -142,6 +142,7 @@ class Plan(NamedTuple):
     hidden: tuple[str, ...] = ()  # the paths of the host that this build may not see
     # It runs in this machine's own sandbox and for its own user, so it may get what it asks for.
     is_local: bool = False
+    plain_wanted: tuple[Wanted, ...] = ()  # only then: before it had asked for more packages
     callers_path: CallersPath | None = None  # only then
     search_paths: Mapping[str, SearchPath] = {}  # likewise; for a build that runs their interpreter
     asked: Asked = Asked()

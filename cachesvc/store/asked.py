@@ -33,6 +33,7 @@ class Asked(NamedTuple):
     rewritten: tuple[str, ...] = ()  # sources that it changes, which git must then look at
     search_paths: tuple[str, ...] = ()  # the variables of the interpreters that it runs
     lists_above: bool = False  # git looked for untracked files above the project's root
+    packages: tuple[str, ...] = ()  # that it failed to install, since no manifest names them
 
     def joined(self, newer: "Asked") -> "Asked":
         def both(old: tuple[str, ...], new: tuple[str, ...]) -> tuple[str, ...]:
@@ -50,6 +51,7 @@ class Asked(NamedTuple):
             both(self.rewritten, newer.rewritten),
             both(self.search_paths, newer.search_paths),
             self.lists_above or newer.lists_above,
+            both(self.packages, newer.packages),
         )
 
 
@@ -66,7 +68,8 @@ def from_json(fields: list[Any]) -> Asked:
         outdated,
         tuple(rewritten),
         tuple(later[0]) if later else (),
-        *later[1:2],
+        any(later[1:2]),
+        tuple(later[2]) if later[2:] else (),
     )
 
 

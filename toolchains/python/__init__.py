@@ -1,6 +1,7 @@
 """Python wheels, built by pip or `build` with whichever backend the project names."""
 
 import os
+import re
 from collections.abc import Callable, Collection
 from typing import TYPE_CHECKING
 
@@ -25,6 +26,12 @@ _FLAG_VARIABLES = frozenset(
 )
 # Without --verbose, pip hides the compiler's warnings.
 _WHEEL = ("python3", "-m", "pip", "wheel", "--verbose", "--no-deps", "--wheel-dir", "dist", ".")
+# A build file, the backend that runs it, and a line that shows it to be written for that backend.
+# A C library with optional bindings looks for Python under a condition, so there it is indented.
+_DRIVEN = (
+    ("CMakeLists.txt", rb"scikit.build", rb"(?im)^find_package\s*\(\s*(python|pybind11|nanobind)"),
+    ("meson.build", rb"mesonpy", rb"(?m)^\w+\s*=\s*import\('python'\)"),
+)
 _DESCRIBE = (
     "import sys, sysconfig; print('Python', sys.version.split()[0]); "
     "print(*sysconfig.get_config_vars('LIBDIR', 'INSTSONAME'), sep='/')"
@@ -48,7 +55,11 @@ def _recipes(
     text = read("pyproject.toml") if "pyproject.toml" in names else b""
     tables = (b"build-system", b"[project]", b"[tool.poetry]")
     is_package = "setup.py" in names or any(table in text for table in tables)
-    return [Recipe("pip", (_WHEEL,))] if is_package else []
+    drives = any(
+        name in names and re.search(backend, text) and re.search(line, read(name))
+        for name, backend, line in _DRIVEN
+    )
+    return [Recipe("pip", (_WHEEL,), drives_others=drives)] if is_package else []
 
 
 def _identify(tool: Tool, ask: Ask) -> Identity | None:

@@ -43,6 +43,10 @@ def diagnostics(text: str, context: LogContext) -> list[Diagnostic]:
     return found
 
 
+def missing_wheels(text: str) -> list[str]:
+    return [match[1].strip() for line in text.splitlines() if (match := _MISSING.match(line))]
+
+
 def without_own_messages(text: str) -> str:
     """pip indents what it relays, which would make a compiler's errors pass for quoted source."""
     if not any(mark in text for mark in _SIGNS_OF_USE):

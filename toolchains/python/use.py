@@ -10,7 +10,16 @@ from typing import Any
 from toolchains.host_files import read_settings
 from toolchains.interface import Task
 from toolchains.python import MANIFESTS, stands_for
-from toolchains.records import DEPENDENCIES, Fetch, Need, Sources, ToolchainError, Use
+from toolchains.records import (
+    DEPENDENCIES,
+    Additions,
+    Fetch,
+    Need,
+    Sources,
+    Steps,
+    ToolchainError,
+    Use,
+)
 
 _WHEELS = f"{DEPENDENCIES}/pip"
 _OFFLINE = {
@@ -72,13 +81,26 @@ def use(task: Task) -> Use:
         environment=_ONLINE,
         variables=("PIP_",),
         user_files=_user_files,
-        cure="Each requirement in pyproject.toml must be there as a wheel for this Python.",
+        cure="Each requirement of the build must be there as a wheel for this Python.",
         chosen="wheels",
+        additions=Additions(_missed, lambda names: _one_by_one(pip, names)),
     )
     is_isolated = not {"--no-build-isolation", "--no-isolation", "-n"}.intersection(words)
     # Debian's Python calls the compiler by its long name.
     needs = (Need(pip[0]), Need(f"{os.uname().machine}-linux-gnu-gcc"))
     return Use(needs, _OFFLINE, (fetch,) if fetch.steps and is_isolated else ())
+
+
+def _missed(log: str) -> list[str]:
+    from toolchains.python.diagnostics import missing_wheels
+
+    return missing_wheels(log)
+
+
+def _one_by_one(pip: tuple[str, ...], names: tuple[str, ...]) -> Steps:
+    """The names come from a build, so they are held to the rule for those of a manifest."""
+    named = (name for name in names if re.fullmatch(_NAMED_REQUIREMENT, name))
+    return tuple((*pip, *_DOWNLOAD, name) for name in named if name.isprintable())
 
 
 def _groups(sources: Sources, folder: str, at_run_time: bool) -> list[tuple[str, ...]]:

@@ -1,8 +1,11 @@
 """Remember what a command of a project asks for, and start a request over when that grows."""
 
+import contextlib
+from collections.abc import Iterator
 from typing import NoReturn
 
-from cachesvc.pipeline.context import Call, Context, Learned
+from cachesvc.model.errors import CachesvcError
+from cachesvc.pipeline.context import Call, Context, Learned, Unfetched
 from cachesvc.pipeline.plan import Plan
 from cachesvc.source.digest import encode, name_for
 from cachesvc.source.git import dot_git_of
@@ -31,7 +34,7 @@ def learn(context: Context, call: Call, plan: Plan, new: Asked, *, is_whole: boo
         asked = asked._replace(rules=new.rules, beyond=new.beyond)
     if asked == plan.asked:
         return
-    context.store.index.remember({_key(plan): encode([stored.FORMAT, *asked])})
+    _remember(context, plan, asked)
     other = _providing(context, plan, asked)
     if (other.key, other.given.tools) != (plan.key, plan.given.tools):
         raise Learned(asked, _news(plan, other))
@@ -41,6 +44,23 @@ def start_over(context: Context, call: Call, plan: Plan, new: Asked) -> NoReturn
     """For a build that was stopped for what it lacked, even if that cannot be had after all."""
     learn(context, call, plan, new, is_whole=False)
     raise Learned(plan.asked.joined(new), "as before")
+
+
+@contextlib.contextmanager
+def doubting_packages(context: Context, plan: Plan) -> Iterator[None]:
+    """If their fetch fails, the next request finds out afresh whether the build needs them."""
+    try:
+        yield
+    except (CachesvcError, Unfetched) as error:
+        if plan.asked.packages and (
+            isinstance(error, Unfetched) or error.problem.code == "fetch_failed"
+        ):
+            _remember(context, plan, plan.asked._replace(packages=()))
+        raise
+
+
+def _remember(context: Context, plan: Plan, asked: Asked) -> None:
+    context.store.index.remember({_key(plan): encode([stored.FORMAT, *asked])})
 
 
 def _providing(context: Context, plan: Plan, asked: Asked) -> Plan:
@@ -54,6 +74,8 @@ def _providing(context: Context, plan: Plan, asked: Asked) -> Plan:
 def _news(old: Plan, new: Plan) -> str:
     if new.action.place != old.action.place:
         return "at the checkout's own path"
+    if more := sorted({*new.asked.packages} - {*old.asked.packages}):
+        return f"with the package {more[0]}"
     if new.action != old.action:
         return "with your search path for an interpreter"
     if new.given.tools != old.given.tools:

@@ -4,8 +4,10 @@ from collections.abc import Mapping
 
 from cachesvc.pipeline.admit import generated
 from cachesvc.pipeline.context import Context
-from cachesvc.pipeline.plan import Given, Plan, keyed
+from cachesvc.pipeline.plan import Given, Plan, Wanted, keyed
+from cachesvc.pipeline.resolve.ecosystems import keys_of
 from cachesvc.pipeline.resolve.environment import portable
+from cachesvc.source.digest import digest_of, encode
 from cachesvc.source.tree import FOLDER, Folder, Node, encode_listing
 from cachesvc.store.asked import Asked
 from toolchains.callers_path import in_venv
@@ -25,9 +27,20 @@ def providing(context: Context, plan: Plan, asked: Asked) -> Plan:
         tools = plan.callers_path.providing(asked.programs)
         folders = tuple(_in_container(plan, folder) for folder in tools.folders)
         given = given._replace(tools=tools._replace(folders=folders) if folders else Given().tools)
-    plan = plan._replace(asked=asked, given=given)
+    wanted = tuple(_with_packages(each, asked.packages) for each in plan.plain_wanted)
+    plan = plan._replace(asked=asked, given=given, wanted=wanted)
     action = plan.plain_action.searching(plan.search_paths, asked.search_paths)
+    if asked.packages:
+        action = action._replace(dependencies=keys_of(context, plan.project, wanted))
     return keyed(plan, action._replace(place=place), overlaid(plan.scanned, given.overlay))
+
+
+def _with_packages(wanted: Wanted, names: tuple[str, ...]) -> Wanted:
+    fetch = wanted.fetch
+    if not (steps := fetch.additions.steps(names) if fetch.additions else ()):
+        return wanted
+    key = digest_of(encode([wanted.key, steps]))[: len(wanted.key)]
+    return wanted._replace(key=key, fetch=fetch._replace(steps=(*fetch.steps, *steps)))
 
 
 def _in_container(plan: Plan, folder: str) -> str:

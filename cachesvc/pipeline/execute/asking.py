@@ -23,6 +23,7 @@ from cachesvc.store.asked import Asked
 _NEVER_MOUNTED = ("/etc", "/proc", "/sys", "/dev", "/run", "/var/run", "/var/lib", "/var/tmp", HOME)
 _WITHHELD = ("/init.d", "/conf/settings.xml", "/conf/toolchains.xml")  # may hold passwords
 _MOST_BEYOND = 50  # a choice: every hit looks for each
+_MOST_PACKAGES = 10  # a choice: each costs a start of the build, and backends add two or three
 _FOLDER_NAME = WORKSPACE[1:]
 _SUMMERS = re.compile(r"(?:sum|/openssl|/gpg2?)$")
 _NAMING_OPTION = rf'-D\w+="?{_FOLDER_NAME}"?'
@@ -38,6 +39,14 @@ def programs_among(plan: Plan, questions: Iterable[Question]) -> tuple[str, ...]
         return ()
     needed = (n for n in names if callers.other_program(n) or callers.is_misled(n, folders))
     return tuple(sorted(name for name in needed if "/" not in name))
+
+
+def packages_missed(plan: Plan, log: str) -> tuple[str, ...]:
+    """For a build that has failed."""
+    if len(plan.asked.packages) >= _MOST_PACKAGES:
+        return ()
+    readers = (each.fetch.additions.missed for each in plan.plain_wanted if each.fetch.additions)
+    return tuple(name for missed in readers for name in missed(log)[:1])
 
 
 def of_own_programs(plan: Plan) -> set[Question]:

@@ -96,6 +96,7 @@ def make_plan(
         # A checkout under /opt or /usr would show its ignored files, and git's credentials.
         hidden=(*context.hidden, project.checkout, _git_data(project)),
         is_local=is_local,
+        plain_wanted=wanted if is_local else (),
         runs_in=sandbox.kind,
         callers_path=tools.callers_path(context, search, toolchain, tree) if is_local else None,
         search_paths=search_paths,

@@ -47,14 +47,13 @@ def build_wheel(folder, *_, **__):
 TINY = {"pyproject.toml": '[build-system]\nrequires = ["tiny"]\nbuild-backend = "tiny"\n'}
 
 
-def publish(index, version, metadata=""):
-    (index / "tiny").mkdir(parents=True, exist_ok=True)
-    with zipfile.ZipFile(index / f"tiny/tiny-{version}-py3-none-any.whl", "w") as wheel:
-        info = f"tiny-{version}.dist-info"
-        wheel.writestr("tiny.py", f"VERSION = {version}\n{BACKEND}")
-        wheel.writestr(
-            f"{info}/METADATA", f"Metadata-Version: 2.1\nName: tiny\nVersion: {version}\n{metadata}"
-        )
+def publish(index, version, metadata="", name="tiny"):
+    (index / name).mkdir(parents=True, exist_ok=True)
+    with zipfile.ZipFile(index / f"{name}/{name}-{version}-py3-none-any.whl", "w") as wheel:
+        info = f"{name}-{version}.dist-info"
+        wheel.writestr(f"{name}.py", f"VERSION = {version}\n{BACKEND}")
+        about = f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n"
+        wheel.writestr(f"{info}/METADATA", about + metadata)
         wheel.writestr(f"{info}/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\n")
         wheel.writestr(f"{info}/RECORD", "")
 
@@ -160,6 +159,29 @@ def test_credentials_reach_only_the_fetch_and_its_choice_is_keyed(bench):
 
 
 @pytest.mark.heavy
+def test_what_a_backend_requires_only_as_it_runs_is_fetched(bench):
+    def requiring(name):
+        hooks = f"def get_requires_for_build_wheel(*_, **__): return [{name!r}]\n"
+        hooks += "def build_wheel(*a, **k): import tiny; return tiny.build_wheel(*a, **k)\n"
+        return {"own.py": hooks}
+
+    publish(bench.path / "index", 1)
+    publish(bench.path / "index", 2)
+    publish(bench.path / "index", 1, name="first")
+    table = '[build-system]\nrequires = ["first"]\nbuild-backend = "own"\nbackend-path = ["."]\n'
+    project = committed(bench, {"pyproject.toml": table} | requiring("absent"))
+    with registry(bench.path / "index") as server:
+        use_index(bench, server.url)
+        error = project.build()["error"]
+        assert error["code"] == "fetch_failed" and "absent" in error["message"]
+        project.write(requiring("tiny<2"))
+        project.commit()
+        assert project.build(expect="miss")["notes"] == []
+    assert evaluate(project, "demo.made_by") == "1"
+    worktree(project).build(expect="hit")
+
+
+@pytest.mark.heavy
 def test_make_can_build_a_wheel_with_the_python_that_pyenv_chooses(bench):
     publish(bench.path / "index", 1)
     version = bench.path / "pyenv/versions/3.99.1"
@@ -238,6 +260,21 @@ def test_a_bad_manifest_is_refused_before_any_fetch(bench, text, said):
 
 def test_a_linter_s_settings_are_no_package():
     assert not toolchains.detect(["pyproject.toml"], lambda _: True, lambda _: b"[tool.ruff]\n")
+
+
+@pytest.mark.parametrize(
+    ("backend", "name", "text", "system"),
+    [
+        ("scikit_build_core.build", "CMakeLists.txt", "find_package(Python REQUIRED)", "pip"),
+        ("scikit_build_core.build", "CMakeLists.txt", "if(PY)\n  find_package(Python)", "cmake"),
+        ("setuptools.build_meta", "CMakeLists.txt", "find_package(Python REQUIRED)", "cmake"),
+        ("mesonpy", "meson.build", "py = import('python').find_installation()", "pip"),
+        ("mesonpy", "meson.build", "if py\n  py = import('python')", "meson"),
+    ],
+)
+def test_a_build_file_for_the_backend_is_run_by_pip(backend, name, text, system):
+    files = {"pyproject.toml": f'[build-system]\nbuild-backend = "{backend}"', name: text}
+    assert toolchains.detect(files, lambda _: True, lambda n: files[n].encode()).system == system
 
 
 def test_only_pip_and_build_make_python_a_build_command():
