@@ -64,6 +64,7 @@ class Settings(NamedTuple):
     home: str
     max_size: int
     sandbox: str
+    names_sandbox: bool  # else Landlock may stand in for bubblewrap
     engine: str | None
     images: tuple[str, ...]  # patterns for those that a project may name
     trace: bool
@@ -121,6 +122,7 @@ def _settings(table: tomlfile.Table, store: str, config: str, home: str) -> Sett
         home=home,
         max_size=_size(table, "max_size", _MAX_SIZE),
         sandbox=sandbox,
+        names_sandbox=bool(table.text("sandbox")),
         engine=engine,
         images=table.texts("allowed_images"),
         trace=table.flag("trace", True),

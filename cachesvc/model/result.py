@@ -22,6 +22,18 @@ CacheOutcome = Literal["hit", "miss", "bypass"]
 Tier = Literal["local", "remote"]
 WorkspaceState = Literal["warm", "empty"]
 LimitName = Literal["time", "memory", "cpu", "processes", "log"]
+Guard = Literal[
+    "reads",
+    "writes",
+    "modes_and_times",
+    "network",
+    "host_sockets",
+    "signals",
+    "leftover_processes",
+    "hidden_metadata",
+    "process_list",
+    "host_name",
+]
 MissReason = Literal[
     "new",
     "input_changed",
@@ -53,11 +65,12 @@ class Cache(NamedTuple):
     toolchain: str | None = None
     steps: StepCounts | None = None  # of a build that ran
     sandbox: str | None = None  # the kind that ran it
+    enforced: tuple[Guard, ...] | None = None  # what that kept the build from
 
 
 # Version 0.1.0 crashes on a field of a Result that it does not know. Wherever it may be the reader,
 # these fields of Cache go beside the Result: see `released_json` and `added_json`.
-_ADDED = ("steps", "sandbox")
+_ADDED = ("steps", "sandbox", "enforced")
 
 
 class Message(NamedTuple):
@@ -186,8 +199,9 @@ def result_from_json(data: Mapping[str, Any], added: Mapping[str, Any] | None = 
     fields = {**(added or {}), **data["cache"]}
     steps = fields.get("steps")
     cache = from_fields(Cache, fields)._replace(steps=steps and from_fields(StepCounts, steps))
+    enforced = None if cache.enforced is None else tuple(cache.enforced)
     return from_fields(Result, data)._replace(
-        cache=cache._replace(changed=tuple(cache.changed)),
+        cache=cache._replace(changed=tuple(cache.changed), enforced=enforced),
         errors=tuple(from_fields(Message, item) for item in data["errors"]),
         warnings=tuple(from_fields(Message, item) for item in data["warnings"]),
         artifacts=tuple(

@@ -26,5 +26,5 @@ class Built(NamedTuple):
     steps: StepCounts = StepCounts(0, 0)
     step_reports: tuple[StepReport, ...] = ()  # the slowest, slowest first
     saved_ms: int = 0  # by the Steps that were reused
-    sandbox: str | None = None  # the kind that a worker ran it in
+    sandbox: str | None = None  # the kind that ran it
     review: Review | None = None  # of its product

@@ -178,6 +178,10 @@ def _build(context: Context, call: Call, plan: Plan, miss: Miss) -> Answer:
         from cachesvc.sandbox.spares import warm_up
 
         warm_up()  # it starts while the rest is imported
+        if plan.may_fall_back:
+            from cachesvc.sandbox.choice import look_ahead
+
+            look_ahead()
         from cachesvc.pipeline.miss import build
     else:
         from cachesvc.cluster import require_temporal

@@ -17,9 +17,10 @@ from cachesvc.pipeline.execute.git_objects import lending
 from cachesvc.pipeline.execute.inputs import changed_on_host
 from cachesvc.pipeline.execute.rules import Makefiles, makefiles_of
 from cachesvc.pipeline.execute.run import Execution
+from cachesvc.pipeline.execute.steady import choose as steady
 from cachesvc.pipeline.lookup import observations
 from cachesvc.pipeline.lookup.checker import Checker
-from cachesvc.pipeline.notes import hidden_files, logs, repeats
+from cachesvc.pipeline.notes import hidden_files, landlock, logs, repeats
 from cachesvc.pipeline.notes.wording import some
 from cachesvc.pipeline.plan import Plan
 from cachesvc.pipeline.reuse import pool
@@ -39,7 +40,15 @@ def build(
 ) -> Built:
     """Takes `writers` once there is something to store, and leaves it to the caller to release."""
     context.analyzer.start()
-    plan = image.placed(context, plan)
+    with steady.settled(context, image.placed(context, plan)) as plan:
+        built = _build(context, call, plan, log_path, writers, publish=publish)
+    notes = [*built.notes, *steady.first_use(context, plan)]
+    return built._replace(notes=notes, sandbox=plan.runs_in)
+
+
+def _build(
+    context: Context, call: Call, plan: Plan, log_path: str, writers: Lock, *, publish: bool
+) -> Built:
     with (
         memory.doubting_packages(context, plan),
         dependencies(context, call, plan) as fetched,
@@ -73,13 +82,13 @@ def build(
             return _failed(context, call, plan, built, done, asked)
         call.observer.progress("store", "Storing the outputs")
         try:
-            details = _details(lease, done, asked, said)
+            details, differences = _details(lease, done, asked, said)
         except CachesvcError as error:
             return built._replace(problem=error.problem)
         lease.put_back()
     reviewed = review(context, call, plan, details)
     seconds = time.monotonic() - started + built.saved_ms / 1000  # what a hit saves
-    product, moved = _product(context, plan, done, built.log, details, seconds)
+    product, moved = _product(context, plan, done, built.log, details, seconds, differences)
     if moved:
         built.notes.append(f"Nothing was cached: {some(moved, 2)} changed while the build ran.")
     elif publish:
@@ -131,20 +140,35 @@ def _asked(
     return asked.joined(git_asking.of_trace(plan, trace, journal))
 
 
-def _details(lease: pool.Lease, done: Attempt, asked: Asked, said: Makefiles) -> Details:
+def _details(
+    lease: pool.Lease, done: Attempt, asked: Asked, said: Makefiles
+) -> tuple[Details, tuple[str, ...]]:
+    """Also gives how the result differs from what bubblewrap's would be."""
     paths = done.outputs or outputs_among(lease.plan, done.differences.made)
     tree, seen_at = lease.plan.tree, done.execution.seen_at
     read = set(observations.paths_with(observations.CONTENT, done.answers))
-    outputs, notes, located, modes, needed_for = collect(
-        lease.context, paths, lease.workspace, seen_at, done.differences, done.stored, read
+    outputs, notes, located, modes, needed_for, erasures = collect(
+        lease.context,
+        paths,
+        lease.workspace,
+        seen_at,
+        done.differences,
+        done.stored,
+        read,
+        lease.plan.steady.folder,
     )
     lease.state = lease.state and lease.state._replace(outputs=paths)
-    if located and (trace := done.execution.outcome.trace):
+    trace, refused = done.execution.outcome.trace, _refused(done)
+    if located and trace:
         needed_for = needed_for or asking.checksummed(trace, located)
+    of_folder = landlock.of_erasures(
+        erasures, asking.checksummed(trace, erasures) if erasures and trace else ""
+    )
+    notes += [*landlock.of_refusals(refused), *of_folder]
     notes += hidden_files.of_network(done.execution.log, has_failed=False)
     if done.inputs is None and lease.plan.action.sandbox not in ENGINES:
         notes.append(_untraced(lease.plan, done.execution.outcome.untraced))
-    return Details(
+    details = Details(
         outputs=outputs,
         warnings=tuple(each for each in done.diagnostics if each.severity == "warning"),
         notes=tuple(notes),
@@ -155,6 +179,17 @@ def _details(lease: pool.Lease, done: Attempt, asked: Asked, said: Makefiles) ->
         variables=said.variables,
         wildcards=wildcards.inferred(tree, read, done.differences.made),
     )
+    return details, (*refused, *(["name its folder"] if of_folder else []))
+
+
+def _refused(done: Attempt) -> set[str]:
+    """Also by the Steps that a Patch left as they were."""
+    inherited = (
+        q.path
+        for q in (done.inputs.outside if done.inputs else ())
+        if q.aspect == observations.SANDBOX
+    )
+    return {*done.execution.outcome.refused, *inherited}
 
 
 def _untraced(plan: Plan, why: str | None) -> str:
@@ -168,11 +203,18 @@ def _untraced(plan: Plan, why: str | None) -> str:
 
 
 def _product(
-    context: Context, plan: Plan, done: Attempt, log: str, details: Details, seconds: float
+    context: Context,
+    plan: Plan,
+    done: Attempt,
+    log: str,
+    details: Details,
+    seconds: float,
+    differences: tuple[str, ...],
 ) -> tuple[Product, list[str]]:
     """Also gives what changed on the host during the build, which forbids publishing it."""
     checker, inputs = Checker(context, plan), done.inputs
     outside = inputs.outside if inputs else checker.untraced()
+    outside = outside | {q: checker.outside(q) for q in steady.questions_of(plan, differences)}
     entry = Entry(
         key=plan.key,
         action=plan.action_digest,
@@ -212,6 +254,7 @@ def _failed(
     if trace and context.rights.sees_host:
         notes += hidden_files.above_root(plan, asking.above_root(plan, trace))
     notes += hidden_files.of_network(done.execution.log, has_failed=True)
+    notes += landlock.of_refusals(_refused(done))
     return built._replace(notes=[*notes, *built.notes])
 
 

@@ -97,6 +97,13 @@ class ImageSource(NamedTuple):
     obstacle: str = ""  # why it has to, as a clause
 
 
+class Steady(NamedTuple):
+    """Where Landlock runs a build. `execute/steady/` explains."""
+
+    folder: str = ""
+    links: Mapping[str, str] = {}  # by mount, where it leads if that is elsewhere
+
+
 class Wanted(NamedTuple):
     """Dependencies that a build will be shown."""
 
@@ -148,6 +155,8 @@ class Plan(NamedTuple):
     asked: Asked = Asked()
     given: Given = Given()
     runs_in: str = ""  # the kind of sandbox that runs it. `action.sandbox` is the one that is keyed
+    may_fall_back: bool = False  # Landlock stands in if bubblewrap cannot start
+    steady: Steady = Steady()  # while its jobs run
     image: ImageSource = ImageSource()
     # The Digest of the same Action under the image's engine, whose Entries serve as well.
     engine_action: str = ""
@@ -182,9 +191,8 @@ class Plan(NamedTuple):
     def setting(self) -> str:
         """Equal for builds that may share a workspace."""
         tools = self.given.tools
-        return (
-            digest_of(encode([self.action_digest, tools])) if tools.folders else self.action_digest
-        )
+        more = [*([tools] if tools.folders else []), *([self.steady] if self.steady.folder else [])]
+        return digest_of(encode([self.action_digest, *more])) if more else self.action_digest
 
     @property
     def plain(self) -> "Plan":

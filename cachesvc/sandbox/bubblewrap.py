@@ -10,14 +10,14 @@ from cachesvc.sandbox import layout
 from cachesvc.sandbox.images import entry
 from cachesvc.sandbox.job import Job
 from cachesvc.sandbox.spec import SYSTEM_PATH, Mount
-from cachesvc.sandbox.view import BUILD_ID, HOST_NAME, build_owner, made_up_files
-
-CERTIFICATES = (
-    *("/etc/ssl/certs", "/etc/ssl/openssl.cnf", "/etc/ca-certificates"),
-    *("/etc/pki/tls/certs", "/etc/pki/ca-trust"),
+from cachesvc.sandbox.view import (
+    BUILD_ID,
+    HOST_NAME,
+    NAME_FILES,
+    NETWORK_FILES,
+    build_owner,
+    made_up_files,
 )
-_NAME_FILES = ("/etc/resolv.conf", "/etc/hosts")  # an image has its own of the others
-_NETWORK_FILES = (*_NAME_FILES, "/etc/nsswitch.conf", *CERTIFICATES)
 
 _USER_NAMESPACE = ("--unshare-user", "--uid", str(BUILD_ID), "--gid", str(BUILD_ID), "--")
 _OPT_OUT = (
@@ -48,7 +48,7 @@ def command(job: Job) -> list[str]:
     for descriptor, path in enumerate(made_up_files(), 3):
         words += ["--perms", "0644", "--file", str(descriptor), path]
     if job.network:
-        wanted = _NAME_FILES if job.root else _NETWORK_FILES
+        wanted = NAME_FILES if job.root else NETWORK_FILES
         shown = [Mount(path, path) for path in wanted if os.path.exists(path)]
         job = job._replace(mounts=(*job.mounts, *shown))
     words += layout.options(job)

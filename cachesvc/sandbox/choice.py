@@ -7,8 +7,19 @@ import threading
 
 from cachesvc.model.errors import CachesvcError
 from cachesvc.sandbox import bubblewrap
+from cachesvc.sandbox.landlock import terms
 
 _lock, _has_started = threading.Lock(), threading.Event()
+
+
+def kind_for(wanted: str, may_fall_back: bool) -> str:
+    """The sandbox to use. Raises the error for one that cannot be had."""
+    fault = bubblewrap_fault() if may_fall_back else None
+    if wanted != "landlock" and fault is None:
+        return wanted
+    if (own := terms.fault()) is None:
+        return "landlock"
+    raise fault or own
 
 
 def bubblewrap_starts() -> bool:

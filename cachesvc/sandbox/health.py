@@ -6,9 +6,17 @@ import tempfile
 import threading
 
 from cachesvc.model.errors import CachesvcError, Check
-from cachesvc.sandbox import bubblewrap, layout, runner
+from cachesvc.sandbox import bubblewrap, choice, layout, runner
 from cachesvc.sandbox.job import Job, Outcome
-from cachesvc.sandbox.spec import HOME, SYSTEM_PATH, WORKSPACE, Limits
+from cachesvc.sandbox.landlock import kernel, terms
+from cachesvc.sandbox.spec import (
+    HOME,
+    OPEN_UNDER_LANDLOCK,
+    SYSTEM_PATH,
+    WORKSPACE,
+    Limits,
+    enforced_by,
+)
 from cachesvc.sandbox.supervision.cgroups import Groups
 from cachesvc.sandbox.tracing.flags import READ, WRITE
 from cachesvc.sandbox.tracing.preload.offers import Library
@@ -32,17 +40,37 @@ _COMPILE_HINT = (
 _LIBRARY_HINT = "The library needs Linux 5.9 or later, and the right to run code from a memfd."
 
 
-def checks(limits: Limits) -> list[Check]:
-    """Starts a container and, if that works, says how tracing and each limit fare."""
+def checks(
+    limits: Limits, wanted: str = _KIND, *, may_fall_back: bool = False, store: str = "/"
+) -> list[Check]:
+    """Starts a sandbox and, if that works, says how tracing and each limit fare."""
     with tempfile.TemporaryDirectory(prefix="cachesvc-doctor-") as top:
         try:
-            outcome = runner.run(_trial(top, limits), threading.Event(), lambda _: None)
+            kind = choice.kind_for(wanted if wanted == "landlock" else _KIND, may_fall_back)
+            if kind == "landlock":
+                terms.require_plain(store)
+            trial = _trial(kind, os.path.realpath(top), limits)
+            outcome = runner.run(trial, threading.Event(), lambda _: None)
         except CachesvcError as error:
             return [Check("container", "fault", error.problem.message, error.problem.hint)]
     if outcome.steps_passed == 0:
         detail = f"A trial build failed ({outcome.ending}, code {outcome.exit_code})."
         return [Check("container", "fault", detail, "Raise the limits in your config.")]
-    return [_container(), _tracing(outcome), *_limits(limits)]
+    sandbox = _landlock() if kind == "landlock" else [_container()]
+    return [*sandbox, _tracing(outcome), *_limits(kind, limits)]
+
+
+def _landlock() -> list[Check]:
+    detail, fault = f"Landlock, version {kernel.version()}", choice.bubblewrap_fault()
+    why = f". {fault.problem.message}" if fault else ""
+    enforced = "; ".join(terms.GUARDS[guard] for guard in enforced_by("landlock"))
+    lacking = "; ".join(terms.GUARDS[guard] for guard in OPEN_UNDER_LANDLOCK)
+    cure = fault.problem.hint if fault else "Use the sandbox bubblewrap."
+    return [
+        Check("container", "ok", detail + why),
+        Check("enforced", "ok", f"A build cannot {enforced}."),
+        Check("not enforced", "warning", f"A build can {lacking}. {terms.LACKING}", cure),
+    ]
 
 
 def _tracing(outcome: Outcome) -> Check:
@@ -74,23 +102,26 @@ def _container() -> Check:
     return Check("container", "ok", f"{bubblewrap.find_bwrap()} starts builds {how}")
 
 
-def _trial(top: str, limits: Limits) -> Job:
-    workspace = f"{top}/workspace"
+def _trial(kind: str, top: str, limits: Limits) -> Job:
+    """Its folders lie as they would in a steady folder."""
+    workspace = top + WORKSPACE
     try:
-        layout.make_folder(workspace, build_owner(_KIND))
+        for folder in (workspace, top + HOME):
+            layout.make_folder(folder, build_owner(kind))
     except OSError as error:
         raise bubblewrap.unavailable(f"chown failed: {error}") from error
     environment = {"PATH": os.pathsep.join(SYSTEM_PATH), "HOME": HOME}
     steps = (("touch", "output", "/tmp/scratch"),)
-    return Job(_KIND, steps, "", environment, workspace, top, (), (), limits, f"{top}/log", True)
+    job = Job(kind, steps, "", environment, workspace, top, (), (), limits, f"{top}/log", True)
+    return job._replace(steady=top if kind == "landlock" else "")
 
 
-def _limits(limits: Limits) -> list[Check]:
+def _limits(kind: str, limits: Limits) -> list[Check]:
     available = len(os.sched_getaffinity(0))
     groups = Groups(limits.memory_bytes, limits.processes, min(limits.cpus, available))
     kept = dict.fromkeys(groups.controllers, "a cgroup")
     groups.remove()
-    if bubblewrap.limits_processes(_KIND):
+    if bubblewrap.limits_processes(kind):
         kept.setdefault("pids", "RLIMIT_NPROC")
     memory, count = limits.memory_bytes >> 20, limits.processes
     cpus = f"{min(limits.cpus, available)} of {available}, by {kept.get('cpu', 'affinity')}"
@@ -103,8 +134,8 @@ def _limits(limits: Limits) -> list[Check]:
     ]
 
 
-def _limit(name: str, amount: str, enforced_by: str | None, setting: str) -> Check:
-    if enforced_by:
-        return Check(name, "ok", f"{amount}, by {enforced_by}")
+def _limit(name: str, amount: str, kept_by: str | None, setting: str) -> Check:
+    if kept_by:
+        return Check(name, "ok", f"{amount}, by {kept_by}")
     detail = f"{amount}, by a watchdog: a build can exceed it for a moment before it is stopped"
     return Check(name, "warning", detail, _CGROUP_HINT.format(setting))

@@ -48,6 +48,7 @@ class Job(NamedTuple):
     place: str = ""
     read_only: bool = False  # the workspace is
     root: str = ""  # an unpacked image, which is shown in place of the host's system
+    steady: str = ""  # under Landlock, the folder below which the container's own paths lie
 
 
 class Outcome(NamedTuple):
@@ -61,3 +62,4 @@ class Outcome(NamedTuple):
     trace: Trace | None = None  # only if it is complete
     untraced: str | None = None  # why not, if one was asked for
     journal: Journal | None = None  # if its Steps were followed, however it ended
+    refused: tuple[str, ...] = ()  # what it tried in vain under Landlock, and bubblewrap allows

@@ -30,6 +30,7 @@ exec /usr/bin/env -i -- """  # env would take a command with = for a variable; n
 def prepare(job: Job) -> tuple[list[list[str]], dict[str, str]]:
     """A command line for each step, and the inert environment to start them with."""
     top = os.path.abspath(job.workspace) if job.kind == "none" else job.place or WORKSPACE
+    top = job.steady + top
     directory = os.path.normpath(os.path.join(top, job.directory))
     environment = {"PWD": directory, **job.environment}  # Makefiles often use $(PWD)
     if job.kind == "none":

@@ -25,13 +25,13 @@ class _Layer(NamedTuple):
 
 def options(job: Job) -> list[str]:
     """The options that show the system, the job's folders and its mounts, less what is hidden."""
-    hidden = _hidden(job)
+    hidden = hidden_from(job)
     own = (
         Mount(os.path.abspath(job.workspace), WORKSPACE, not job.read_only),
         Mount(os.path.abspath(f"{job.scratch}/tmp"), "/tmp", True),
         Mount(os.path.abspath(f"{job.scratch}/home"), HOME, True),
     )
-    mounts = _needed(job.mounts, hidden, bool(job.root))
+    mounts = needed(job)
     links, system = _image(job, mounts) if job.root else _system()
     masks = _masks(mounts if job.root else (*system, *mounts), (*hidden, *_sockets(mounts)))
     if job.place:
@@ -55,11 +55,11 @@ def covered(job: Job) -> dict[str, bool]:
     """For an engine: the places in the job's mounts that must be hidden, True for a folder."""
     for mount in job.mounts:
         _check(mount)
-    masks = _masks(job.mounts, _hidden(job))
+    masks = _masks(job.mounts, hidden_from(job))
     return {mask.target: mask.options[0] == "--tmpfs" for mask in masks}
 
 
-def _hidden(job: Job) -> tuple[str, ...]:
+def hidden_from(job: Job) -> tuple[str, ...]:
     return tuple(sorted({os.path.realpath(path) for path in job.hidden} - set(SYSTEM_PATHS)))
 
 
@@ -118,18 +118,17 @@ def _image(job: Job, mounts: tuple[Mount, ...]) -> tuple[list[_Layer], list[Moun
     return [_Layer(path, ("--symlink", text)) for path, text in links.items()], parts
 
 
-def _needed(
-    mounts: tuple[Mount, ...], hidden: tuple[str, ...], in_image: bool
-) -> tuple[Mount, ...]:
+def needed(job: Job) -> tuple[Mount, ...]:
     """The mounts, less those that show nothing new: bwrap cannot mount over a link."""
-    needed: tuple[Mount, ...] = ()
-    for mount in sorted(mounts, key=lambda mount: len(mount.target)):
+    hidden, in_image = hidden_from(job), bool(job.root)
+    found: tuple[Mount, ...] = ()
+    for mount in sorted(job.mounts, key=lambda mount: len(mount.target)):
         _check(mount)
         plain = mount.source == mount.target and not mount.writable
-        in_writable = any(m.writable and within(mount.target, m.target) for m in needed)
-        if not plain or in_writable or not shows(mount.target, needed, hidden, in_image):
-            needed += (mount._replace(source=os.path.abspath(mount.source)),)
-    return needed
+        in_writable = any(m.writable and within(mount.target, m.target) for m in found)
+        if not plain or in_writable or not shows(mount.target, found, hidden, in_image):
+            found += (mount._replace(source=os.path.abspath(mount.source)),)
+    return found
 
 
 def _check(mount: Mount) -> None:

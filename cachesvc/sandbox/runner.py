@@ -13,13 +13,17 @@ from cachesvc.model.result import LimitName
 from cachesvc.sandbox import bubblewrap, launch, layout, spares
 from cachesvc.sandbox.images import engines, entry
 from cachesvc.sandbox.job import Job, Outcome
+from cachesvc.sandbox.landlock import terms
+from cachesvc.sandbox.landlock.fence import Fence, fence_of
 from cachesvc.sandbox.log import Log
 from cachesvc.sandbox.spec import ENGINES, HOME, KINDS, WORKSPACE
 from cachesvc.sandbox.steps import journal
 from cachesvc.sandbox.steps.channel import Inbox, framed
 from cachesvc.sandbox.tracing import record, seccomp
+from cachesvc.sandbox.tracing.flags import MISSING
+from cachesvc.sandbox.tracing.names import Names
 from cachesvc.sandbox.tracing.trace import Access, Process, Trace
-from cachesvc.sandbox.view import build_owner, made_up_files, within
+from cachesvc.sandbox.view import build_owner, made_up_files
 
 _CANCEL_POLL_MS = 15  # a choice: too short for a person to notice, and an Event cannot be polled
 _IDLE_MS = 8  # a choice: longer than a launched Step takes to reach its exec
@@ -31,6 +35,7 @@ _STOPPED = "the build was stopped"
 
 # Takes a message of steps/channel.py, and gives the reply if it needs one.
 Answer = Callable[..., tuple[object, ...] | None]
+_Names = list[tuple[bytes, bytes]]  # as tracing/names.py takes them
 STOP = ("stop",)  # as a reply, it ends the job as a cancelled one
 
 
@@ -45,7 +50,9 @@ def run(
     `on_output` is called on this thread with exactly the bytes that are appended to the log.
     However this returns or raises, no process of the job is left.
     """
-    plan = _plan(job)
+    fence = fence_of(job) if job.kind == "landlock" else None
+    names = _encoded(fence.names if fence else [(job.place, WORKSPACE)] if job.place else [])
+    plan = _plan(job, fence, names)
     with open(job.log_path, "ab") as file:
         log = Log(file, job.limits.log_bytes, on_output)
         try:
@@ -54,8 +61,10 @@ def run(
             log.finish()
     if report is None:
         return Outcome("cancelled", 137, 0, (), False, None, _STOPPED if job.trace else None)
-    ending, exit_code, steps_passed, startup_text, traced, packed = report
+    ending, exit_code, steps_passed, startup_text, traced, packed, refused = report
     if ending == "unstarted":
+        if job.kind == "landlock":
+            raise terms.unavailable(startup_text or f"the shell ended with code {exit_code}")
         if job.image:
             raise engines.unavailable(job.kind, startup_text)
         hint = entry.hint_for(startup_text) if job.root else None
@@ -64,29 +73,32 @@ def run(
     enforced: tuple[LimitName, ...] = ("time", "memory", "cpu", "processes", "log")
     if job.image and not engines.keeps_limits(startup_text):
         enforced = ("time", "log")
-    outcome = Outcome(ending, exit_code, steps_passed, enforced, log.cut)
+    outcome = Outcome(
+        ending, exit_code, steps_passed, enforced, log.cut, refused=tuple(sorted(refused or ()))
+    )
     outcome = outcome._replace(journal=packed and journal.unpack(packed))
     if not job.trace:
         return outcome
     if job.kind == "none":
         return outcome._replace(untraced="a build with no sandbox is never traced")
     if isinstance(traced, tuple):
-        return outcome._replace(trace=_unpack(traced, job.place))
+        return outcome._replace(trace=_unpack(traced, job, names))
     return outcome._replace(untraced=traced or _STOPPED)
 
 
-def _unpack(packed: record.Packed, place: str) -> Trace:
+def _encoded(names: list[tuple[str, str]]) -> _Names:
+    return [(os.fsencode(seen), os.fsencode(usual)) for seen, usual in names]
+
+
+def _unpack(packed: record.Packed, job: Job, names: _Names) -> Trace:
     rows, accesses, outside, native = packed
-    processes = []
-    for parent, step, *texts, exit_code in rows:
-        program, argv, cwd = map(os.fsdecode, texts)
-        words = tuple(argv.split("\0")[:-1])
-        if place:
-            program, cwd = (
-                WORKSPACE + path[len(place) :] if within(path, place) else path
-                for path in (program, cwd)
-            )
+    processes, usual, steady = [], Names(names).usual, os.fsencode(job.steady)
+    for parent, step, path, argv, folder, exit_code in rows:
+        words = tuple(os.fsdecode(argv.replace(steady, b"")).split("\0")[:-1])
+        program, cwd = os.fsdecode(usual(path)), os.fsdecode(usual(folder))
         processes.append(Process(parent, step, program, words, cwd, exit_code))
+    if steady:
+        outside = _without_search_upwards(outside, steady)
     return Trace(
         tuple(processes),
         tuple(Access(a[0], os.fsdecode(a[1]), a[2], a[3], a[4]) for a in accesses),
@@ -95,7 +107,17 @@ def _unpack(packed: record.Packed, place: str) -> Trace:
     )
 
 
-def _plan(job: Job) -> bytes:
+def _without_search_upwards(outside: dict[bytes, int], steady: bytes) -> dict[bytes, int]:
+    """Tools look for their settings in each folder above. In a container that is only the root."""
+    folders = [steady[:n] for n in range(1, len(steady)) if steady[n : n + 1] == b"/"]
+    sought = (path for path, flags in outside.items() if flags == MISSING)
+    passed = {folder + path for path in sought for folder in folders}
+    return {
+        path: flags for path, flags in outside.items() if path not in passed or flags != MISSING
+    }
+
+
+def _plan(job: Job, fence: Fence | None, names: _Names) -> bytes:
     """The arguments of a Supervision, serialised."""
     if job.kind not in (ENGINES if job.image else KINDS):
         raise CachesvcError(
@@ -104,6 +126,7 @@ def _plan(job: Job) -> bytes:
     commands, environment = launch.prepare(job)
     owner = build_owner(job.kind)
     contained = job.kind == "bubblewrap"
+    is_traced = job.trace and bool(contained or fence)
     try:
         for name in ("tmp", "home"):
             layout.make_folder(os.path.join(job.scratch, name), owner)
@@ -134,34 +157,39 @@ def _plan(job: Job) -> bytes:
             "cpus": limits.cpus,
             "processes": limits.processes,
             "has_rlimit": bubblewrap.limits_processes(job.kind),
-            "tracing": _tracing(job, commands) if job.trace and contained else None,
-            "recording": _recording(job) if job.trace and contained else None,
+            "tracing": _tracing(job, commands, fence, names) if is_traced or fence else None,
+            "recording": _recording(job, names) if is_traced else None,
         }
     )
 
 
-def _tracing(job: Job, commands: list[list[str]]) -> dict[str, object]:
-    """The arguments of a Tracer."""
-    mounts = [(os.fsencode(path), True) for path in (WORKSPACE, "/tmp", HOME, job.place) if path]
-    mounts += [(os.fsencode(mount.target), mount.writable) for mount in job.mounts]
+def _tracing(
+    job: Job, commands: list[list[str]], fence: Fence | None, names: _Names
+) -> dict[str, object]:
+    """The arguments of a Tracer. Landlock needs one even if nobody wants the trace."""
+    mounts = [(path, True) for path in (WORKSPACE, "/tmp", HOME, job.place) if path]
+    mounts += [(mount.target, mount.writable) for mount in job.mounts]
     launches = [(len(c), launch.execs(step)) for c, step in zip(commands, job.steps, strict=True)]
     return {
-        "mounts": mounts,
+        "mounts": [(os.fsencode(path), rw) for path, rw in (fence.areas if fence else mounts)],
         "launches": launches,
         "most_bytes": record.MOST_BYTES,
         "preload": job.preload,
-        "place": os.fsencode(job.place),
+        "names": names,
+        **({"fence": fence.packed(job)} if fence else {}),
     }
 
 
-def _recording(job: Job) -> dict[str, object] | None:
+def _recording(job: Job, names: _Names) -> dict[str, object] | None:
     """The arguments of a Session."""
     if not (job.recording and seccomp.can_inject()):
         return None
     areas = {WORKSPACE: job.workspace, "/tmp": f"{job.scratch}/tmp", HOME: f"{job.scratch}/home"}
     areas |= {mount.target: mount.source for mount in job.mounts if mount.writable}
+    if job.steady:  # links stand where the folders were
+        areas = {target: os.path.realpath(source) for target, source in areas.items()}
     own = {"areas": areas, "owner": build_owner(job.kind), "last_part": len(job.steps) - 1}
-    return {**job.recording._asdict(), **own, "place": job.place}
+    return {**job.recording._asdict(), **own, "names": names}
 
 
 def _supervise(plan: bytes, cancel: threading.Event, log: Log, answer: Answer | None) -> list[Any]:

@@ -42,6 +42,14 @@ DATA_PATHS = (
     *("/etc/R", "/etc/mono", "/etc/ocamlfind.conf", "/var/lib/ghc"),
 )
 
+# What a job with the network is shown as well.
+CERTIFICATES = (
+    *("/etc/ssl/certs", "/etc/ssl/openssl.cnf", "/etc/ca-certificates"),
+    *("/etc/pki/tls/certs", "/etc/pki/ca-trust"),
+)
+NAME_FILES = ("/etc/resolv.conf", "/etc/hosts")  # an image has its own of the others
+NETWORK_FILES = (*NAME_FILES, "/etc/nsswitch.conf", *CERTIFICATES)
+
 # The container has its own version of each of these.
 PRIVATE_PATHS = (WORKSPACE, HOME, "/tmp", "/proc", "/dev")
 
@@ -70,12 +78,15 @@ def _maps(kind: str) -> bool:
         return any(first <= BUILD_ID < first + count for first, _, count in ranges)
 
 
-def made_up_files(uid: int = BUILD_ID, gid: int = BUILD_ID) -> dict[str, str]:
+def made_up_files(
+    uid: int = BUILD_ID, gid: int = BUILD_ID, host: str = HOST_NAME, home: str = HOME
+) -> dict[str, str]:
     """The supervisor offers these texts on descriptors 3, 4, ... in this order."""
+    users = "root:x:0:0::/root:/bin/sh\n", f"build:x:{uid}:{gid}::{home}:/bin/sh\n"
     return {
-        "/etc/passwd": f"root:x:0:0::/root:/bin/sh\nbuild:x:{uid}:{gid}::{HOME}:/bin/sh\n",
+        "/etc/passwd": "".join(users if uid else users[::-1]),
         "/etc/group": f"root:x:0:\nbuild:x:{gid}:\n",
-        "/etc/hosts": f"127.0.0.1 localhost {HOST_NAME}\n::1 localhost\n",
+        "/etc/hosts": f"127.0.0.1 localhost {host}\n::1 localhost\n",
     }
 
 

@@ -185,8 +185,8 @@ class _Uvicorn(uvicorn.Server):
 
 def serve(options: Options) -> None:
     own = settings.load()
-    if own.sandbox == "none":
-        message = "A server runs other people's commands, so it needs a sandbox."
+    if own.sandbox != "bubblewrap":
+        message = "A server runs other people's commands, so it needs the sandbox bubblewrap."
         raise CachesvcError("bad_config", message, hint=f"Take `sandbox` out of {own.config}.")
     team = Team(own, config.load(own))
     if not Lock(f"{team.config.folder}/lock").acquire(wait=False):

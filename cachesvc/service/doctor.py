@@ -24,7 +24,11 @@ def checks(context: Context) -> list[Check]:
         found.append(check(context))
     if context.settings.temporal:
         found += workers.checks(context.settings)
-    return [*found, *health.checks(context.settings.limits), _compiler()]
+    own, store = context.settings, context.store.folder
+    sandbox = health.checks(
+        own.limits, own.sandbox, may_fall_back=not own.names_sandbox, store=store
+    )
+    return [*found, *sandbox, _compiler()]
 
 
 def _compiler() -> Check:

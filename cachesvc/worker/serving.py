@@ -27,7 +27,7 @@ from cachesvc.worker.activities import Activities
 
 def serve(name: str | None, places: int | None, only: Sequence[str]) -> None:
     own = settings.load()
-    if not (own.temporal and own.remote.url) or own.sandbox == "none":
+    if not (own.temporal and own.remote.url) or own.sandbox != "bubblewrap":
         hint = "Set CACHESVC_TEMPORAL and CACHESVC_REMOTE, and leave `sandbox` as it is."
         raise CachesvcError(
             "bad_config", "A worker needs Temporal, a remote and a sandbox.", hint=hint

@@ -78,6 +78,7 @@ def test_prewarm_goes_past_a_failure_and_exits_with_it(bench):
 def test_doctor_exits_1_on_a_fault_and_gives_the_cure(bench):
     project = bench.project({"bin/bwrap": "#!/bin/sh\necho 'bwrap: No permissions' >&2\nexit 1\n"})
     assert project.cachesvc("doctor").returncode == 0
+    bench.config.write_text('sandbox = "bubblewrap"')
     env = {"PATH": f"{project / 'bin'}:{bench.env['PATH']}"}
     findings, done = project.json("doctor", env=env), project.cachesvc("doctor", env=env)
     (fault,) = [check for check in findings["checks"] if check["status"] == "fault"]

@@ -5,10 +5,13 @@ import pickle
 import signal
 import sys
 import threading
+from functools import partial
 from pathlib import Path
 
 from cachesvc.model.errors import CachesvcError
+from cachesvc.pipeline.execute.jobs import carry_out
 from cachesvc.sandbox import health, runner
+from cachesvc.sandbox.landlock import kernel
 from cachesvc.sandbox.spec import Limits
 
 if __name__ == "__main__":
@@ -21,6 +24,10 @@ if __name__ == "__main__":
     try:
         if isinstance(request, Limits):
             result = health.checks(request)
+        elif request.steady:
+            if version := os.environ.get("LANDLOCK_VERSION"):
+                kernel.version = partial(min, kernel.version(), int(version))
+            result = carry_out(request, cancel, lambda chunk: os.write(1, chunk))
         else:
             result = runner.run(request, cancel, lambda chunk: os.write(1, chunk))
     except CachesvcError as error:

@@ -75,6 +75,7 @@ def details(build: Build) -> Page:
         "Changed": ", ".join(cache.changed),
         "Key": cache.key,
         "Sandbox": cache.sandbox,
+        "Enforced": ", ".join(cache.enforced or ()).replace("_", " "),
         "Producer": cache.producer,
         "Commit": cache.commit,
         "Worker": cache.worker,

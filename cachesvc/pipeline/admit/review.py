@@ -141,7 +141,7 @@ def _of_given(plan: Plan, asked: Asked) -> list[str]:
     notes, given = [], plan.given
     if plan.action.place:
         notes.append(
-            f"This build depends on its folder ({plan.asked.place}), so it ran at "
+            f"This build depends on its folder ({plan.asked.place}), so it was built for "
             f"{plan.action.place}, and other checkouts cannot share its result."
         )
     elif asked.place.startswith("git"):

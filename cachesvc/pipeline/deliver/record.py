@@ -21,6 +21,7 @@ from cachesvc.pipeline.context import Call, Context
 from cachesvc.pipeline.deliver import baseline, budgets
 from cachesvc.pipeline.notes import wording
 from cachesvc.pipeline.plan import Plan
+from cachesvc.sandbox.spec import enforced_by
 from cachesvc.store import counters, entries, garbage, history
 from cachesvc.store.entries import Entry, Product
 from cachesvc.store.history import Record
@@ -44,14 +45,15 @@ def running(call: Call, plan: Plan, cache: Cache) -> Build:
 
 def ran(plan: Plan, cache: Cache, built: Built) -> Cache:
     """The verdict of the cache, with how the build then ran."""
-    worker, toolchain = built.worker
+    (worker, toolchain), kind = built.worker, built.sandbox or plan.runs_in
     return cache._replace(
         saved_ms=built.saved_ms,
         workspace=built.workspace,
         worker=worker,
         toolchain=toolchain,
         steps=built.steps,
-        sandbox=built.sandbox or plan.runs_in,
+        sandbox=kind,
+        enforced=enforced_by(kind),
     )
 
 

@@ -15,8 +15,9 @@ from cachesvc.pipeline.deliver.emulation import CannotRun, Emulator, emulator_fo
 from cachesvc.pipeline.execute import image
 from cachesvc.pipeline.execute.fetch import dependencies
 from cachesvc.pipeline.execute.git_objects import lending
-from cachesvc.pipeline.execute.jobs import carry_out, job_of, with_blanks
+from cachesvc.pipeline.execute.jobs import carry_out, job_of, log_of, with_blanks
 from cachesvc.pipeline.execute.stage import stage
+from cachesvc.pipeline.execute.steady.choose import settled
 from cachesvc.pipeline.lookup.placement import behind_links
 from cachesvc.pipeline.notes import logs
 from cachesvc.pipeline.plan import Plan, Wanted
@@ -52,6 +53,7 @@ def run(context: Context, call: Call, plan: Plan, outputs: Outputs, steps: Steps
     wanted = (*plan.wanted, *(Wanted(key, fetch, None) for key, fetch in prepared.items()))
     with (
         context.rights.turn(call.observer, call.cancel),
+        settled(context, plan) as plan,
         dependencies(context, call, plan._replace(wanted=wanted)) as fetched,
         lending(context, call, plan) as supplied,
         workspaces.claim(context.store, []) as workspace,
@@ -69,7 +71,7 @@ def run(context: Context, call: Call, plan: Plan, outputs: Outputs, steps: Steps
         )
         started = time.monotonic()
         outcome = carry_out(job, call.cancel, lambda _: None)
-        log = logs.from_root(logs.read_clean(job.log_path), job.place or WORKSPACE)
+        log = logs.from_root(log_of(job), job.place or WORKSPACE)
     if outcome.ending == "cancelled":
         raise Cancelled
     is_late = outcome.ending == "timeout"

@@ -11,6 +11,7 @@ from cachesvc.model.errors import CachesvcError
 from cachesvc.pipeline.context import Context
 from cachesvc.pipeline.execute import folder_use
 from cachesvc.pipeline.execute.differences import Differences
+from cachesvc.pipeline.execute.steady import erase
 from cachesvc.pipeline.lookup.placement import FOLDER_IN_TEXT, is_safe_link, is_safe_path
 from cachesvc.pipeline.notes.wording import some
 from cachesvc.pipeline.plan import Plan
@@ -32,6 +33,7 @@ class Kept(NamedTuple):
     node: Node
     is_located: bool = False  # as in folder_use.Use
     needed_for: str = ""
+    erasure: str = ""
 
 
 Stored = dict[str, Kept]
@@ -43,6 +45,7 @@ class Collected(NamedTuple):
     located: tuple[str, ...]
     modes: dict[str, int]
     needed_for: str  # why the build must run at the checkout's path, if an output says so
+    erasures: dict[str, str]  # by output, as in folder_use.Use
 
 
 def collect(
@@ -53,6 +56,7 @@ def collect(
     found: Differences,
     stored: Stored,
     read: Collection[str],
+    steady: str,
 ) -> Collected:
     """Put the outputs in the store. `read` has the sources that the build has read.
 
@@ -67,7 +71,7 @@ def collect(
         if not is_safe_path(path):
             refused.append(path)
         elif stat.S_ISLNK(mode):
-            target = _relative_target(path, os.readlink(place), seen_at)
+            target = _relative_target(path, os.readlink(place).removeprefix(steady), seen_at)
             if is_safe_link(path, target):
                 outputs[path] = Node(LINK, target)
             else:
@@ -78,13 +82,15 @@ def collect(
             stamp, known = stamp_of(statuses[path]).hex(), stored.get(path)
             if not (known and known.stamp == stamp and _is_intact(context, known.node)):
                 use, copy = folder_use.Use(place), f"{workspace.folder}/settled"
-                if seen_at == WORKSPACE:
+                if steady:
+                    use = erase.use_in(context, sources, path, copy, steady, seen_at)
+                elif seen_at == WORKSPACE:
                     use = folder_use.use_in(context, sources, path, copy)
                 if use.is_located and in_sources(FOLDER_IN_TEXT):
-                    use = folder_use.Use(place, needed_for=f"the path in {path}")
+                    use = use._replace(is_located=False, needed_for=f"the path in {path}")
                 is_named = seen_at == WORKSPACE and folder_use.is_named_in(sources, path)
                 if is_named and not in_sources(folder_use.NAME_IN_TEXT):
-                    use = folder_use.Use(place, needed_for=f"its name in {path}")
+                    use = use._replace(is_located=False, needed_for=f"its name in {path}")
                 node = file_node(context.store.blobs.put_file(use.stored), mode)
                 stored[path] = Kept(stamp, node, *use[1:])
                 disk.remove(copy)
@@ -94,7 +100,8 @@ def collect(
     files = [(path, stored[path]) for path, node in outputs.items() if node.is_file]
     located = tuple(path for path, kept in files if kept.is_located)
     needed_for = next((kept.needed_for for _, kept in files if kept.needed_for), "")
-    return Collected(outputs, _notes(refused, found), located, modes, needed_for)
+    erasures = {path: kept.erasure for path, kept in files if kept.erasure}
+    return Collected(outputs, _notes(refused, found), located, modes, needed_for, erasures)
 
 
 def _notes(refused: list[str], found: Differences) -> list[str]:

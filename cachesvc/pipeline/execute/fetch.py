@@ -18,19 +18,19 @@ from cachesvc.model.errors import CachesvcError
 from cachesvc.model.request import Steps
 from cachesvc.pipeline.context import Call, Cancelled, Context, SourceChanged, Unfetched
 from cachesvc.pipeline.execute import image
-from cachesvc.pipeline.execute.jobs import carry_out, job_for
+from cachesvc.pipeline.execute.jobs import carry_out, job_for, log_of
 from cachesvc.pipeline.execute.probe import Fetcher, Prober
 from cachesvc.pipeline.execute.redaction import redacted
 from cachesvc.pipeline.execute.stage import stage
+from cachesvc.pipeline.execute.steady import erase
 from cachesvc.pipeline.notes import logs
 from cachesvc.pipeline.plan import Plan
 from cachesvc.pipeline.resolve.ecosystems import keyed_as, sources_of, translated
 from cachesvc.sandbox import proxy
-from cachesvc.sandbox.bubblewrap import CERTIFICATES
 from cachesvc.sandbox.job import Job
 from cachesvc.sandbox.layout import make_folder
 from cachesvc.sandbox.spec import Mount
-from cachesvc.sandbox.view import PRIVATE_PATHS, build_owner, within
+from cachesvc.sandbox.view import CERTIFICATES, PRIVATE_PATHS, build_owner, within
 from cachesvc.source.digest import digest_of, encode, name_for, read_file
 from cachesvc.source.tree import Change, parents
 from cachesvc.store import disk
@@ -163,6 +163,8 @@ def _fill(
         # An install script may have left a link on the way, which leads anywhere on the host.
         if within(os.path.realpath(os.path.dirname(f"{place.contents}/{path}")), place.contents):
             disk.remove(f"{place.contents}/{path}")
+    if plan.steady.folder and (fetch.steps or fetch.install):
+        erase.from_all_below(place.contents, plan.steady.folder)
     if fetch.chosen:
         _record_chosen(place, fetch.chosen)
     place.keep(plan.project.identity, fetch.name)
@@ -225,7 +227,7 @@ def _run(
     try:
         with _within_registries(context, job) as (job, refused):
             outcome = carry_out(job, call.cancel, lambda _: None)
-        log = logs.read_clean(job.log_path)
+        log = log_of(job)
         log += "".join(f"\nThe server's `registries` do not list {host}." for host in refused)
     finally:
         disk.remove(place.scratch)  # with the credentials in it

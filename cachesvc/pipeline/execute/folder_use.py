@@ -29,24 +29,37 @@ class Use(NamedTuple):
     stored: str  # the file to store: the output itself, or a copy
     is_located: bool = False  # restore must put the checkout's path into its text
     needed_for: str = ""  # what binds the build to its place
+    erasure: str = ""  # how Landlock's steady folder was taken out: "text", "padded" or "failed"
 
 
 def use_in(context: Context, top: str, path: str, copy: str) -> Use:
     """For the output at `path` in the workspace `top`. It may write the file `copy`."""
     place = f"{top}/{path}"
+    if is_text(place):
+        return use_of_text(place, path)
+    return use_of_binary(context, top, path, copy, WORKSPACE)
+
+
+def is_text(place: str) -> bool:
     with open(place, "rb") as file:
-        size = os.fstat(file.fileno()).st_size
-        is_text = b"\0" not in file.read(_TEXT_HEAD)
-        if is_text and size:
-            with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
-                if data.find(_FOLDER) < 0 or not re.search(FOLDER_IN_TEXT, data):
-                    return Use(place)
-                if size > _MOST_TEXT_BYTES or path.endswith(_WEB) or data.find(b"\0") >= 0:
-                    return Use(place, needed_for=f"the path in {path}")
-    if is_text:
-        return Use(place, is_located=size > 0)
+        return b"\0" not in file.read(_TEXT_HEAD)
+
+
+def use_of_text(place: str, path: str) -> Use:
+    if not (size := os.path.getsize(place)):
+        return Use(place)
+    with open(place, "rb") as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as data:
+        if data.find(_FOLDER) < 0 or not re.search(FOLDER_IN_TEXT, data):
+            return Use(place)
+        if size > _MOST_TEXT_BYTES or path.endswith(_WEB) or data.find(b"\0", 0) >= 0:
+            return Use(place, needed_for=f"the path in {path}")
+    return Use(place, is_located=True)
+
+
+def use_of_binary(context: Context, top: str, path: str, copy: str, folder: str) -> Use:
+    place = f"{top}/{path}"
     try:
-        needed_for, is_rewritten = context.analyzer.settle_folder(place, WORKSPACE, top, copy)
+        needed_for, is_rewritten = context.analyzer.settle_folder(place, folder, top, copy)
     except AnalysisFailed:
         return Use(place, needed_for=f"{path} could not be searched for it")
     return Use(copy if is_rewritten else place, False, needed_for and f"{needed_for} in {path}")

@@ -137,7 +137,7 @@ def changed_on_host(
     checker, changed = Checker(context, plan), set()
     for question, answer in outside.items():
         path = question.path
-        if question == CPU or answer.startswith((ABSENT, PROGRAM)):
+        if question.aspect not in (SHAPE, CONTENT, STAMPS) or answer.startswith((ABSENT, PROGRAM)):
             continue
         try:
             below = walk(path, context.hidden) if question.aspect == STAMPS else None

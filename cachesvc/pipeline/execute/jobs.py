@@ -8,6 +8,8 @@ from collections.abc import Callable, Iterator
 
 from cachesvc.pipeline.context import Context
 from cachesvc.pipeline.execute.image import root_of
+from cachesvc.pipeline.execute.steady.arrange import arranged
+from cachesvc.pipeline.notes.logs import read_clean
 from cachesvc.pipeline.plan import Plan
 from cachesvc.sandbox import runner
 from cachesvc.sandbox.job import Job, Outcome
@@ -15,6 +17,14 @@ from cachesvc.sandbox.layout import make_folder
 from cachesvc.sandbox.spec import HOME, WORKSPACE, Mount
 from cachesvc.sandbox.view import DATA_PATHS, build_owner, within
 from cachesvc.store import disk, kept
+
+_PATH_START = r"(?:(?<![\w./-])|(?<=-[A-Za-z])|(?<=-isystem)|(?<=file://))"
+_LENT = "/cachesvc"  # below it a container shows what cachesvc lends
+
+
+def log_of(job: Job) -> str:
+    """With the paths that a container would have."""
+    return read_clean(job.log_path).replace(job.steady, "")
 
 
 def job_for(context: Context, plan: Plan, place: kept.Folder, log_path: str) -> Job:
@@ -33,6 +43,7 @@ def job_for(context: Context, plan: Plan, place: kept.Folder, log_path: str) -> 
         log_path=log_path,
         image="" if plan.is_unpacked else action.image,
         root=root_of(context, plan),
+        steady=plan.steady.folder,
     )
 
 
@@ -73,6 +84,10 @@ def carry_out(
 ) -> Outcome:
     disk.remove(job.log_path)  # of an attempt that was given up
     try:
+        if job.steady:
+            job, steady = _below_steady(job), os.fsencode(job.steady)
+            with arranged(job):
+                return runner.run(job, cancel, lambda x: on_output(x.replace(steady, b"")), answer)
         with _mount_points(job):
             job = _uncontained(job) if job.kind == "none" else _bound(job) if job.place else job
             return runner.run(job, cancel, on_output, answer)
@@ -89,10 +104,21 @@ def _uncontained(job: Job) -> Job:
 
 def _bound(job: Job) -> Job:
     """It runs at the checkout's path, so what is shown in the workspace is shown there too."""
+    return _moved(_with_twins(job), {WORKSPACE: job.place}, _PATH_START)
+
+
+def _below_steady(job: Job) -> Job:
+    """The usual paths work too, but each use of one goes through the supervisor."""
+    places = {path: job.steady + path for path in (HOME, _LENT)}
+    places[WORKSPACE] = job.steady + (job.place or WORKSPACE)
+    job = _moved(_with_twins(job) if job.place else job, places, _PATH_START)
+    return job._replace(environment={"TMPDIR": f"{job.steady}/tmp", **job.environment})
+
+
+def _with_twins(job: Job) -> Job:
     inner = (m for m in job.mounts if within(m.target, WORKSPACE))
     twins = (m._replace(target=job.place + m.target[len(WORKSPACE) :]) for m in inner)
-    start = r"(?:(?<![\w./-])|(?<=-[A-Za-z])|(?<=-isystem)|(?<=file://))"
-    return _moved(job._replace(mounts=(*job.mounts, *twins)), {WORKSPACE: job.place}, start)
+    return job._replace(mounts=(*job.mounts, *twins))
 
 
 def _moved(job: Job, places: dict[str, str], start: str) -> Job:

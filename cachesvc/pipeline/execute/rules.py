@@ -93,7 +93,7 @@ def makefiles_of(
 
 
 def _inner(plan: Plan, path: str) -> str:
-    top = plan.action.place or WORKSPACE
+    top = plan.steady.folder + (plan.action.place or WORKSPACE)
     return path[len(top) + 1 :] if within(path, top) else ""
 
 

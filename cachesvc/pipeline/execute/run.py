@@ -11,8 +11,7 @@ import toolchains
 from cachesvc.model.request import Steps
 from cachesvc.pipeline.context import Call, Context
 from cachesvc.pipeline.execute import image
-from cachesvc.pipeline.execute.jobs import carry_out, job_of, with_blanks
-from cachesvc.pipeline.notes.logs import read_clean
+from cachesvc.pipeline.execute.jobs import carry_out, job_of, log_of, with_blanks
 from cachesvc.pipeline.plan import Plan
 from cachesvc.pipeline.resolve.environment import EXTRA_FLAGS
 from cachesvc.sandbox.job import Outcome, Recording
@@ -70,7 +69,7 @@ def run(
     outcome = carry_out(job, call.cancel, call.observer.output, answer)
     image.require_intact(context, plan, outcome)
     seen_at = workspace.contents if action.sandbox == "none" else action.place or WORKSPACE
-    return Execution(outcome, read_clean(log_path), seen_at, started_ns)
+    return Execution(outcome, log_of(job), seen_at, started_ns)
 
 
 def _written(folder: str, files: Mapping[str, str]) -> str:

@@ -18,8 +18,10 @@ from cachesvc.pipeline.lookup.observations import (
     ABSENT,
     CONTENT,
     CPU,
+    LINK_TARGET,
     PROCESSOR,
     PROGRAM,
+    SANDBOX,
     SHAPE,
     STAMPS,
     WHOLE,
@@ -135,6 +137,13 @@ class Checker:
             return stamps_below(path, self._context.hidden)
         if aspect == PROCESSOR:
             return _cpu_model()
+        if aspect == LINK_TARGET:
+            return os.path.realpath(path)
+        if aspect == SANDBOX:
+            from cachesvc.sandbox.choice import bubblewrap_starts
+
+            falls_back = self._plan.may_fall_back and not bubblewrap_starts()
+            return "landlock" if falls_back else self._plan.runs_in
         callers, name = self._plan.callers_path, path.removeprefix(FIRST_ON_PATH)
         if callers and "/" not in name and (program := callers.other_program(name)):
             return PROGRAM + program

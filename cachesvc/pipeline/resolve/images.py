@@ -25,6 +25,8 @@ class Sandbox(NamedTuple):
     image: str = ""  # its digest
     environment: Mapping[str, str] = {}  # the image's own
     source: ImageSource = ImageSource()
+    runs_in: str = ""  # if another kind stands in for the one that is keyed
+    may_fall_back: bool = False  # Landlock does, if bubblewrap cannot start
 
 
 def sandbox_for(context: Context, call: Call, target: Target) -> Sandbox:
@@ -36,11 +38,20 @@ def sandbox_for(context: Context, call: Call, target: Target) -> Sandbox:
         if kind in ENGINES:
             hint = "Name one with --image, or with `image` in the target."
             raise _refusal(f"{kind} needs an image to build in.", hint)
-        return Sandbox(kind or settings.sandbox)
+        return _on_host(context, kind or settings.sandbox, bool(kind or settings.names_sandbox))
     if kind not in (None, "bubblewrap", *ENGINES):
         raise _refusal(f"The sandbox {kind} cannot run an image.", "Choose no sandbox.")
     _check(context, reference, by_user=bool(request.image) and context.rights.any_image)
     return _in_image(context, call, kind or settings.engine, reference)
+
+
+def _on_host(context: Context, kind: str, is_named: bool) -> Sandbox:
+    """Landlock shows what bubblewrap does, so it has the same Keys. It is not for strangers."""
+    if kind != "landlock":
+        return Sandbox(kind, may_fall_back=context.rights.sees_host and not is_named)
+    if not context.rights.sees_host:
+        raise _refusal("Landlock does not keep the users of one machine apart.", "Use bubblewrap.")
+    return Sandbox("bubblewrap", runs_in=kind)
 
 
 def _check(context: Context, reference: str, *, by_user: bool) -> None:

@@ -103,9 +103,10 @@ def _patched(runs: Runs, before: State, record: Record) -> Attempt:
         nothing = Outcome("exited", 0, 0, (), False, Trace((), (), {}, False))
         execution = Execution(nothing, "", WORKSPACE, runs.started_ns)
     if patch.is_done and execution.passed:
+        steady = lease.plan.steady.folder
         with open(runs.log_path, "wb") as file:
             file.writelines(text for _, _, text in record.log)
-        execution = execution._replace(log=read_clean(runs.log_path))
+        execution = execution._replace(log=read_clean(runs.log_path).replace(steady, ""))
     arranged = (relative(path) for path in patch.arrangement.actual)
     done = runs.examine(execution, before, [path for path in arranged if path is not None])
     if execution.outcome.ending != "exited":

@@ -12,6 +12,7 @@ from cachesvc.pipeline.plan import Plan
 from cachesvc.pipeline.reuse import StartEmpty, state
 from cachesvc.pipeline.reuse.damage import stamps_of
 from cachesvc.pipeline.reuse.state import State
+from cachesvc.sandbox.view import build_owner
 from cachesvc.source.tree import FOLDER, Change, Node, changes, parents
 from cachesvc.store import disk, entries, kept
 from cachesvc.store.blobs import Damaged
@@ -31,7 +32,7 @@ class Lease:
         self.record: RecordFiles | None = None  # of the build that it holds, if a Patch can use it
         self.source_bytes = self.emptied_ns = 0
         self.is_new_copy = False  # every source in it was copied for this request
-        if workspace.previous and os.path.isdir(workspace.contents):
+        if workspace.previous and _is_owned(workspace.contents, plan):
             with contextlib.suppress(Damaged):
                 load = entries.listing_loader(context.store)
                 self.edits = list(changes(workspace.previous.tree, plan.tree, load))
@@ -162,6 +163,12 @@ def _copy(original: Workspace, copy: Workspace, record: kept.Record) -> None:
             stamps = stamps_of(copy.contents, known.trusted)
             state.save(copy, known._replace(stamps=stamps))
     original.keep(record.project, record.action, record.tree, record.size, record.roots[:1])
+
+
+def _is_owned(folder: str, plan: Plan) -> bool:
+    """Root's builds are another user's in one sandbox, and root's own in the next."""
+    uid, _ = build_owner(plan.runs_in) or (os.geteuid(), 0)
+    return os.path.isdir(folder) and os.stat(folder).st_uid == uid
 
 
 def _bytes(node: Node | None) -> int:

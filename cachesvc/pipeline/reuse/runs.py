@@ -15,6 +15,7 @@ from cachesvc.pipeline.execute.collect import Stored
 from cachesvc.pipeline.execute.differences import Differences, differences_from
 from cachesvc.pipeline.execute.inputs import Inputs, changed_on_host, inputs_of, workspace_flags
 from cachesvc.pipeline.execute.run import Execution, run
+from cachesvc.pipeline.execute.steady.choose import questions_of
 from cachesvc.pipeline.lookup.shortcuts import answered
 from cachesvc.pipeline.resolve.ecosystems import sources_of
 from cachesvc.pipeline.reuse import StartEmpty, damage, tool_cache
@@ -165,6 +166,7 @@ class Runs:
             self._refuse(damage.unlike_its_stamp(top, plan.tree, flags, found))
         inputs = inputs_of(self.shelf.host, plan.tree, trace, flags)
         own = self.shelf.questions_of_own_replayed() | asking.of_own_programs(plan)
+        own |= questions_of(plan, execution.outcome.refused)
         for question in own - inputs.outside.keys():
             inputs.outside[question] = self.shelf.host.checker.outside(question)
         moved = changed_on_host(context, plan, inputs.outside, self.started_ns)

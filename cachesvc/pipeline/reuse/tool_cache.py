@@ -130,5 +130,6 @@ def claim(context: Context, plan: Plan, *, clean: bool) -> Iterator[HeldCache | 
     key: list[object] = [kind.folder, action.tools, action.environment, action.mounts, action.files]
     key += [action.place, plan.given.tools] if action.place or plan.given.tools.folders else []
     key += [action.image] if action.image else []
+    key += [plan.steady] if plan.steady.folder else []
     with caches.claim(context.store, plan.project.identity, digest_of(encode(key))) as place:
         yield HeldCache(context, plan, kind, place)

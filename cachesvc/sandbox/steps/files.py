@@ -13,6 +13,7 @@ import time
 from blake3 import blake3
 
 from cachesvc.sandbox.steps.states import FRESH, NOTHING, State
+from cachesvc.sandbox.tracing.names import Names
 
 _OPENAT2 = 437  # the same on every CPU
 _NO_SYMLINKS, _BENEATH = 0x04, 0x08  # RESOLVE_* of linux/openat2.h
@@ -40,10 +41,10 @@ class Files:
         blobs: str,
         owner: tuple[int, int] | None,
         emptied_ns: int,
-        place: str,
+        names: Names,
     ) -> None:
         """`areas` has the host's folder for each writable one of the container."""
-        self._place = place
+        self._names = names
         self._areas = [
             (target, target + "/", source, os.open(source, os.O_PATH | os.O_DIRECTORY))
             for target, source in sorted(areas.items(), reverse=True)
@@ -89,13 +90,14 @@ class Files:
         raise FileNotFoundError(path)
 
     def is_writable(self, path: str) -> bool:
-        place = self._place
-        return path.startswith(self._prefixes) or bool(place and path.startswith(place + "/"))
+        return self.usual_name(path).startswith(self._prefixes)
 
     def usual_name(self, path: str) -> str:
-        """For a path that /proc shows, which may lie under the workspace's second path."""
-        place = self._place
-        return "/workspace" + path[len(place) :] if place and path.startswith(place + "/") else path
+        """For a path that /proc shows, which is as the job sees it."""
+        return os.fsdecode(self._names.usual(os.fsencode(path)))
+
+    def name_as_seen(self, path: str) -> str:
+        return os.fsdecode(self._names.seen(os.fsencode(path)))
 
     def has_kept(self, digest: str) -> bool:
         return digest in self._kept

@@ -64,9 +64,8 @@ class Launcher:
                 pieces = self._pipes.log_pieces if name == LOG else None
                 descriptor = self._pipes.pipe_for(self._pipes.tap(None, Outlet(name, -1, pieces)))
             elif name:
-                descriptor = _open_as_seen(
-                    waiting, name, os.O_RDONLY if kind == "in" else os.O_WRONLY
-                )
+                flags = os.O_RDONLY if kind == "in" else os.O_WRONLY
+                descriptor = _open_as_seen(waiting, self._files.name_as_seen(name), flags)
             else:
                 descriptor = self._files.scratch_file(start)
             try:

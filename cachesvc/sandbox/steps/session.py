@@ -18,6 +18,7 @@ from cachesvc.sandbox.steps.step import Exec, RunningStep
 from cachesvc.sandbox.steps.waiting import Waiting
 from cachesvc.sandbox.tracing.flags import MISSING
 from cachesvc.sandbox.tracing.follower import Call, Follower
+from cachesvc.sandbox.tracing.names import Names
 from cachesvc.sandbox.tracing.record import Program, Record
 from cachesvc.sandbox.tracing.tasks import Task, ThreadGroup
 
@@ -44,9 +45,9 @@ class Session(Follower):
         keeps_own_state: tuple[str, ...],
         least_cpu_ns: int,
         patches: bool,
-        place: str,
+        names: list[tuple[bytes, bytes]],
     ) -> None:
-        self._files = Files(areas, spool, blobs, owner, emptied_ns, place)
+        self._files = Files(areas, spool, blobs, owner, emptied_ns, Names(names))
         self._pipes, self._missed = Pipes(owner), set[bytes]()
         self._habits = Habits(self._files, ignores_sizes, time_words)
         self._new_recorder = partial(

@@ -14,9 +14,9 @@ _DETACH, _GET_REGISTERS, _SET_REGISTERS, _SEIZE, _INTERRUPT = 17, 0x4204, 0x4205
 _GENERAL_REGISTERS = 1
 _ANY_CHILD = 0x40000000
 _RESTART_ALWAYS = 513
-# Where the number of a call that is about to be restarted, and its first argument, stand among the
-# registers: orig_rax and rdi of struct user_regs_struct, and x8 and x0.
-_REGISTERS = {"x86_64": (15, 14), "aarch64": (8, 0)}
+# Where the number of a call that is about to be restarted, and its arguments, stand among the
+# registers: orig_rax, rdi, rsi, rdx, r10 and r8 of struct user_regs_struct, and x8 and x0 to x4.
+_REGISTERS = {"x86_64": (15, 14, 13, 12, 7, 9), "aarch64": (8, 0, 1, 2, 3, 4)}
 _MOST_REGISTERS = 64
 
 _libc = ctypes.CDLL(None, use_errno=True)
@@ -38,10 +38,10 @@ class Waiting:
     def succeed(self, value: int) -> None:
         self._reply(struct.pack("=qiI", value, 0, 0))
 
-    def give(self, descriptor: int, number: int | None = None) -> int:
+    def give(self, descriptor: int, number: int | None = None, flags: int = 0) -> int:
         """Puts a descriptor into the process, in place of `number`. Gives its number there."""
-        flags = 0 if number is None else _AT_NUMBER
-        request = self._notification[:8] + struct.pack("=4I", flags, descriptor, number or 0, 0)
+        how = 0 if number is None else _AT_NUMBER
+        request = self._notification[:8] + struct.pack("=4I", how, descriptor, number or 0, flags)
         while True:
             try:
                 return int(ioctl(self._listener, seccomp.ADD_DESCRIPTOR, bytearray(request)))
@@ -49,11 +49,15 @@ class Waiting:
                 continue
 
     def seize(self) -> bool:
-        """The first half of `end_process`, which changes nothing. False if it is not allowed."""
+        """The first half of `restart_as`, which changes nothing. False if it is not allowed."""
         return bool(_libc.ptrace(_SEIZE, self.thread, None, None) == 0)
 
     def end_process(self, exit_code: int) -> None:
-        """Has the call restart as exit_group."""
+        column = syscalls.MACHINES[os.uname().machine][0]
+        self.restart_as(syscalls.SPECIAL["exit_group"][column], {0: exit_code})
+
+    def restart_as(self, number: int, arguments: dict[int, int]) -> None:
+        """Has the call begin again as that one, with some other arguments."""
         _libc.ptrace(_INTERRUPT, self.thread, None, None)
         self._reply(struct.pack("=qiI", 0, -_RESTART_ALWAYS, 0))
         try:
@@ -62,13 +66,13 @@ class Waiting:
             return
         if not os.WIFSTOPPED(status):
             return
-        machine = os.uname().machine
         registers = (ctypes.c_uint64 * _MOST_REGISTERS)()
         vector = (ctypes.c_size_t * 2)(ctypes.addressof(registers), ctypes.sizeof(registers))
         _libc.ptrace(_GET_REGISTERS, self.thread, _GENERAL_REGISTERS, vector)
-        call, argument = _REGISTERS[machine]
-        registers[call] = syscalls.SPECIAL["exit_group"][syscalls.MACHINES[machine][0]]
-        registers[argument] = exit_code
+        call, *places = _REGISTERS[os.uname().machine]
+        registers[call] = number
+        for at, value in arguments.items():
+            registers[places[at]] = value
         _libc.ptrace(_SET_REGISTERS, self.thread, _GENERAL_REGISTERS, vector)
         # It may have stopped for a signal instead, which it must still get.
         _libc.ptrace(_DETACH, self.thread, None, 0 if status >> 16 else os.WSTOPSIG(status))

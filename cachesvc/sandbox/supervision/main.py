@@ -22,6 +22,8 @@ from cachesvc.sandbox.supervision.cgroups import Groups
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from typing import Any
+
     from cachesvc.sandbox.steps.session import Session
     from cachesvc.sandbox.tracing.tracer import Tracer
 
@@ -256,6 +258,14 @@ def _tracer_class() -> "type[Tracer]":
     return Tracer
 
 
+def _tracer(tracing: "dict[str, Any]", session: "Session | None") -> "Tracer":
+    if "fence" not in tracing:
+        return _tracer_class()(**tracing, follower=session)
+    from cachesvc.sandbox.landlock.gate import GatedTracer
+
+    return GatedTracer(**tracing, follower=session)
+
+
 def _session_class() -> "type[Session]":
     from cachesvc.sandbox.steps.session import Session
 
@@ -283,10 +293,12 @@ def main() -> None:
     gc.set_threshold(_GC_THRESHOLD)
     tracing, recording = plan.pop("tracing"), plan.pop("recording")
     session = _session_class()(**recording) if recording else None
-    tracer = _tracer_class()(**tracing, follower=session) if tracing else None
+    tracer = _tracer(tracing, session) if tracing else None
     report = Supervision(**plan, tracer=tracer).run()
     trace = tracer.result() if tracer and report[0] == "exited" else None
-    message = framed("report", *report, trace, session and session.journal())
+    message = framed(
+        "report", *report, trace, session and session.journal(), tracer and tracer.refusals
+    )
     try:
         if session:
             session.flush()

@@ -53,7 +53,7 @@ class Calls:
         follower: Follower,
     ) -> None:
         self._record, self._view, self._tasks, self._machine = record, view, tasks, machine
-        self.logs = Logs(self._note_logged)
+        self.logs = Logs(self._note_logged, view.shortcuts())
         self.offers = Offers(library, view, self.logs, machine, listener)
         self._follower = follower
         self.call: Call = (listener, b"", 0)  # the current one, for the methods of system calls
@@ -97,7 +97,7 @@ class Calls:
             return
         options = 0 if options_at == NO else arguments[options_at]
         if effect == "open":
-            last_link = _last_link_of_open(options)
+            last_link = last_link_of_open(options)
         elif options & tokens.AT_NOFOLLOW and last_link == FOLLOW:
             last_link = NOFOLLOW
         if effect != "list":
@@ -114,7 +114,7 @@ class Calls:
             top = self._descriptor_path(task, folder).rstrip(b"/")
         self.drain()
         self._begin(False)
-        path, mode = self._find(task, program, folder, raw, _last_link_of_open(options), top)
+        path, mode = self._find(task, program, folder, raw, last_link_of_open(options), top)
         self._note(program, path, mode, effects.of("open", mode, options), True)
         self._settle(program)
 
@@ -344,11 +344,9 @@ class Calls:
     def _note(
         self, program: Program, path: bytes, mode: int, flags: int, shows_size: bool = False
     ) -> None:
-        kind = self._view.area(path)[1]
+        kind, path = self._view.area(path)[1], self._view.usual_name(path)
         if kind == WRITABLE:
             self._is_stable = False
-            if (place := self._view.place) and (path + b"/").startswith(place + b"/"):
-                path = b"/workspace" + path[len(place) :]
             self._record.note_access(program, path, flags)
             self._follower.marked(program, path, flags, mode, shows_size)
         elif kind == READ_ONLY:
@@ -385,7 +383,7 @@ def restart_after_signal(task: Task, action: int) -> None:
             os.pwrite(task.memory, struct.pack("Q", options | _SA_RESTART), (action & ADDRESS) + 8)
 
 
-def _last_link_of_open(options: int) -> int:
+def last_link_of_open(options: int) -> int:
     exclusive = options & effects.EXCLUSIVE == effects.EXCLUSIVE and not options & os.O_PATH
     return NOFOLLOW if exclusive or options & os.O_NOFOLLOW else FOLLOW
 

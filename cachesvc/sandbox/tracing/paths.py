@@ -4,6 +4,7 @@ import errno
 import os
 from stat import S_IFIFO, S_ISDIR, S_ISLNK
 
+from cachesvc.sandbox.tracing.names import Names
 from cachesvc.sandbox.tracing.record import IncompleteTrace
 from cachesvc.sandbox.tracing.syscalls import FOLLOW, NAME
 from cachesvc.sandbox.tracing.tasks import Task
@@ -13,6 +14,7 @@ ABSENT = 0  # its folder is there, so it can be made
 UNREACHABLE = -1  # a folder on the way is missing
 REFUSED = -2  # the call fails here: a loop, a closed folder, a file with a slash after it
 NAMELESS = -3  # a descriptor of something that is in no folder
+ALIAS = -4  # only during a walk: the name stands for another path, though it is no link
 
 READ_ONLY, WRITABLE, VIRTUAL = range(3)
 
@@ -33,9 +35,10 @@ Found = tuple[bytes, int]  # a path and its mode
 class View:
     """The file system of one step. Inside this class the root folder is the empty path."""
 
-    def __init__(self, task: Task, mounts: list[tuple[bytes, bool]], place: bytes) -> None:
-        self.place = place  # a second path of the workspace, if it has one
-        self.root = os.open("root", os.O_PATH | os.O_DIRECTORY, dir_fd=task.folder)
+    def __init__(
+        self, root: int, task: Task | None, mounts: list[tuple[bytes, bool]], names: Names
+    ) -> None:
+        self.root, self.usual_name = root, names.usual
         self.traversed: list[Found] = []  # the links and the folders left by "..", of the last walk
         self.is_stable = True  # whether the last walk would go the same way at any time
         self._fixed: dict[bytes, tuple[int, bytes]] = {}
@@ -59,6 +62,10 @@ class View:
             if path[n : n + 1] == b"/"
         }
         self._fixed |= {path: self._lstat(path) for path, _ in mounts}
+
+    def shortcuts(self) -> bytes:
+        """Where the library may mark a call. Empty for everywhere."""
+        return b""
 
     def area(self, path: bytes) -> tuple[bytes, int]:
         """The mount that holds the path, and its kind."""
@@ -99,7 +106,10 @@ class View:
                 return here or b"/", REFUSED
             path = here + b"/" + name
             mode, target = fixed.get(path) or self._look_up(task, path)
-            if target and (names or last_link == FOLLOW):
+            if mode == ALIAS:
+                names += _names(target)
+                here, mode = b"", _FOLDER
+            elif target and (names or last_link == FOLLOW):
                 self.traversed.append((path, mode))
                 links += 1
                 if links > _MOST_LINKS:

@@ -11,6 +11,10 @@ import sys
 from cachesvc.sandbox.tracing import syscalls, tokens
 from cachesvc.sandbox.tracing.record import IncompleteTrace
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+
 # SECCOMP_IOCTL_NOTIF_* and the structures that they pass, from linux/seccomp.h.
 RECEIVE, SEND, _ID_VALID, _SET_FLAGS = 0xC0502100, 0xC0182101, 0x40082102, 0x40082104
 NOTIFICATION = struct.Struct("=8xI4xII8x6Q")  # thread, call, ABI, arguments; the id comes first
@@ -19,11 +23,11 @@ SUCCEED = struct.pack("=qiI", 0, 0, 0)  # another: the call returns 0 without ru
 ADD_DESCRIPTOR, _ADD_AND_SEND = 0x40182103, 2
 
 # From linux/bpf_common.h, linux/seccomp.h, asm/signal.h and linux/prctl.h.
-_LOAD, _IF_EQUAL, _IF_ABOVE, _IF_ANY_BIT, _RETURN = 0x20, 0x15, 0x25, 0x45, 0x06
+LOAD, IF_EQUAL, _IF_ABOVE, _IF_ANY_BIT, RETURN = 0x20, 0x15, 0x25, 0x45, 0x06
 _COPY_TO_X, _IF_EQUAL_X, _SUBTRACT_X, _AND = 0x07, 0x1D, 0x1C, 0x54
-_ALLOW, _NOTIFY, _FAIL = 0x7FFF0000, 0x7FC00000, 0x00050000
+ALLOW, NOTIFY, FAIL = 0x7FFF0000, 0x7FC00000, 0x00050000
 _NUMBER, _ABI, _INSTRUCTION = 0, 4, 8
-_ARGUMENTS = range(16, 64, 8)  # their low halves
+ARGUMENTS = range(16, 64, 8)  # their low halves
 _SIGCHLD = 17
 _PR_SET_NO_NEW_PRIVS, _SET_MODE_FILTER = 38, 1
 _SPEC_ALLOW, _NEW_LISTENER, _WAIT_KILLABLE_RECV = 4, 8, 32
@@ -37,7 +41,7 @@ IN_PAGE = 0xFFF  # the bits of an address that no randomisation moves
 # An instruction's place in its page, and its distance from its empty string: see fstats.py.
 Site = tuple[int, int]
 
-_Line = tuple[int, int | str, int | str, int]  # operation, jump if true, if false, operand
+Line = tuple[int, int | str, int | str, int]  # operation, jump if true, if false, operand
 _RELEASE = tuple(map(int, os.uname().release.replace("-", ".").split(".")[:2]))
 
 
@@ -56,11 +60,13 @@ def can_inject() -> bool:
     return _RELEASE >= (5, 9)
 
 
-def program(machine: str, allows_marks: bool, fstats: tuple[Site, ...] = ()) -> bytes:
+def program(
+    machine: str, allows_marks: bool, fstats: tuple[Site, ...] = (), guards: "Sequence[Line]" = ()
+) -> bytes:
     """The filter. It notifies of traced calls, unknown calls, and all calls of another ABI.
 
     From Linux 5.11 it does not run for a call that it always allows. Of the rest, those that the
-    library marks are by far the most common, so they come first.
+    library marks are by far the most common, so they come first. `guards` go before them.
     """
     numbers = syscalls.numbers(machine)
     targets = {name: "marked" for name in syscalls.MARKABLE if allows_marks}
@@ -71,58 +77,60 @@ def program(machine: str, allows_marks: bool, fstats: tuple[Site, ...] = ()) -> 
     targets |= dict.fromkeys(syscalls.REFUSED, "refuse")
     targets |= {name: "notify" for name in numbers if name not in targets}
     return _assemble(
-        (_LOAD, 0, 0, _ABI),
-        (_IF_EQUAL, 0, "notify", syscalls.MACHINES[machine][1]),
-        (_LOAD, 0, 0, _NUMBER),
-        *((_IF_EQUAL, target, 0, numbers[name]) for name, target in targets.items()),
+        (LOAD, 0, 0, _ABI),
+        (IF_EQUAL, 1, 0, syscalls.MACHINES[machine][1]),
+        (RETURN, 0, 0, NOTIFY),
+        (LOAD, 0, 0, _NUMBER),
+        *guards,
+        *((IF_EQUAL, target, 0, numbers[name]) for name, target in targets.items()),
         (_IF_ABOVE, "notify", "allow", syscalls.NEWEST),
         "stat",
-        (_LOAD, 0, 0, _ARGUMENTS[3]),
-        (_IF_EQUAL, 0, other_stat, AT_EMPTY_PATH),
-        (_LOAD, 0, 0, _ARGUMENTS[1]),
+        (LOAD, 0, 0, ARGUMENTS[3]),
+        (IF_EQUAL, 0, other_stat, AT_EMPTY_PATH),
+        (LOAD, 0, 0, ARGUMENTS[1]),
         (_COPY_TO_X, 0, 0, 0),
         *(line for site in fstats for line in _allow_at(*site)),
-        (_IF_EQUAL, other_stat, other_stat, 0),
+        (IF_EQUAL, other_stat, other_stat, 0),
         "open",
-        (_LOAD, 0, 0, _ARGUMENTS[2]),
+        (LOAD, 0, 0, ARGUMENTS[2]),
         (_IF_ANY_BIT, "notify", 0, tokens.WRITING),
         "marked",
-        (_LOAD, 0, 0, _ARGUMENTS[5] + 4),
-        (_IF_EQUAL, 0, "notify", MARK),
-        (_LOAD, 0, 0, _ARGUMENTS[1]),
+        (LOAD, 0, 0, ARGUMENTS[5] + 4),
+        (IF_EQUAL, 0, "notify", MARK),
+        (LOAD, 0, 0, ARGUMENTS[1]),
         (_COPY_TO_X, 0, 0, 0),
-        (_LOAD, 0, 0, _ARGUMENTS[5]),
+        (LOAD, 0, 0, ARGUMENTS[5]),
         (_IF_EQUAL_X, "allow", "notify", 0),
         "signal",
-        (_LOAD, 0, 0, _ARGUMENTS[0]),
-        (_IF_EQUAL, "notify", "allow", _SIGCHLD),
+        (LOAD, 0, 0, ARGUMENTS[0]),
+        (IF_EQUAL, "notify", "allow", _SIGCHLD),
         "namespace",
-        (_LOAD, 0, 0, _ARGUMENTS[0]),
+        (LOAD, 0, 0, ARGUMENTS[0]),
         (_IF_ANY_BIT, "notify", "allow", syscalls.CLONE_NEWNS),
         "refuse",
-        (_RETURN, 0, 0, _FAIL | errno.ENOSYS),
+        (RETURN, 0, 0, FAIL | errno.ENOSYS),
         "allow",
-        (_RETURN, 0, 0, _ALLOW),
+        (RETURN, 0, 0, ALLOW),
         "notify",
-        (_RETURN, 0, 0, _NOTIFY),
+        (RETURN, 0, 0, NOTIFY),
     )
 
 
-def _allow_at(in_page: int, distance: int) -> list[_Line]:
+def _allow_at(in_page: int, distance: int) -> list[Line]:
     """With the path's address in X. Any other call goes on below these lines."""
     return [
-        (_LOAD, 0, 0, _INSTRUCTION),
+        (LOAD, 0, 0, _INSTRUCTION),
         (_SUBTRACT_X, 0, 0, 0),
-        (_IF_EQUAL, 0, 3, distance),
-        (_LOAD, 0, 0, _INSTRUCTION),
+        (IF_EQUAL, 0, 3, distance),
+        (LOAD, 0, 0, _INSTRUCTION),
         (_AND, 0, 0, IN_PAGE),
-        (_IF_EQUAL, "allow", 0, in_page),
+        (IF_EQUAL, "allow", 0, in_page),
     ]
 
 
-def _assemble(*source: _Line | str) -> bytes:
+def _assemble(*source: Line | str) -> bytes:
     """A string labels the line after it, and a jump names one or counts the lines to skip."""
-    lines: list[_Line] = []
+    lines: list[Line] = []
     labels: dict[str, int] = {}
     for item in source:
         if isinstance(item, str):
@@ -142,9 +150,16 @@ def _assemble(*source: _Line | str) -> bytes:
 class FilterInstaller:
     """Made before a fork. The child calls `install`, and the parent `listener`."""
 
-    def __init__(self, machine: str, allows_marks: bool, fstats: tuple[Site, ...]) -> None:
+    def __init__(
+        self,
+        machine: str,
+        allows_marks: bool,
+        fstats: tuple[Site, ...],
+        guards: "Sequence[Line]" = (),
+    ) -> None:
+        self.error = ""  # in the child, if it could not be installed
         self._call = syscalls.MACHINES[machine][2]
-        self._code = program(machine, allows_marks, fstats)
+        self._code = program(machine, allows_marks, fstats, guards)
         self._libc = ctypes.CDLL(None, use_errno=True)
         self._parent, self._child = _socket.socketpair()
 
@@ -152,7 +167,8 @@ class FilterInstaller:
         try:
             listener = self._load()
         except OSError as error:
-            self._child.send(errno.errorcode.get(error.errno or 0, "unknown").encode())
+            self.error = errno.errorcode.get(error.errno or 0, "unknown")
+            self._child.send(self.error.encode())
         else:
             rights = (_socket.SOL_SOCKET, _socket.SCM_RIGHTS, struct.pack("i", listener))
             self._child.sendmsg([b"."], [rights])
@@ -197,10 +213,10 @@ def reply(listener: int, message: bytes) -> bool:
         return True
 
 
-def inject(listener: int, call: bytes, file: int) -> bool:
+def inject(listener: int, call: bytes, file: int, flags: int = os.O_CLOEXEC) -> bool:
     """Answers a call, given by its id, with a copy of a descriptor. Returns whether that worked."""
     at_once = _RELEASE >= (5, 14)
-    request = call + struct.pack("=4I", _ADD_AND_SEND if at_once else 0, file, 0, os.O_CLOEXEC)
+    request = call + struct.pack("=4I", _ADD_AND_SEND if at_once else 0, file, 0, flags)
     try:
         number = fcntl.ioctl(listener, ADD_DESCRIPTOR, bytearray(request))
     except OSError:

@@ -152,6 +152,7 @@ class Task:
         finally:
             own.close()
         process, thread = self.status(b"NStgid", b"NSpid")
+        depth = min(depth, len(thread) - 1)  # under Landlock it has no namespace of its own
         return process[depth], thread[depth]
 
 
@@ -299,6 +300,20 @@ class Tasks:
         """Decides the exec of a process that was killed before it made another call."""
         if task.group.pending_exec and task.id == task.group.leader:
             self._decide(task.group, task.group.pending_exec.likely)
+
+
+def is_descendant(thread: int) -> bool:
+    """Whether a thread is one of the job's."""
+    own = os.getpid()
+    try:
+        while thread > 1 and thread != own:
+            with open(b"/proc/%d/stat" % thread, "rb", buffering=0) as file:
+                thread = int(file.read(_PROC_FILE_BYTES).rpartition(b")")[2].split()[1])
+            if thread == own:
+                return True
+    except (OSError, IndexError):
+        return False
+    return False
 
 
 def _ancestors(task: Task) -> set[int]:

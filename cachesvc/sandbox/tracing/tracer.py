@@ -10,6 +10,7 @@ from time import monotonic
 from cachesvc.sandbox.tracing import fstats, seccomp, syscalls, tokens
 from cachesvc.sandbox.tracing.calls import Calls, CallShape, restart_after_signal
 from cachesvc.sandbox.tracing.follower import Follower
+from cachesvc.sandbox.tracing.names import Names
 from cachesvc.sandbox.tracing.paths import View
 from cachesvc.sandbox.tracing.preload import offers
 from cachesvc.sandbox.tracing.record import IncompleteTrace, Packed, Program, Record
@@ -33,11 +34,14 @@ class Tracer:
         launches: list[tuple[int, int]],
         most_bytes: int,
         preload: bool,
-        place: bytes,
+        names: list[tuple[bytes, bytes]],
         follower: Follower | None,
     ) -> None:
         """A launch is the count of the launch shell's words, and of its execs."""
-        self._mounts, self._launches, self._place = mounts, launches, place
+        self._mounts, self._launches, self._usual = mounts, launches, Names(names)
+        self.refusals: set[str] = set()  # what the sandbox refused, and bubblewrap would not have
+        self._guards: list[seccomp.Line] = []  # more lines for the filter
+        self._kind = b""  # that of the latest call's token
         self._record = Record(most_bytes)
         self._follower = follower or Follower()
         self._follower.begin(self._record)
@@ -71,7 +75,9 @@ class Tracer:
             if self._preload and not self._library:
                 self._library = offers.load_library(self._machine)
             sites = fstats.sites(self._machine) if self._preload else ()
-            self._installer = seccomp.FilterInstaller(self._machine, bool(self._library), sites)
+            self._installer = seccomp.FilterInstaller(
+                self._machine, bool(self._library), sites, self._guards
+            )
             # Each thread of the build takes two descriptors here.
             resource.setrlimit(resource.RLIMIT_NOFILE, (self._open_files[1],) * 2)
         except Exception as error:
@@ -153,9 +159,12 @@ class Tracer:
                 if record_fast(notification):
                     continue
             except Exception as error:
-                if seccomp.still_waits(listener, notification) or _is_unrelated_to_exit(error):
-                    self._give_up(error)
+                self._failed(notification, error)
             seccomp.reply(listener, notification[:8] + CONTINUE)
+
+    def _failed(self, notification: bytes, error: Exception) -> None:
+        if seccomp.still_waits(self._listener, notification) or _is_unrelated_to_exit(error):
+            self._give_up(error)
 
     def _record_fast(self, notification: bytes) -> bool:
         """The short way, which most calls take: a known thread asks about one path.
@@ -194,6 +203,7 @@ class Tracer:
             kind = self._kinds[key] = tokens.kind_of(
                 self._names[key[0]], shape[0], shape[4], key[1]
             )
+        self._kind = kind
         if kind and (token := kind + raw) in self._record.tokens:
             self._record.note_token(program, token)
         else:
@@ -250,7 +260,7 @@ class Tracer:
         """Starts to record, at the exec of the launch shell."""
         launcher = Program(None, self._number, self._record.clock)
         launcher.launch_execs_left = self._execs + 1
-        view = View(task, self._mounts, self._place)
+        view = self._view_for(task)
         tasks = Tasks(
             self._record, task, launcher, self._follower.forked, self._follower.failed_to_execute
         )
@@ -258,6 +268,10 @@ class Tracer:
             self._record, view, tasks, self._machine, self._library, self._listener, self._follower
         )
         self._step, self._fast_path = (view, tasks, calls), tasks.fast_path
+
+    def _view_for(self, task: Task) -> View:
+        root = os.open("root", os.O_PATH | os.O_DIRECTORY, dir_fd=task.folder)
+        return View(root, task, self._mounts, self._usual)
 
     def _give_up(self, error: Exception) -> None:
         self._untraced = self._untraced or _reason(error)

@@ -25,6 +25,7 @@ def salt_of(plan: Plan) -> str:
     action = plan.action
     shown: list[object] = [action.mounts, action.files, action.dependencies, wrappers_of(plan)]
     shown += [action.place, plan.is_local]
+    shown += [plan.steady] if plan.steady.folder else []
     shown += [action.image] if action.image else []
     return digest_of(encode([KEY_VERSION, steps.FORMAT, action.platform, *shown]))[:32]
 

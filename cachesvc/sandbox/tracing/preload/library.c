@@ -42,23 +42,24 @@ enum { ERANGE = 34, ELOOP = 40, PATH_MAX = 4096, MOST_LINKS = 40 };
 enum { READ = 'R', STATUS = 'S', PRESENCE = 'P', LAST_LINK_KEPT = 'a' - 'A' };
 #define LOG_PATH "/dev/cachesvc/log"
 #define DRAIN_PATH "/dev/cachesvc/drain"
-enum { RING_BYTES = 1 << 16 };
+enum { RING_BYTES = 1 << 16, FENCE_BYTES = 1 << 14 };
 static struct {
     unsigned head, tail; /* bytes ever appended and ever drained, modulo 2^32 */
     unsigned closed, lock;
-    char ring[RING_BYTES];
+    char ring[RING_BYTES], fence[FENCE_BYTES];
 } *shared;
 
 /* A choice: most paths fit, and a wrapper's stack stays near 1 KiB. Longer ones are only slower. */
 enum { SHORT_PATH = 512 };
 
-/* The sixth argument is cleared afterwards, since it may hold the mark. */
+/* The sixth argument is cleared afterwards, since it may hold the mark. The supervisor may change
+ * the second, to send the call to another path. */
 static inline long call(long number, long a, long b, long c, long d, long e, long f) {
 #if defined __x86_64__
     register long r10 __asm__("r10") = d, r8 __asm__("r8") = e, r9 __asm__("r9") = f;
     __asm__ volatile("syscall; xor %%r9d, %%r9d"
-                     : "+a"(number), "+r"(r9)
-                     : "D"(a), "S"(b), "d"(c), "r"(r10), "r"(r8)
+                     : "+a"(number), "+r"(r9), "+S"(b)
+                     : "D"(a), "d"(c), "r"(r10), "r"(r8)
                      : "rcx", "r11", "memory", "cc");
     return number;
 #else
@@ -66,8 +67,8 @@ static inline long call(long number, long a, long b, long c, long d, long e, lon
     register long x3 __asm__("x3") = d, x4 __asm__("x4") = e, x5 __asm__("x5") = f;
     register long x8 __asm__("x8") = number;
     __asm__ volatile("svc 0\n\tmov x5, xzr"
-                     : "+r"(x0), "+r"(x5)
-                     : "r"(x1), "r"(x2), "r"(x3), "r"(x4), "r"(x8)
+                     : "+r"(x0), "+r"(x5), "+r"(x1)
+                     : "r"(x2), "r"(x3), "r"(x4), "r"(x8)
                      : "memory");
     return x0;
 #endif
@@ -132,6 +133,30 @@ static int has_room(size_t n) {
     return shared->head - __atomic_load_n(&shared->tail, __ATOMIC_ACQUIRE) + n <= RING_BYTES;
 }
 
+/* Whether the first rule of the fence that holds a path shows it. The path comes in two parts. */
+static int is_shown(const char *start, size_t start_bytes, const char *path) {
+    for (const char *rule = shared->fence; *rule; rule += length(rule) + 1)
+        for (size_t n = 0;; n++) {
+            char next = n < start_bytes ? start[n] : path[n - start_bytes];
+            if (!rule[n + 1] && (!next || next == '/')) return *rule == '+';
+            if (!next || next != rule[n + 1]) break;
+        }
+    return 0;
+}
+
+/* Under Landlock the supervisor must answer for what is hidden, also where a link leads there. */
+static int leads_to_shown(const char *path, int keeps_link) {
+    int flags = O_PATH | O_CLOEXEC | (keeps_link ? O_NOFOLLOW : 0);
+    long file = path_call(1, SYS_openat, AT_FDCWD, path, flags, 0, 0);
+    if (file < 0) return file == -ENOENT;
+    char name[32] = "/proc/thread-self/fd/", real[SHORT_PATH], *digit = name + length(name);
+    for (long rest = file; rest > 9; rest /= 10) digit++;
+    for (long rest = file; rest || *digit != '/'; rest /= 10) *digit-- = (char)('0' + rest % 10);
+    long n = path_call(1, SYS_readlinkat, AT_FDCWD, name, (long)real, sizeof real, 0);
+    call(SYS_close, file, 0, 0, 0, 0, 0);
+    return n > 0 && n < (long)sizeof real && is_shown(real, n, "");
+}
+
 /* Returns whether the supervisor is sure to learn of the call, which may then be marked. */
 static int logged(int kind, int keeps_link, int folder, const char *path) {
     if (!shared || folder != AT_FDCWD || is_bad(path) || !*path) return 0;
@@ -147,6 +172,8 @@ static int logged(int kind, int keeps_link, int folder, const char *path) {
     }
     size_t bytes = start_bytes + path_bytes;
     if (bytes > PATH_MAX || is_virtual(path, start_bytes <= 2)) return 0;
+    if (*shared->fence && !(is_shown(start + 1, start_bytes - 1, path) && leads_to_shown(path, keeps_link)))
+        return 0;
     if (__atomic_exchange_n(&shared->lock, 1, __ATOMIC_ACQUIRE)) return 0;
     if (!has_room(bytes)) path_call(0, SYS_faccessat, AT_FDCWD, DRAIN_PATH, 0, 0, 0);
     int fits = has_room(bytes);

@@ -1,7 +1,8 @@
 """The logs that the library writes: one for each Program, shared by its forks and threads.
 
-    log    = head tail closed lock ring        four 32-bit words, then RING_BYTES
+    log    = head tail closed lock ring fence  four 32-bit words, RING_BYTES and FENCE_BYTES
     record = token NUL                         see tokens.py; it may wrap around the ring's end
+    fence  = (("+" | "-") path NUL)* NUL       under Landlock, where a call may be marked
 
 A record is appended before its call is made, and is resolved only when it is drained. That finds
 what the call found, because every log is drained before any call that changes a path goes on.
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
     from collections.abc import Callable
 
 RING_BYTES = 1 << 16  # as in library.c. A choice: a compiler fills it a few times at most
+FENCE_BYTES = 1 << 14  # likewise. A choice: room for hundreds of mounts
 _HEAD, _TAIL, _CLOSED = range(3)
 _HEADER_BYTES = 16
 _WORD = 0xFFFFFFFF
@@ -31,12 +33,14 @@ _SWEEP_SLACK = 32
 
 
 class _Log:
-    def __init__(self, process: int) -> None:
+    def __init__(self, process: int, fence: bytes) -> None:
         self.process = process
         self.tail = self.records = 0
         self.file = os.memfd_create("cachesvc-log", os.MFD_CLOEXEC | os.MFD_ALLOW_SEALING)
         try:
-            os.ftruncate(self.file, _HEADER_BYTES + RING_BYTES)
+            os.ftruncate(self.file, _HEADER_BYTES + RING_BYTES + FENCE_BYTES)
+            if fence:
+                os.pwrite(self.file, fence, _HEADER_BYTES + RING_BYTES)
             fcntl.fcntl(self.file, fcntl.F_ADD_SEALS, _SEALS)
             # The mapping ends with this view, which is the only reference to it.
             self.header = memoryview(mmap.mmap(self.file, _HEADER_BYTES)).cast("I")
@@ -54,7 +58,7 @@ class _Log:
         size, start = head - self.tail & _WORD, self.tail % RING_BYTES
         if not size:
             return []
-        data = os.pread(self.file, min(size, RING_BYTES), _HEADER_BYTES + start)
+        data = os.pread(self.file, min(size, RING_BYTES - start), _HEADER_BYTES + start)
         if len(data) < size <= RING_BYTES:
             data += os.pread(self.file, size - len(data), _HEADER_BYTES)
         records = data.split(b"\0")
@@ -68,8 +72,9 @@ class _Log:
 class Logs:
     """The open logs of one step. `note` takes a Program and tokens that it logged."""
 
-    def __init__(self, note: "Callable[[Program, list[bytes]], None]") -> None:
+    def __init__(self, note: "Callable[[Program, list[bytes]], None]", fence: bytes = b"") -> None:
         self._note = note
+        self._fence = fence if len(fence) < FENCE_BYTES else b"-\0"  # which is nowhere
         self._open: dict[Program, _Log] = {}
         self._sweep_at = _SWEEP_SLACK
         self._history: dict[bytes, tuple[int, int]] = {}  # by `_role`: closed logs, their records
@@ -86,7 +91,7 @@ class Logs:
                     self.close(other)
             self._sweep_at = _SWEEP_SLACK + 2 * len(self._open)
         if program not in self._open:
-            self._open[program] = _Log(process)
+            self._open[program] = _Log(process, self._fence)
         return self._open[program].file
 
     def drain(self) -> None:

@@ -85,10 +85,16 @@ class Offers:
         self._plain: dict[bytes, bool] = {}  # by environment
         self._next_call: dict[Program, int] = {}  # an index of _CALLS
         self.promised: set[int] = set()  # the threads that were told of LIBRARY, until they open it
+        self._is_withdrawn = False
+
+    def withdraw(self) -> None:
+        """From now on every call notifies."""
+        self._is_withdrawn = True
+        self._logs.close_all()
 
     def consider(self, program: Program, elf: bytes, loader: bytes) -> None:
         """At an exec. `elf` is the file that the kernel maps, and `loader` its PT_INTERP."""
-        if not self._library or loader != self._loader:
+        if not self._library or self._is_withdrawn or loader != self._loader:
             return
         runs, records = self._logs.history(program)
         if runs >= _TRIAL_RUNS and records < runs * _FEWEST_RECORDS:

@@ -1,0 +1,1 @@
+"""What follows from Landlock's having no mounts: a job runs below a steady folder of the store."""

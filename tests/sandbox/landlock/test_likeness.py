@@ -1,0 +1,74 @@
+"""A build under Landlock finds what it would in a container."""
+
+import os
+import re
+import subprocess
+
+import pytest
+
+from cachesvc.sandbox.landlock import guards
+from cachesvc.sandbox.spec import Mount
+from cachesvc.sandbox.tracing.flags import MISSING, READ, WRITE
+
+SCRIPT = r"""set -e; unset TMPDIR
+name=$(mktemp); echo one > "$name"; mv "$name" /tmp/a; ln /tmp/a /tmp/b; ln -s a /tmp/c; cat /tmp/c
+mkdir -p /tmp/x/y; (cd /tmp/x; ls); (cd /tmp; echo two > d; cat d); rm -r /tmp/x; ls /tmp
+printf '#!/bin/sh\necho ran\n' > /tmp/run; chmod 750 /tmp/run; /tmp/run
+touch -d @86400 /tmp/a; truncate -s 2 /tmp/a; touch -d @86400 /tmp/b; stat -c '%a %s %Y %h' /tmp/a
+mkfifo /tmp/pipe; echo piped > /tmp/pipe & cat /tmp/pipe
+echo shared > /dev/shm/s; cat /dev/shm/s; echo three > /workspace/made; cat made
+mkdir -p "$PWD/sub/folder"; mv made sub/folder; ln sub/folder/made hard; cp -p hard /home/build/kept
+ln -s /tmp/d link; cat link ~/kept /cachesvc/lent/file lent/file; id -un
+ln /tmp/a across 2>/dev/null || echo 'two file systems'
+test -e /etc/fstab || test -e /var || echo hidden
+"""
+
+
+def test_the_containers_own_paths_work(fenced):
+    lent = str(fenced.write("lent/file", "lent\n").parent)
+    mounts = Mount(lent, "/cachesvc/lent"), Mount(lent, "/workspace/lent")
+    fenced.trace(SCRIPT, mounts=mounts)
+    assert fenced.log.split() == [
+        *("one", "y", "two", "a", "b", "c", "d", "ran", "600", "2", "86400", "2", "piped"),
+        *("shared", "three", "two", "three", "lent", "lent", "build", "two", "file", "systems"),
+        "hidden",
+    ]
+    assert sorted(os.listdir(fenced.workspace)) == ["hard", "link", "sub"]
+    assert not fenced.workspace.is_symlink()
+
+
+def test_the_trace_speaks_of_the_containers_paths(fenced):
+    tool = fenced.write("real/tool", "here\n")
+    (fenced.top / "alias").symlink_to(tool.parent)
+    alias = str(fenced.top / "alias")
+    script = (
+        f"cat {alias}/tool > out; cp out $TMPDIR/a; cp out /tmp/b; cat /var/none; git status; :"
+    )
+    trace = fenced.trace(script, mounts=(Mount(alias, alias),))
+    written = {each.path for each in trace.accesses if each.flags & WRITE}
+    assert written == {"/workspace/out", "/tmp/a", "/tmp/b"}
+    assert trace.outside[f"{alias}/tool"] & READ
+    assert trace.outside["/var/none"] == trace.outside["/.git"] == MISSING
+    assert {each.cwd for each in trace.processes} == {"/workspace"}
+
+
+def test_a_build_can_talk_to_itself_through_a_socket(fenced):
+    script = """s = socket.socket(AF_UNIX); s.bind('s'); s.listen()
+        c = socket.socket(AF_UNIX); c.connect('s'); c.send(b'x'); assert s.accept()[0].recv(1)
+        x, y = socket.socketpair(); x.send(b'x'); assert y.recv(1)
+        import tempfile; tempfile.TemporaryFile(dir='/tmp').write(b'x')
+        import multiprocessing; multiprocessing.Lock()"""
+    assert fenced.python(script) == ["ok"] * 5
+    assert fenced.outcome.refused == ()
+
+
+@pytest.mark.parametrize(
+    ("machine", "headers"),
+    [("x86_64", "/usr/x86_64-linux-gnu/include"), ("aarch64", "/usr/aarch64-linux-gnu/include")],
+)
+def test_the_numbers_of_guarded_calls_are_the_kernels(machine, headers):
+    numbers = guards.numbers(machine)
+    text = "#include <asm/unistd.h>\n" + "".join(f"'{name}' __NR_{name}\n" for name in numbers)
+    command = ["clang", f"--target={machine}-linux-gnu", "-E", "-w", "-I", headers, "-"]
+    found = subprocess.run(command, input=text, capture_output=True, text=True, check=True).stdout
+    assert {name: int(n) for name, n in re.findall(r"'(\w+)' (\d+)", found)} == numbers
