@@ -198,7 +198,7 @@ def test_without_the_extra_only_workers_are_refused(farm, tmp_path):
     (tmp_path / "sitecustomize.py").write_text("import sys\nsys.modules['temporalio'] = None\n")
     project = farm.caller(PYTHONPATH=str(tmp_path))
     for command in ("build", "worker"):
-        assert "pip install '.[cluster]'" in project.cachesvc(command).stderr
+        assert "pipx install 'cachesvc[cluster] @" in project.cachesvc(command).stderr
     for command in ("stats", "doctor"):
         assert "package temporalio" in project.cachesvc(command).stdout
     project.build(env={"CACHESVC_TEMPORAL": ""}, expect="miss")

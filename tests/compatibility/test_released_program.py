@@ -7,6 +7,7 @@ So a new field is stored beside those records, and is sent only to clients that 
 import subprocess
 import sys
 import sysconfig
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -165,3 +166,27 @@ def test_an_entry_that_the_release_built_in_an_image_hits(released, tmp_path, ki
             assert old.using(TODAY).build(*flags, expect="hit")["cache"]["tier"] == "local"
         assert [new.build(expect="hit")["cache"]["tier"] for _ in "12"] == ["remote", "local"]
         assert (new / "out").read_text() == "7\n"
+
+
+def test_the_release_and_today_share_a_store_at_once_even_with_equal_pids(released, tmp_path):
+    as_pid_1 = ("unshare", "--pid", "--fork", "--mount-proc")
+    first = machine(tmp_path, released, HELLO)
+
+    def work(name, program):
+        checkout = Checkout(first.bench, tmp_path / name, program)
+        checkout.path.mkdir()
+        for value in (1, 2, 3):
+            checkout.write(
+                HELLO
+                | {"value.h": f"#define VALUE {value}\n", "main.c": f"//{name}\n{HELLO['main.c']}"}
+            )
+            checkout.build(expect="miss")
+            assert_hit(checkout, str(value))
+            assert checkout.json("gc")["entries"] == 0
+
+    programs = {"a": (*as_pid_1, *released), "b": released, "c": (*as_pid_1, *TODAY), "d": TODAY}
+    with ThreadPoolExecutor(len(programs)) as pool:
+        list(pool.map(work, programs, programs.values()))
+    for reader in (first, first.using(TODAY)):
+        stats = reader.json("stats")
+        assert (stats["hits"], stats["misses"], stats["entries"]) == (12, 12, 12)

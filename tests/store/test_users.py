@@ -125,15 +125,16 @@ MAIN = 'fn main() { print!("{}", include_str!(concat!(env!("OUT_DIR"), "/made/va
 @pytest.mark.heavy
 def test_cargos_kept_state_may_hold_a_folder_that_cannot_be_written(bench):
     manifest = '[package]\nname = "app"\nversion = "0.1.0"\nedition = "2021"\n'
-    lock = 'version = 3\n\n[[package]]\nname = "app"\nversion = "0.1.0"\n'
-    files = {"Cargo.toml": manifest, "Cargo.lock": lock, "build.rs": BUILD_SCRIPT}
-    project = bench.project(files | {"src/main.rs": MAIN, ".gitignore": "target\n"})
+    files = {"Cargo.toml": manifest, "build.rs": BUILD_SCRIPT, "src/main.rs": MAIN}
+    project = bench.project(files | {".gitignore": "target\n"})
+    project.run("cargo", "generate-lockfile")
     give_to_user(bench)
     for value in "123":
         project.write({"value": value})
-        result = as_user(project, "build", "--", "cargo", "build")
-        assert result["status"] == "success", result
+        result = as_user(project, "build", "--", "cargo build")
+        assert (result["status"], result["notes"]) == ("success", []), result
         assert project.run("target/debug/app") == value
+        assert result["cache"]["workspace"] == ("empty" if value == "1" else "warm")
 
 
 ON_NFS = """
