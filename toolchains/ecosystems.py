@@ -26,7 +26,8 @@ def detect(
     ]
     if not recipes:
         return None
-    recipes.sort(key=lambda recipe: not recipe.drives_others)
+    if driver := next((recipe for recipe in recipes if recipe.drives_others), None):
+        return driver
     return recipes[0]._replace(others=tuple(recipe.system for recipe in recipes[1:]))
 
 

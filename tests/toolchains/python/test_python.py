@@ -274,7 +274,8 @@ def test_a_linter_s_settings_are_no_package():
 )
 def test_a_build_file_for_the_backend_is_run_by_pip(backend, name, text, system):
     files = {"pyproject.toml": f'[build-system]\nbuild-backend = "{backend}"', name: text}
-    assert toolchains.detect(files, lambda _: True, lambda n: files[n].encode()).system == system
+    recipe = toolchains.detect(files, lambda _: True, lambda n: files[n].encode())
+    assert (recipe.system, recipe.others) == (system, () if system == "pip" else ("pip",))
 
 
 def test_only_pip_and_build_make_python_a_build_command():
