@@ -40,6 +40,8 @@ _ENOUGH_TO_REUSE = 50
 def main(arguments: list[str]) -> int:
     options = _parse(arguments)
     with image.made() if options.image else contextlib.nullcontext({}) as options.setting:
+        if options.landlock:
+            options.setting["config"] = 'sandbox = "landlock"'
         return _run(options)
 
 
@@ -73,6 +75,7 @@ def _parse(arguments: list[str]) -> argparse.Namespace:
     add("--family", action="append", choices=FAMILIES, help="only these, in equal shares")
     add("--only", metavar="PROJECT", help="repeat the run of one project, such as make-7")
     add("--shrink", action="store_true", help="cut down each wrong run (slow)")
+    add("--landlock", action="store_true", help="build under Landlock")
     add("--image", action="store_true", help="build in an image of this machine's tools (as root)")
     options = parser.parse_args(arguments)
     if options.image:
@@ -119,8 +122,8 @@ def _play(seed: str, most: int, options: argparse.Namespace) -> tuple[Counter[st
     except WrongAnswer as wrong:
         counts["wrong"] += 1
         shown = driver.shrunk(subject, wrong) if options.shrink else wrong
-        flags = f"--only {seed}{' --image' * options.image} [--shrink]"
-        repeat = f"Repeat it: python -m bench differential {flags}\n"
+        flags = f"--only {seed}{' --image' * options.image}{' --landlock' * options.landlock}"
+        repeat = f"Repeat it: python -m bench differential {flags} [--shrink]\n"
         complaint = "\n".join([f"Wrong answer in {seed}: {shown}", *shown.__notes__, repeat])
     counts[_family(seed)] = counts["answers"]
     return counts, complaint

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from bench import table
 from bench.projects import DOWNLOADS
-from bench.steps import cold, edits, images, unchanged
+from bench.steps import cold, edits, images, landlock, unchanged
 from bench.steps.subjects import CJSON, HELLO, LIBYAML, LUA, SMALL, ZLIB
 from tests.sandbox.images import engines
 
@@ -33,6 +33,8 @@ def rows(commit: str) -> dict[str, Row]:
         "edit-2000": Row(partial(edits.edit, SMALL, 0), 15),
         "edit-podman": Row(partial(images.edit, engines.podman), 15),
         "edit-docker": Row(partial(images.edit, engines.docker), 15),
+        "cold-landlock": Row(landlock.cold, 7),
+        "edit-landlock": Row(landlock.edit, 15),
         "comment": Row(edits.comment, 7),
         "new-file": Row(edits.new_file, 5),
         "makefile-comment": Row(edits.makefile_comment, 5),

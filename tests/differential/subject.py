@@ -118,6 +118,7 @@ class Subject(NamedTuple):
     moves: Mapping[Callable, int] = {}  # beyond those that every Subject gets
     # Whether a warm build that fails may give the warnings of files that a clean one never reaches.
     keeps_warnings: bool = False
+    config: str = ""  # the user's
     # An image with the tools on `path`, in which cachesvc is to build, and how to reach its engine.
     image: str | None = None
     engine_variables: Mapping[str, str] = {}

@@ -35,6 +35,7 @@ class Checkout(Folder):
 @contextlib.contextmanager
 def opened(subject, path, counts):
     bench = Workbench(path)
+    bench.config.write_text(subject.config)
     bench.env |= {"PATH": subject.path(), **subject.engine_variables}
     with (
         mock.patch.dict(os.environ, bench.env, clear=True),

@@ -37,6 +37,15 @@ def test_so_does_every_answer_in_an_image():
         assert counts[kind], counts
 
 
+@pytest.mark.heavy
+def test_so_does_every_answer_under_landlock():
+    counts = Counter()
+    for seed, answers in {"make-2": 25, "shell-2": 15, "cmake-ninja-1": 5}.items():
+        _play(seed, answers, counts, config='sandbox = "landlock"')
+    for kind in ("hit", "patch", "replay"):
+        assert counts[kind], counts
+
+
 def test_no_two_habits_share_a_target_or_a_source():
     targets = [rule.target for habit in habits.HABITS.values() for rule in habit.rules]
     sources = [name for habit in habits.HABITS.values() for name in habit.files]
@@ -48,7 +57,6 @@ def _play(seed, answers, counts, **setting):
     try:
         driver.play(subject, driver.deal(subject, seed), counts, answers)
     except AssertionError as wrong:
-        wrong.add_note(
-            f"Repeat it: python -m bench differential --only {seed}{' --image' * bool(setting)}"
-        )
+        flags = " --image" * bool(subject.image) + " --landlock" * bool(subject.config)
+        wrong.add_note(f"Repeat it: python -m bench differential --only {seed}{flags}")
         raise
