@@ -13,7 +13,7 @@ from tests.sandbox.images import engines, making
 _IMAGE = "localhost/lua-tools"
 _ALLOWANCE = 0.05
 _PROGRAMS = f"{making.PROGRAMS} cc ar ranlib uname rm"
-_PACKAGES = "libc6 libc6-dev linux-libc-dev"
+_PACKAGES = "libc-bin libc6 libc6-dev linux-libc-dev"
 
 
 def edit(kind: Callable[..., object], work: Path, rounds: int) -> None:

@@ -15,7 +15,7 @@ _NAME = "localhost/differential"
 def made():
     """Gives the fields of a Subject that is built in it."""
     with tempfile.TemporaryDirectory() as top:
-        archive = making.compiler(Path(top, "root.tar"), _PROGRAMS, "coreutils")
+        archive = making.compiler(Path(top, "root.tar"), _PROGRAMS, "coreutils libc-bin")
         with engines.started(engines.podman, archive) as podman:
             podman.make_image(_NAME, 0)
             yield {"image": _NAME, "engine_variables": podman.env}

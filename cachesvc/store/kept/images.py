@@ -28,12 +28,12 @@ class Unpacked(kept.Folder):
         self._digest = digest
 
     def is_intact(self, paths: Iterable[str] | None) -> bool:
-        """At these paths of the image, which have no link on the way, or else everywhere."""
+        """At these paths of the image, or else everywhere."""
         try:
             top = os.lstat(self.contents)
         except OSError:
             return False
-        found = self._everything() if paths is None else self._nearest(paths)
+        found = self._everything() if paths is None else self._along(paths)
         is_same = self.load() == stamp_of(top)
         return is_same and all(each.st_ctime_ns <= top.st_ctime_ns for each in found)
 
@@ -41,17 +41,20 @@ class Unpacked(kept.Folder):
         """It is unpacked anew once no build holds it."""
         kept.take_record(self._store, self.name)
 
-    def _nearest(self, paths: Iterable[str]) -> Iterator[os.stat_result]:
-        """Of each path, or if it is missing of the folder that lacks it."""
-        seen = {""}
+    def _along(self, paths: Iterable[str]) -> Iterator[os.stat_result]:
+        """Of all that lies on the way to each path, as far as the image has folders."""
+        is_folder: dict[str, bool] = {}
         for path in paths:
-            while path not in seen:
-                seen.add(path)
-                try:
-                    yield os.lstat(self.contents + path)
+            here = ""
+            for name in path.split("/")[1:]:
+                here += f"/{name}"
+                if here not in is_folder:
+                    is_folder[here] = False
+                    with contextlib.suppress(OSError):
+                        yield (status := os.lstat(self.contents + here))
+                        is_folder[here] = stat.S_ISDIR(status.st_mode)
+                if not is_folder[here]:
                     break
-                except OSError:
-                    path = path.rpartition("/")[0]
 
     def _everything(self) -> Iterator[os.stat_result]:
         pending = [self.contents]

@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from tests import ordinary_user
+from tests.cluster.farm import farm
 from tests.sandbox.images import making
 from tests.sandbox.images.making import file, folder, layer, link
 from tests.server.site import Site
@@ -187,12 +188,9 @@ def test_a_mount_finds_room_whatever_the_image_has_on_its_way(bench, images, roo
 
 
 def test_a_fetch_runs_in_the_image_with_the_network(bench, images, tmp_path):
-    archive = making.compiler(tmp_path / "root.tar", f"{making.PROGRAMS} cmake", "cmake")
-    with open(archive, "rb") as root:
-        modules = Path(making.output("sh", "-c", "ls -d /usr/share/cmake-*"))
-        more = making.root_of(tmp_path / "modules.tar", [modules])
-        stack = [root.read(), more.read_bytes()]
-    images("load", "--input", making.saved(tmp_path / "saved.tar", stack))
+    programs = making.with_libraries([f"/usr/bin/{name}" for name in ("sh", "env", "make", "cmake")])
+    files = [*programs, *Path("/usr/share").glob("cmake-*/[MT]*")]
+    images.make_image("localhost/cmake", 1, making.root_of(tmp_path / "root.tar", files))
     (served := tmp_path / "served").mkdir()
     (served / "dep.tar").write_bytes(
         layer(file("dep/CMakeLists.txt", 'set(GOT 7 CACHE INTERNAL "")'))
@@ -204,7 +202,7 @@ def test_a_fetch_runs_in_the_image_with_the_network(bench, images, tmp_path):
             'file(WRITE ${CMAKE_BINARY_DIR}/out.txt "$CACHE{GOT}")\n'
         )
         project = bench.project({"CMakeLists.txt": lists})
-        built = project.build("--image", "localhost/layered:1", expect="miss")
+        built = project.build("--image", "localhost/cmake", expect="miss")
     assert (built["cache"]["sandbox"], (project / "build/out.txt").read_text()) == (
         "bubblewrap",
         "7",
@@ -329,3 +327,14 @@ def test_a_team_server_builds_in_the_images_that_it_allows(tmp_path, images, ben
         cache = user.build(*IN_IMAGE, expect="miss")["cache"]
         assert (cache["sandbox"], cache["steps"]["reused"]) == ("bubblewrap", 1)
         assert user.laptop.run("./app") == "4"
+
+
+def test_a_worker_unpacks_the_image_and_its_caller_does_not(tmp_path, images):
+    allowed = f'allowed_images = ["{IMAGE}"]\n'
+    with farm(tmp_path) as it:
+        caller = it.caller(PROGRAM, **images.env)
+        with it.worker("imaged", config=allowed, **images.env):
+            cache = caller.build(*IN_IMAGE, expect="miss")["cache"]
+        assert (cache["worker"], cache["sandbox"], caller.run("./app")) == ("imaged", "bubblewrap", "1")
+        assert unpacked(caller.bench) == []
+        caller.build(*IN_IMAGE, expect="hit")
