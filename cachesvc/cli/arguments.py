@@ -91,7 +91,7 @@ _SETTINGS = (
     _repeated("-e --env", "NAME[=VALUE]", "set a variable, or pass on yours", type=_variable),
     _repeated("-o --output", "GLOB", "keep these outputs instead of detecting them"),
     _repeated("--mount", "DIR", "show a folder to the build, read-only, at its own path"),
-    _flag("--image", "build in this image, with Podman or Docker", metavar="REF"),
+    _flag("--image", "build in this image, which Podman or Docker supplies", metavar="REF"),
     _SANDBOX,
     _flag("--timeout", "stop a build after this long", metavar="SECONDS", type=_duration),
 )

@@ -93,6 +93,7 @@ class ImageSource(NamedTuple):
 
     engine: str = ""
     reference: str = ""
+    id: str = ""  # by which the engine knows it
     may_stand_in: bool = False  # the engine may run it, where bubblewrap cannot
     obstacle: str = ""  # why it has to, as a clause
 

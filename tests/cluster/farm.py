@@ -40,8 +40,8 @@ class Farm:
         return self.machine(config, **variables).project(files)
 
     @contextmanager
-    def worker(self, name, *flags, **variables):
-        bench = self.machine("[server]\ngrace = 0.1\n", **variables)
+    def worker(self, name, *flags, config="", **variables):
+        bench = self.machine(f"{config}[server]\ngrace = 0.1\n", **variables)
         log = bench.path / "log"
         with log.open("w") as file:
             argv = [CACHESVC, "worker", "--name", name, *flags]

@@ -78,7 +78,7 @@ def _unpack(context: Context, call: Call, plan: Plan, place: Unpacked) -> None:
     engine, reference = plan.image.engine, plan.image.reference
     call.observer.progress("fetch", f"Unpacking {reference}")
     try:
-        engines.save(engine, plan.action.image, saved, most, call.heed_cancel)
+        engines.save(engine, plan.image.id, saved, most, call.heed_cancel)
         archive.unpack(saved, place.contents, most, call.heed_cancel)
     except Refused as why:
         note = _refusal_key(context, plan), str(why)

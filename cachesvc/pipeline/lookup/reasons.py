@@ -125,6 +125,8 @@ def other_action(actions: list[dict[str, Any]], new: Action) -> Miss:
             w for w in old_words if w not in after
         ]
         return Miss("command_changed", tuple(words or new_words))
+    if old["image"] and new.image and old["sandbox"] != new.sandbox:  # whose digests differ too
+        return Miss("settings_changed", ("sandbox",))
     if old["image"] != new.image:
         return Miss("toolchain_changed", ("the image",))
     variables = _differing(old["environment"], new.environment)

@@ -81,9 +81,10 @@ def _in_image(context: Context, call: Call, kind: str | None, reference: str) ->
     from cachesvc.sandbox.images import tags
 
     engine = kind if kind in ENGINES else context.settings.engine or tags.installed()
-    digest, environment = _pinned(context, call, engine, reference)
-    source = ImageSource(engine, reference, may_stand_in=kind is None)
-    return Sandbox(kind or "bubblewrap", digest, environment, source)
+    found = _pinned(context, call, engine, reference)
+    source = ImageSource(engine, reference, found.id, may_stand_in=kind is None)
+    digest = found.id if kind in ENGINES else found.content
+    return Sandbox(kind or "bubblewrap", digest, found.environment, source)
 
 
 def _pinned(context: Context, call: Call, engine: str, reference: str) -> "Image":

@@ -104,9 +104,9 @@ def make_plan(
         image=sandbox.source,
     )
     if (engine := sandbox.source.engine) not in ("", sandbox.kind):
-        wanted = ecosystems.wanted_by(uses, tree, identities, engine, sandbox.image)
+        wanted = ecosystems.wanted_by(uses, tree, identities, engine, sandbox.source.id)
         keys = ecosystems.keys_of(context, project, wanted)
-        theirs = action._replace(sandbox=engine, dependencies=keys)
+        theirs = action._replace(sandbox=engine, image=sandbox.source.id, dependencies=keys)
         plan = plan._replace(engine_action=digest_of(theirs.encoded()))
     return keyed(plan, action, tree)
 

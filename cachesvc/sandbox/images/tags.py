@@ -16,19 +16,23 @@ from typing import Any, NamedTuple
 from cachesvc.sandbox.spec import ENGINES
 from cachesvc.source.digest import NO_STAMP, digest_of, encode, is_settled, stamp_of
 
+_FORMAT = 1  # of what is remembered
 _VARIABLES = ("DOCKER_", "CONTAINER", "PODMAN_", "STORAGE_", "REGISTRIES_", "XDG_", "HOME")
 _DAEMON_SECONDS = 5  # a choice: a daemon that is slower is left to its own client
 
 
 class Image(NamedTuple):
-    digest: str  # of its configuration, which names every layer
+    id: str  # the engine's: a digest of its configuration, or with containerd of its manifest
+    content: str  # a Digest of its layers' digests and its variables, the same in every engine
     environment: dict[str, str]
 
     @staticmethod
     def described_by(fields: dict[str, Any]) -> "Image":
         variables = (each.partition("=") for each in fields["Config"].get("Env") or ())
-        digest = "sha256:" + fields["Id"].removeprefix("sha256:")
-        return Image(digest, {name: value for name, _, value in variables})
+        environment = {name: value for name, _, value in variables}
+        named = "sha256:" + fields["Id"].removeprefix("sha256:")
+        layers = (fields.get("RootFS") or {}).get("Layers") or named
+        return Image(named, digest_of(encode([layers, environment])), environment)
 
 
 class Memory(NamedTuple):
@@ -57,7 +61,7 @@ def current(
     if not (program and _is_binary(program)):
         return ask()
     variables = {name: text for name, text in os.environ.items() if name.startswith(_VARIABLES)}
-    setup, settings = encode([program, variables]).decode(), [program, *_settings(engine)]
+    setup, settings = encode([_FORMAT, program, variables]).decode(), [program, *_settings(engine)]
     keeper = _remembered(memory, setup, settings, locate)
     if not keeper:
         return ask()
@@ -78,7 +82,7 @@ def _remembered(
     answer = ask()
     is_steady = all(stamp == NO_STAMP or is_settled(stamp, moment) for stamp in stamps)
     if names:
-        is_steady &= stamps[-1] != NO_STAMP and _holds(names, answer.digest.removeprefix("sha256:"))
+        is_steady &= stamps[-1] != NO_STAMP and _holds(names, answer.id.removeprefix("sha256:"))
     if is_steady:
         memory.learn(subject, encode([grounds, answer]))
     return answer

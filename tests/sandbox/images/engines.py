@@ -35,8 +35,8 @@ class Engine:
             (folder / name).symlink_to(shutil.which(name, path=f"{SYSTEM_PATH}:/usr/sbin"))
         return str(folder)
 
-    def make_image(self, tag, value, archive=None):
-        changes = (f"--change=ENV VALUE={value}", "--change=ENV PATH=/usr/bin")
+    def make_image(self, tag, value, archive=None, *more):
+        changes = (f"--change=ENV VALUE={value}", "--change=ENV PATH=/usr/bin", *more)
         self("import", *changes, str(archive or self._archive), tag)
 
 

@@ -58,6 +58,14 @@ def test_a_hit_starts_no_engine_and_yet_follows_the_tag(project, engine):
     assert value(project) == "1"
 
 
+def test_images_with_the_same_layers_and_variables_are_one(project, engine):
+    value(project)
+    first = engine("image", "inspect", "--format={{.Id}}", TAG)
+    engine.make_image(TAG, 1, None, "--change=LABEL other=1")
+    assert engine("image", "inspect", "--format={{.Id}}", TAG) != first
+    project.build("--image", TAG, expect="hit")
+
+
 @pytest.mark.parametrize("change", ["variable", "file"])
 def test_podman_is_asked_again_when_its_settings_lead_to_other_storage(
     bench, images, root_file_system, change

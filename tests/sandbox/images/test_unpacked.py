@@ -188,7 +188,9 @@ def test_a_mount_finds_room_whatever_the_image_has_on_its_way(bench, images, roo
 
 
 def test_a_fetch_runs_in_the_image_with_the_network(bench, images, tmp_path):
-    programs = making.with_libraries([f"/usr/bin/{name}" for name in ("sh", "env", "make", "cmake")])
+    programs = making.with_libraries(
+        [f"/usr/bin/{name}" for name in ("sh", "env", "make", "cmake")]
+    )
     files = [*programs, *Path("/usr/share").glob("cmake-*/[MT]*")]
     images.make_image("localhost/cmake", 1, making.root_of(tmp_path / "root.tar", files))
     (served := tmp_path / "served").mkdir()
@@ -335,6 +337,10 @@ def test_a_worker_unpacks_the_image_and_its_caller_does_not(tmp_path, images):
         caller = it.caller(PROGRAM, **images.env)
         with it.worker("imaged", config=allowed, **images.env):
             cache = caller.build(*IN_IMAGE, expect="miss")["cache"]
-        assert (cache["worker"], cache["sandbox"], caller.run("./app")) == ("imaged", "bubblewrap", "1")
+        assert (cache["worker"], cache["sandbox"], caller.run("./app")) == (
+            "imaged",
+            "bubblewrap",
+            "1",
+        )
         assert unpacked(caller.bench) == []
         caller.build(*IN_IMAGE, expect="hit")
