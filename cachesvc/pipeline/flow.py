@@ -178,7 +178,7 @@ def _build(context: Context, call: Call, plan: Plan, miss: Miss) -> Answer:
         from cachesvc.sandbox.spares import warm_up
 
         warm_up()  # it starts while the rest is imported
-        if plan.may_fall_back:
+        if plan.may_fall_back or plan.is_unpacked:
             from cachesvc.sandbox.choice import look_ahead
 
             look_ahead()

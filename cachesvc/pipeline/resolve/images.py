@@ -42,7 +42,8 @@ def sandbox_for(context: Context, call: Call, target: Target) -> Sandbox:
     if kind not in (None, "bubblewrap", *ENGINES):
         raise _refusal(f"The sandbox {kind} cannot run an image.", "Choose no sandbox.")
     _check(context, reference, by_user=bool(request.image) and context.rights.any_image)
-    return _in_image(context, call, kind or settings.engine, reference)
+    only_supplies = settings.names_sandbox and settings.sandbox == "bubblewrap"
+    return _in_image(context, call, kind or (None if only_supplies else settings.engine), reference)
 
 
 def _on_host(context: Context, kind: str, is_named: bool) -> Sandbox:

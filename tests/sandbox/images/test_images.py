@@ -47,6 +47,14 @@ def test_the_key_follows_the_digest_and_not_the_tag(bench, engine):
     assert (error["file"], error["line"]) == ("main.c", 1)
 
 
+def test_the_configs_engine_runs_the_image_unless_it_also_names_bubblewrap(bench, engine):
+    project = bench.project(PROGRAM)
+    assert project.build("--image", IMAGE, expect="miss")["cache"]["sandbox"] == engine.name
+    configure(bench, 'sandbox = "bubblewrap"\n')
+    project.build("--image", IMAGE, expect="hit")
+    assert project.build("--image", IMAGE, "--clean")["cache"]["sandbox"] == "bubblewrap"
+
+
 def test_a_project_names_only_images_that_the_user_allows(bench):
     toml = f'[targets.default]\nimage = "{IMAGE}"\nsmoke = "app"\n'
     project = bench.project(PROGRAM | {"cachesvc.toml": toml})
