@@ -1,4 +1,4 @@
-# Needs a runner that may make namespaces: a Docker runner with `privileged = true`.
+# An unprivileged runner will do: there builds run under Landlock.
 # Set CACHESVC_SOURCE (what pip installs, such as git+https://.../cachesvc@COMMIT), CACHESVC_REMOTE,
 # CACHESVC_TRUSTED_KEYS and read-only credentials for all jobs. Set CACHESVC_SIGNING_KEY and the
 # credentials that write as protected, masked variables of the environment `cachesvc` alone.

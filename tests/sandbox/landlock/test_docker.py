@@ -16,6 +16,7 @@ from tests.workbench import CACHESVC, HELLO
 
 pytestmark = pytest.mark.heavy
 
+FILES = HELLO | {".gitignore": "app\n*.o\n"}
 USERS = {"root": [], "ordinary": [f"--user={ordinary_user.UID}", "--cap-drop=ALL"]}
 SHOWN = "/usr", "/etc/alternatives", "/etc/ld.so.cache", sys.prefix, sys.base_prefix
 
@@ -48,7 +49,9 @@ print(json.dumps([done.returncode, len(reached), other.poll(), "sleep\\x00987\\0
 
 @pytest.fixture(scope="module")
 def docker(tmp_path_factory):
-    archive = making.root_of(tmp_path_factory.mktemp("image") / "root.tar", ())
+    archive = making.root_of(
+        tmp_path_factory.mktemp("image") / "root.tar", (), [making.link("sbin", "usr/sbin")]
+    )
     with engines.started(engines.docker, archive) as engine:
         engine.make_image("localhost/empty", 0)
         yield engine
@@ -58,7 +61,9 @@ def docker(tmp_path_factory):
 def inside(request, docker, tmp_path):
     def run(project, *argv):
         if request.param == "ordinary":
-            subprocess.run(["chown", "-hR", str(ordinary_user.UID), tmp_path], check=True)
+            subprocess.run(
+                ["chown", "-hR", "--from=0", str(ordinary_user.UID), tmp_path], check=True
+            )
         words = ["run", "--rm", "--network=none", "--ulimit=nofile=1024", *USERS[request.param]]
         words += [f"-v{path}:{path}:ro" for path in (*SHOWN, Path(__file__).parents[3])]
         words += [f"-v{tmp_path}:{tmp_path}", f"-w{project.path}"]
@@ -71,7 +76,7 @@ def inside(request, docker, tmp_path):
 def test_a_miss_a_hit_an_edit_and_a_push_work_with_no_flag(inside, tmp_path):
     with servers.shared_folder(tmp_path) as server:
         team = Team(tmp_path, server)
-        ci = team.ci(HELLO | {".gitignore": "app\n*.o\n"})
+        ci = team.ci(FILES)
         ci.commit()
 
         def build():
@@ -85,7 +90,7 @@ def test_a_miss_a_hit_an_edit_and_a_push_work_with_no_flag(inside, tmp_path):
         ci.write({"value.h": "#define VALUE 2\n"})
         assert (build()["workspace"], ci.run("./app")) == ("warm", "2")
         inside(ci, CACHESVC, "prewarm", "--push", "--ref", "main")
-        reader = team.member(HELLO)
+        reader = team.member(FILES)
         pulled(reader)
         assert reader.run("./app") == "1"
 
