@@ -6,7 +6,7 @@ import sys
 from collections.abc import Collection, Sequence
 from typing import TYPE_CHECKING
 
-from cachesvc.cli import arguments, hinting, plain
+from cachesvc.cli import arguments, plain
 from cachesvc.cli.page import Answer
 from cachesvc.cli.stream import Stream
 from cachesvc.cli.views import builds
@@ -39,7 +39,7 @@ def _answer(words: list[str]) -> Answer:
     try:
         subcommand, options = arguments.parse(words)
         flags = options.flags
-        return hinting.fitted(subcommand.run(options), options.flags)
+        return _fitted(subcommand.run(options), options.flags)
     except CachesvcError as error:
         result = refusal(error.problem)
     except OSError as error:
@@ -49,7 +49,16 @@ def _answer(words: list[str]) -> Answer:
         result = refusal(Problem("cancelled", "Cancelled."))
         result = result._replace(status="cancelled", exit_code=CANCELLED_EXIT, error=None)
     answer = Answer(as_json(result), builds.outcome(result), result.exit_status, to_stderr=True)
-    return answer if flags is None else hinting.fitted(answer, flags)
+    return answer if flags is None else _fitted(answer, flags)
+
+
+def _fitted(answer: Answer, flags: Collection[str]) -> Answer:
+    data = answer.data
+    if isinstance(data, dict) and (data.get("status"), data.get("notes")) == ("success", []):
+        return answer  # it has no hints, and a hit does not pay for the import
+    from cachesvc.cli import hinting
+
+    return hinting.fitted(answer, flags)
 
 
 def _write(answer: Answer, as_data: bool) -> None:

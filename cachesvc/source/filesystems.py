@@ -11,8 +11,8 @@ def mounted() -> dict[str, str]:
     if not os.path.exists(TABLE):
         return {}
     with open(TABLE, "rb") as file:
-        rows = [line.split(b" ") for line in file]
-    return {os.fsdecode(_unescaped(row[1])): os.fsdecode(row[2]) for row in rows}
+        rows = [line.split(" ", 3) for line in os.fsdecode(file.read()).split("\n") if line]
+    return {_unescaped(row[1]) if "\\" in row[1] else row[1]: row[2] for row in rows}
 
 
 def kind_of(path: str) -> str | None:
@@ -22,7 +22,6 @@ def kind_of(path: str) -> str | None:
     return kinds.get(path)
 
 
-def _unescaped(field: bytes) -> bytes:
-    if b"\\" not in field:  # a hit does not pay for compiling the pattern
-        return field
-    return re.sub(rb"\\([0-7]{3})", lambda found: bytes([int(found[1], 8)]), field)
+def _unescaped(field: str) -> str:
+    """The kernel escapes only white space and backslashes."""
+    return re.sub(r"\\([0-7]{3})", lambda found: chr(int(found[1], 8)), field)

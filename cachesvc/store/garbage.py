@@ -9,10 +9,10 @@ from cachesvc.model.errors import CachesvcError
 from cachesvc.model.result import Freed
 from cachesvc.source.digest import name_for
 from cachesvc.source.tree import FOLDER, decode_listing
-from cachesvc.store import counters, disk, entries, history, kept, ledger, reports, saved, stamps
+from cachesvc.store import counters, disk, entries, history, kept, ledger, reports, stamps
 from cachesvc.store.blobs import Damaged
 from cachesvc.store.index import Transaction
-from cachesvc.store.store import BLOB_BYTES, Store
+from cachesvc.store.store import BLOB_BYTES, SAVED_BYTES, Store
 
 NOTES = "note/"  # small records that only improve messages
 FAILURES = NOTES + "failed/"  # each is a Build's id, a time, and a Blob of Observations
@@ -41,6 +41,12 @@ def size(store: Store) -> int:
     return disk.usage(store.folder)
 
 
+def saved_bytes(store: Store, txn: Transaction) -> int:
+    """What saved files count for. One large restore does not push the Entries out."""
+    total: int = txn.get_json(SAVED_BYTES, 0)
+    return min(total, store.saved_share)
+
+
 def too_large(store: Store, product: entries.Product) -> int | None:
     """The size of an Entry that the cap has no room for, even with all others gone."""
     needed = sum(disk.usage(store.blobs.path(digest)) for digest in product.blobs())
@@ -51,7 +57,7 @@ def too_large(store: Store, product: entries.Product) -> int | None:
 def keep_within_cap(store: Store) -> None:
     """Cheap unless the running totals pass the cap."""
     blob_bytes, others = store.index.read(
-        lambda txn: (txn.get_json(BLOB_BYTES), kept.recorded_size(txn) + saved.charged(store, txn))
+        lambda txn: (txn.get_json(BLOB_BYTES), kept.recorded_size(txn) + saved_bytes(store, txn))
     )
     with contextlib.suppress(FileNotFoundError):
         others += _SMALL_FILES + os.path.getsize(store.index.path)
@@ -99,6 +105,8 @@ def forget_work(store: Store, project: str) -> None:
 
 def reclaim(store: Store) -> None:
     """Remove what killed processes left."""
+    from cachesvc.store import saved  # a hit does not pay for loading it
+
     for name in os.listdir(store.path("jobs")):
         lock = store.lock(f"jobs-{name}")
         if lock.acquire(wait=False):
@@ -116,6 +124,8 @@ def reclaim(store: Store) -> None:
 
 
 def _collect(store: Store, max_size: int) -> int:
+    from cachesvc.store import saved
+
     reclaim(store)
     saved.trim(store)
     _forget_checkouts(store)
@@ -146,7 +156,7 @@ def _collect(store: Store, max_size: int) -> int:
 def _fixed_size(store: Store) -> int:
     """What no eviction frees."""
     own = _SMALL_FILES + disk.usage(store.index.path) + disk.usage(store.path("checkouts"))
-    return own + store.index.read(lambda txn: saved.charged(store, txn))
+    return own + store.index.read(lambda txn: saved_bytes(store, txn))
 
 
 def _up_to_first_entry(holders: list[_Holder], sizes: dict[str, int]) -> int:
@@ -277,6 +287,8 @@ def _folder_keys(txn: Transaction, trees: set[str]) -> set[str]:
 
 def _forget_checkouts(store: Store) -> None:
     """Drop the ledgers of checkouts that are long gone, and lock files that nobody holds."""
+    from cachesvc.store import saved
+
     for name in os.listdir(store.path("checkouts")):
         path = store.path("checkouts", name)
         if saved.is_old(path) and not ((found := ledger.read(path)) and os.path.isdir(found.root)):

@@ -18,7 +18,7 @@ def store_checks(store: Store) -> list[Check]:
     if size := saved.size(store):
         detail = (
             f"{format_size(size)} of your files that a restore replaced are in "
-            f"{store.path('saved')}. Past {format_size(saved.share(store))}, the oldest go."
+            f"{store.path('saved')}. Past {format_size(store.saved_share)}, the oldest go."
         )
         checks.append(Check("saved files", "ok", detail))
     return checks

@@ -13,8 +13,6 @@ from cachesvc.store.disk import nearest_existing
 
 def own_place(place: str, name: str) -> str:
     """The folder in which this user's store, called `name`, lies."""
-    if os.name != "posix":
-        return place
     user, usual = os.geteuid(), os.path.join(place, name)
     if user == 0:
         is_taken = _other_owner(nearest_existing(usual)) is not None

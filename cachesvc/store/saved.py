@@ -13,11 +13,9 @@ from analyzers.magic import HEAD, is_compiled
 from cachesvc.model.errors import CachesvcError
 from cachesvc.store import disk
 from cachesvc.store.index import Transaction
-from cachesvc.store.store import Store
+from cachesvc.store.store import SAVED_BYTES, Store
 
 DAYS = 30  # a choice: time to miss a file, even across a holiday
-_TOTAL = "usage/saved"
-_STORE_DIVISOR = 10  # a choice: 1 GiB by default, which is years of files that people wrote
 _KEPT_BY_TRIM = 0.75  # of the share; a trim opens every file, so it should be rare
 
 
@@ -26,18 +24,8 @@ def new_folder(store: Store) -> str:
     return store.path("saved", time.strftime("%Y%m%d-%H%M%S-") + os.urandom(3).hex())
 
 
-def share(store: Store) -> int:
-    return store.max_size // _STORE_DIVISOR
-
-
 def size(store: Store) -> int:
     return sum(map(disk.usage, _folders(store)))
-
-
-def charged(store: Store, txn: Transaction) -> int:
-    """What counts against the cap. One large restore does not push the Entries out."""
-    total: int = txn.get_json(_TOTAL, 0)
-    return min(total, share(store))
 
 
 def count(store: Store, folder: str) -> None:
@@ -45,9 +33,9 @@ def count(store: Store, folder: str) -> None:
     added = disk.usage(folder)
 
     def add(txn: Transaction) -> bool:
-        if (total := txn.get_json(_TOTAL)) is not None:
-            txn.put_json(_TOTAL, total + added)
-        return total is not None and total + added <= share(store)
+        if (total := txn.get_json(SAVED_BYTES)) is not None:
+            txn.put_json(SAVED_BYTES, total + added)
+        return total is not None and total + added <= store.saved_share
 
     with contextlib.suppress(CachesvcError):  # a full disk, which the next trim makes up for
         if not store.index.update(add):
@@ -56,13 +44,13 @@ def count(store: Store, folder: str) -> None:
 
 def trim(store: Store) -> None:
     with store.lock("saved").held():
-        if (total := size(store)) > share(store):
+        if (total := size(store)) > store.saved_share:
             *earlier, _ = _folders(store)
-            goal = share(store) * _KEPT_BY_TRIM
+            goal = store.saved_share * _KEPT_BY_TRIM
             _free(earlier, total - goal, _remove_compiled)
             _free(earlier, sum(map(disk.usage, earlier)) - goal, disk.remove)
             total = size(store)
-    store.index.remember({_TOTAL: b"%d" % total})
+    store.index.remember({SAVED_BYTES: b"%d" % total})
 
 
 def expire(store: Store) -> None:

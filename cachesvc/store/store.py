@@ -1,17 +1,19 @@
 """The store's folder, with its index and Blobs."""
 
+import contextlib
 import os
 from functools import cached_property
 
 from cachesvc.source.filesystems import kind_of
-from cachesvc.store import disk, owners
+from cachesvc.store import disk
 from cachesvc.store.blobs import Blobs
 from cachesvc.store.index import Transaction, open_index
 from cachesvc.store.locks import Lock
 
 FORMAT = 1
 USE_A_LOCAL_DISK = "Point CACHESVC_DIR at a local disk."
-BLOB_BYTES = "usage/blobs"
+BLOB_BYTES, SAVED_BYTES = "usage/blobs", "usage/saved"
+_SAVED_DIVISOR = 10  # a choice: 1 GiB by default, which is years of files that people wrote
 _FOLDERS = ("blobs", "checkouts", "incoming", "jobs", "locks", "saved", "workspaces")
 _NETWORK_FILE_SYSTEMS = (
     *("nfs", "nfs4", "cifs", "smb3", "9p", "afs", "ceph", "lustre", "gpfs"),
@@ -26,9 +28,10 @@ class Store:
 
     def __init__(self, place: str, max_size: int) -> None:
         self._given_place = place
-        self.place = owners.own_place(place, f"v{FORMAT}")
+        self.place = _own_place(place)
         self.folder = os.path.join(self.place, f"v{FORMAT}")
         self.max_size = max_size
+        self.saved_share = max_size // _SAVED_DIVISOR  # for the user's files that restores replace
         self.index = open_index(self.folder)
         self.blobs = Blobs(self.path("blobs"), self.path("incoming"), self._count_bytes)
 
@@ -54,6 +57,8 @@ class Store:
         try:
             present = os.listdir(self.folder) if os.path.isdir(self.folder) else []
             if not {*_FOLDERS, "CACHEDIR.TAG"}.issubset(present):
+                from cachesvc.store import owners
+
                 owners.make_place(self._given_place)
                 os.makedirs(self.folder, 0o700, exist_ok=True)
                 with open(self.path("CACHEDIR.TAG"), "wb") as file:
@@ -72,3 +77,12 @@ class Store:
                 txn.put_json(BLOB_BYTES, total + disk.blocks(size))
 
         self.index.update(add)
+
+
+def _own_place(place: str) -> str:
+    with contextlib.suppress(OSError):
+        if os.name != "posix" or os.stat(f"{place}/v{FORMAT}").st_uid == os.geteuid():
+            return place
+    from cachesvc.store import owners  # a hit seldom pays for loading it
+
+    return owners.own_place(place, f"v{FORMAT}")

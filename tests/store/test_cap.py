@@ -4,7 +4,7 @@ import os
 import time
 from pathlib import Path
 
-from cachesvc.store import saved
+from cachesvc.store import garbage, saved
 from cachesvc.store.store import Store
 
 KIB, MIB = 1 << 10, 1 << 20
@@ -67,7 +67,7 @@ def test_compiled_files_go_first_then_the_oldest_and_never_the_latest(tmp_path):
     save(store, {"edited": b"x" * 300 * KIB, "a.o": COMPILED * 60 * KIB}, age=50)
     save(store, {"large.o": COMPILED * 500 * KIB}, age=40)
     assert kept(store) == {"edited", "large.o"}
-    assert store.index.read(lambda txn: saved.charged(store, txn)) == MIB
+    assert store.index.read(lambda txn: garbage.saved_bytes(store, txn)) == MIB
     for age in (3, 2, 1):
         save(store, {f"text{age}": b"x" * 300 * KIB}, age)
     assert kept(store) == {"text3", "text2", "text1"}
@@ -80,4 +80,4 @@ def test_saved_files_go_after_30_days(tmp_path):
     save(store, {"recent": b"x"}, age=29 * 86400)
     saved.expire(store)
     assert kept(store) == {"recent"}
-    assert store.index.read(lambda txn: saved.charged(store, txn)) == saved.size(store)
+    assert store.index.read(lambda txn: garbage.saved_bytes(store, txn)) == saved.size(store)

@@ -26,7 +26,7 @@ from cachesvc.source import git
 from cachesvc.source.digest import FINE_TICK_NS, name_for
 from cachesvc.source.selection import RESTORE_PREFIX
 from cachesvc.source.tree import EXECUTABLE, FOLDER, LINK, Folder, Node, join, parents
-from cachesvc.store import disk, ledger, saved
+from cachesvc.store import disk, ledger
 from cachesvc.store.entries import Product
 from cachesvc.store.ledger import Placed, mark
 
@@ -102,7 +102,7 @@ class _Restore:
         self._repository = cache(git.find_top)
         self._tracked = cache(context.stamps.tracked)
         self._saved: list[str] = []
-        self._saved_in = saved.new_folder(context.store)
+        self._saved_in = ""
 
     def run(self) -> list[str]:
         self._remove(self._ledger.temporaries)
@@ -200,6 +200,8 @@ class _Restore:
             raise
         finally:
             if self._saved:
+                from cachesvc.store import saved
+
                 saved.count(store, self._saved_in)
         gone = set(stale)
         files = {path: placed for path, placed in before.files.items() if path not in gone}
@@ -268,6 +270,9 @@ class _Restore:
         if present and not self._ledger.placed(path, present):
             import shutil
 
+            from cachesvc.store import saved
+
+            self._saved_in = self._saved_in or saved.new_folder(self._context.store)
             copy = f"{self._saved_in}/{path}"
             os.makedirs(os.path.dirname(copy), exist_ok=True)
             shutil.copy2(self._at(path), copy, follow_symlinks=False)
@@ -337,6 +342,8 @@ class _Restore:
                 f"{some(blocked)}. What is there now is not this build's output."
             )
         if self._saved:
+            from cachesvc.store import saved
+
             notes.append(
                 f"Replaced {some(self._saved)}, which cachesvc had not placed. Your version is "
                 f"saved for up to {saved.DAYS} days in {self._saved_in}."
