@@ -16,7 +16,7 @@ from cachesvc.sandbox.job import Job, Outcome
 from cachesvc.sandbox.landlock import terms
 from cachesvc.sandbox.landlock.fence import Fence, fence_of
 from cachesvc.sandbox.log import Log
-from cachesvc.sandbox.spec import ENGINES, HOME, KINDS, WORKSPACE
+from cachesvc.sandbox.spec import ENGINES, HOME, KINDS, TRACED, WORKSPACE
 from cachesvc.sandbox.steps import journal
 from cachesvc.sandbox.steps.channel import Inbox, framed
 from cachesvc.sandbox.tracing import record, seccomp
@@ -126,7 +126,7 @@ def _plan(job: Job, fence: Fence | None, names: _Names) -> bytes:
     commands, environment = launch.prepare(job)
     owner = build_owner(job.kind)
     contained = job.kind == "bubblewrap"
-    is_traced = job.trace and bool(contained or fence)
+    is_traced = job.trace and job.kind in TRACED
     try:
         for name in ("tmp", "home"):
             layout.make_folder(os.path.join(job.scratch, name), owner)

@@ -7,7 +7,8 @@ from cachesvc.model.result import Guard
 WORKSPACE = "/workspace"
 HOME = "/home/build"
 SYSTEM_PATH = ("/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin", "/bin")
-KINDS = ("bubblewrap", "landlock", "none")
+TRACED = ("bubblewrap", "landlock")
+KINDS = (*TRACED, "none")
 ENGINES = ("podman", "docker")  # the kinds of sandbox that run an image
 
 # A build that goes out of its way can learn these under Landlock.

@@ -19,7 +19,7 @@ from cachesvc.pipeline.plan import Plan
 from cachesvc.pipeline.reuse.files import Files
 from cachesvc.pipeline.reuse.invocations import Invocation
 from cachesvc.sandbox.layout import make_folder
-from cachesvc.sandbox.spec import Mount
+from cachesvc.sandbox.spec import TRACED, Mount
 from cachesvc.sandbox.tracing.flags import CHANGES, READ
 from cachesvc.sandbox.view import build_owner
 from cachesvc.source.digest import digest_of, encode
@@ -124,7 +124,8 @@ class HeldCache:
 def claim(context: Context, plan: Plan, *, clean: bool) -> Iterator[HeldCache | None]:
     """None if the build has no such tool, or could not be traced."""
     action, kind = plan.action, plan.hashed_cache
-    if clean or kind is None or plan.runs_in != "bubblewrap" or not context.settings.trace:
+    is_traced = plan.runs_in in TRACED and context.settings.trace
+    if clean or kind is None or not is_traced:
         yield None
         return
     key: list[object] = [kind.folder, action.tools, action.environment, action.mounts, action.files]
