@@ -201,7 +201,7 @@ def _config(repository: "Repository", head: str, hash_name: str, shape: _Shape) 
     if shape.watched:
         lines += "checkStat = minimal", "trustctime = false"
     if shape.above:
-        lines.append(f"worktree = {_quoted(shape.above)}")
+        lines.append("worktree = .." + "/.." * len(shape.prefix.split("/")))
     # A replayed Step does not show what it asked for, so it must not fit a view with less.
     lines.append(f"# refs: {shape.refs}")
     return "".join(f"{line}\n" for line in lines)

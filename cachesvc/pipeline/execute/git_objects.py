@@ -19,7 +19,7 @@ from cachesvc.model.errors import CachesvcError
 from cachesvc.pipeline.context import Call, Cancelled, Context, SourceChanged
 from cachesvc.pipeline.plan import GitView, Plan
 from cachesvc.pipeline.resolve.refs import Repository
-from cachesvc.sandbox.spec import WORKSPACE, Mount
+from cachesvc.sandbox.spec import Mount
 from cachesvc.sandbox.view import shows
 from cachesvc.source import git
 from cachesvc.source.digest import name_for
@@ -32,7 +32,6 @@ _STRIDES = (4096, 256, 16)
 _MOST_LAYERS = 24  # for each repository; a choice: those of a few worktrees
 _POLL_SECONDS = 0.05  # a choice: short beside packing
 _KEPT_AS = " (git)"  # follows the repository's path, in the place of a project
-_ABOVE = {"pointer": f"gitdir: {WORKSPACE}/.git\n", "config": "[safe]\ndirectory = *\n"}
 
 _Shared = Callable[[str, Callable[[Dependencies], None]], Dependencies]
 
@@ -62,8 +61,11 @@ def lending(context: Context, call: Call, plan: Plan) -> Iterator[Plan]:
 def _way_in(plan: Plan, top: str, shared: _Shared) -> list[Mount]:
     """Leads from the repository's top to the view. The build's user does not own that folder."""
 
+    inner = os.path.relpath(plan.action.place, top)
+    texts = {"pointer": f"gitdir: {inner}/.git\n", "config": "[safe]\ndirectory = *\n"}
+
     def fill(place: Dependencies) -> None:
-        for name, text in _ABOVE.items():
+        for name, text in texts.items():
             with open(f"{place.folder}/{name}", "w") as file:
                 file.write(text)
                 os.fchmod(file.fileno(), 0o444)
@@ -71,7 +73,7 @@ def _way_in(plan: Plan, top: str, shared: _Shared) -> list[Mount]:
 
     if shows(top, plan.mounts, plan.hidden):  # its real .git is there, masked
         return []
-    folder = shared(name_for(*_ABOVE.values()), fill).folder
+    folder = shared(name_for(*texts.values()), fill).folder
     return [Mount(f"{folder}/pointer", f"{top}/.git"), Mount(f"{folder}/config", "/etc/gitconfig")]
 
 
