@@ -6,12 +6,11 @@ import re
 import subprocess
 import tempfile
 import zipfile
-from collections.abc import Iterable
+from collections.abc import Collection
 from pathlib import Path
 
 _WORKING_FOLDERS = {".git", "CMakeFiles", "meson-private", "node_modules", "deps", "incremental"}
 _OBJECTS = (".o", ".lo")
-_BACKENDS_FOLDERS = ("build/lib.", "build/temp.")  # what setuptools packs into the wheel
 
 
 def files_in(place: Path) -> set[str]:
@@ -22,12 +21,13 @@ def files_in(place: Path) -> set[str]:
     return found - {".git"}  # a file in a linked worktree
 
 
-def products(place: Path, names: Iterable[str], verbatim: str) -> dict[str, object]:
+def products(place: Path, names: Collection[str], verbatim: str) -> dict[str, object]:
     """Programs, libraries and links to them, wheels, and the files that `verbatim` matches."""
     found: dict[str, object] = {}
-    for name in names:
+    wheels = [name for name in names if name.endswith(".whl")]
+    for name in wheels or names:  # what lies beside a wheel is its backend's scratch
         path = place / name
-        if not path.is_file() or name.endswith(_OBJECTS) or name.startswith(_BACKENDS_FOLDERS):
+        if not path.is_file() or name.endswith(_OBJECTS):
             continue
         content = path.read_bytes()
         if content.startswith((b"\x7fELF", b"!<arch>")):
@@ -43,7 +43,7 @@ def _members(wheel: Path) -> dict[str, object]:
     """RECORD holds the hashes of the extensions, whose debug information names their folder."""
     with tempfile.TemporaryDirectory() as folder, zipfile.ZipFile(wheel) as archive:
         archive.extractall(folder)
-        names = (name for name in archive.namelist() if not name.endswith(".dist-info/RECORD"))
+        names = [name for name in archive.namelist() if not name.endswith(".dist-info/RECORD")]
         return products(Path(folder), names, "*")
 
 
