@@ -22,6 +22,7 @@ _INT = 0xFFFFFFFF
 CWD = -100 & _INT  # AT_FDCWD of linux/fcntl.h
 _AT_FOLLOW = 0x400  # AT_SYMLINK_FOLLOW of linux/fcntl.h
 _UNNAMED = os.O_TMPFILE & ~os.O_DIRECTORY
+ACCESS = ("access", "faccessat", "faccessat2")
 _NOWHERE = (b"/proc", NAMELESS)
 
 
@@ -67,7 +68,8 @@ class Files:
             return modifies and self._modify(call, name, (place, NAMELESS), rest)
         path, mode = self.find(call, folder, raw, last_link)
         flags = effects.of(effect, mode, options)
-        if effect == "open" and options & _UNNAMED and mode > 0:
+        asks_to_write = name in ACCESS and rest[0] & os.W_OK
+        if mode > 0 and (asks_to_write or (effect == "open" and options & _UNNAMED)):
             flags = WRITE
             if path in view.passages and view.zone(path) == ELSEWHERE:
                 path, view.was_moved = view.steady + path, True

@@ -5,7 +5,7 @@ import os
 
 from cachesvc.sandbox.landlock import guards, kernel, neighbours
 from cachesvc.sandbox.landlock.call import Call, Refused, failure
-from cachesvc.sandbox.landlock.files import Files
+from cachesvc.sandbox.landlock.files import ACCESS, Files
 from cachesvc.sandbox.landlock.sockets import Sockets
 from cachesvc.sandbox.landlock.view import ELSEWHERE, FencedView
 from cachesvc.sandbox.tracing import seccomp, syscalls
@@ -67,8 +67,9 @@ class GatedTracer(Tracer):
         view = self._traced_view
         view.strayed = False
         answered = super()._one_path(task, shape, raw, fields, notification)
-        is_look = bool(self._kind) and not view.strayed
-        self._is_plain = is_look and raw not in view.strays
+        asks_to_write = self._names[fields[1]] in ACCESS and fields[4 + shape[2]] & os.W_OK
+        is_look = bool(self._kind) and not asks_to_write
+        self._is_plain = is_look and not view.strayed and raw not in view.strays
         return answered
 
     def _record_fast(self, notification: bytes) -> bool:

@@ -32,6 +32,10 @@ class Sockets:
         family, kind = call.arguments[0] & _INT, call.arguments[1]
         if self._network and family in (*_INTERNET, _socket.AF_NETLINK):
             return False
+        if family == _socket.AF_NETLINK and call.arguments[2] & _INT == _socket.NETLINK_ROUTE:
+            return (
+                False  # Node throws if it cannot list the interfaces. This reaches only the kernel
+            )
         if family in _INTERNET:
             made = _socket.socket(_socket.AF_UNIX, _socket.SOCK_STREAM | kind & os.O_NONBLOCK)
             return call.give(made.detach(), kind)
@@ -50,6 +54,8 @@ class Sockets:
         if self._network:
             return False
         family, address = _address(call)
+        if family == _socket.AF_NETLINK:
+            return False
         if family in _INTERNET:
             raise Refused(errno.EACCES, "listen on a port")
         if address[:1] in (b"", b"\0"):

@@ -16,7 +16,7 @@ GUARDS: dict[Guard, str] = {
     "leftover_processes": "leave a process behind",
     "hidden_metadata": "by raw system calls learn the names, sizes and times of hidden files",
     "process_list": "list other processes, and by such calls read their command lines",
-    "host_name": "see the host's name and its own real user id",
+    "host_name": "see the host's name and addresses, and its own real user id",
 }
 LACKING = "It has no loopback network, terminals, datagram sockets or System V IPC."
 _CURE = (

@@ -20,6 +20,7 @@ echo shared > /dev/shm/s; cat /dev/shm/s; echo three > /workspace/made; cat made
 mkdir -p "$PWD/sub/folder"; mv made sub/folder; ln sub/folder/made hard; cp -p hard /home/build/kept
 ln -s /tmp/d link; cat link ~/kept /cachesvc/lent/file lent/file; id -un
 ln /tmp/a across 2>/dev/null || echo 'two file systems'
+test -w /usr || test -w lent || test -w /cachesvc/lent || (test -w . && test -w /tmp && echo own)
 test -e /etc/fstab || test -e /var || echo hidden
 """
 
@@ -31,7 +32,7 @@ def test_the_containers_own_paths_work(fenced):
     assert fenced.log.split() == [
         *("one", "y", "two", "a", "b", "c", "d", "ran", "600", "2", "86400", "2", "piped"),
         *("shared", "three", "two", "three", "lent", "lent", "build", "two", "file", "systems"),
-        "hidden",
+        *("own", "hidden"),
     ]
     assert sorted(os.listdir(fenced.workspace)) == ["hard", "link", "sub"]
     assert not fenced.workspace.is_symlink()
@@ -57,8 +58,9 @@ def test_a_build_can_talk_to_itself_through_a_socket(fenced):
         c = socket.socket(AF_UNIX); c.connect('s'); c.send(b'x'); assert s.accept()[0].recv(1)
         x, y = socket.socketpair(); x.send(b'x'); assert y.recv(1)
         import tempfile; tempfile.TemporaryFile(dir='/tmp').write(b'x')
-        import multiprocessing; multiprocessing.Lock()"""
-    assert fenced.python(script) == ["ok"] * 5
+        import multiprocessing; multiprocessing.Lock()
+        socket.if_nameindex()"""
+    assert fenced.python(script) == ["ok"] * 6
     assert fenced.outcome.refused == ()
 
 

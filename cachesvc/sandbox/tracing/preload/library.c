@@ -35,7 +35,7 @@ enum { O_CLOEXEC = 02000000, O_PATH = 010000000, O_TMPFILE_BIT = 020000000 };
 /* From linux/fcntl.h, linux/mman.h, asm-generic/errno.h and linux/limits.h; MAXSYMLINKS. */
 enum { AT_FDCWD = -100, AT_SYMLINK_NOFOLLOW = 0x100, PROT_READ_WRITE = 3, MAP_SHARED = 1 };
 enum { MAP_PRIVATE_ANONYMOUS = 0x22, ENOENT = 2, ENOMEM = 12, EACCES = 13, EINVAL = 22 };
-enum { ERANGE = 34, ELOOP = 40, PATH_MAX = 4096, MOST_LINKS = 40 };
+enum { ERANGE = 34, ELOOP = 40, PATH_MAX = 4096, MOST_LINKS = 40, W_OK = 2 };
 
 /* Agreed with seccomp.py, tokens.py, offers.py and logs.py, in this order. */
 #define MARK 0x9d5c41e7UL
@@ -273,6 +273,8 @@ ALIAS(__fxstatat64, __fxstatat);
 
 EXPORT int faccessat(int folder, const char *path, int mode, int flags) {
     long number = flags ? SYS_faccessat2 : SYS_faccessat;
+    if (mode & W_OK && shared && *shared->fence) /* the kernel does not know what is read-only */
+        return with_errno(path_call(0, number, folder, path, mode, flags, 0));
     return look(PRESENCE, flags, number, folder, path, mode, flags, 0);
 }
 EXPORT int access(const char *path, int mode) { return faccessat(AT_FDCWD, path, mode, 0); }
