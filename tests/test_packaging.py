@@ -1,5 +1,6 @@
 """The two ways to install cachesvc each give a command that works away from the checkout."""
 
+import os
 import shutil
 import subprocess
 import sys
@@ -99,6 +100,7 @@ def test_a_wheel_holds_just_the_packages_and_does_the_main_job(
     assert {f"{package}/py.typed" for package in PACKAGES} <= held
     shutil.rmtree(repository)
     pip(venv, "install", "--ignore-installed", wheel)
+    assert [os.access(each, os.X_OK) for each in venv.glob("lib/**/leave-root-*")] == [True, True]
     assert_does_the_main_job(venv, bench, monkeypatch)
 
 

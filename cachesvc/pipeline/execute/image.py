@@ -26,7 +26,7 @@ def placed(context: Context, plan: Plan) -> Plan:
     source = plan.image
     if fault := choice.bubblewrap_fault():
         obstacle = "bubblewrap cannot start here"
-    elif build_owner(plan.runs_in) and not os.path.exists(entry.program()):
+    elif build_owner(plan.runs_in) and not os.access(entry.program(), os.X_OK):
         obstacle = "cachesvc was installed with no C compiler, which root needs for images"
     elif not (obstacle := context.store.index.get_json(_refusal_key(context, plan), "")):
         return plan

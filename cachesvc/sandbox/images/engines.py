@@ -77,6 +77,11 @@ def save(
     engine: str, digest: str, path: str, most_bytes: int, check_cancelled: Callable[[], None]
 ) -> None:
     """Writes the image's archive. It comes through a pipe, so the client ends if we are killed."""
+    environment = dict(os.environ)
+    # Podman leaves a copy of a layer behind if it is stopped. Rootless and with no runtime folder
+    # of its own, it would also look for its state under TMPDIR.
+    if os.geteuid() == 0 or os.environ.get("XDG_RUNTIME_DIR"):
+        environment["TMPDIR"] = os.path.dirname(path)
     with (
         open(path, "xb") as archive,
         open(f"{path}.log", "x+", errors="replace") as log,
@@ -85,6 +90,7 @@ def save(
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=log,
+            env=environment,
             cwd="/",
         ) as client,
     ):
@@ -103,7 +109,7 @@ def save(
                 if archive.tell() > most_bytes:
                     raise too_large(most_bytes)
         finally:
-            client.terminate()  # Podman then removes its temporary files
+            client.kill()
         log.seek(0)
         raise CachesvcError(
             "image_unavailable",
