@@ -26,6 +26,7 @@ _OPENINGS = {
     "worker": "On worker ",
     "upload": "",
     "run": "Running ",
+    "again": "",
 }
 
 

@@ -43,6 +43,7 @@ Stage = Literal[
     "stage",
     "run",
     "steps",  # told again and again, with the counts so far
+    "again",  # what ran so far is given up, with its errors
     "store",
     "analyze",
     "smoke",

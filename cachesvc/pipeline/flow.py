@@ -82,7 +82,7 @@ def with_steady_sources(
         except SourceChanged as error:
             changing = str(error)
         except Learned as learned:
-            call.observer.progress("stage", f"Starting again, {learned}")
+            call.observer.progress("again", f"Starting again, {learned}")
             return with_steady_sources(context, call._replace(asked=learned.asked), work)
         except Unfetched as error:
             without = call._replace(unfetched={**call.unfetched, **error.why})

@@ -145,7 +145,7 @@ def _details(
 ) -> tuple[Details, tuple[str, ...]]:
     """Also gives how the result differs from what bubblewrap's would be."""
     paths = done.outputs or outputs_among(lease.plan, done.differences.made)
-    tree, seen_at = lease.plan.tree, done.execution.seen_at
+    tree, seen_at = lease.plan.scanned, done.execution.seen_at
     read = set(observations.paths_with(observations.CONTENT, done.answers))
     outputs, notes, located, modes, needed_for, erasures = collect(
         lease.context,

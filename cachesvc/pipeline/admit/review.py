@@ -42,7 +42,7 @@ def review(
         *_of_untracked(context, plan, asked),
         *_of_pushed(context, asked),
         *hidden_files.in_checkout(context, plan, present, edited, errors or ""),
-        *hidden_files.of_wildcards(wildcards.missed(context, plan, details.wildcards)),
+        *hidden_files.of_wildcards(wildcards.missed(context, plan, details)),
         *hidden_files.on_host(context, plan, (*asked.beyond, *_behind_links(plan))),
         *hidden_files.of_variables(context, plan, details.variables),
     ]

@@ -10,7 +10,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from cachesvc.pipeline.context import Context
 from cachesvc.pipeline.plan import Plan
 from cachesvc.source.tree import FOLDER, Folder, join
-from cachesvc.store.entries import Wildcard
+from cachesvc.store.entries import Details, Wildcard
 
 _MOST = 500  # a choice: every hit lists the folder of each
 # A folder of these is read whole by any build. One of data is when it is copied or packed.
@@ -21,7 +21,10 @@ _OPTIONAL = ".mk"  # `-include $(wildcard *.mk)` is written for files that are n
 
 
 def inferred(tree: Folder, read: Collection[str], made: Iterable[str]) -> dict[str, Wildcard]:
-    """`read` has the files that the build read, and the folders that it listed."""
+    """`read` has the files that the build read, and the folders that it listed.
+
+    `tree` has the sources alone: an ignored file joins them by its name, which shows no wildcard.
+    """
     found: dict[str, tuple[tuple[str, ...], list[str]]] = {}
     for path in sorted(path for path in read if tree.folder(path) and ".git" not in path)[:_MOST]:
         folder = tree.folder(path)
@@ -41,9 +44,10 @@ def inferred(tree: Folder, read: Collection[str], made: Iterable[str]) -> dict[s
     return {path: Wildcard(whole, tuple(sorted(names))) for path, (whole, names) in found.items()}
 
 
-def missed(context: Context, plan: Plan, wildcards: Mapping[str, Wildcard]) -> list[str]:
-    """The user's own files that fit, and are no sources."""
-    paths = sorted(_fitting(plan, wildcards))
+def missed(context: Context, plan: Plan, details: Details) -> list[str]:
+    """The user's own files that fit, less those that the build has asked for by name."""
+    fitting = {*_fitting(plan, details.wildcards)}.difference(details.sought)
+    paths = sorted(path for path in fitting if not plan.tree.find(path))
     if not paths:
         return []
     from cachesvc.pipeline.admit.generated import Checkout

@@ -180,3 +180,11 @@ def test_a_replayed_step_asks_for_no_more_than_it_did(bench):
     other = worktree(project)
     other.write({"Makefile": "again:\n\tsh script > out\n"})
     assert_as_native(other, expect="hit")
+
+
+def test_a_pipe_is_told_that_the_first_run_was_given_up(bench):
+    project = committed(bench, writing("git rev-parse HEAD"))
+    given_up, told, rest = project.cachesvc("build").stderr.partition("cachesvc: Starting again")
+    assert "cachesvc: Running" in given_up
+    assert (told + rest).startswith("cachesvc: Starting again, with git's data\n")
+    assert "fatal" not in rest

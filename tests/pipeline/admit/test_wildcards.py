@@ -44,3 +44,9 @@ def test_a_file_like_no_source_is_named(bench, files, hidden):
     project = committed(bench, files | {".gitignore": "out\nlocal.*\n"})
     project.write({hidden: "X = 1\n"})
     assert f"may have missed {hidden}" in said(project.build(expect="miss"))
+
+
+def test_a_file_that_is_asked_for_by_name_shows_no_wildcard(bench):
+    files = writing("cat a.cfg b.cfg") | {".gitignore": "out\n*.cfg\n"}
+    project = committed(bench, files | {"a.cfg": "a\n", "b.cfg": "b\n", "c.cfg": "c\n"})
+    assert (project.build(expect="miss")["notes"], text(project)) == ([], "a\nb")
