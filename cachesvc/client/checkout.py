@@ -7,7 +7,7 @@ import re
 import socket
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from cachesvc.client import messages
@@ -20,7 +20,7 @@ from cachesvc.model import command, events
 from cachesvc.model.errors import CachesvcError
 from cachesvc.model.request import Observer, Request
 from cachesvc.model.result import Build, Result
-from cachesvc.pipeline.context import Context
+from cachesvc.pipeline.context import Context, SourceChanged
 from cachesvc.pipeline.deliver import recheck, restore
 from cachesvc.pipeline.lookup import search
 from cachesvc.pipeline.lookup.freshness import Sources
@@ -29,6 +29,7 @@ from cachesvc.pipeline.notes.wording import some
 from cachesvc.pipeline.plan import Scan
 from cachesvc.pipeline.resolve.environment import portable
 from cachesvc.pipeline.resolve.origins import Checkout
+from cachesvc.pipeline.resolve.scan import lacks_git
 from cachesvc.pipeline.rights import Rights, of_agent
 from cachesvc.source.digest import encode, name_for
 from cachesvc.source.tree import Folder, changes
@@ -48,6 +49,11 @@ class UploadedTree(NamedTuple):
     tree: Folder
     checkout: str  # the name that the server knows it by
     scan: Scan
+    scanned: Folder  # the part of `tree` that is in the checkout
+    copies: Mapping[str, str] = {}  # where the bytes of the rest are
+
+    def file(self, path: str) -> str:
+        return self.copies.get(path) or f"{self.project.root}/{path}"
 
 
 class Client:
@@ -102,11 +108,13 @@ class Client:
             for attempt in range(_ATTEMPTS):
                 began_ns = time.time_ns()
                 tree = context.tree(project, ())
-                sent = UploadedTree(project, tree, name, Scan(began_ns, time.time_ns()))
+                sent = UploadedTree(project, tree, name, Scan(began_ns, time.time_ns()), tree)
                 try:
+                    if lacks_git(context, project):
+                        sent = self._with_git(sent, observer)
                     if self._upload(sent, observer):
                         return sent
-                except FileNotFoundError:
+                except (FileNotFoundError, SourceChanged):
                     continue
                 except CachesvcError as error:  # a file may have changed since it was hashed
                     if error.problem.code != "bad_upload" or attempt:
@@ -157,19 +165,26 @@ class Client:
                     if has_outputs
                     else recheck.named([each.file for each in build.result.errors])
                 )
-                check = recheck.of(context, Sources(project, sent.tree, (), looked_at, outputs))
+                check = recheck.of(context, Sources(project, sent.scanned, (), looked_at, outputs))
             if not (with_restore and has_outputs):
                 return recheck.notes(context, project.root, check) if check else []
             owner = restore.owner_of(build.target, "", build.command)
             outputs = located(context, project.root, outputs, delivery.located)
             kept = placeable(outputs, sent.tree, sys.platform)
             placement = restore.Placement(
-                project.root, sent.tree, owner, details, kept, sent.scan, check, delivery.modes
+                project.root, sent.scanned, owner, details, kept, sent.scan, check, delivery.modes
             )
             notes = restore.restore(context, placement)
             if left := [path for path in outputs if path not in kept]:
                 notes.append(f"Not restored, as this system cannot hold them: {some(left)}.")
             return notes
+
+    def _with_git(self, sent: UploadedTree, observer: Observer) -> UploadedTree:
+        from cachesvc.pipeline.admit.provide import overlaid
+        from cachesvc.pipeline.sharing import git_copy
+
+        given = git_copy.of(self._context, sent.project, sent.tree, observer)
+        return sent._replace(tree=overlaid(sent.tree, given.overlay), copies=given.copies)
 
     def _upload(self, sent: UploadedTree, observer: Observer) -> bool:
         """Only the changes since the Tree that was sent last, if the server still has that."""
@@ -184,7 +199,7 @@ class Client:
             offer, missing = self._offer(sent, None)
         if missing:
             files = {
-                node.content: (node.content, node.size, f"{sent.project.root}/{path}")
+                node.content: (node.content, node.size, sent.file(path))
                 for path, node in offer.changes
                 if node and node.is_file and node.content in missing
             }.values()

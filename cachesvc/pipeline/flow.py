@@ -19,8 +19,9 @@ from cachesvc.pipeline.lookup.checker import watcher_agrees
 from cachesvc.pipeline.lookup.reasons import Miss
 from cachesvc.pipeline.lookup.search import hit_on, is_outdated, look_up, look_up_whole
 from cachesvc.pipeline.notes import wording
-from cachesvc.pipeline.plan import Answer, Plan, Scan
+from cachesvc.pipeline.plan import Answer, Plan, Scan, keyed
 from cachesvc.pipeline.resolve import gate, planning, tools
+from cachesvc.pipeline.resolve.scan import lacks_git
 from cachesvc.store import entries, garbage, history
 from cachesvc.store.blobs import Damaged
 from cachesvc.store.entries import Entry, Product
@@ -104,7 +105,17 @@ def _plan(context: Context, call: Call) -> Plan:
     plan = planning.make_plan(context, call, project, tree, mounts)._replace(scan=scan)
     if context.rights.sees_host and (warning := context.store.network_warning):
         plan = plan._replace(notes=(*plan.notes, f"{warning} {USE_A_LOCAL_DISK}"))
+    if not plan.is_local and lacks_git(context, project):
+        plan = _with_git(context, call, plan)
     return memory.applied(context, call, plan)
+
+
+def _with_git(context: Context, call: Call, plan: Plan) -> Plan:
+    from cachesvc.pipeline.admit.provide import overlaid
+    from cachesvc.pipeline.sharing import git_copy
+
+    given = git_copy.of(context, plan.project, plan.scanned, call.observer)
+    return keyed(plan._replace(given=given), plan.action, overlaid(plan.scanned, given.overlay))
 
 
 def _predict(context: Context, call: Call, plan: Plan) -> Result:

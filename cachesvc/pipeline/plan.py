@@ -123,6 +123,13 @@ class Scan(NamedTuple):
         return 0 <= time.time_ns() - self.ended_ns < _MOMENT_NS
 
 
+class Scanned(NamedTuple):
+    """A project and its sources, for a client that makes no Plan."""
+
+    project: Project
+    scanned: Folder
+
+
 class Plan(NamedTuple):
     """A resolved request."""
 

@@ -35,7 +35,7 @@ class Rights(NamedTuple):
 
     @property
     def sees_all_of_git(self) -> bool:
-        """Else neither the repository's own objects are lent, nor can `include` admit `.git`."""
+        """Else neither the repository's own objects are lent, nor is the real `.git` a source."""
         return self.sees_ignored and self.sees_branches
 
 

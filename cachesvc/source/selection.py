@@ -103,7 +103,7 @@ class Selection(NamedTuple):
     def choose(self, path: str, scope: Scope, listed: Iterable[Entry]) -> Choice:
         entries = {entry.name: entry for entry in listed}
         scope = self._own_scope(path, scope, entries)
-        if ".git" in entries and not _admits_git(scope):
+        if ".git" in entries and not names_git(scope.include.patterns):
             del entries[".git"]
         restored = self.restored.get(path, ())
         ignores = scope.ignore.matches if scope.ignore.patterns else None
@@ -192,9 +192,9 @@ def is_build_folder(names: Collection[str]) -> bool:
     )
 
 
-def _admits_git(scope: Scope) -> bool:
+def names_git(patterns: Iterable[Pattern]) -> bool:
     """Only a pattern that spells out `.git` does, not a wildcard."""
-    return any(p.segments[-1] == ".git" and not p.negated for p in scope.include.patterns)
+    return any(p.segments[-1] == ".git" and not p.negated for p in patterns)
 
 
 def _rules_at_top(ignores: git.Ignores) -> Rules:

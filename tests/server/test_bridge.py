@@ -9,6 +9,8 @@ from cachesvc.client.names import placeable
 from cachesvc.source import delta
 from cachesvc.source.tree import Node
 from tests.mcp.client import connect
+from tests.pipeline.admit.projects import writing
+from tests.pipeline.admit.test_git import EVERY_OBJECT
 from tests.server.site import Site
 
 pytestmark = pytest.mark.heavy
@@ -57,3 +59,22 @@ def test_no_output_leaves_the_checkout_or_replaces_a_source_under_another_name()
     assert placeable(outputs, sources, "win32") == dict.fromkeys(plain, FILE)
     assert [*placeable(outputs, sources, "darwin")] == [*plain, *odd, "link"]
     assert placeable(outputs, sources, "linux") == outputs
+
+
+def test_an_agent_that_includes_git_uploads_its_history_and_nothing_private(site):
+    files = writing(f"git describe --tags --dirty; cat .git/config; {EVERY_OBJECT}")
+    user = site.user(files=files | {"cachesvc.toml": 'include = [".git"]\n'})
+    laptop = user.laptop
+    laptop.commit()
+    laptop.git("tag", "v1")
+    laptop.git("remote", "add", "origin", "https://me:secret@example.org/x")
+    laptop.write({"script": "secret"})
+    laptop.git("stash")
+    with connect(user.bench, laptop.path, flags=("--server", site.url)) as agent:
+        for outcome, version in (("miss", b"v1\n"), ("hit", b"v1\n"), ("miss", b"v1-dirty\n")):
+            if b"dirty" in version:
+                laptop.write({".gitignore": "out\n"})
+            result = agent.call("compile")
+            assert (result["cache"]["outcome"], result["notes"]) == (outcome, []), result
+            assert (laptop / "out").read_bytes().startswith(version)
+            assert b"secret" not in (laptop / "out").read_bytes()

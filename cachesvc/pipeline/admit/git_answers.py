@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from cachesvc.model.errors import CachesvcError
 from cachesvc.pipeline.context import Context
-from cachesvc.pipeline.plan import Plan
+from cachesvc.pipeline.plan import Plan, Scanned
 from cachesvc.sandbox.view import within
 from cachesvc.source import git
 from cachesvc.source.digest import digest_of, encode, is_settled, stamp_of
@@ -140,7 +140,7 @@ def _is_own(top: str, folder: str) -> bool:
 
 def remembered(
     context: Context,
-    plan: Plan,
+    plan: Plan | Scanned,
     top: str,
     what: str,
     ask: Callable[["Repository"], Any],

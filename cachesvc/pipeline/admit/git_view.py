@@ -18,7 +18,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from cachesvc.pipeline.admit import git_answers
 from cachesvc.pipeline.context import Context
-from cachesvc.pipeline.plan import GitView, Given, Plan
+from cachesvc.pipeline.plan import GitView, Given, Plan, Scanned
 from cachesvc.pipeline.resolve.environment import SOURCE_TIME
 from cachesvc.sandbox.spec import Mount
 from cachesvc.sandbox.view import within
@@ -64,12 +64,18 @@ class _Entry(NamedTuple):
 
 
 def added(
-    context: Context, plan: Plan, given: Given, paths: Sequence[str], asked: Asked, place: str
+    context: Context,
+    plan: Plan | Scanned,
+    given: Given,
+    paths: Sequence[str],
+    asked: Asked,
+    place: str,
+    *,
+    has_all: bool,
 ) -> Given:
-    """`place` is the checkout's path, if the build runs there."""
+    """`place` is the checkout's path, if the build runs there. `has_all` lends every object."""
     overlay, copies, lent, views = dict(given.overlay), {}, list[Mount](), list[GitView]()
     root, rights = plan.project.root, context.rights
-    has_all = rights.sees_all_of_git
     for path in paths:
         inner = path.removesuffix(".git").rstrip("/")
         if plan.scanned.folder(path) or not plan.scanned.folder(inner):
@@ -100,7 +106,7 @@ def added(
     return given._replace(overlay=overlay, copies=copies, lent=tuple(lent), views=tuple(views))
 
 
-def _view(context: Context, plan: Plan, top: str, shape: _Shape) -> Any:
+def _view(context: Context, plan: Plan | Scanned, top: str, shape: _Shape) -> Any:
     """The Digest and size of each file, HEAD, and the Digest of its tips. None if git fails."""
     blobs = context.store.blobs
 

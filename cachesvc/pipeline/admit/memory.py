@@ -7,6 +7,7 @@ from typing import NoReturn
 from cachesvc.model.errors import CachesvcError
 from cachesvc.pipeline.context import Call, Context, Learned, Unfetched
 from cachesvc.pipeline.plan import Plan
+from cachesvc.pipeline.resolve.scan import lacks_git
 from cachesvc.source.digest import encode, name_for
 from cachesvc.source.git import dot_git_of
 from cachesvc.store import asked as stored
@@ -20,6 +21,10 @@ def applied(context: Context, call: Call, plan: Plan) -> Plan:
     if asked is None:
         version, *fields = context.store.index.get_json(_key(plan), [None])
         asked = stored.from_json(fields) if version == stored.FORMAT else Asked()
+    if not context.settings.trace and lacks_git(context, plan.project):  # so it cannot ask
+        from toolchains.git_commands import ALL_REFS
+
+        asked = asked.joined(Asked(files=(".git",), refs=ALL_REFS))
     return _providing(context, plan, asked)
 
 

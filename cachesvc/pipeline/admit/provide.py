@@ -22,7 +22,8 @@ def providing(context: Context, plan: Plan, asked: Asked) -> Plan:
     if repositories := [path for path in asked.files if path.rpartition("/")[2] == ".git"]:
         from cachesvc.pipeline.admit import git_view
 
-        given = git_view.added(context, plan, given, repositories, asked, place)
+        has_all = context.rights.sees_all_of_git
+        given = git_view.added(context, plan, given, repositories, asked, place, has_all=has_all)
     if asked.programs and plan.callers_path:
         tools = plan.callers_path.providing(asked.programs)
         folders = tuple(_in_container(plan, folder) for folder in tools.folders)

@@ -11,11 +11,13 @@ whether it has any such object takes a walk of the whole history.
 
 import contextlib
 import os
+import time
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from tempfile import TemporaryFile
 
 from cachesvc.model.errors import CachesvcError
+from cachesvc.model.request import Observer
 from cachesvc.pipeline.context import Call, Cancelled, Context, SourceChanged
 from cachesvc.pipeline.plan import GitView, Plan
 from cachesvc.pipeline.resolve.refs import Repository
@@ -52,10 +54,22 @@ def lending(context: Context, call: Call, plan: Plan) -> Iterator[Plan]:
         mounts = list(plan.given.lent)
         for view in plan.given.views:
             if view.tips:
-                mounts += _packs(context, call, view, shared)
+                mounts += _packs(context, call.observer, view, shared)
             if view.above:
                 mounts += _way_in(plan, view.above, shared)
         yield plan._replace(given=plan.given._replace(lent=tuple(mounts)))
+
+
+@contextlib.contextmanager
+def packed(context: Context, observer: Observer, view: GitView) -> Iterator[list[Mount]]:
+    """The packs of one view, for a caller that copies them."""
+    with contextlib.ExitStack() as stack:
+
+        def shared(name: str, fill: Callable[[Dependencies], None]) -> Dependencies:
+            pause = partial(time.sleep, _POLL_SECONDS)
+            return stack.enter_context(share(context.store, name, fill, pause))
+
+        yield _packs(context, observer, view, shared)
 
 
 def _way_in(plan: Plan, top: str, shared: _Shared) -> list[Mount]:
@@ -77,7 +91,7 @@ def _way_in(plan: Plan, top: str, shared: _Shared) -> list[Mount]:
     return [Mount(f"{folder}/pointer", f"{top}/.git"), Mount(f"{folder}/config", "/etc/gitconfig")]
 
 
-def _packs(context: Context, call: Call, view: GitView, shared: _Shared) -> list[Mount]:
+def _packs(context: Context, observer: Observer, view: GitView, shared: _Shared) -> list[Mount]:
     common, named = git.common_folder(view.checkout), bytearray()
     try:
         context.store.blobs.stream(view.tips, named.extend)
@@ -89,7 +103,7 @@ def _packs(context: Context, call: Call, view: GitView, shared: _Shared) -> list
     for layer in (*([each] for each in _ancestors(context, view, basis)), tags, others):
         if tips := sorted({*layer} - earlier):
             revisions = "".join(f"{each}\n" for each in (*tips, *sorted(f"^{e}" for e in earlier)))
-            fill = partial(_pack, context, call, view, revisions, project)
+            fill = partial(_pack, context, observer, view, revisions, project)
             folder = shared(name_for(basis, revisions), fill).contents + "/pack"
             for name in os.listdir(folder):
                 mounts[name] = Mount(f"{folder}/{name}", f"{view.objects}/pack/{name}")
@@ -120,13 +134,18 @@ def _ancestors(context: Context, view: GitView, basis: str) -> Sequence[str]:
 
 
 def _pack(
-    context: Context, call: Call, view: GitView, revisions: str, project: str, place: Dependencies
+    context: Context,
+    observer: Observer,
+    view: GitView,
+    revisions: str,
+    project: str,
+    place: Dependencies,
 ) -> None:
     objects = f"{git.common_folder(view.checkout)}/objects"
     repository = Repository(context, view.checkout)
     if not repository.is_trusted:
         _refuse_links(objects)
-    call.observer.progress("stage", "Packing git's history")
+    observer.progress("stage", "Packing git's history")
     repository.write_objects_to(place.contents, objects)
     # pack-objects can walk by itself, but not past a tree that a partial clone lacks.
     walk = "--no-replace-objects", "rev-list", "--objects", "--missing=allow-promisor", "--stdin"

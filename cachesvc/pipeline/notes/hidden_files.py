@@ -9,7 +9,7 @@ import toolchains
 from cachesvc.pipeline.context import Context
 from cachesvc.pipeline.notes.wording import some
 from cachesvc.pipeline.plan import Plan
-from cachesvc.pipeline.resolve.scan import looks_compiled
+from cachesvc.pipeline.resolve.scan import lacks_git, looks_compiled
 from cachesvc.sandbox.view import shows, within
 from cachesvc.source.git import dot_git_of
 from cachesvc.source.selection import in_build_folder
@@ -42,9 +42,11 @@ def in_checkout(
         present = [path for path in present if within(os.path.realpath(f"{root}/{path}"), root)]
     if any(each and not plan.tree.find(each) for each in map(dot_git_of, present)):
         admit = ', or admit it with include = [".git"] in cachesvc.toml'
+        is_refused = lacks_git(context, plan.project._replace(include=(".git",)))
+        may_admit = not (is_refused and plan.is_local)
         notes.append(
             "The build looked for git data (.git), which is not visible to it. Pass what it needs "
-            f"as a variable{admit if context.rights.sees_all_of_git else ''}."
+            f"as a variable{admit if may_admit else ''}."
         )
     hidden = [path for path in edited if not plan.tree.find(path)]
     if paths := [path for path in present if not dot_git_of(path)]:

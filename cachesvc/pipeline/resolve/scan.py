@@ -11,8 +11,9 @@ from cachesvc.sandbox.spec import Mount
 from cachesvc.sandbox.view import shows
 from cachesvc.source import git
 from cachesvc.source.digest import READ_FLAGS
+from cachesvc.source.patterns import parse
 from cachesvc.source.scanner import PartScanner, Scanner
-from cachesvc.source.selection import Selection
+from cachesvc.source.selection import Selection, names_git
 from cachesvc.source.tree import Folder
 from cachesvc.store import ledger
 
@@ -74,6 +75,14 @@ def is_watched(context: Context, project: Project) -> bool:
     return watcher is not None and watcher.is_watching
 
 
+def lacks_git(context: Context, project: Project) -> bool:
+    """Whether `include` names `.git`, and that may not be a source or is only a pointer."""
+    if not (context.origin.has_git and names_git(parse(project.include))):
+        return False
+    is_allowed = context.rights.sees_all_of_git and context.origin.takes_outputs
+    return not is_allowed or os.path.isfile(f"{project.root}/.git")
+
+
 def _selection(
     context: Context, project: Project, mounts: tuple[str, ...], placed: ledger.Ledger
 ) -> Selection:
@@ -98,7 +107,7 @@ def _selection(
     return Selection(
         root=project.root,
         include=project.include,
-        exclude=project.exclude if context.rights.sees_all_of_git else (*project.exclude, ".git"),
+        exclude=(*project.exclude, ".git") if lacks_git(context, project) else project.exclude,
         tracked=cache(context.stamps.tracked),
         ignores=cache(ignores),
         restored=restored,

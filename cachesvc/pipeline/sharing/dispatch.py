@@ -122,7 +122,7 @@ class _Job:
         files = {new.content: (path, new.size) for path, _, new in changed if new and new.is_file}
         try:
             self._sending.send(
-                lambda digest: plan.project.file(files[digest][0], digest),
+                lambda digest: plan.file(files[digest][0], digest),
                 {digest: size for digest, (_, size) in files.items()},
                 overwrite=everything,
             )

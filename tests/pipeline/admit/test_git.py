@@ -188,3 +188,14 @@ def test_a_pipe_is_told_that_the_first_run_was_given_up(bench):
     assert "cachesvc: Running" in given_up
     assert (told + rest).startswith("cachesvc: Starting again, with git's data\n")
     assert "fatal" not in rest
+
+
+def test_an_untraced_build_in_a_worktree_gets_git_by_including_it(bench):
+    bench.config.write_text("trace = false\n")
+    files = writing("git describe --tags") | {"cachesvc.toml": 'include = [".git"]\n'}
+    other = worktree(committed(bench, files))
+    for tag in ("v1", "v2"):
+        other.git("commit", "--allow-empty", "-m", tag)
+        other.git("tag", tag)
+        other.build(expect="miss")
+        assert text(other) == tag

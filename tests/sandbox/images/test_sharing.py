@@ -5,6 +5,7 @@ import shutil
 import pytest
 
 from tests.compatibility.programs import Checkout
+from tests.pipeline.admit.projects import worktree, writing
 from tests.remote import servers
 from tests.remote.team import Team, pulled, push
 from tests.sandbox.images import making
@@ -14,6 +15,7 @@ from tests.workbench import CACHESVC
 pytestmark = pytest.mark.heavy
 
 IMAGE = "localhost/layered:1"
+WITH_GIT = "localhost/git:1"
 IN_IMAGE = ("--image", IMAGE)
 
 
@@ -80,3 +82,22 @@ def test_steps_serve_another_machine_unless_they_were_built_for_the_cpu(bench, i
         each["command"].split()[-1]: each["outcome"] for each in steps if " -c " in each["command"]
     }
     assert outcomes == {"main.c": "reused", "part.c": "ran"}
+
+
+def test_git_answers_in_an_image_for_a_pushed_build_and_in_a_worktree(team, images, tmp_path):
+    root = making.compiler(tmp_path / "git.tar", f"{making.PROGRAMS} git")
+    images(
+        "load", "--input", making.saved(tmp_path / "git-image.tar", [root.read_bytes()], WITH_GIT)
+    )
+    ci = team.ci(writing("git describe --tags; git tag") | {"cachesvc.toml": 'include = [".git"]'})
+    ci.bench.env |= images.env
+    ci.commit()
+    ci.git("tag", "v1")
+    ci.git("tag", "withheld", ci.git("commit-tree", "-m", "Aside", "HEAD^{tree}"))
+    push(ci, "--image", WITH_GIT)
+    assert b"v1\nv1\n" in [
+        b.read_bytes() for b in ci.bench.store.glob("v1/blobs/**/*") if b.is_file()
+    ]
+    other = worktree(ci)
+    assert other.build("--image", WITH_GIT, expect="miss")["notes"] == []
+    assert (other / "out").read_text() == "v1\nv1\nwithheld\n"
