@@ -31,8 +31,8 @@ _APPARMOR = (
 )
 _NAMESPACES = (
     "Allow namespaces: `sudo sysctl user.max_user_namespaces=15000`, and where that setting exists "
-    "`sudo sysctl kernel.unprivileged_userns_clone=1`. Inside Docker or Podman, start the outer "
-    "container with `--privileged`."
+    "`sudo sysctl kernel.unprivileged_userns_clone=1`. Inside Docker or Podman, give the outer "
+    "container more rights, as `docker run --privileged` does."
 )
 _HINTS = (
     ("RTM_NEWADDR|RTM_NEWLINK|uid map: Permission denied", _APPARMOR),

@@ -83,9 +83,10 @@ def made_up_files(
 ) -> dict[str, str]:
     """The supervisor offers these texts on descriptors 3, 4, ... in this order."""
     users = "root:x:0:0::/root:/bin/sh\n", f"build:x:{uid}:{gid}::{home}:/bin/sh\n"
+    groups = "root:x:0:\n", f"build:x:{gid}:\n"
     return {
         "/etc/passwd": "".join(users if uid else users[::-1]),
-        "/etc/group": f"root:x:0:\nbuild:x:{gid}:\n",
+        "/etc/group": "".join(groups if gid else groups[::-1]),
         "/etc/hosts": f"127.0.0.1 localhost {host}\n::1 localhost\n",
     }
 

@@ -101,6 +101,7 @@ def collect(
     located = tuple(path for path, kept in files if kept.is_located)
     needed_for = next((kept.needed_for for _, kept in files if kept.needed_for), "")
     erasures = {path: kept.erasure for path, kept in files if kept.erasure}
+    erasures |= {path: "failed" for path in outputs if erase.is_in_name(path, steady)}
     return Collected(outputs, _notes(refused, found), located, modes, needed_for, erasures)
 
 

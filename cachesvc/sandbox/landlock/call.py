@@ -11,6 +11,7 @@ from cachesvc.sandbox.tracing.tasks import Task
 # Choices: room for a path, and for this many threads of one process to repeat a call at once.
 _SLOT_BYTES, _SLOTS = 4608, 4
 _CLEAR_BYTES = 16 << 10  # a choice: more than a signal's frame takes
+_FIXED_PATH = "use a fixed path such as /tmp"
 
 
 class Refused(OSError):
@@ -72,17 +73,37 @@ class Call:
     def repeat(self, at: int, data: bytes, size_at: int | None = None) -> bool:
         """Has the thread make the call again, with the argument `at` pointing at other bytes.
 
-        This is for what nobody can do in its place, such as chdir and exec. The bytes go to the far
-        end of the main stack. The argument's register stays changed, which a function may do.
+        This is for what nobody can do in its place, such as chdir and exec. The argument's register
+        stays changed, which a function may do.
         """
+        address = self._slot()
+        changes = {at: address} if size_at is None else {at: address, size_at: len(data)}
+        return self._restart(address, data, changes)
+
+    def execute_through(self, words: list[bytes]) -> bool:
+        """Repeats an execve with these words in place of its first, as the kernel runs a script."""
+        address, rest = self._slot(), self.task.pointers(self.arguments[1])[1:]
+        place, starts = address + 8 * (len(words) + len(rest) + 1), []
+        for word in words:
+            starts.append(place)
+            place += len(word) + 1
+        table = b"".join(struct.pack("Q", each) for each in (*starts, *rest, 0))
+        data = table + b"\0".join([*words, b""])
+        return self._restart(address, data, {0: starts[0], 1: address})
+
+    def _slot(self) -> int:
+        """Room at the far end of the main stack."""
         with open(b"/proc/%d/maps" % self.task.id, "rb") as maps:
             bottom = next(int(x.partition(b"-")[0], 16) for x in maps if x.endswith(b" [stack]\n"))
         state = self.task.file("syscall").split()
         room = int(state[-2], 16) - bottom if len(state) > 2 else -1  # below the stack pointer
-        if 0 <= room < _SLOTS * _SLOT_BYTES + _CLEAR_BYTES or not self._waiting.seize():
-            raise Refused(errno.EACCES, "use a fixed path such as /tmp")
-        address = bottom + self.task.id % _SLOTS * _SLOT_BYTES
+        if 0 <= room < _SLOTS * _SLOT_BYTES + _CLEAR_BYTES:
+            raise Refused(errno.EACCES, _FIXED_PATH)
+        return bottom + self.task.id % _SLOTS * _SLOT_BYTES
+
+    def _restart(self, address: int, data: bytes, changes: dict[int, int]) -> bool:
+        if len(data) > _SLOT_BYTES or not self._waiting.seize():
+            raise Refused(errno.EACCES, _FIXED_PATH)
         os.pwrite(self.task.memory, data, address)
-        changes = {at: address} if size_at is None else {at: address, size_at: len(data)}
         self._waiting.restart_as(self._number, changes)
         return True

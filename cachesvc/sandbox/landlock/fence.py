@@ -59,6 +59,7 @@ class Fence(NamedTuple):
     areas: list[tuple[str, bool]]  # as mounts are for the tracer: True if writable
     names: list[tuple[str, str]]  # what the container would call a path; deepest first
     grants: list[tuple[str, int]]  # for Landlock
+    laid_out: set[str]  # what a container would have made or mounted, and the folders above
 
     def packed(self, job: Job) -> dict[str, object]:
         """As a GatedTracer takes it."""
@@ -68,6 +69,7 @@ class Fence(NamedTuple):
             "network": job.network,
             "zones": {os.fsencode(path): zone for path, zone in self.zones.items()},
             "passages": set(map(os.fsencode, self.passages)),
+            "laid_out": sorted(map(os.fsencode, self.laid_out)),
             "grants": [(os.fsencode(path), rights) for path, rights in self.grants],
         }
 
@@ -102,12 +104,16 @@ def fence_of(job: Job) -> Fence:
     grants += [(path, kernel.READ) for path in readable]
     carved = {path for mask in masks for path in _way_to(mask) if _zone(zones, path) == SHOWN}
 
-    names = {steady + path: path for path in own} | {steady: ""}
+    usual = [path for path, leads_to in real.items() if path == leads_to]
+    names = {path: path for path in usual if any(within(path, each) for each in own)}
+    names |= {steady + path: path for path in own} | {steady: ""}
     names |= {steady + (job.place or WORKSPACE): WORKSPACE}
     names |= {mount.source: mount.target for mount in lent}
-    usual = [path for path, leads_to in real.items() if path == leads_to]
     names |= {r: p for p, r in real.items() if not any(within(r, each) for each in usual)}
-    return Fence(zones, passages | carved, areas, sorted(names.items(), reverse=True), grants)
+    tops = (*real, *own, *(m.target for m in lent), WORKSPACE, "/proc", *_DEVICES, *_DESCRIPTORS)
+    laid_out = {top[:n] for top in tops for n in range(1, len(top) + 1) if top[n : n + 1] in "/"}
+    deepest_first = sorted(names.items(), reverse=True)
+    return Fence(zones, passages | carved, areas, deepest_first, grants, laid_out)
 
 
 def _zone(zones: dict[str, int], path: str) -> int:

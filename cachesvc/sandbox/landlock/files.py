@@ -9,7 +9,7 @@ import os
 import stat
 
 from cachesvc.sandbox.landlock import kernel, stand_ins
-from cachesvc.sandbox.landlock.call import Call, failure
+from cachesvc.sandbox.landlock.call import Call, Refused, failure
 from cachesvc.sandbox.landlock.stand_ins import Handle, StandIns
 from cachesvc.sandbox.landlock.view import ELSEWHERE, SHOWN, FencedView
 from cachesvc.sandbox.tracing import effects, syscalls, tokens
@@ -23,6 +23,7 @@ CWD = -100 & _INT  # AT_FDCWD of linux/fcntl.h
 _AT_FOLLOW = 0x400  # AT_SYMLINK_FOLLOW of linux/fcntl.h
 _UNNAMED = os.O_TMPFILE & ~os.O_DIRECTORY
 ACCESS = ("access", "faccessat", "faccessat2")
+_SCRIPT_HEAD = 256  # BINPRM_BUF_SIZE of linux/binfmts.h
 _NOWHERE = (b"/proc", NAMELESS)
 
 
@@ -67,6 +68,8 @@ class Files:
             place = b"/proc/%d/%b" % (call.task.id, own)
             return modifies and self._modify(call, name, (place, NAMELESS), rest)
         path, mode = self.find(call, folder, raw, last_link)
+        if effect == "open" and path == b"/dev/ptmx":
+            raise Refused(errno.ENOENT, "open a terminal")
         flags = effects.of(effect, mode, options)
         asks_to_write = name in ACCESS and rest[0] & os.W_OK
         if mode > 0 and (asks_to_write or (effect == "open" and options & _UNNAMED)):
@@ -117,7 +120,28 @@ class Files:
         if not raw:
             return False
         path, mode = self.find(call, call.arguments[0] if at else CWD, raw, FOLLOW)
-        return self._view.was_moved and mode > 0 and call.repeat(at, path + b"\0")
+        was_moved = self._view.was_moved
+        if not at and (words := self._moved_interpreter(call, path, mode)):
+            return call.execute_through([*words, raw])
+        return was_moved and mode > 0 and call.repeat(at, path + b"\0")
+
+    def _moved_interpreter(self, call: Call, script: bytes, mode: int) -> list[bytes]:
+        """The words of a `#!` line that the kernel would seek in vain, as a fetched script has."""
+        is_program = mode > 0 and stat.S_ISREG(mode) and mode & stat.S_IXUSR
+        if not (is_program and self._is_lent(script, mode)):
+            return []
+        try:
+            with Handle(script) as file:
+                opened = os.open(file.own_path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY)
+            with open(opened, "rb", buffering=0) as text:
+                line = text.read(_SCRIPT_HEAD).partition(b"\n")[0].partition(b"\0")[0]
+        except OSError:
+            return []
+        if not (line.startswith(b"#!") and (words := line[2:].strip(b" \t").split(None, 1))):
+            return []
+        # A venv's Python finds its packages by the path that it was started with.
+        path, mode = self.find(call, CWD, words[0], NOFOLLOW)
+        return [path, *words[1:]] if self._view.was_moved and mode > 0 else []
 
     def execute_hidden(self, call: Call, name: str) -> bool:
         at = int(name == "execveat")
@@ -151,15 +175,4 @@ class Files:
         if was_moved or view.was_moved or self._version < kernel.MOVES_FILES:
             self._stand_ins.move(name, old[0], new[0], 0 if links else options)
             return call.succeed(0)
-        return False
-
-    def list_passage(self, call: Call) -> bool:
-        """Comes before the tracer. A folder that only leads somewhere seems empty."""
-        number, view = call.arguments[0] & _INT, self._view
-        path = call.task.read_link(b"fd/%d" % number)
-        if path not in view.passages or view.zone(path) == SHOWN:
-            return False
-        if view.zone(path) != ELSEWHERE or not os.path.isdir(view.steady + path):
-            return call.succeed(0)
-        call.replace(number, self._stand_ins.open(call.task, view.steady + path, os.O_DIRECTORY, 0))
         return False

@@ -6,6 +6,7 @@ import os
 from cachesvc.sandbox.landlock import guards, kernel, neighbours
 from cachesvc.sandbox.landlock.call import Call, Refused, failure
 from cachesvc.sandbox.landlock.files import ACCESS, Files
+from cachesvc.sandbox.landlock.listings import Listings
 from cachesvc.sandbox.landlock.sockets import Sockets
 from cachesvc.sandbox.landlock.view import ELSEWHERE, FencedView
 from cachesvc.sandbox.tracing import seccomp, syscalls
@@ -42,6 +43,7 @@ class GatedTracer(Tracer):
         self._layout = fence["steady"], fence["zones"], fence["passages"], self._mounts, self._usual
         self._traced_view = self._view = FencedView(*self._layout)
         self._files = Files(self._view, [path for path, _ in self._mounts], machine, self._version)
+        self._listings = Listings(self._view, fence["laid_out"], machine)
         self._sockets = Sockets(self._files, self._view, network=fence["network"])
         self._is_plain = False  # the current call only looks, and the kernel will find the same
 
@@ -78,9 +80,7 @@ class GatedTracer(Tracer):
         if name in _EXECS and self._ask(notification, thread, name, self._files.execute):
             return True
         if name in _LISTS:
-            answered = self._ask(
-                notification, thread, name, lambda c, _: self._files.list_passage(c)
-            )
+            answered = self._ask(notification, thread, name, self._listings.answer)
             return answered or super()._record_fast(notification)
         if name and number not in self._names:
             return self._ask(notification, thread, name, self._decide)

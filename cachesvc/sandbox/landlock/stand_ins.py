@@ -64,7 +64,7 @@ class StandIns:
         """`path` is where the call leads. `first` is its first argument."""
         if name.startswith("readlink"):
             with Named(path) as link:
-                return _write(task, rest[0], os.readlink(link.own_path)[: rest[1] & _INT])
+                return write(task, rest[0], os.readlink(link.own_path)[: rest[1] & _INT])
         if syscalls.ONE_PATH[name][2] == "look":
             with Handle(path) as file:
                 return self._look(task, name, file.own_path, rest)
@@ -90,7 +90,7 @@ class StandIns:
             kernel.call(self._numbers[name], path, found)
         else:
             kernel.call(self._numbers["newfstatat"], _CWD, path, found, 0)
-        _write(task, rest[2 if name == "statx" else 0], found.raw)
+        write(task, rest[2 if name == "statx" else 0], found.raw)
         return 0
 
     def open(self, task: Task, path: bytes, flags: int, mode: int) -> int:
@@ -147,7 +147,7 @@ def _umask(task: Task) -> int:
     return int(task.status(b"Umask")[0][0], 8)
 
 
-def _write(task: Task, address: int, data: bytes) -> int:
+def write(task: Task, address: int, data: bytes) -> int:
     try:
         return os.pwrite(task.memory, data, address & ADDRESS)
     except OSError:

@@ -134,7 +134,7 @@ class Session(Follower):
             step.is_whole_build = launch is None and step.programs[0].step == self._last_part
         for _, kind, path, _ in found:
             if kind == "in":
-                read(os.fsencode(path))
+                read(os.fsencode(self._files.name_as_seen(path)))
         if step.flaw or step.taint:
             return False
         if step.exec[0] not in self._stored_programs:

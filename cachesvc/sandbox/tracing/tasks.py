@@ -110,13 +110,18 @@ class Task:
                 break
         return text
 
-    def words(self, address: int) -> list[bytes]:
-        """An array of C strings."""
+    def pointers(self, address: int) -> list[int]:
+        """An array that ends with NULL."""
         pointers: list[int] = []
         while address:
             block = memoryview(self.read(address, _POINTERS_BYTES)).cast("Q").tolist()
             pointers += block[: block.index(0)] if 0 in block else block
             address = 0 if 0 in block else address + 8 * len(block)
+        return pointers
+
+    def words(self, address: int) -> list[bytes]:
+        """An array of C strings."""
+        pointers = self.pointers(address)
         found, start, near = {}, 0, b""  # strings often lie side by side, so one read brings many
         for pointer in sorted(pointers):
             end = near.find(0, pointer - start) if pointer - start < len(near) else -1

@@ -49,6 +49,7 @@ def test_landlock_stands_in_says_so_once_and_reuses_steps(bench):
     checks = {each["name"]: each for each in project.json("doctor")["checks"]}
     assert "No permissions" in checks["container"]["detail"]
     assert "max_user_namespaces" in checks["not enforced"]["cure"]
+    assert "--privileged" in checks["not enforced"]["cure"]
 
 
 def test_whoever_names_bubblewrap_gets_no_other_sandbox(bench):
@@ -135,3 +136,29 @@ def test_a_store_whose_path_needs_quoting_is_refused(bench):
     env = {"CACHESVC_DIR": str(bench.path / "my store")}
     error = bench.project().build("--sandbox", "landlock", env=env)["error"]
     assert (error["code"], "CACHESVC_DIR" in error["hint"]) == ("sandbox_unavailable", True)
+
+
+def test_a_step_that_is_given_a_file_to_read_is_traced_and_patched(bench):
+    data = bench.project({"data": "shown\n"}, "sdk") / "data"
+    rule = f"out: in\n\tsort < in > a\n\tcat in - < {data} > b\n\tflock /tmp/lock cat a b > out\n"
+    project = bench.project({"Makefile": rule, ".gitignore": "a\nb\nout\n"})
+    for text, workspace in (("1\n", "empty"), ("2\n", "warm")):
+        project.write({"in": text})
+        result = project.build("--sandbox", "landlock", "--mount", str(data.parent), expect="miss")
+        assert (result["cache"]["workspace"], result["notes"]) == (workspace, [])
+        assert (project / "out").read_text() == f"{text}{text}shown\n"
+
+
+@pytest.mark.parametrize(
+    "recipe",
+    [
+        r"pwd | sed 's,/,\\/,g' > out",
+        "pwd | sed s,/,%2F,g > out",
+        "cd .. && pwd > $(CURDIR)/out",
+        "echo > $(subst /,_,$(CURDIR)).txt",
+    ],
+)
+def test_the_steady_folder_in_another_spelling_is_noted_and_not_shared(bench, recipe):
+    project = bench.project({"Makefile": f"out:\n\t{recipe}\n"})
+    assert "a folder of the store" in said(project.build("--sandbox", "landlock", expect="miss"))
+    assert "a folder of the store" not in said(project.build(expect="miss"))

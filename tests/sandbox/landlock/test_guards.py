@@ -35,7 +35,7 @@ def test_a_hidden_file_is_absent_by_whatever_way(fenced, preload):
         os.listdir('link')
         os.stat(a[1])
         open(os.path.relpath(a[1]))
-        assert os.listdir(os.path.dirname(a[1])) == []"""
+        assert os.listdir(os.path.dirname(a[1])) == ['tools']"""
     shown = {"mounts": (own_path(fenced.top / "tools"),), "hidden": (str(secret.parent),)}
     said = fenced.python(script, fenced.top / "tools", beside, preload=preload, **shown)
     assert said == ["ok", *["ENOENT"] * 7, "ok"]

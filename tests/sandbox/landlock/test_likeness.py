@@ -74,3 +74,28 @@ def test_the_numbers_of_guarded_calls_are_the_kernels(machine, headers):
     command = ["clang", f"--target={machine}-linux-gnu", "-E", "-w", "-I", headers, "-"]
     found = subprocess.run(command, input=text, capture_output=True, text=True, check=True).stdout
     assert {name: int(n) for name, n in re.findall(r"'(\w+)' (\d+)", found)} == numbers
+
+
+def test_a_folder_that_leads_to_something_shown_lists_what_a_container_has(fenced):
+    script = """set -e; cat /etc/*-release > /dev/null; ls /etc > etc; ls / > root; ls /dev > dev
+    python3 -Sc 'import os; d = os.open("/etc", 0); assert os.listdir(d) == os.listdir(d) != []'
+    id -un; id -gn"""
+    fenced.trace(script)
+    etc, root, dev = ({*(fenced.workspace / n).read_text().split()} for n in ("etc", "root", "dev"))
+    assert {"os-release", "passwd", "alternatives"} <= etc and not {"shadow", "fstab"} & etc
+    assert {"usr", "bin", "workspace", "tmp"} <= root and not {"var", "sys"} & root
+    assert {"null", "shm", "stdin"} <= dev
+    assert fenced.log.split() == ["build", "build"]
+
+
+def test_a_script_finds_its_interpreter_at_a_path_of_the_container(fenced):
+    fenced.write("lent/tool", "#!/cachesvc/lent/sh -u\necho $0 $- $# $2\n").chmod(0o755)
+    (fenced.top / "lent/sh").symlink_to("/bin/dash")
+    mounts = (Mount(str(fenced.top / "lent"), "/cachesvc/lent"),)
+    fenced.trace("/cachesvc/lent/tool a b; cp /cachesvc/lent/tool own; ./own c d", mounts=mounts)
+    assert fenced.log.endswith("/cachesvc/lent/tool u 2 b\n./own u 2 d\n")
+
+
+def test_asking_for_a_terminal_is_a_refusal(fenced):
+    assert fenced.python("os.openpty()") == ["ENOENT"]
+    assert fenced.outcome.refused == ("open a terminal",)

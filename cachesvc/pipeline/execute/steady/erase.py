@@ -6,6 +6,7 @@ Text loses it. In a compiled file it becomes as many slashes, which lead to the 
 import contextlib
 import mmap
 import os
+import re
 import stat
 
 from analyzers import magic
@@ -27,7 +28,8 @@ def use_in(context: Context, top: str, path: str, copy: str, steady: str, seen_a
         is_erased = _erase(place, copy, steady)
         place = copy if is_erased else place
         use = folder_use.use_of_text(place, path) if seen_at == WORKSPACE else Use(place)
-        return use._replace(erasure="text" if is_erased else "")
+        is_left = os.path.getsize(place) and _holds_in_any_spelling(place, steady)
+        return use._replace(erasure="failed" if is_left else "text" if is_erased else "")
     folder, padded = steady + seen_at, f"{copy}.padded"
     use = folder_use.use_of_binary(context, top, path, copy, folder)
     if not use.needed_for:
@@ -64,6 +66,22 @@ def from_all_below(top: str, steady: str) -> None:
                     os.chmod(copy, stat.S_IMODE(status.st_mode))
                     os.utime(copy, ns=(status.st_atime_ns, status.st_mtime_ns))
                     os.replace(copy, place)
+
+
+def is_in_name(path: str, steady: str) -> bool:
+    """Tools name files after absolute paths, as gcov does."""
+    return bool(steady and re.search(_any_spelling(steady), os.fsencode(path)))
+
+
+def _holds_in_any_spelling(place: str, steady: str) -> bool:
+    with open(place, "rb") as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as data:
+        return re.search(_any_spelling(steady), data) is not None
+
+
+def _any_spelling(steady: str) -> bytes:
+    """Its last names, with what an escape or an identifier may have for a slash between them."""
+    names = (re.escape(os.fsencode(name)) for name in steady.split("/")[-3:])
+    return rb"(?:[\W_]{1,4}|%2[Ff]|\\u002[Ff]|&#x?\w+;)".join(names)
 
 
 def _erase(place: str, copy: str, steady: str) -> bool:
