@@ -27,7 +27,7 @@ from cachesvc.pipeline.reuse import pool
 from cachesvc.pipeline.reuse.attempt import attempt
 from cachesvc.pipeline.reuse.runs import Attempt, Runs
 from cachesvc.sandbox.spec import ENGINES
-from cachesvc.source.digest import encode
+from cachesvc.source.digest import encode, name_for
 from cachesvc.source.git import dot_git_of
 from cachesvc.store import entries
 from cachesvc.store.asked import Asked
@@ -178,6 +178,7 @@ def _details(
         modes=modes,
         variables=said.variables,
         wildcards=wildcards.inferred(tree, read, done.differences.made),
+        steady=lease.plan.steady.folder and name_for(lease.plan.steady.folder),
     )
     return details, (*refused, *(["name its folder"] if of_folder else []))
 

@@ -12,7 +12,7 @@ from cachesvc.pipeline.deliver import record
 from cachesvc.pipeline.lookup.reasons import Miss
 from cachesvc.pipeline.lookup.search import look_up_whole
 from cachesvc.pipeline.miss import build
-from cachesvc.pipeline.notes import wording
+from cachesvc.pipeline.notes import landlock, wording
 from cachesvc.pipeline.plan import Plan
 from cachesvc.source.tree import Node
 from cachesvc.store import garbage, history
@@ -59,8 +59,10 @@ def _verify(context: Context, call: Call, plan: Plan) -> Verification:
                 f"`cachesvc evict {call.build_id}` removes the Entry. If the next one differs too, "
                 "the build is not reproducible: look for a clock or a random number."
             )
+            is_moved = cached.details.steady != built.product.details.steady
+            notes = (landlock.OTHER_FOLDER if is_moved else note,)
             result = Result(
-                "failed", f"A clean build differs from the Entry: {names}.", notes=(note,)
+                "failed", f"A clean build differs from the Entry: {names}.", notes=notes
             )
         result = result._replace(
             exit_code=int(bool(differences)), cache=cache, limits=built.outcome.enforced

@@ -73,6 +73,7 @@ class Details(NamedTuple):
     modes: Mapping[str, int] = {}  # of the outputs that lack a usual permission
     variables: tuple[str, ...] = ()  # those that its Makefiles would take from the caller
     wildcards: Mapping[str, Wildcard] = {}  # by folder
+    steady: str = ""  # a name for the folder in which Landlock ran the build
 
 
 class Product(NamedTuple):
@@ -112,6 +113,7 @@ def details_from(blob: bytes) -> Details:
         modes=data.get("modes", {}),
         variables=tuple(data.get("variables", ())),
         wildcards={p: Wildcard(*map(tuple, w)) for p, w in data.get("wildcards", {}).items()},
+        steady=data.get("steady", ""),
     )
 
 

@@ -5,6 +5,10 @@ from collections.abc import Collection, Mapping
 from cachesvc.pipeline.notes.wording import some
 
 _CURE = "Build where bubblewrap can start; `cachesvc doctor` says what that takes."
+OTHER_FOLDER = (
+    "The two builds ran in different folders, since Landlock ran at least one. That alone changes "
+    "debug information, build ids and `__FILE__`. Verify in the sandbox and store that built it."
+)
 
 
 def of_refusals(refused: Collection[str]) -> list[str]:

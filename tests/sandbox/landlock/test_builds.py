@@ -162,3 +162,11 @@ def test_the_steady_folder_in_another_spelling_is_noted_and_not_shared(bench, re
     project = bench.project({"Makefile": f"out:\n\t{recipe}\n"})
     assert "a folder of the store" in said(project.build("--sandbox", "landlock", expect="miss"))
     assert "a folder of the store" not in said(project.build(expect="miss"))
+
+
+def test_verify_says_when_the_entry_was_built_in_another_folder(bench):
+    project = bench.project(DEBUG)
+    project.build("--sandbox", "landlock", expect="miss")
+    assert project.cachesvc("verify", "--sandbox", "landlock").returncode == 0
+    done = project.cachesvc("verify")
+    assert (done.returncode, "different folders" in done.stdout) == (1, True)
