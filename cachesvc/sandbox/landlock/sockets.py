@@ -20,6 +20,8 @@ _INT, _TYPE = 0xFFFFFFFF, 0xF  # the rest of a socket's type holds flags: linux/
 _INTERNET = (_socket.AF_INET, _socket.AF_INET6)
 _CONNECTED_ONLY = (_socket.SOCK_STREAM, _socket.SOCK_SEQPACKET)
 _ADDRESS_BYTES = 110  # the size of struct sockaddr_un, in linux/un.h
+# Port 0 of ::1. urllib3, and so pip, binds it on import only to learn whether IPv6 works.
+_IPV6_PROBE = bytes(17) + b"\1"
 
 
 class Sockets:
@@ -56,6 +58,8 @@ class Sockets:
         family, address = _address(call)
         if family == _socket.AF_NETLINK:
             return False
+        if family == _socket.AF_INET6 and address[:2] + address[6:22] == _IPV6_PROBE:
+            raise failure(errno.EADDRNOTAVAIL)  # as on any machine that has no IPv6
         if family in _INTERNET:
             raise Refused(errno.EACCES, "listen on a port")
         if address[:1] in (b"", b"\0"):

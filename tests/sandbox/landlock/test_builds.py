@@ -90,7 +90,8 @@ def test_a_program_that_needs_its_folder_finds_it_and_is_not_shared(bench):
     main = '#include <stdio.h>\nint main(void) { return putchar(getc(fopen(DATA, "r"))) < 0; }\n'
     rule = "app: main.c\n\tcc -g -DDATA='\"$(CURDIR)/data\"' -o app main.c\n"
     project = bench.project({"main.c": main, "data": "d", "Makefile": rule})
-    assert "many slashes" in said(project.build("--sandbox", "landlock", expect="miss"))
+    notes = said(project.build("--sandbox", "landlock", expect="miss"))
+    assert "many slashes" in notes and "the path /workspace/data" in notes
     assert project.run("./app") == "d"
     project.build("--sandbox", "landlock", expect="hit")
     assert project.build(expect="miss")["cache"]["changed"] == ["the kind of sandbox"]

@@ -99,3 +99,10 @@ def test_a_script_finds_its_interpreter_at_a_path_of_the_container(fenced):
 def test_asking_for_a_terminal_is_a_refusal(fenced):
     assert fenced.python("os.openpty()") == ["ENOENT"]
     assert fenced.outcome.refused == ("open a terminal",)
+
+
+def test_a_probe_for_ipv6_is_no_refusal(fenced):
+    assert fenced.python("socket.socket(socket.AF_INET6).bind(('::1', 0))") == ["EADDRNOTAVAIL"]
+    assert fenced.outcome.refused == ()
+    assert fenced.python("socket.socket(socket.AF_INET6).bind(('::1', 80))")[-1] == "EACCES"
+    assert fenced.outcome.refused == ("listen on a port",)

@@ -32,6 +32,7 @@ def use_in(context: Context, top: str, path: str, copy: str, steady: str, seen_a
         return use._replace(erasure="failed" if is_left else "text" if is_erased else "")
     folder, padded = steady + seen_at, f"{copy}.padded"
     use = folder_use.use_of_binary(context, top, path, copy, folder)
+    use = use._replace(needed_for=use.needed_for.replace(steady, ""))
     if not use.needed_for:
         return use
     with open(place, "rb") as file:
