@@ -7,7 +7,8 @@ from pathlib import Path
 from tests.sandbox.images import engines, making
 
 FAMILIES = ("make", "recursive", "shell")  # those whose tools it has
-_PROGRAMS = f"{making.PROGRAMS} cc ar ranlib strip nm objcopy sed find cmp tar gzip xargs awk"
+_PROGRAMS = f"{making.PROGRAMS} bash cc ar ranlib strip nm objcopy sed find cmp tar gzip xargs awk"
+_PROGRAMS += " cp expr"  # for the libraries that they add to the rest of coreutils
 _NAME = "localhost/differential"
 
 
