@@ -1,6 +1,5 @@
 """The two ways to install cachesvc each give a command that works away from the checkout."""
 
-import os
 import shutil
 import subprocess
 import sys
@@ -17,11 +16,7 @@ pytestmark = pytest.mark.heavy
 
 CHECKOUT = Path(__file__).parent.parent
 PACKAGES = ("cachesvc", "analyzers", "toolchains")
-LIBRARIES = {
-    f"cachesvc/sandbox/tracing/preload/{name}"
-    for cpu in ("x86_64", "aarch64")
-    for name in (f"library-{cpu}.so", f"leave-root-{cpu}.bin")
-}
+LIBRARIES = {f"cachesvc/sandbox/tracing/preload/library-{cpu}.so" for cpu in ("x86_64", "aarch64")}
 # The test environment lends the build backend and the dependencies, so nothing is downloaded.
 OFFLINE = ("--no-deps", "--no-build-isolation", "--no-index", "--no-cache-dir", "--quiet")
 
@@ -100,7 +95,6 @@ def test_a_wheel_holds_just_the_packages_and_does_the_main_job(
     assert {f"{package}/py.typed" for package in PACKAGES} <= held
     shutil.rmtree(repository)
     pip(venv, "install", "--ignore-installed", wheel)
-    assert [os.access(each, os.X_OK) for each in venv.glob("lib/**/leave-root-*")] == [True, True]
     assert_does_the_main_job(venv, bench, monkeypatch)
 
 

@@ -114,7 +114,7 @@ def _image(job: Job, mounts: tuple[Mount, ...]) -> tuple[list[_Layer], list[Moun
     targets = {mount.target: os.path.isdir(mount.source) for mount in mounts}
     targets |= dict.fromkeys(PRIVATE_PATHS, True) | dict.fromkeys(made_up_files(), False)
     links, parts = parts_of(job.root, targets)
-    parts += [entry.mount()] if build_owner(job.kind) else []
+    parts += entry.mounts() if build_owner(job.kind) else []
     return [_Layer(path, ("--symlink", text)) for path, text in links.items()], parts
 
 

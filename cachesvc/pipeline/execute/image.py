@@ -1,9 +1,9 @@
 """Keep a Plan's image unpacked while its jobs run, and see that they found it undamaged."""
 
 import contextlib
-import os
 from collections.abc import Callable, Iterator
 from functools import partial
+from typing import NoReturn
 
 from cachesvc import __version__
 from cachesvc.model.errors import CachesvcError
@@ -26,8 +26,8 @@ def placed(context: Context, plan: Plan) -> Plan:
     source = plan.image
     if fault := choice.bubblewrap_fault():
         obstacle = "bubblewrap cannot start here"
-    elif build_owner(plan.runs_in) and not os.access(entry.program(), os.X_OK):
-        obstacle = "cachesvc was installed with no C compiler, which root needs for images"
+    elif build_owner(plan.runs_in) and not entry.host_files():
+        obstacle = "root needs the program unshare, of util-linux, for images"
     elif not (obstacle := context.store.index.get_json(_refusal_key(context, plan), "")):
         return plan
     if not source.may_stand_in:
@@ -54,6 +54,8 @@ def held(context: Context, call: Call, plan: Plan, pause: Callable[[], None]) ->
         return
     unpack = partial(_unpack, context, call, plan)
     with images.share(context.store, plan.action.image, unpack, pause):
+        if build_owner(plan.runs_in) and entry.preloads(root_of(context, plan)):
+            _leave_to_engine(context, plan, "its /etc/ld.so.preload would run as root")
         try:
             yield
         except CachesvcError as error:
@@ -81,9 +83,12 @@ def _unpack(context: Context, call: Call, plan: Plan, place: Unpacked) -> None:
         engines.save(engine, plan.image.id, saved, most, call.heed_cancel)
         archive.unpack(saved, place.contents, most, call.heed_cancel)
     except Refused as why:
-        note = _refusal_key(context, plan), str(why)
-        context.store.index.update(lambda txn: txn.put_json(*note))
-        raise SourceChanged(f"The image {reference}") from why
+        _leave_to_engine(context, plan, str(why))
+
+
+def _leave_to_engine(context: Context, plan: Plan, why: str) -> NoReturn:
+    context.store.index.update(lambda txn: txn.put_json(_refusal_key(context, plan), why))
+    raise SourceChanged(f"The image {plan.image.reference}")
 
 
 def _refusal_key(context: Context, plan: Plan) -> str:

@@ -1,4 +1,4 @@
-"""Compiles the library and images/leave_root.c: `python -m cachesvc.sandbox.tracing.preload.build`.
+"""Compiles the library: `python -m cachesvc.sandbox.tracing.preload.build`.
 
 The package's build hook runs this file alone, so it imports nothing of cachesvc.
 """
@@ -12,12 +12,10 @@ import tempfile
 FOLDER = os.path.dirname(os.path.abspath(__file__))
 _ELF_MACHINES = {"x86_64": 62, "aarch64": 183}  # EM_* of elf.h
 _OPTIONS = (
-    *("-std=gnu11", "-O2", "-Wall", "-Wextra", "-Werror", "-fPIC", "-s"),
+    *("-std=gnu11", "-O2", "-Wall", "-Wextra", "-Werror", "-shared", "-fPIC", "-s"),
     # No call may appear that the source does not make, such as strlen or __stack_chk_fail.
     *("-nostdlib", "-ffreestanding", "-fno-builtin", "-fno-stack-protector"),
-)
-_LIBRARY_OPTIONS = (
-    *("-shared", "-Wl,--hash-style=both"),  # the oldest loaders know only the older table
+    "-Wl,--hash-style=both",  # the oldest loaders know only the older table
     # One wrapper calls another directly, even in a program that defines the same name.
     *("-fvisibility=hidden", "-Wl,-Bsymbolic"),
     # Every segment costs each program a mapping as it starts.
@@ -38,23 +36,12 @@ def _commands(machine: str) -> list[list[str]]:
 
 def compile_library(machine: str, folder: str = FOLDER) -> str:
     """Returns the library's path. Raises OSError with what the compilers said, if none works."""
-    path = os.path.join(folder, f"library-{machine}.so")
-    return _compile(machine, (*_LIBRARY_OPTIONS, f"{FOLDER}/library.c"), path)
-
-
-def compile_leave_root(machine: str, folder: str = FOLDER) -> str:
-    path = os.path.join(folder, f"leave-root-{machine}.bin")
-    source = os.path.join(FOLDER, "..", "..", "images", "leave_root.c")
-    return _compile(machine, ("-static", "-Wl,-z,noexecstack", source), path)
-
-
-def _compile(machine: str, arguments: tuple[str, ...], path: str) -> str:
-    complaints = ""
-    with tempfile.TemporaryDirectory(dir=os.path.dirname(path)) as scratch:
-        output = os.path.join(scratch, os.path.basename(path))
+    path, complaints = os.path.join(folder, f"library-{machine}.so"), ""
+    with tempfile.TemporaryDirectory(dir=folder) as scratch:
+        output = os.path.join(scratch, "library.so")
         for command in _commands(machine):
             try:
-                words = [*command, *arguments, "-o", output]
+                words = [*command, os.path.join(FOLDER, "library.c"), "-o", output]
                 done = subprocess.run(words, capture_output=True, text=True, errors="replace")
             except OSError:
                 continue
@@ -72,12 +59,11 @@ def _is_for(machine: str, path: str) -> bool:
 
 
 def compile_all(folder: str = FOLDER) -> tuple[list[str], str]:
-    """The files that could be made and, if this machine's are not among them, the reason."""
+    """The libraries that could be made and, if this machine's is not among them, the reason."""
     paths, reason = [], ""
     for machine in _ELF_MACHINES if sys.platform == "linux" else ():
         try:
             paths.append(compile_library(machine, folder))
-            paths.append(compile_leave_root(machine, folder))
         except OSError as error:
             if machine == os.uname().machine:
                 reason = f"The tracing library was not compiled, so builds are slower: {error}"
