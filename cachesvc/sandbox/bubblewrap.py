@@ -72,11 +72,11 @@ def _namespaces(*, network: bool) -> list[str]:
 
 def _leave_root(*, in_image: bool = False) -> list[str]:
     # In a user namespace made by root, the build would still be root to the host's files.
-    kept = ["--cap-add", "CAP_SETUID", "--cap-add", "CAP_SETGID", "--cap-add", "CAP_SETPCAP", "--"]
+    kept = ["--cap-add", "CAP_SETUID", "--cap-add", "CAP_SETGID"]
     if in_image:
-        return [*kept, *entry.leaving_root()]
+        return [*kept, "--", *entry.leaving_root()]
     return [
-        *kept,
+        *(*kept, "--cap-add", "CAP_SETPCAP", "--"),
         *(_util_linux("setpriv"), f"--reuid={BUILD_ID}", f"--regid={BUILD_ID}", "--clear-groups"),
         *("--inh-caps=-all", "--bounding-set=-all", "--no-new-privs", "--"),
     ]

@@ -60,8 +60,10 @@ class GatedTracer(Tracer):
             raise OSError(f"the kernel refused the seccomp filter ({self._installer.error})")
 
     def _view_for(self, task: Task) -> FencedView:
-        self._traced_view = FencedView(*self._layout)
-        return self._traced_view
+        view = FencedView(*self._layout)
+        view.strays = self._traced_view.strays  # a token of an earlier step is not walked again
+        self._traced_view = view
+        return view
 
     def _one_path(
         self, task: Task, shape: CallShape, raw: bytes, fields: tuple[int, ...], notification: bytes

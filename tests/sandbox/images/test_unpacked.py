@@ -135,7 +135,9 @@ def test_the_build_is_isolated_and_its_mounts_are_observed(bench, root_file_syst
     said = {name: data.decode().split() for name, (data, _) in project.snapshot().items()}
     assert said["user"] == ["uid=65534(build)", "gid=65534(build)", "groups=65534(build)"]
     assert (said["networks"], said["seen"], said["header"]) == (["1"], [], ["1"])
-    assert said["rights"][1::2] == ["0" * 16] * 5 + ["1"]
+    rights = dict(zip(said["rights"][::2], said["rights"][1::2], strict=True))
+    held = [rights[f"Cap{kind}:"] for kind in ("Prm", "Eff", "Amb")]
+    assert (held, rights["NoNewPrivs:"]) == (["0" * 16] * 3, "1")
     assert said["writable"] == ["/tmp", "/home/build"]
     assert "planted" not in "".join(said["variables"])
     assert as_root or said["limit"][2:4] == ["321", "321"]

@@ -41,6 +41,10 @@ def test_a_hidden_file_is_absent_by_whatever_way(fenced, preload):
     assert said == ["ok", *["ENOENT"] * 7, "ok"]
 
 
+def test_it_is_absent_to_every_step(fenced):
+    fenced.trace(*["! test -e /etc/fstab && ! test -e /var"] * 2, preload=False)
+
+
 def test_the_kernel_refuses_a_hidden_file_to_a_call_that_passes_for_the_librarys(fenced):
     secret = fenced.write("secret", "key")
     fenced.compile(
