@@ -20,7 +20,8 @@ from cachesvc.pipeline.execute.run import Execution
 from cachesvc.pipeline.execute.steady import choose as steady
 from cachesvc.pipeline.lookup import observations
 from cachesvc.pipeline.lookup.checker import Checker
-from cachesvc.pipeline.notes import hidden_files, landlock, logs, repeats
+from cachesvc.pipeline.notes import hidden_files, landlock, logs, repeats, scripts, stand_ins
+from cachesvc.pipeline.notes.scripts import Scripts
 from cachesvc.pipeline.notes.wording import some
 from cachesvc.pipeline.plan import Plan
 from cachesvc.pipeline.reuse import pool
@@ -58,7 +59,9 @@ def _build(
         started, runs = time.monotonic(), Runs(lease, log_path)
         done, tally = attempt(runs), runs.tally
         said = _makefiles(lease, done)
-        asked = _asked(context, plan, done, said, is_whole=not tally.counts.reused)
+        own = scripts.among(plan, _read_by(done))
+        said = said._replace(variables=tuple(sorted({*said.variables, *own.variables})))
+        asked = _asked(context, plan, done, said, own, is_whole=not tally.counts.reused)
         built = Built(
             outcome=done.execution.outcome,
             log=logs.from_root(done.execution.log, done.execution.seen_at),
@@ -79,10 +82,10 @@ def _build(
             memory.start_over(context, call, plan, runs.lacking)
         if not done.execution.passed:
             lease.put_back()
-            return _failed(context, call, plan, built, done, asked)
+            return _failed(context, call, plan, built, done, asked, said)
         call.observer.progress("store", "Storing the outputs")
         try:
-            details, differences = _details(lease, done, asked, said)
+            details, differences = _details(lease, done, asked, said, own)
         except CachesvcError as error:
             return built._replace(problem=error.problem)
         lease.put_back()
@@ -96,6 +99,11 @@ def _build(
         entries.publish(context.store, product.entry, action, plan.tree, plan.plain.key)
         repeats.forget(context, plan)
     return built._replace(product=product, is_cached=publish and not moved, review=reviewed)
+
+
+def _read_by(done: Attempt) -> list[str]:
+    inside = done.inputs.inside if done.inputs else ()
+    return [path for aspect, path in inside if aspect == observations.CONTENT]
 
 
 def _makefiles(lease: pool.Lease, done: Attempt) -> Makefiles:
@@ -117,7 +125,7 @@ def _makefiles(lease: pool.Lease, done: Attempt) -> Makefiles:
 
 
 def _asked(
-    context: Context, plan: Plan, done: Attempt, said: Makefiles, *, is_whole: bool
+    context: Context, plan: Plan, done: Attempt, said: Makefiles, own: Scripts, *, is_whole: bool
 ) -> Asked:
     """A Step that is reused shows nothing of what it did not find, so what is known stays."""
     trace, journal, given = done.execution.outcome.trace, done.execution.outcome.journal, plan.given
@@ -136,18 +144,18 @@ def _asked(
         packages=plan.asked.packages,
         rewritten=tuple(p for p in done.differences.rewritten if given.views and not dot_git_of(p)),
     )
-    asked = asked.joined(asking.of_trace(context, plan, trace, done.differences.made))
+    asked = asked.joined(asking.of_trace(context, plan, trace, done.differences.made, own))
     return asked.joined(git_asking.of_trace(plan, trace, journal))
 
 
 def _details(
-    lease: pool.Lease, done: Attempt, asked: Asked, said: Makefiles
+    lease: pool.Lease, done: Attempt, asked: Asked, said: Makefiles, own: Scripts
 ) -> tuple[Details, tuple[str, ...]]:
     """Also gives how the result differs from what bubblewrap's would be."""
     paths = done.outputs or outputs_among(lease.plan, done.differences.made)
     tree, seen_at = lease.plan.scanned, done.execution.seen_at
     read = set(observations.paths_with(observations.CONTENT, done.answers))
-    outputs, notes, located, modes, needed_for, erasures = collect(
+    outputs, notes, located, modes, needed_for, erasures, shown = collect(
         lease.context,
         paths,
         lease.workspace,
@@ -165,6 +173,7 @@ def _details(
         erasures, asking.checksummed(trace, erasures) if erasures and trace else ""
     )
     notes += [*landlock.of_refusals(refused), *of_folder]
+    notes += stand_ins.notes(lease.plan, shown, names_home=bool(own.home_paths))
     notes += hidden_files.of_network(done.execution.log, has_failed=False)
     if done.inputs is None and lease.plan.action.sandbox not in ENGINES:
         notes.append(_untraced(lease.plan, done.execution.outcome.untraced))
@@ -237,7 +246,13 @@ def _product(
 
 
 def _failed(
-    context: Context, call: Call, plan: Plan, built: Built, done: Attempt, asked: Asked
+    context: Context,
+    call: Call,
+    plan: Plan,
+    built: Built,
+    done: Attempt,
+    asked: Asked,
+    said: Makefiles,
 ) -> Built:
     trace, inputs = built.outcome.trace, done.inputs
     if built.outcome.ending != "exited":
@@ -245,6 +260,7 @@ def _failed(
     errors = " ".join(each.message for each in built.diagnostics if each.severity == "error")
     asked = asked.joined(Asked(packages=asking.packages_missed(plan, done.execution.log)))
     details = Details({}, (), (), tuple(sorted(inputs.sought if inputs else ())), asked=asked)
+    details = details._replace(variables=said.variables)
     notes = [*review(context, call, plan, details, errors).notes, *plan.doubts]
     # After a failed fetch the cure may be the network, and trying again is right.
     if not call.unfetched and (earlier := repeats.earlier(context, plan)):

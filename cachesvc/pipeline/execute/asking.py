@@ -8,6 +8,7 @@ from cachesvc.pipeline.context import Context
 from cachesvc.pipeline.execute import git_asking
 from cachesvc.pipeline.execute.inputs import missing_beyond, relative
 from cachesvc.pipeline.lookup.observations import Question
+from cachesvc.pipeline.notes.scripts import Scripts
 from cachesvc.pipeline.plan import FIRST_ON_PATH, Plan
 from cachesvc.sandbox.spec import HOME, WORKSPACE
 from cachesvc.sandbox.steps.journal import Journal
@@ -65,12 +66,15 @@ def at_once(plan: Plan, path: str) -> Asked | None:
     return Asked(files=(wanted,)) if os.path.lexists(f"{plan.project.root}/{wanted}") else None
 
 
-def of_trace(context: Context, plan: Plan, trace: Trace, made: Iterable[str]) -> Asked:
+def of_trace(
+    context: Context, plan: Plan, trace: Trace, made: Iterable[str], own: Scripts
+) -> Asked:
     missing = missing_beyond(trace) if context.rights.sees_host else set()
     mounts = plan.mounts
     hidden = sorted(p for p in missing if not shows(p, mounts, plan.hidden))
     hidden = [path for path in hidden if not git_asking.is_answered(plan, path)]
-    return Asked(place=_why_bound(plan, trace, hidden, made), beyond=_beyond(context, plan, hidden))
+    beyond = _beyond(context, plan, hidden, own)
+    return Asked(place=_why_bound(plan, trace, hidden, made), beyond=beyond)
 
 
 def leftovers_in(plan: Plan, journal: Journal) -> tuple[str, ...]:
@@ -151,17 +155,23 @@ def _above_root(plan: Plan, path: str) -> list[str]:
     ]
 
 
-def _beyond(context: Context, plan: Plan, hidden: list[str]) -> tuple[str, ...]:
+def _beyond(context: Context, plan: Plan, hidden: list[str], own: Scripts) -> tuple[str, ...]:
     if plan.action.image:  # whose tools look for their own kind, not for this machine's
         return ()
     private = (*_NEVER_MOUNTED, plan.project.checkout, *context.hidden[:2])
-    found = [
-        path
-        for path in hidden
-        if not (path.endswith(_WITHHELD) or any(within(path, each) for each in private))
+    home, given = context.settings.home, plan.action.environment["HOME"]
+    found = []
+    for path in hidden:
+        meant = home + path[len(HOME) :] if within(path, HOME) else path
+        # Every tool looks there for its own settings.
+        is_home = within(path, HOME) or path.startswith(f"{given}/.")
+        if is_home and not own.would_use(home, meant[len(home) :]):
+            continue
+        if meant.endswith(_WITHHELD) or any(within(meant, each) for each in private):
+            continue
         # A compiler drops a missing -I folder at once, and never asks for the header in it.
-        and (os.path.isfile(path) or _is_mountable_folder(context, plan, path))
-    ]
+        if os.path.isfile(meant) or _is_mountable_folder(context, plan, meant):
+            found.append(path)
     return tuple(found[:_MOST_BEYOND])
 
 

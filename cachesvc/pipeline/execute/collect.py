@@ -13,6 +13,7 @@ from cachesvc.pipeline.execute import folder_use
 from cachesvc.pipeline.execute.differences import Differences
 from cachesvc.pipeline.execute.steady import erase
 from cachesvc.pipeline.lookup.placement import FOLDER_IN_TEXT, is_safe_link, is_safe_path
+from cachesvc.pipeline.notes import stand_ins
 from cachesvc.pipeline.notes.wording import some
 from cachesvc.pipeline.plan import Plan
 from cachesvc.sandbox.spec import WORKSPACE
@@ -34,6 +35,7 @@ class Kept(NamedTuple):
     is_located: bool = False  # as in folder_use.Use
     needed_for: str = ""
     erasure: str = ""
+    stand_ins: str = ""  # as from stand_ins.shown_by
 
 
 Stored = dict[str, Kept]
@@ -46,6 +48,7 @@ class Collected(NamedTuple):
     modes: dict[str, int]
     needed_for: str  # why the build must run at the checkout's path, if an output says so
     erasures: dict[str, str]  # by output, as in folder_use.Use
+    stand_ins: dict[str, str]  # likewise, as in Kept
 
 
 def collect(
@@ -92,7 +95,7 @@ def collect(
                 if is_named and not in_sources(folder_use.NAME_IN_TEXT):
                     use = use._replace(is_located=False, needed_for=f"its name in {path}")
                 node = file_node(context.store.blobs.put_file(use.stored), mode)
-                stored[path] = Kept(stamp, node, *use[1:])
+                stored[path] = Kept(stamp, node, *use[1:], stand_ins.shown_by(use.stored))
                 disk.remove(copy)
             outputs[path] = stored[path].node
             if ~mode & (0o755 if mode & stat.S_IXUSR else 0o644):
@@ -102,7 +105,8 @@ def collect(
     needed_for = next((kept.needed_for for _, kept in files if kept.needed_for), "")
     erasures = {path: kept.erasure for path, kept in files if kept.erasure}
     erasures |= {path: "failed" for path in outputs if erase.is_in_name(path, steady)}
-    return Collected(outputs, _notes(refused, found), located, modes, needed_for, erasures)
+    shown = {path: kept.stand_ins for path, kept in files}
+    return Collected(outputs, _notes(refused, found), located, modes, needed_for, erasures, shown)
 
 
 def _notes(refused: list[str], found: Differences) -> list[str]:

@@ -10,6 +10,7 @@ from cachesvc.pipeline.context import Context
 from cachesvc.pipeline.notes.wording import some
 from cachesvc.pipeline.plan import Plan
 from cachesvc.pipeline.resolve.scan import lacks_git, looks_compiled
+from cachesvc.sandbox.spec import HOME
 from cachesvc.sandbox.view import shows, within
 from cachesvc.source.git import dot_git_of
 from cachesvc.source.selection import in_build_folder
@@ -20,6 +21,7 @@ _SESSION_VARIABLES = frozenset(
     {
         *("PWD", "OLDPWD", "SHELL", "SHLVL", "USER", "LOGNAME", "HOSTNAME", "TERM", "TMPDIR", "_"),
         *("EDITOR", "PAGER", "DISPLAY", "MAKE", "MAKEFLAGS", "MAKELEVEL", "MFLAGS", "LC_ALL"),
+        *("TMP", "TEMP", "CDPATH", "PS1", "COLUMNS", "LINES", "COLORTERM", "LANGUAGE", "LC_CTYPE"),
     }
 )
 # What curl, wget, git, pip, Node and Python say when there is no route or no name service.
@@ -82,16 +84,21 @@ def of_wildcards(missed: Sequence[str]) -> list[str]:
 
 def on_host(context: Context, plan: Plan, missing: Iterable[str]) -> list[str]:
     """`missing` holds paths beyond the workspace that the build did not find."""
-    hidden = [
-        path
-        for path in (missing if context.rights.sees_host else ())
-        if not shows(path, plan.mounts, plan.hidden) and os.path.exists(path)
-    ]
+    home, hidden, lacks_home = context.settings.home, [], False
+    for path in missing if context.rights.sees_host else ():
+        is_home = within(path, HOME)
+        if is_home and plan.action.environment["HOME"] != HOME:
+            continue  # it is remembered of a build from before the cure
+        meant = home + path[len(HOME) :] if is_home else path
+        if (is_home or not shows(meant, plan.mounts, plan.hidden)) and os.path.exists(meant):
+            hidden.append(meant)
+            lacks_home |= is_home
     if not hidden:
         return []
+    mounting = _mounting(_folders(hidden, home, plan))
     return [
         f"The build looked for {some(hidden)}, which this machine has but the container does not "
-        f"show. Admit it {_mounting(_folders(hidden, context.settings.home, plan))}."
+        f"show. Admit it {mounting}." + " Pass -e HOME too." * lacks_home
     ]
 
 
@@ -116,8 +123,8 @@ def of_variables(context: Context, plan: Plan, names: Iterable[str]) -> list[str
     if not (lacking and context.rights.sees_host):
         return []
     return [
-        f"A Makefile reads {some(lacking)}, which you have set but the build does not get. Pass it "
-        f"on with -e {lacking[0]}, or with `env` in the target."
+        f"A build script reads {some(lacking)}, which you have set but the build does not get. "
+        f"Pass it on with -e {' -e '.join(lacking[:5])}, or with `env` in the target."
     ]
 
 

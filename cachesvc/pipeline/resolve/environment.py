@@ -79,6 +79,9 @@ def variables_of(context: Context, request: Request, target: Target, *, image: b
     names = () if image else toolchains.flag_variables(os.environ)
     inherited = {name: os.environ[name] for name in names}
     named = _checked(dict(target.environment) | dict(request.environment))
+    if "HOME" in dict(target.environment) or not os.path.isabs(named.get("HOME", HOME)):
+        message, hint = "'HOME' is fixed inside a build.", "Only -e HOME passes your own on."
+        raise CachesvcError("bad_environment", message, field="environment", hint=hint)
     gate.check_variables(context, request.environment)
     trusted = inherited.keys() - named.keys()
     if context.rights.any_variable:
@@ -98,7 +101,7 @@ def _checked(variables: Mapping[str, str]) -> dict[str, str]:
     for name, value in variables.items():
         if not (name.isascii() and name.isidentifier()):
             complaint, hint = "is not the name of a variable", "Use letters, digits and _."
-        elif name in ("PATH", "HOME"):
+        elif name == "PATH":
             complaint, hint = "is fixed inside a build", "Tools are found on the caller's own PATH."
         elif "\0" in value or len(value) > _MAX_VALUE:
             complaint, hint = "has a NUL or over 100,000 characters", "Put the value in a file."
