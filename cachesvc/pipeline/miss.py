@@ -174,6 +174,7 @@ def _details(
     )
     notes += [*landlock.of_refusals(refused), *of_folder]
     notes += stand_ins.notes(lease.plan, shown, names_home=bool(own.home_paths))
+    notes += stand_ins.of_discarded(lease.plan, lease.workspace.scratch, own.home_paths)
     notes += hidden_files.of_network(done.execution.log, has_failed=False)
     if done.inputs is None and lease.plan.action.sandbox not in ENGINES:
         notes.append(_untraced(lease.plan, done.execution.outcome.untraced))

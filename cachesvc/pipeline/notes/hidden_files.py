@@ -122,9 +122,17 @@ def of_variables(context: Context, plan: Plan, names: Iterable[str]) -> list[str
     lacking = [name for name in names if name not in known and os.environ.get(name)]
     if not (lacking and context.rights.sees_host):
         return []
+    import shlex
+
+    flags, home = [f"-e {name}" for name in lacking[:5]], context.settings.home
+    for path in (os.path.normpath(os.environ[name]) for name in lacking[:5]):
+        is_apart = not (within(path, plan.project.checkout) or within(plan.project.checkout, path))
+        is_folder = os.path.isabs(path) and os.path.isdir(path) and not within(home, path)
+        if is_apart and is_folder and not shows(path, plan.mounts, plan.hidden):
+            flags.append(f"--mount {shlex.quote(path)}")
     return [
         f"A build script reads {some(lacking)}, which you have set but the build does not get. "
-        f"Pass it on with -e {' -e '.join(lacking[:5])}, or with `env` in the target."
+        f"Pass it on with {' '.join(flags)}, or with `env` in the target."
     ]
 
 
@@ -140,12 +148,20 @@ def of_network(log: str, *, has_failed: bool) -> list[str]:
 
 
 def _mounting(folders: Sequence[str]) -> str:
-    flags, listed = " --mount ".join(folders), json.dumps(folders, ensure_ascii=False)
+    import shlex
+
+    flags, listed = (
+        " --mount ".join(map(shlex.quote, folders)),
+        json.dumps(folders, ensure_ascii=False),
+    )
     return f"with --mount {flags}, or with mounts = {listed} in the user's config"
 
 
 def _folders(paths: Sequence[str], home: str, plan: Plan) -> list[str]:
-    """A file's neighbours are mostly needed next, unless its folder holds too much."""
+    """A file's neighbours are mostly needed next, unless its folder holds too much.
+
+    So are the libraries beside a folder of headers, which a failed compile never comes to.
+    """
     wanted: list[str] = []
     for path in paths:
         folder = path if os.path.isdir(path) else os.path.dirname(path)
@@ -153,7 +169,9 @@ def _folders(paths: Sequence[str], home: str, plan: Plan) -> list[str]:
             folder = path
         if not any(within(folder, other) for other in wanted):
             wanted.append(folder)
-    return wanted[:3]
+    prefixes = (os.path.dirname(each) for each in wanted[:3] if each.endswith("/include"))
+    libraries = [f"{prefix}/{name}" for prefix in prefixes for name in ("lib", "lib64")]
+    return [*dict.fromkeys((*wanted[:3], *filter(os.path.isdir, libraries)))]
 
 
 def _is_product(root: str, path: str) -> bool:

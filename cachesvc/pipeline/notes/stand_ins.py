@@ -1,8 +1,9 @@
-"""Notes on outputs that show a build's fixed date or home folder, where the user's would differ."""
+"""Notes on where a build's own date, home folder and /tmp have stood in for the user's."""
 
 import mmap
 import os
-from collections.abc import Mapping
+import re
+from collections.abc import Iterable, Mapping
 
 from cachesvc.pipeline.notes.wording import some
 from cachesvc.pipeline.plan import Plan
@@ -38,3 +39,17 @@ def notes(plan: Plan, shown: Mapping[str, str], *, names_home: bool) -> list[str
             "For yours, pass -e HOME."
         )
     return found
+
+
+def of_discarded(plan: Plan, scratch: str, home_paths: Iterable[str]) -> list[str]:
+    """For what is left where the command names /tmp, or a script the home folder."""
+    words = " ".join(word for step in plan.action.steps for word in step)
+    places = {path: scratch + path for path in re.findall(r"(?<![\w./])/tmp/[\w./+-]+", words)}
+    places |= {f"~{p}": f"{scratch}/home{p}" for p in home_paths if p and "/.cache" not in p}
+    left = sorted(name for name, at in places.items() if ".." not in name and os.path.lexists(at))
+    if not left:
+        return []
+    return [
+        f"What the build wrote to {some(left, 3)} is thrown away, since only files in the project "
+        "are delivered. Have it write to a folder of the project, as with DESTDIR=$PWD/stage."
+    ]

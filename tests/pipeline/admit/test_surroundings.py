@@ -89,3 +89,24 @@ def test_the_fixed_date_in_an_output_gets_a_note_whose_cure_works(bench, making)
     setting = project.run("sh", "-c", f"echo {cure}")
     assert 0 <= time.time() - int(setting.partition("=")[2]) < 2 * 86400
     assert project.build("-e", setting, expect="miss")["notes"] == []
+
+
+@pytest.mark.parametrize(("args", "place"), [((), "~/.local"), (("PREFIX=/tmp/x",), "/tmp/x")])
+def test_an_install_that_is_thrown_away_gets_a_note_whose_cure_works(bench, args, place):
+    recipe = "install -D a $(DESTDIR)$(PREFIX)/bin/a"
+    project = bench.project({"Makefile": f"PREFIX = $(HOME)/.local\ni:\n\t{recipe}\n", "a": "a"})
+    for outcome in ("miss", "hit"):
+        assert f"wrote to {place} is" in said(project.build("--", "make", *args, expect=outcome))
+    cured = project.build("--", "make", *args, f"DESTDIR={project / 'stage'}", expect="miss")
+    assert (cured["notes"], len(list(project.path.glob("stage/**/bin/a")))) == ([], 1)
+
+
+@pytest.mark.parametrize("args", [(), ("-e", "SDK")])
+def test_one_cure_is_enough_for_a_library_in_a_prefix(bench, args):
+    sdk = bench.project({"include/f.h": "int f(void);", "lib/f.c": "int f(void){return 0;}"}, "sdk")
+    sdk.run("cc", "-c", "lib/f.c", "-o", "lib/f.o")
+    files = {"Makefile": "app:\n\tcc -I$(SDK)/include a.c $(SDK)/lib/f.o -o $@\n"}
+    project = bench.project(files | {"a.c": "#include <f.h>\nint main(void) { return f(); }"})
+    own = {"SDK": str(sdk.path)}
+    cure = cure_in(project.build(*args, env=own))
+    assert project.build(*args, *cure, env=own, expect="miss")["notes"] == []
