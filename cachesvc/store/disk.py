@@ -1,6 +1,7 @@
 """Measure, replace and remove files of the store, and say why one cannot be used."""
 
 import contextlib
+import errno
 import os
 import stat
 
@@ -69,6 +70,17 @@ def read_checked(path: str) -> bytes | None:
     return None
 
 
+def move_folder(old: str, new: str) -> bool:
+    """False for a folder that came with a container's image, which overlayfs does not rename."""
+    try:
+        os.rename(old, new)
+    except OSError as error:
+        if error.errno != errno.EXDEV:
+            raise
+        return False
+    return True
+
+
 def remove(path: str) -> None:
     """Remove whatever a build left, however deep or locked. Links are never followed."""
     try:
@@ -88,9 +100,11 @@ def remove(path: str) -> None:
         for entry in entries:
             if entry.is_dir(follow_symlinks=False):
                 lifted += 1
-                pending.append(f"{path}/{tag}{lifted}")
                 os.chmod(entry.path, 0o700)
-                os.rename(entry.path, pending[-1])
+                if move_folder(entry.path, f"{path}/{tag}{lifted}"):
+                    pending.append(f"{path}/{tag}{lifted}")
+                else:
+                    remove(entry.path)
             else:
                 os.unlink(entry.path)
         if folder != path:

@@ -87,13 +87,22 @@ def take_first_free(store: Store, names: Iterable[str]) -> tuple[str, Record | N
             except BaseException:
                 lock.release()
                 raise
-            if record and os.path.isdir(store.path("workspaces", name)):
+            if record and _is_usable(Folder(store, name)):
                 return name, record, lock
             lock.release()
     name = os.urandom(8).hex()
     lock = lock_of(store, name)
     lock.acquire()
     return name, None, lock
+
+
+def _is_usable(place: Folder) -> bool:
+    """A build moves the folders in it. One that allows no such thing is left for `reclaim`."""
+    trial = f"{place.scratch}.moved"
+    try:
+        return disk.move_folder(place.scratch, trial) and disk.move_folder(trial, place.scratch)
+    except FileNotFoundError:
+        return os.path.isdir(place.folder)
 
 
 def idle(store: Store) -> list[Record]:
@@ -111,8 +120,11 @@ def discard(store: Store, name: str) -> None:
     if lock.acquire(wait=False):
         try:
             # The rename takes it out of use at once, even if a full disk keeps its Record.
+            folder = store.path("workspaces", name)
             with contextlib.suppress(FileNotFoundError):
-                os.rename(store.path("workspaces", name), store.path("jobs", name))
+                if not disk.move_folder(folder, store.path("jobs", name)):
+                    take_record(store, name)
+                    disk.remove(folder)
             with store.lock(f"jobs-{name}").held():
                 disk.remove(store.path("jobs", name))
             take_record(store, name)
