@@ -15,6 +15,7 @@ SUITES = {
     "trees": "local.scale:trees",
     "large-output": "local.scale:large_output",
     "matrix": "local.matrix:matrix",
+    "page": "local.page:page",
     "remote": "sharing.remote:remote",
     "server": "sharing.server:server",
     "cluster": "sharing.cluster:cluster",

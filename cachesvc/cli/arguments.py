@@ -113,6 +113,7 @@ COMMANDS = {
             *_ACTION,
             _CLEAN,
             _SMOKE,
+            _flag("--smoke-page", "open this built page in a browser", metavar="PATH"),
             _switch("--dry-run", "say whether it would be a hit, and why not"),
             _switch("--no-restore", "leave the checkout as it is"),
             _SERVER,

@@ -233,6 +233,7 @@ def _request(options: Namespace) -> Request:
         mounts=tuple(_path(options, mount) for mount in options.mount),
         toolchain=vars(options).get("toolchain"),
         smoke=command.parse(options.smoke) if vars(options).get("smoke") else (),
+        smoke_page=vars(options).get("smoke_page") or "",
         image=options.image,
         sandbox=options.sandbox,
         timeout=options.timeout,

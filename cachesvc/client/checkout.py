@@ -33,7 +33,7 @@ from cachesvc.pipeline.resolve.scan import lacks_git
 from cachesvc.pipeline.rights import Rights, of_agent
 from cachesvc.source.digest import encode, name_for
 from cachesvc.source.tree import Folder, changes
-from cachesvc.store import entries, garbage, history
+from cachesvc.store import entries, garbage, history, screenshots
 from cachesvc.store.blobs import Damaged
 from cachesvc.store.index import Transaction
 from cachesvc.store.uploads import frames
@@ -90,12 +90,21 @@ class Client:
             timeout=request.timeout,
             clean=request.clean,
             dry_run=request.dry_run,
+            smoke_page=request.smoke_page.removeprefix(root + os.sep).replace(os.sep, "/"),
         )
         result = self._follow(wanted, observer)
         if result.build_id is None:
             return result
         notes = self.receive(sent, result.build_id, with_restore=request.restore)
-        return result._replace(notes=(*notes, *result.notes))
+        return self._with_own_screenshot(result)._replace(notes=(*notes, *result.notes))
+
+    def _with_own_screenshot(self, result: Result) -> Result:
+        """The server gives only its name."""
+        store, digest = self._context.store, screenshots.digest_in(result)
+        if not (digest and result.smoke):
+            return result
+        path = screenshots.path_of(store, digest) if store.blobs.is_sound(digest) else None
+        return result._replace(smoke=result.smoke._replace(screenshot=path))
 
     def send(self, directory: str, observer: Observer) -> UploadedTree:
         context = self._context
@@ -142,7 +151,7 @@ class Client:
             build, outputs, steps, inside = delivery[:4]
             search.check_outputs(outputs)
             wanted = {node.content for node in outputs.values() if node.is_file}
-            wanted |= {digest for digest in (build.log, steps) if digest}
+            wanted |= {digest for digest in (build.log, steps, delivery.screenshot) if digest}
             if inside and not _is_quick_hit(build, sent):
                 wanted.add(inside)
             if missing := [digest for digest in wanted if not store.blobs.is_sound(digest)]:
@@ -153,6 +162,7 @@ class Client:
             build = build._replace(
                 build_id=build_id, started=time.time(), root=project.root, project=project.identity
             )
+            build = build._replace(result=self._with_own_screenshot(build.result))
             has_outputs = build.result.artifact_count or build.result.has_outputs
             record = history.Record(
                 build, details=details if has_outputs else None, step_reports=steps
@@ -236,7 +246,9 @@ class Client:
     def _follow(self, wanted: BuildRequest, observer: Observer) -> Result:
         build_id = None
         try:
-            with self.connection.post("builds", encode(wanted._asdict())) as response:
+            with self.connection.post(
+                "builds", encode(messages.request_as_json(wanted))
+            ) as response:
                 for line in map(messages.line_from_json, map(json.loads, response)):
                     if isinstance(line, messages.Finished):
                         return line.result

@@ -54,6 +54,7 @@ class BuildRequest(NamedTuple):
     timeout: float | None
     clean: bool
     dry_run: bool
+    smoke_page: str | None = None  # left out unless it is given, for the sake of older servers
 
 
 class BuildRef(NamedTuple):
@@ -84,11 +85,17 @@ class Delivery(NamedTuple):
     observations: str | None  # a Blob: what the build looked at in the Tree, if that is known
     located: tuple[str, ...] = ()  # the text outputs that name the folder of the build
     modes: Mapping[str, int] = {}  # of the outputs that lack a usual permission
+    screenshot: str | None = None  # a Blob
 
 
 def offer_from_json(data: Mapping[str, Any]) -> Offer:
     """Raises ValueError, TypeError or LookupError."""
     return Offer(str(data["checkout"]), data["tree"], data["base"], delta.parsed(data["changes"]))
+
+
+def request_as_json(request: BuildRequest) -> Mapping[str, object]:
+    later = BuildRequest._field_defaults
+    return {name: value for name, value in request._asdict().items() if value or name not in later}
 
 
 def line_as_json(line: Line) -> Mapping[str, object]:
@@ -116,6 +123,7 @@ def delivery_as_json(delivery: Delivery) -> Mapping[str, object]:
         "observations": delivery.observations,
         "located": delivery.located,
         "modes": delivery.modes,
+        "screenshot": delivery.screenshot,
     }
 
 
@@ -125,4 +133,4 @@ def delivery_from_json(data: Mapping[str, Any]) -> Delivery:
     located = tuple(map(str, data.get("located", ())))
     modes = {path: int(mode) & 0o777 for path, mode in data.get("modes", {}).items()}
     steps, inside = data.get("step_reports"), data.get("observations")
-    return Delivery(build, outputs, steps, inside, located, modes)
+    return Delivery(build, outputs, steps, inside, located, modes, data.get("screenshot"))

@@ -13,7 +13,17 @@ from cachesvc.source import git
 
 CONFIG_NAME = "cachesvc.toml"
 _KEYS = ("include", "exclude", "targets")
-_TARGET_KEYS = ("command", "env", "outputs", "toolchain", "image", "timeout", "smoke", "budget")
+_TARGET_KEYS = (
+    "command",
+    "env",
+    "outputs",
+    "toolchain",
+    "image",
+    "timeout",
+    "smoke",
+    "smoke_page",
+    "budget",
+)
 _ARTIFACT_EXTENSIONS = ("exe", "dll", "so", "a", "dylib", "wasm", "js", "jar", "bin", "elf")
 _MISPLACED = (
     dict.fromkeys(settings.KEYS, "Put it in the user's config, ~/.config/cachesvc/config.toml.")
@@ -41,6 +51,7 @@ class Target(NamedTuple):
     timeout: float | None = None
     budgets: tuple[Budget, ...] = ()
     smoke: Steps = ()
+    smoke_page: str = ""
     image: str | None = None
 
 
@@ -181,6 +192,7 @@ def _target(name: str, table: tomlfile.Table) -> Target:
         name=name,
         steps=_steps(table, "command"),
         smoke=_steps(table, "smoke"),
+        smoke_page=table.text("smoke_page") or "",
         environment=_variables(table.table("env")),
         outputs=_outputs(table),
         toolchain=table.text("toolchain"),

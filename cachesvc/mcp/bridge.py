@@ -88,7 +88,9 @@ class _Bridge:
             )
             self._awaited.pop(build_id, None)  # another call may have waited for it too
             if notes:
-                return reply(data | {"notes": [*notes, *data["notes"]]})
+                noted = reply(data | {"notes": [*notes, *data["notes"]]})
+                noted.content += answer.content[1:]  # a screenshot
+                return noted
         return answer
 
     async def _ask(self, question: Callable[[mcp.Client], Awaitable[T]]) -> T:

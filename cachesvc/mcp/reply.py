@@ -1,11 +1,12 @@
-"""Fit any record into a tool's reply, as structured content and as text that says the same."""
+"""Fit any record into a tool's reply, as structured content and as text that says what matters."""
 
+import base64
 import json
 import re
 from collections import Counter
 from typing import Any, NamedTuple
 
-from mcp.types import CallToolResult, TextContent
+from mcp.types import CallToolResult, ContentBlock, ImageContent, TextContent
 
 from cachesvc.mcp.schema import Json
 from cachesvc.model import hints
@@ -17,6 +18,8 @@ MAX_LOG = 2_000
 _MOST = {"warnings": MAX_ERRORS, "artifacts": 20}
 # Their tools size these: rows must add up to the file, and a page must end at its next_offset.
 _WHOLE = ("rows", "text")
+_ROUTINE = ("duration_ms", "links", "limits")
+_SENTENCES = ("notes", "console_errors", "failed_requests")  # lists with a line for each item
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]")
 
 
@@ -44,15 +47,21 @@ _ALLOWANCES = (
 )
 
 
-def reply(record: Any, offered: hints.Offered | None = None) -> CallToolResult:
+def reply(
+    record: Any, offered: hints.Offered | None = None, png: bytes | None = None
+) -> CallToolResult:
     """Every reply has `notes`, which say what was left out, and `error`."""
     for allowed in _ALLOWANCES:
         data = _fitted(record, allowed, offered or {})
-        text = _as_text(data)
+        text = _as_text(_gist(data))
         if max(len(text), json_size(data)) <= MAX_CHARACTERS:
             break
+    content: list[ContentBlock] = [TextContent(type="text", text=text)]
+    if png:
+        encoded = base64.b64encode(png).decode()
+        content.append(ImageContent(type="image", data=encoded, mime_type="image/png"))
     return CallToolResult(
-        content=[TextContent(type="text", text=text)],
+        content=content,
         structured_content=data,
         is_error=data["error"] is not None and data.get("status", "error") == "error",
     )
@@ -122,6 +131,19 @@ def _fitted_text(text: str, name: str, allowed: _Allowance) -> str:
     return tail[start:]
 
 
+def _gist(data: Json) -> Json:
+    """Of a build that passed, the text leaves out what an agent does not act on."""
+    if data.get("status") != "success" or "artifact_count" not in data:
+        return data
+    cache = {name: data["cache"].get(name) for name in ("outcome", "steps")}
+    if steps := cache.pop("steps"):
+        cache |= {f"steps_{name}": count for name, count in steps.items()}
+    gist = {name: value for name, value in data.items() if name not in _ROUTINE and value != 0}
+    several = data["artifacts"] if data["artifact_count"] > 1 else []  # the summary names one
+    artifacts = [{name: each[name] for name in ("path", "size", "size_delta")} for each in several]
+    return gist | {"cache": cache, "artifacts": artifacts}
+
+
 def _as_text(data: Json) -> str:
     """Made from the data, so that a new field of a record shows in both. Empty fields go."""
     lines, logs = [], []
@@ -130,7 +152,7 @@ def _as_text(data: Json) -> str:
             continue
         if name in ("tail_log", "text"):
             logs += [f"{name}:", value.removesuffix("\n")]
-        elif isinstance(value, list) and (name == "notes" or isinstance(value[0], dict)):
+        elif isinstance(value, list) and (name in _SENTENCES or isinstance(value[0], dict)):
             lines += [f"{name}:", *(f"- {_line(item)}" for item in value)]
         elif line := _line(value):
             lines.append(f"{name}: {line}")
@@ -150,7 +172,7 @@ def _line(value: Any) -> str:
         words.append((f"{':'.join(place)}: " if place else "") + _line(fields.pop("message")))
     below = []
     for name, item in fields.items():
-        if isinstance(item, list) and isinstance(item[0], dict):
+        if isinstance(item, list) and (name in _SENTENCES or isinstance(item[0], dict)):
             below += [f"  {name}:", *(f"  - {_line(row)}" for row in item)]
         else:
             words.append(f"{name}={_word(item)}")

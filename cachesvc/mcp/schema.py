@@ -81,7 +81,7 @@ def _property(argument: Argument) -> Json:
     keywords = {
         "type": _TYPES[argument.kind],
         "description": argument.description,
-        "default": argument.default,
+        "default": None if argument.default == "" else argument.default,
         "minimum": minimum,
         "maximum": maximum,
         "enum": list(argument.choices) or None,

@@ -67,7 +67,10 @@ class Tool(NamedTuple):
 
     async def answer(self, call: ToolCall, given: Mapping[str, Any]) -> types.CallToolResult:
         try:
-            return reply(await self.handler(call, **checked(self.arguments, given)), self.offered)
+            record = await self.handler(call, **checked(self.arguments, given))
+            smoke = record.smoke if isinstance(record, Result) else record
+            png = call.builds.service.screenshot(smoke) if isinstance(smoke, Smoke) else None
+            return reply(record, self.offered, png)
         except CachesvcError as error:
             return self.refuse(error.problem)
         except Exception:
@@ -151,16 +154,21 @@ async def _size_report(
     return await asyncio.to_thread(size_report, call.builds.service.report, build, request)
 
 
-async def _smoke_test(call: ToolCall, command: str | None, build_id: str | None) -> Smoke:
+async def _smoke_test(
+    call: ToolCall, command: str | None, build_id: str | None, **more: str
+) -> Smoke:
     service, steps = call.builds.service, commands.parse(command) if command else ()
     build = await call.builds.find(build_id)
 
     def work(job: Job[Smoke]) -> Smoke:
-        return service.smoke(build.build_id, build.root, steps, job, job.cancel)
+        return service.smoke(build.build_id, build.root, steps, job, job.cancel, **more)
 
     sources = await asyncio.to_thread(service.fingerprint, build.root)
-    smoke = await call.builds.resume((build.build_id, steps), sources, work, call.progress)
-    return Smoke("running", command or "", reason=smoke) if isinstance(smoke, str) else smoke
+    arguments = build.build_id, steps, *more.values()
+    smoke = await call.builds.resume(arguments, sources, work, call.progress)
+    return (
+        Smoke("running", command or more["page"], reason=smoke) if isinstance(smoke, str) else smoke
+    )
 
 
 async def _build_matrix(
@@ -297,10 +305,17 @@ TOOLS = (
     ),
     Tool(
         "smoke_test",
-        "Run a command against a build's outputs in the container, natively or emulated. "
-        "Does not build, and keeps no file.",
+        "Run a command against a build's outputs in the container, natively or emulated, or "
+        "open a built page in a browser for its errors and a screenshot. Does not build.",
         _smoke_test,
-        (Argument("command", str, "Such as app --version; default: the target's"), _BUILD_ID),
+        (
+            Argument("command", str, "Such as app --version; default: the target's"),
+            _BUILD_ID,
+            Argument("stdin", str, default=""),
+            Argument("page", str, "Such as dist/index.html", ""),
+            Argument("click", str, "Text or CSS selector", ""),
+            Argument("expect_text", str, "After the click", ""),
+        ),
         Smoke,
         role="builder",
     ),

@@ -24,6 +24,10 @@ class Request(NamedTuple):
     restore: bool = True
     dry_run: bool = False
     smoke: Steps = ()  # run against the outputs
+    stdin: str = ""  # of that command
+    smoke_page: str = ""  # opened in a browser
+    click: str = ""  # on that page, a text or a selector
+    expect_text: str = ""  # on that page, after the click
     extra_flags: tuple[str, ...] = ()  # added to every run of a C or C++ compiler
 
 

@@ -104,15 +104,23 @@ class Candidate(NamedTuple):
 
 
 class Smoke(NamedTuple):
-    """The outcome of a command that was run against a build's outputs."""
+    """The outcome of a command that was run against a build's outputs, or of a page among them."""
 
     status: SmokeStatus
-    command: str
+    command: str  # or the page
     runner: str | None = None  # native, wine, qemu-aarch64, ...
     exit_code: int | None = None
     duration_ms: int = 0
     tail_log: str = ""
-    reason: str | None = None  # why it was not run
+    reason: str | None = None  # why it was not run, or why a page did not pass
+    url: str | None = None  # at which the page was served
+    title: str | None = None
+    console_errors: tuple[str, ...] = ()  # uncaught exceptions too
+    failed_requests: tuple[str, ...] = ()
+    screenshot: str | None = None  # a PNG's path; only its name for a team server's user
+
+
+_OF_PAGE = Smoke._fields[Smoke._fields.index("url") :]  # they go beside the Result, like _ADDED
 
 
 class Result(NamedTuple):
@@ -186,12 +194,16 @@ def released_json(result: Result) -> dict[str, Any]:
     data: dict[str, Any] = as_json(result)
     for name in _ADDED:
         del data["cache"][name]
+    for name in _OF_PAGE if result.smoke else ():
+        del data["smoke"][name]
     return data
 
 
 def added_json(result: Result) -> dict[str, Any]:
     """What `released_json` leaves out, less what is null."""
     values = {name: getattr(result.cache, name) for name in _ADDED}
+    if result.smoke and result.smoke.url:
+        values["page"] = {name: getattr(result.smoke, name) for name in _OF_PAGE}
     return {name: as_json(value) for name, value in values.items() if value is not None}
 
 
@@ -212,8 +224,13 @@ def result_from_json(data: Mapping[str, Any], added: Mapping[str, Any] | None = 
         candidates=tuple(from_fields(Candidate, item) for item in data["candidates"]),
         error=data["error"] and from_fields(Problem, data["error"]),
         limits=tuple(data["limits"]),
-        smoke=data["smoke"] and from_fields(Smoke, data["smoke"]),
+        smoke=data["smoke"] and _smoke_from_json({**data["smoke"], **fields.get("page", {})}),
     )
+
+
+def _smoke_from_json(data: Mapping[str, Any]) -> Smoke:
+    lists = {name: tuple(data.get(name, ())) for name in ("console_errors", "failed_requests")}
+    return from_fields(Smoke, {**data, **lists})
 
 
 def released_build_json(build: Build) -> dict[str, Any]:

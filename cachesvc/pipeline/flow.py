@@ -280,10 +280,10 @@ def _deliver(
         *analyze.notes(reports),
         *plan.notes,
     )
-    if plan.smoke and not call.is_aside:
+    if (plan.smoke or plan.smoke_page) and not call.is_aside:
         from cachesvc.pipeline.deliver import smoke
 
-        outcome = smoke.run(context, call, plan, product.details.outputs, plan.smoke)
+        outcome = smoke.run(context, call, plan, product.details.outputs)
         result = result._replace(smoke=outcome)
     return record.success(
         context, call, plan, delivered, reports, result._replace(notes=notes), built

@@ -150,6 +150,7 @@ class Plan(NamedTuple):
     fetched: tuple[Mount, ...] = ()  # once they are there
     tool_environment: Mapping[str, str] = {}  # the part that no project has a say in
     smoke: Steps = ()
+    smoke_page: str = ""
     doubts: tuple[str, ...] = ()  # notes for a failure
     hashed_cache: HashedCache | None = None
     scan: Scan = Scan(0, 0)  # of the Tree

@@ -24,6 +24,7 @@ from cachesvc.server.fairness import Busy
 from cachesvc.server.team import AuditedCall, Member, Team, outcome_of
 from cachesvc.source import delta
 from cachesvc.source.digest import encode
+from cachesvc.store import screenshots
 from cachesvc.store.blobs import Damaged
 from cachesvc.store.uploads import frames
 
@@ -32,6 +33,7 @@ _STATUSES = {"forbidden": 403, "upload_too_large": 413, "unknown_tree": 409}
 _TEXTS = ("checkout", "tree", "command", "cwd", "target", "toolchain", "image", "smoke")
 _BUILD = (
     *(Argument(name, str) for name in _TEXTS),
+    Argument("smoke_page", str),
     Argument("environment", dict, default={}),
     Argument("outputs", list, default=()),
     Argument("timeout", float, bounds=(0, 10**9)),
@@ -138,6 +140,7 @@ async def _build(incoming: Request, member: Member, call: AuditedCall, send: Sen
         given.cwd or ".",
         steps=command.parse(given.command) if given.command else (),
         smoke=command.parse(given.smoke) if given.smoke else (),
+        smoke_page=given.smoke_page or "",
         target=given.target,
         toolchain=given.toolchain,
         image=given.image,
@@ -172,6 +175,7 @@ async def _list_outputs(incoming: Request, member: Member, call: AuditedCall, _:
     given = BuildRef(**checked(_OF_BUILD, await _fields(incoming, call)))
     service = _builds(member, call, given).service
     found = await asyncio.to_thread(service.delivery, given.build_id)
+    screenshot = screenshots.digest_in(found.build.result)
     delivery = messages.Delivery(
         found.build,
         found.outputs,
@@ -179,6 +183,7 @@ async def _list_outputs(incoming: Request, member: Member, call: AuditedCall, _:
         found.observations,
         found.located,
         found.modes,
+        screenshot if screenshot in found.blobs else None,
     )
     return _json(messages.delivery_as_json(delivery))
 

@@ -162,21 +162,33 @@ class Service:
         steps: Steps,
         observer: Observer | None = None,
         cancel: threading.Event | None = None,
+        *,
+        stdin: str = "",
+        page: str = "",
+        click: str = "",
+        expect_text: str = "",
     ) -> Smoke:
-        """With no steps, those of the Build's target."""
+        """With neither steps nor a page, those of the Build's target."""
         from cachesvc.service import builds, smoke
         from cachesvc.service.reports import subjects
 
         with self._operation() as context:
             record = builds.find(context, build_id, directory)
-        request = subjects.request_of(context, record)._replace(smoke=steps)
+        request = subjects.request_of(context, record)._replace(
+            smoke=steps, stdin=stdin, smoke_page=page, click=click, expect_text=expect_text
+        )
         outcome = self._serve(partial(smoke.test, record=record), request, observer, cancel)
         if isinstance(outcome, Smoke):
             return outcome
         if outcome.error:
             raise CachesvcError.of(outcome.error)
         status: SmokeStatus = "cancelled" if outcome.status == "cancelled" else "not_run"
-        return Smoke(status, command.show(steps), reason=outcome.summary)
+        return Smoke(status, page or command.show(steps), reason=outcome.summary)
+
+    def screenshot(self, smoke: Smoke) -> bytes | None:
+        from cachesvc.store import screenshots
+
+        return screenshots.get(self._context.store, smoke.screenshot) if smoke.screenshot else None
 
     def fingerprint(self, directory: str) -> str:
         """Equal for as long as the sources of the project there are."""

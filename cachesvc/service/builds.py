@@ -14,7 +14,7 @@ from cachesvc.pipeline.resolve import gate
 from cachesvc.sandbox.spec import WORKSPACE
 from cachesvc.sandbox.view import within
 from cachesvc.source.tree import Node
-from cachesvc.store import entries, garbage, history, step_reports
+from cachesvc.store import entries, garbage, history, screenshots, step_reports
 from cachesvc.store.history import Record
 from cachesvc.store.store import Store
 
@@ -84,7 +84,8 @@ def delivery(context: Context, build_id: str) -> Delivery:
     reports = _if_stored(store, record.step_reports)
     entry = store.index.read(lambda txn: entries.get(txn, record.entry) if record.entry else None)
     inside = _if_stored(store, entry.inside if entry and entry.traced else None)
-    paths = {digest: store.blobs.path(digest) for digest in (*digests, reports, inside) if digest}
+    more = reports, inside, _if_stored(store, screenshots.digest_in(record.build.result))
+    paths = {digest: store.blobs.path(digest) for digest in (*digests, *more) if digest}
     blobs = {digest: (os.path.getsize(path), path) for digest, path in paths.items()}
     return Delivery(record.build, outputs, blobs, reports, inside, details.located, details.modes)
 

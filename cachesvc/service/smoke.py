@@ -11,17 +11,25 @@ from cachesvc.store.history import Record
 
 
 def test(context: Context, call: Call, record: Record) -> Smoke:
-    """`call` repeats the Build's request, with the command to run if that is not the target's."""
+    """`call` repeats the Build's request, with the command or page if that is not the target's."""
     outputs = outputs_of(context, record)
 
     def run(context: Context, call: Call, plan: Plan) -> Smoke:
-        if not plan.smoke:
+        if not (plan.smoke or plan.smoke_page):
             raise CachesvcError(
                 "no_smoke",
-                "No command was given, and the build's target has no `smoke`.",
+                "No command or page was given, and the build's target has no smoke test.",
                 field="command",
-                hint="Name an output and its arguments, such as `build/app --version`.",
+                hint="Name an output and its arguments, such as `app --version`, or a page.",
             )
-        return smoke.run(context, call, plan, outputs, plan.smoke)
+        for name, owner, is_there in (
+            ("stdin", "command", plan.smoke),
+            ("click", "page", plan.smoke_page),
+            ("expect_text", "page", plan.smoke_page),
+        ):
+            if getattr(call.request, name) and not is_there:
+                message, hint = f"`{name}` is for a {owner}, and there is none.", f"Give `{owner}`."
+                raise CachesvcError("bad_argument", message, field=name, hint=hint)
+        return smoke.run(context, call, plan, outputs)
 
     return flow.with_steady_sources(context, call, run)

@@ -27,7 +27,7 @@ _MOST_DANGLING, _LIST_BYTES = 2000, 200
 
 
 class _Holder(NamedTuple):
-    """What keeps bytes alive: an Entry, a Build's log, a failure, a Step or a kept folder."""
+    """What keeps bytes alive: an Entry, a log, a screenshot, a failure, a Step or a kept folder."""
 
     used: float
     blobs: frozenset[str] = frozenset()
@@ -74,6 +74,8 @@ def collect(store: Store, max_size: int) -> Freed:
 
 def clear(store: Store) -> Freed:
     """Everything goes but work in progress, saved files and the ledgers of checkouts."""
+    from cachesvc.store import screenshots
+
     before = size(store)
     with store.writers().held():
         count = 0
@@ -81,6 +83,7 @@ def clear(store: Store) -> Freed:
             count = store.index.read(lambda txn: sum(1 for _ in txn.keys(entries.ENTRY)))
         # Files first: on a full disk even a new index needs room.
         _empty(store.blobs.folder)
+        screenshots.prune(store)
         for idle in kept.idle(store):
             kept.discard(store, idle.name)
         store.index.reset()
@@ -124,7 +127,7 @@ def reclaim(store: Store) -> None:
 
 
 def _collect(store: Store, max_size: int) -> int:
-    from cachesvc.store import saved
+    from cachesvc.store import saved, screenshots
 
     reclaim(store)
     saved.trim(store)
@@ -144,6 +147,7 @@ def _collect(store: Store, max_size: int) -> int:
         # The files go first, as a full disk refuses even deletions from the index.
         for name in sizes.keys() - alive:
             disk.remove(f"{folder}/{name}")
+        screenshots.prune(store)
         for holder in dropped:
             if holder.folder:
                 kept.discard(store, holder.folder.name)
@@ -175,7 +179,7 @@ def _empty(folder: str) -> None:
 
 
 def _holders(store: Store) -> Iterator[_Holder]:
-    from cachesvc.store import steps  # a hit does not pay for loading it
+    from cachesvc.store import screenshots, steps  # a hit does not pay for loading them
 
     def read_entries(txn: Transaction) -> list[tuple[entries.Entry, float]]:
         names = [key.removeprefix(entries.ENTRY) for key in txn.keys(entries.ENTRY)]
@@ -198,6 +202,8 @@ def _holders(store: Store) -> Iterator[_Holder]:
                 outputs = entries.get_details(store, record.details).outputs.values()
                 files = (node.content for node in outputs if node.is_file)
                 yield _Holder(record.build.started, frozenset([record.details, *files]))
+    for digest, taken in screenshots.every(store).items():
+        yield _Holder(taken, frozenset([digest]))
     for finished, blob in store.index.read(_failures).values():
         yield _Holder(finished, frozenset([blob]))
     for idle in kept.idle(store):

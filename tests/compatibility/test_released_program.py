@@ -126,6 +126,7 @@ def test_the_released_client_builds_on_todays_server(released, tmp_path):
         laptop.write(EDIT)
         laptop.build("--server", url, expect="miss")
         assert laptop.run("./app") == "2"
+        assert laptop.build("--server", url, "--smoke", "app")["smoke"]["tail_log"] == "2\n"
         laptop.write({"value.h": "#define VALUE undeclared\n"})
         failed = laptop.build("--server", url)
         assert failed["status"] == "failed"

@@ -23,7 +23,7 @@ class Agent:
         self.portal = portal
         self.client = client
         self.tools = {tool.name: tool for tool in portal.call(client.list_tools).tools}
-        self.text = ""
+        self.text, self.images = "", []
 
     def start(self, tool, progress=None, **arguments):
         call = partial(self.client.call_tool, tool, arguments, progress_callback=progress)
@@ -32,7 +32,7 @@ class Agent:
     def call(self, tool, progress=None, **arguments):
         reply = self.start(tool, progress, **arguments).result(120)
         data = reply.structured_content
-        self.text = reply.content[0].text
+        self.text, self.images = reply.content[0].text, reply.content[1:]
         jsonschema.Draft202012Validator(self.tools[tool].output_schema).validate(data)
         assert len(self.text) <= 8000
         assert len(json.dumps(data, ensure_ascii=False)) <= 8000

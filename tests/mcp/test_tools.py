@@ -38,8 +38,9 @@ def test_a_miss_then_a_hit_leave_a_program_that_runs(either, new_project):
     assert project.run("./app") == "1"
     [artifact] = hit["artifacts"]
     assert artifact["digest"] == miss["artifacts"][0]["digest"]
-    for fact in (hit["summary"], hit["build_id"], artifact["digest"], "libc.so.6", "outcome=hit"):
+    for fact in (hit["summary"], hit["build_id"], "outcome=hit"):
         assert fact in either.text
+    assert "libc.so.6" in artifact["dependencies"]
     assert hit.keys() == project.build().keys()
     either.build("bypass", cwd=project.name, environment=flags, clean=True)
 

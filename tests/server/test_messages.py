@@ -8,6 +8,7 @@ from cachesvc.model.events import EventBuffer, Output, StageBegan
 from cachesvc.model.result import Artifact, Cache, Candidate, Message, Result, Smoke, as_json
 from cachesvc.model.steps import StepCounts
 
+PAGE = {"url": "/", "title": "T", "console_errors": ["e"], "failed_requests": [], "screenshot": "s"}
 MESSAGE = Message("a.c", 1, 2, None, "bad")
 RESULT = Result(
     "failed",
@@ -18,11 +19,12 @@ RESULT = Result(
     artifacts=(Artifact("app", 1, None, "d" * 64, "elf", ("libc.so.6",)),),
     candidates=(Candidate("debug", None, "make"),),
     error=Problem("code", "message"),
-    smoke=Smoke("passed", "app"),
+    smoke=Smoke("failed", "dist", url="/", title="T", console_errors=("e",), screenshot="s"),
 )
-ADDED = {"steps": {"reused": 12, "ran": 3}, "sandbox": "bubblewrap"}
+ADDED = {"steps": {"reused": 12, "ran": 3}, "sandbox": "bubblewrap", "page": PAGE}
 RELEASED = as_json(RESULT)
 RELEASED["cache"] = {name: value for name, value in RELEASED["cache"].items() if name not in ADDED}
+RELEASED["smoke"] = {name: value for name, value in RELEASED["smoke"].items() if name not in PAGE}
 LINES = [
     (Started("0123456789ab"), {"build_id": "0123456789ab"}),
     (StageBegan("run", "make"), {"stage": "run", "message": "make"}),

@@ -34,6 +34,7 @@ def brief(result: Result) -> Page:
         shown = result.artifacts[:_HIT_ROWS]
         yield Table("wrr", (), [(a.path, format_size(a.size), change(a.size_delta)) for a in shown])
         yield from _more(result, result.artifact_count - len(shown), "artifact")
+    yield from _page(result)
     yield from _notes(result)
 
 
@@ -52,6 +53,7 @@ def outcome(result: Result, with_log: bool = True, rows: int | None = _BUILD_ROW
     if counts := step_counts(result):
         yield [Span(f"  {counts} (cachesvc show {result.build_id} --steps)", "dim")]
     yield from _sizes(result, rows)
+    yield from _page(result)
     yield from _notes(result)
 
 
@@ -202,6 +204,19 @@ def _more(result: Result, count: int, noun: str) -> Page:
     if count > 0:
         command = f"cachesvc {'show' if noun == 'artifact' else 'log'} {result.build_id}"
         yield [Span(f"  and {counted(count, f'more {noun}')} ({command})", "dim")]
+
+
+def _page(result: Result) -> Page:
+    smoke = result.smoke
+    if smoke and smoke.url:
+        title = f' "{smoke.title}"' if smoke.title else ""
+        yield [Span("page", "cyan"), f": {smoke.url}{title}"]
+        for text in smoke.console_errors:
+            yield [Span("console", "red"), f": {text}"]
+        for text in smoke.failed_requests:
+            yield [Span("request", "red"), f": {text}"]
+        if smoke.screenshot:
+            yield [Span("screenshot", "cyan"), f": {smoke.screenshot}"]
 
 
 def _notes(result: Result) -> Page:

@@ -190,6 +190,10 @@ def _with_smoke(result: Result) -> Result:
         verdict = f"was not run. {smoke.reason}" if smoke.reason else "passed."
         return result._replace(summary=f"{result.summary} The smoke test {verdict}")
     verdict = "timed out" if smoke.status == "timeout" else f"failed with code {smoke.exit_code}"
+    if smoke.reason:
+        verdict = (
+            f"{verdict.partition(' with')[0]}: {smoke.reason.splitlines()[0][:200].rstrip('.')}"
+        )
     return result._replace(
         status=smoke.status,
         summary=f"It built, but the smoke test {verdict}. {result.summary}",

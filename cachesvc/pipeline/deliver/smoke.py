@@ -1,41 +1,52 @@
-"""Smoke tests: run a command against a build's outputs, in the build's kind of container."""
+"""Smoke tests: run a command against a build's outputs in its kind of container, or open a page."""
 
 import os
 import shutil
 import time
-from collections.abc import Mapping
 
 import toolchains
 from cachesvc.model import command
+from cachesvc.model.errors import CachesvcError
 from cachesvc.model.request import Steps
 from cachesvc.model.result import TIMEOUT_EXIT, Smoke
 from cachesvc.pipeline.context import Call, Cancelled, Context
 from cachesvc.pipeline.deliver.analyze import report_of
 from cachesvc.pipeline.deliver.emulation import CannotRun, Emulator, emulator_for
+from cachesvc.pipeline.deliver.lay_out import Outputs, lay_out
 from cachesvc.pipeline.execute import image
 from cachesvc.pipeline.execute.fetch import dependencies
 from cachesvc.pipeline.execute.git_objects import lending
 from cachesvc.pipeline.execute.jobs import carry_out, job_of, log_of, with_blanks
-from cachesvc.pipeline.execute.stage import stage
 from cachesvc.pipeline.execute.steady.choose import settled
 from cachesvc.pipeline.lookup.placement import behind_links
 from cachesvc.pipeline.notes import logs
+from cachesvc.pipeline.notes.wording import some
 from cachesvc.pipeline.plan import Plan, Wanted
 from cachesvc.pipeline.resolve import gate
 from cachesvc.pipeline.resolve.ecosystems import fetch_key
-from cachesvc.sandbox.layout import make_folder
-from cachesvc.sandbox.spec import WORKSPACE
-from cachesvc.sandbox.view import build_owner
-from cachesvc.source.tree import EXECUTABLE, LINK, Change, Node, changes, parents
-from cachesvc.store import disk
+from cachesvc.sandbox.job import Job
+from cachesvc.sandbox.spec import WORKSPACE, Mount
+from cachesvc.source.tree import EXECUTABLE
 from cachesvc.store.kept import workspaces
-from cachesvc.store.kept.workspaces import Workspace
 from toolchains.tool_identity import library_folders
 
-Outputs = Mapping[str, Node]
+_INPUT = "/cachesvc/stdin"
 
 
-def run(context: Context, call: Call, plan: Plan, outputs: Outputs, steps: Steps) -> Smoke:
+def run(context: Context, call: Call, plan: Plan, outputs: Outputs) -> Smoke:
+    """With both a command and a page, the page follows unless the command fails."""
+    first = _command(context, call, plan, outputs, plan.smoke) if plan.smoke else None
+    if first and (first.status in ("failed", "timeout") or not plan.smoke_page):
+        return first
+    from cachesvc.pipeline.deliver import page
+
+    second = page.run(context, call, plan, outputs)
+    if first and first.status == "not_run" and second.status == "passed":
+        return second._replace(status=first.status, reason=first.reason)
+    return second._replace(tail_log=first.tail_log + second.tail_log) if first else second
+
+
+def _command(context: Context, call: Call, plan: Plan, outputs: Outputs, steps: Steps) -> Smoke:
     """The workspace is new: the sources with the outputs over them. Nothing of it is kept."""
     text, directory = command.show(steps), plan.action.directory
     steps = tuple((_program(step[0], directory, outputs), *step[1:]) for step in steps)
@@ -59,7 +70,7 @@ def run(context: Context, call: Call, plan: Plan, outputs: Outputs, steps: Steps
         workspaces.claim(context.store, []) as workspace,
     ):
         call.observer.progress("smoke", f"Smoke test: {text}")
-        _lay_out(context, call, plan, outputs, workspace)
+        lay_out(context, call, plan, outputs, workspace)
         job = job_of(context, supplied, workspace, f"{workspace.scratch}/log")
         job = job._replace(
             steps=tuple((*each.words, *step) for each, step in zip(emulators, steps, strict=True)),
@@ -69,6 +80,7 @@ def run(context: Context, call: Call, plan: Plan, outputs: Outputs, steps: Steps
             },
             mounts=(*job.mounts, *with_blanks(fetched, job)),
         )
+        job = _fed(job, call.request.stdin) if call.request.stdin else job
         started = time.monotonic()
         outcome = carry_out(job, call.cancel, lambda _: None)
         log = logs.from_root(log_of(job), job.place or WORKSPACE)
@@ -85,12 +97,35 @@ def run(context: Context, call: Call, plan: Plan, outputs: Outputs, steps: Steps
     )
 
 
+def _fed(job: Job, text: str) -> Job:
+    """Each step reads the text from its start."""
+    with open(f"{job.scratch}/stdin", "wb") as file:
+        file.write(text.encode(errors="replace"))
+        os.fchmod(file.fileno(), 0o644)
+    return job._replace(
+        steps=tuple(("/bin/sh", "-c", 'exec "$@" <"$0"', _INPUT, *step) for step in job.steps),
+        mounts=(*job.mounts, Mount(file.name, _INPUT)),
+    )
+
+
 def _program(word: str, directory: str, outputs: Outputs) -> str:
-    """One command serves every platform: `app` finds the output ./app, or ./app.exe."""
+    """One command serves every platform: `app` finds the output ./app, ./app.exe or build/app."""
     for name in (word, f"{word}.exe"):
         if os.path.normpath(os.path.join(directory, name)) in outputs:
             return name if "/" in name else f"./{name}"
-    return word
+    named = (path for path in outputs if os.path.basename(path) in (word, f"{word}.exe"))
+    found = sorted(path for path in named if _can_run(outputs, path))
+    # The copies that build tools keep lie deeper, as in libtool's .libs.
+    nearest = [path for path in found if path.count("/") == min(p.count("/") for p in found)]
+    if len({behind_links(outputs, path) for path in nearest}) > 1:
+        message = f"Several outputs are called {word}: {some(nearest)}."
+        raise CachesvcError("bad_command", message, field="command", hint="Give the path of one.")
+    return f"./{os.path.relpath(nearest[0], directory or '.')}" if nearest else word
+
+
+def _can_run(outputs: Outputs, path: str) -> bool:
+    node = outputs.get(behind_links(outputs, path))
+    return node is not None and (node.kind == EXECUTABLE or path.endswith(".exe"))
 
 
 def _emulator(context: Context, plan: Plan, outputs: Outputs, program: str) -> Emulator:
@@ -109,29 +144,3 @@ def _emulator(context: Context, plan: Plan, outputs: Outputs, program: str) -> E
     compiler = next(filter(toolchains.is_compiler, named), "")
     found = shutil.which(compiler, path=environment["PATH"])
     return emulator_for(report, library_folders(found) if found else ())
-
-
-def _lay_out(context: Context, call: Call, plan: Plan, outputs: Outputs, place: Workspace) -> None:
-    tree, owner = plan.tree, build_owner(plan.runs_in)
-    stage(
-        call,
-        plan,
-        place.contents,
-        [Change("", None, tree.find("")), *changes(None, tree, str.encode)],
-    )
-    for path, node in outputs.items():
-        for above in parents(path):
-            folder = f"{place.contents}/{above}"
-            if os.path.islink(folder) or os.path.isfile(folder):
-                os.unlink(folder)
-            make_folder(folder, owner)
-        target = f"{place.contents}/{path}"
-        disk.remove(target)
-        if node.kind == LINK:
-            os.symlink(node.content, target)
-        else:
-            with open(target, "xb") as file:
-                context.store.blobs.stream(node.content, file.write)
-            os.chmod(target, 0o755 if node.kind == EXECUTABLE else 0o644)
-        if owner:
-            os.lchown(target, *owner)

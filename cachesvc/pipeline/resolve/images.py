@@ -38,7 +38,7 @@ def sandbox_for(context: Context, call: Call, target: Target) -> Sandbox:
         if kind in ENGINES:
             hint = "Name one with --image, or with `image` in the target."
             raise _refusal(f"{kind} needs an image to build in.", hint)
-        return _on_host(context, kind or settings.sandbox, bool(kind or settings.names_sandbox))
+        return on_host(context, kind or settings.sandbox, bool(kind or settings.names_sandbox))
     if kind not in (None, "bubblewrap", *ENGINES):
         raise _refusal(f"The sandbox {kind} cannot run an image.", "Choose no sandbox.")
     _check(context, reference, by_user=bool(request.image) and context.rights.any_image)
@@ -46,7 +46,7 @@ def sandbox_for(context: Context, call: Call, target: Target) -> Sandbox:
     return _in_image(context, call, kind or (None if only_supplies else settings.engine), reference)
 
 
-def _on_host(context: Context, kind: str, is_named: bool) -> Sandbox:
+def on_host(context: Context, kind: str, is_named: bool) -> Sandbox:
     """Landlock shows what bubblewrap does, so it has the same Keys. It is not for strangers."""
     if kind != "landlock":
         return Sandbox(kind, may_fall_back=context.rights.sees_host and not is_named)

@@ -75,6 +75,7 @@ def make_plan(
     )
     if not is_local:  # so it cannot ask for them
         action, search_paths = action.searching(search_paths, search_paths), {}
+    tested = request if request.smoke or request.smoke_page else target
     plan = Plan(
         project=project,
         scanned=tree,
@@ -89,7 +90,8 @@ def make_plan(
         budgets=target.budgets,
         wanted=wanted,
         tool_environment=base | toolchain.environment,
-        smoke=request.smoke or target.smoke,
+        smoke=tested.smoke,
+        smoke_page=tested.smoke_page,
         doubts=tuple(use.doubt for use in uses.values() if use.doubt),
         hashed_cache=next((use.cache for use in uses.values() if use.cache), None),
         own_outputs=request.outputs,
