@@ -16,7 +16,7 @@ from cachesvc.pipeline.deliver.lay_out import Outputs, lay_out
 from cachesvc.pipeline.execute import image
 from cachesvc.pipeline.execute.fetch import dependencies
 from cachesvc.pipeline.execute.git_objects import lending
-from cachesvc.pipeline.execute.jobs import carry_out, job_of, log_of, with_blanks
+from cachesvc.pipeline.execute.jobs import carry_out, job_of, log_with_refusals, with_blanks
 from cachesvc.pipeline.execute.steady.choose import settled
 from cachesvc.pipeline.lookup.placement import behind_links
 from cachesvc.pipeline.notes import logs
@@ -83,7 +83,7 @@ def _command(context: Context, call: Call, plan: Plan, outputs: Outputs, steps: 
         job = _fed(job, call.request.stdin) if call.request.stdin else job
         started = time.monotonic()
         outcome = carry_out(job, call.cancel, lambda _: None)
-        log = logs.from_root(log_of(job), job.place or WORKSPACE)
+        log = logs.from_root(log_with_refusals(job, outcome), job.place or WORKSPACE)
     if outcome.ending == "cancelled":
         raise Cancelled
     is_late = outcome.ending == "timeout"

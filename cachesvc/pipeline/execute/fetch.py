@@ -18,7 +18,7 @@ from cachesvc.model.errors import CachesvcError
 from cachesvc.model.request import Steps
 from cachesvc.pipeline.context import Call, Cancelled, Context, SourceChanged, Unfetched
 from cachesvc.pipeline.execute import image
-from cachesvc.pipeline.execute.jobs import carry_out, job_for, log_of
+from cachesvc.pipeline.execute.jobs import carry_out, job_for, log_with_refusals
 from cachesvc.pipeline.execute.probe import Fetcher, Prober
 from cachesvc.pipeline.execute.redaction import redacted
 from cachesvc.pipeline.execute.stage import stage
@@ -227,7 +227,7 @@ def _run(
     try:
         with _within_registries(context, job) as (job, refused):
             outcome = carry_out(job, call.cancel, lambda _: None)
-        log = log_of(job)
+        log = log_with_refusals(job, outcome)
         log += "".join(f"\nThe server's `registries` do not list {host}." for host in refused)
     finally:
         disk.remove(place.scratch)  # with the credentials in it

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from cachesvc.pipeline.context import Context
 from cachesvc.pipeline.execute.image import root_of
 from cachesvc.pipeline.execute.steady.arrange import arranged
+from cachesvc.pipeline.notes import landlock
 from cachesvc.pipeline.notes.logs import read_clean
 from cachesvc.pipeline.plan import Plan
 from cachesvc.sandbox import runner
@@ -25,6 +26,12 @@ _LENT = "/cachesvc"  # below it a container shows what cachesvc lends
 def log_of(job: Job) -> str:
     """With the paths that a container would have."""
     return read_clean(job.log_path).replace(job.steady, "")
+
+
+def log_with_refusals(job: Job, outcome: Outcome) -> str:
+    """For a job whose result has no notes of its own."""
+    notes = landlock.of_refusals(outcome.refused, "It")
+    return log_of(job) + "".join(f"\ncachesvc: {note}\n" for note in notes)
 
 
 def job_for(context: Context, plan: Plan, place: kept.Folder, log_path: str) -> Job:

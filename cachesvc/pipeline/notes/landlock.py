@@ -11,11 +11,11 @@ OTHER_FOLDER = (
 )
 
 
-def of_refusals(refused: Collection[str]) -> list[str]:
+def of_refusals(refused: Collection[str], who: str = "The build") -> list[str]:
     if not refused:
         return []
     return [
-        f"The build tried to {' and to '.join(sorted(refused))}, which Landlock cannot allow. "
+        f"{who} tried to {' and to '.join(sorted(refused))}, which Landlock cannot allow. "
         f"If it needs that: {_CURE}"
     ]
 

@@ -33,12 +33,16 @@ def places_of(job: Job) -> Places:
     for name, target in (("tmp", "/tmp"), ("home", HOME)):
         areas.append(Mount(os.path.abspath(f"{job.scratch}/{name}"), target, True))
     moved, copied, linked = list(areas), list[Mount](), list[Mount]()
-    for mount in layout.needed(job):
+    needed = layout.needed(job)
+    for mount in needed:
         is_plain = mount.source == mount.target
         if job.place and within(mount.target, WORKSPACE):
             continue  # it has a twin at the second path
         if not is_plain and any(within(mount.target, area.target) for area in areas):
             (moved if mount.writable else copied).append(mount)
+        elif not is_plain and mount.writable and _holds_another(mount, needed):
+            areas.append(mount)
+            moved.append(mount)
         elif not is_plain:
             linked.append(mount._replace(source=os.path.realpath(mount.source)))
         elif job.place or within(mount.target, top):  # a relative path may lead there
@@ -49,6 +53,10 @@ def places_of(job: Job) -> Places:
         del files["/etc/hosts"]
     moved.sort(key=lambda mount: len(mount.target))
     return Places(tuple(moved), tuple(copied), tuple(linked), files)
+
+
+def _holds_another(mount: Mount, mounts: tuple[Mount, ...]) -> bool:
+    return any(each.target.startswith(mount.target + "/") for each in mounts)
 
 
 class Fence(NamedTuple):

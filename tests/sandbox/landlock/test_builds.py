@@ -171,3 +171,9 @@ def test_verify_says_when_the_entry_was_built_in_another_folder(bench):
     assert project.cachesvc("verify", "--sandbox", "landlock").returncode == 0
     done = project.cachesvc("verify")
     assert (done.returncode, "different folders" in done.stdout) == (1, True)
+
+
+def test_a_smoke_test_that_landlock_has_refused_something_says_so(bench):
+    serve = "python3 -c \"import socket; socket.create_server(('127.0.0.1', 0))\""
+    smoke = bench.project().build("--sandbox", "landlock", "--smoke", serve)["smoke"]
+    assert (smoke["status"], "listen on a port" in smoke["tail_log"]) == ("failed", True)

@@ -106,3 +106,20 @@ def test_a_probe_for_ipv6_is_no_refusal(fenced):
     assert fenced.outcome.refused == ()
     assert fenced.python("socket.socket(socket.AF_INET6).bind(('::1', 80))")[-1] == "EACCES"
     assert fenced.outcome.refused == ("listen on a port",)
+
+
+def test_mounts_inside_each_other_are_each_in_their_place(fenced):
+    for path in ("outer/deep/file", "outer/deep/home/covered", "blank/old", "inner/script"):
+        fenced.write(path, path + "\n")
+    secret = fenced.write("secret", "key")
+    (fenced.top / "outer/link").symlink_to(secret)
+    mounts = (
+        Mount(str(fenced.top / "outer"), "/cachesvc/d"),
+        Mount(str(fenced.top / "blank"), "/cachesvc/d/deep/home", True),
+        Mount(str(fenced.top / "inner"), "/cachesvc/d/deep/home/init"),
+    )
+    script = """set -e; cd /cachesvc/d/deep; echo new > home/new; ls home; cat file home/init/script
+    (touch new || touch file || touch home/init/new || cat ../link) 2> /dev/null || echo closed"""
+    fenced.trace(script, mounts=mounts)
+    assert fenced.log.split() == ["init", "new", "old", "outer/deep/file", "inner/script", "closed"]
+    assert sorted(os.listdir(fenced.top / "blank")) == ["new", "old"]

@@ -27,6 +27,11 @@ def arranged(job: Job) -> Iterator[None]:
         make_folder(f"{job.scratch}/{name}", None)
     copies = _copies(f"{os.path.dirname(job.scratch)}/copies", places.copied)
     links = {target: source for source, target, _ in places.linked}
+    placed = [m.target for m in (*places.moved, *places.linked) if m.source != m.target]
+    for source, target, _ in places.linked:
+        if source != target:
+            links.pop(target, None)
+            links = dict(_around(source, target, placed)) | links
     links |= {WORKSPACE: steady + job.place} if job.place else {}
     with contextlib.ExitStack() as undo:
         undo.callback(disk.remove, steady)
@@ -43,6 +48,16 @@ def arranged(job: Job) -> Iterator[None]:
                 undo.enter_context(_vacated(steady, target))
                 os.symlink(source, steady + target)
         yield
+
+
+def _around(source: str, target: str, placed: list[str]) -> Iterator[tuple[str, str]]:
+    """The links for a mount. If others lie inside it, it is a folder of links to the rest."""
+    if not any(other.startswith(target + "/") for other in placed):
+        yield target, source
+    elif os.path.isdir(source) and not os.path.islink(source):
+        for name in os.listdir(source):
+            if f"{target}/{name}" not in placed:
+                yield from _around(f"{source}/{name}", f"{target}/{name}", placed)
 
 
 def _copies(folder: str, mounts: tuple[Mount, ...]) -> list[Mount]:
