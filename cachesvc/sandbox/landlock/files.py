@@ -74,8 +74,8 @@ class Files:
         asks_to_write = name in ACCESS and rest[0] & os.W_OK
         if mode > 0 and (asks_to_write or (effect == "open" and options & _UNNAMED)):
             flags = WRITE
-            if path in view.passages and view.zone(path) == ELSEWHERE:
-                path, view.was_moved = view.steady + path, True
+        if (flags == WRITE or modifies) and self._stands_for_own(path):
+            path, view.was_moved = view.steady + path, True
         self._check(path, mode, flags, view.strayed or modifies)
         if modifies:
             return self._modify(call, name, (path, mode), rest)
@@ -86,6 +86,10 @@ class Files:
         if is_own and name in stand_ins.PERFORMED:
             return call.succeed(self._stand_ins.perform(call.task, name, path, rest, arguments[0]))
         return view.was_moved and call.repeat(path_at, path + b"\0")
+
+    def _stands_for_own(self, path: bytes) -> bool:
+        """As the host's /tmp does, if the way to the store leads through it."""
+        return path in self._view.passages and self._view.zone(path) == ELSEWHERE
 
     def _is_lent(self, path: bytes, mode: int) -> bool:
         """Whether it is the job's own, so that the supervisor's wider rights make no difference."""
@@ -107,6 +111,8 @@ class Files:
         if found == _NOWHERE:
             raise failure(errno.ENOENT)
         with Handle(found[0], is_descriptor=found[1] == NAMELESS) as file:
+            if self._stands_for_own(file.path):
+                return self._modify(call, name, (self._view.steady + file.path, stat.S_IFDIR), rest)
             if self.is_writable(file.path) or file.path.startswith((b"/memfd:", b"pipe:")):
                 self._stand_ins.modify(call.task, name, file, rest)
             elif not ("time" in name and file.path == b"/dev/null"):

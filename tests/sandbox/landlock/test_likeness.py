@@ -123,3 +123,12 @@ def test_mounts_inside_each_other_are_each_in_their_place(fenced):
     fenced.trace(script, mounts=mounts)
     assert fenced.log.split() == ["init", "new", "old", "outer/deep/file", "inner/script", "closed"]
     assert sorted(os.listdir(fenced.top / "blank")) == ["new", "old"]
+
+
+def test_an_archive_of_a_whole_folder_unpacks_in_tmp(fenced):
+    """That sets the mode and time of /tmp itself, through which the test's store is reached."""
+    script = """set -e; mkdir -m 750 d; echo one > d/f; tar -C d -cf t .; tar -C /tmp -xf t
+    cp -a d/. /tmp; touch /tmp; cat /tmp/f; stat -c %a $PWD/../tmp"""
+    before = os.stat("/tmp").st_mode
+    fenced.trace(script)
+    assert (fenced.log.split(), os.stat("/tmp").st_mode) == (["one", "750"], before)
