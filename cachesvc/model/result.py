@@ -203,7 +203,7 @@ def added_json(result: Result) -> dict[str, Any]:
     """What `released_json` leaves out, less what is null."""
     values = {name: getattr(result.cache, name) for name in _ADDED}
     if result.smoke and result.smoke.url:
-        values["page"] = {name: getattr(result.smoke, name) for name in _OF_PAGE}
+        values["page"] = {name: as_json(getattr(result.smoke, name)) for name in _OF_PAGE}
     return {name: as_json(value) for name, value in values.items() if value is not None}
 
 

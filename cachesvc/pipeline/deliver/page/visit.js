@@ -163,7 +163,8 @@ async function visit(page, patience) {
   if (text) {
     tell("doing", "the page was searched for the text");
     // A plain string would match in any case.
-    const words = text.trim().split(/\s+/).map((word) => word.replace(/[^\w]/g, (c) => `\\u${c.charCodeAt(0).toString(16).padStart(4, "0")}`));
+    const coded = (sign) => `\\u${sign.charCodeAt(0).toString(16).padStart(4, "0")}`;
+    const words = text.trim().split(/\s+/).map((word) => word.replace(/\W/g, coded));
     if (!(await firstOf([page.getByText(new RegExp(words.join("\\s+")))], patience))) {
       tell("unmet", `The page does not show the text ${JSON.stringify(text)}.`);
     }
@@ -208,6 +209,7 @@ async function main() {
   );
   const isLate = await Promise.race([visiting, sleep(ms, true)]);
   if (isLate) tell("late");
+  else tell("doing", "the screenshot was taken");
   const looked = lastLook(page, session, isLate).catch(() => {});
   tell((await Promise.race([looked, sleep(LAST_LOOK_MS, true)])) ? "late" : "done");
   process.exit(0); // closing the browser takes longer than the sandbox takes to end it
