@@ -14,7 +14,7 @@ def page(work: Path) -> None:
         (place / name).parent.mkdir(parents=True, exist_ok=True)
         (place / name).write_text(text)
     pages.lock(place)
-    cli.build(place, "miss")
+    cli.build(place, "miss", "empty")
     for sandbox in ("bubblewrap", "landlock"):
 
         def looked(sandbox: str = sandbox) -> float:

@@ -24,6 +24,7 @@ RESULT = Result(
 ADDED = {"steps": {"reused": 12, "ran": 3}, "sandbox": "bubblewrap", "page": PAGE}
 RELEASED = as_json(RESULT)
 RELEASED["cache"] = {name: value for name, value in RELEASED["cache"].items() if name not in ADDED}
+del RELEASED["cache"]["enforced"]  # a null is not sent
 RELEASED["smoke"] = {name: value for name, value in RELEASED["smoke"].items() if name not in PAGE}
 LINES = [
     (Started("0123456789ab"), {"build_id": "0123456789ab"}),
