@@ -11,7 +11,9 @@ ECOSYSTEMS: tuple[Ecosystem, ...] = tuple(
     each.ECOSYSTEM for each in (c, rust, go, java, python, node)
 )
 
-BUILD_COMMANDS = frozenset(name for each in ECOSYSTEMS for name in each.commands.names)
+BUILD_COMMANDS = frozenset(
+    name for each in ECOSYSTEMS for name in (*each.commands.names, *each.commands.test_runners)
+)
 PRESETS = tuple(name for each in ECOSYSTEMS for name in each.presets.by_name)
 
 

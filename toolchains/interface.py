@@ -21,6 +21,7 @@ from toolchains.records import (
 
 if TYPE_CHECKING:
     from toolchains.log_parser import LogParser
+    from toolchains.testing.records import Testing
 
 EcosystemName = Literal["c", "rust", "go", "java", "python", "node"]
 # Runs a program with arguments, and gives what it printed ("" if it failed).
@@ -51,6 +52,7 @@ class Commands(NamedTuple):
     matches: Callable[[str], bool]  # one of `names`, or a variant such as gcc-12
     # The command that a step amounts to, if not its first word: pip, for `python3 -m pip`.
     stands_for: Callable[[tuple[str, ...]], str | None] = lambda _step: None
+    test_runners: tuple[str, ...] = ()  # allowed like `names`, though they build nothing
 
 
 class Detection(NamedTuple):
@@ -117,6 +119,7 @@ class Ecosystem(NamedTuple):
     tools: Tools
     setup: Setup
     log_parser: Callable[[], "LogParser"]  # imports it, since a hit reads no log
+    testing: Callable[[], "Testing"]  # likewise, since a build runs no tests
     # From the paths that a build made, and whether a path is a source: those that are no outputs.
     intermediates: Callable[[Collection[str], Callable[[str], bool]], set[str]] = lambda _m, _s: (
         set()

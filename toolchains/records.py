@@ -41,6 +41,7 @@ ErrorCode = Literal[
     "no_lockfile",
     "unsupported_lockfile",
     "git_dependency",
+    "cannot_filter",
 ]
 
 DEPENDENCIES = "/cachesvc/dependencies"  # a container shows what was fetched in or below it

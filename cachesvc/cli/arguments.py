@@ -102,22 +102,33 @@ _SERVER = _flag("--server", "build on this team server, with CACHESVC_TOKEN", me
 _SINCE = _flag("--since", "such as 12h or 7d", metavar="DURATION", type=_duration)
 _CLEAN = _switch("--clean", "skip the look-up, and reuse no Step or other earlier work")
 _TARGET = _flag("-t --target", "a target of cachesvc.toml")
+_BUILDING = (
+    _DIRECTORY,
+    _TARGET,
+    *_ACTION,
+    _CLEAN,
+    _SMOKE,
+    _flag("--smoke-page", "open this built page in a browser", metavar="PATH"),
+    _switch("--dry-run", "say whether it would be a hit, and why not"),
+    _switch("--no-restore", "leave the checkout as it is"),
+    _SERVER,
+    _JSON,
+)
 
 COMMANDS = {
     "build": Subcommand(
         commands.build,
         "build the project, or restore its outputs from the cache",
+        _BUILDING,
+        takes_steps=True,
+    ),
+    "test": Subcommand(
+        commands.test,
+        "build the project, then run its tests",
         (
-            _DIRECTORY,
-            _TARGET,
-            *_ACTION,
-            _CLEAN,
-            _SMOKE,
-            _flag("--smoke-page", "open this built page in a browser", metavar="PATH"),
-            _switch("--dry-run", "say whether it would be a hit, and why not"),
-            _switch("--no-restore", "leave the checkout as it is"),
-            _SERVER,
-            _JSON,
+            *_BUILDING,
+            _flag("--filter", "only the tests of this name", metavar="NAME", default=""),
+            _flag("--build", "build with this; COMMAND runs the tests", metavar="BUILD-COMMAND"),
         ),
         takes_steps=True,
     ),

@@ -14,7 +14,7 @@ from cachesvc.cli.progress import Progress
 from cachesvc.cli.views import builds
 from cachesvc.model import command
 from cachesvc.model.errors import CachesvcError
-from cachesvc.model.request import Request
+from cachesvc.model.request import Request, TestRequest
 from cachesvc.model.result import CANCELLED_EXIT, USAGE_EXIT, Freed, as_json
 
 if TYPE_CHECKING:
@@ -25,7 +25,17 @@ _REFUSALS = ("error", "need_input")
 
 
 def build(options: Namespace) -> Answer:
-    request = _request(options)._replace(
+    return _build(options, _request(options))
+
+
+def test(options: Namespace) -> Answer:
+    steps = command.parse(options.build) if options.build else ()
+    wanted = TestRequest(options.steps, options.filter)
+    return _build(options, _request(options)._replace(steps=steps, test=wanted))
+
+
+def _build(options: Namespace, request: Request) -> Answer:
+    request = request._replace(
         target=options.target,
         restore=not options.no_restore,
         clean=options.clean,

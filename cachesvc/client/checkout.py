@@ -92,6 +92,11 @@ class Client:
             dry_run=request.dry_run,
             smoke_page=request.smoke_page.removeprefix(root + os.sep).replace(os.sep, "/"),
         )
+        if request.test:
+            tests = tuple(tuple(portable(word, root) for word in s) for s in request.test.steps)
+            wanted = wanted._replace(
+                tests=True, test=command.show(tests), filter=request.test.filter
+            )
         result = self._follow(wanted, observer)
         if result.build_id is None:
             return result

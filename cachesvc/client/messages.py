@@ -55,6 +55,9 @@ class BuildRequest(NamedTuple):
     clean: bool
     dry_run: bool
     smoke_page: str | None = None  # left out unless it is given, for the sake of older servers
+    tests: bool = False  # run them after the build
+    test: str | None = None  # their command
+    filter: str | None = None
 
 
 class BuildRef(NamedTuple):
@@ -86,6 +89,12 @@ class Delivery(NamedTuple):
     located: tuple[str, ...] = ()  # the text outputs that name the folder of the build
     modes: Mapping[str, int] = {}  # of the outputs that lack a usual permission
     screenshot: str | None = None  # a Blob
+
+
+def request_as_json(request: BuildRequest) -> Mapping[str, object]:
+    """An older server refuses the fields that it lacks, so a new one goes only if it is set."""
+    usual = BuildRequest._field_defaults
+    return {n: v for n, v in request._asdict().items() if n not in usual or v != usual[n]}
 
 
 def offer_from_json(data: Mapping[str, Any]) -> Offer:

@@ -22,6 +22,7 @@ _TARGET_KEYS = (
     "timeout",
     "smoke",
     "smoke_page",
+    "test",
     "budget",
 )
 _ARTIFACT_EXTENSIONS = ("exe", "dll", "so", "a", "dylib", "wasm", "js", "jar", "bin", "elf")
@@ -53,6 +54,7 @@ class Target(NamedTuple):
     smoke: Steps = ()
     smoke_page: str = ""
     image: str | None = None
+    test: Steps = ()
 
 
 class Project(NamedTuple):
@@ -193,6 +195,7 @@ def _target(name: str, table: tomlfile.Table) -> Target:
         steps=_steps(table, "command"),
         smoke=_steps(table, "smoke"),
         smoke_page=table.text("smoke_page") or "",
+        test=_steps(table, "test"),
         environment=_variables(table.table("env")),
         outputs=_outputs(table),
         toolchain=table.text("toolchain"),

@@ -23,6 +23,7 @@ from cachesvc.model.result import refusal
 
 T = TypeVar("T")
 
+_BUILDING = ("compile", "run_tests")
 _MOST_AWAITED = 100  # a choice, above the 64 calls at once that a server allows by default
 # Choices. A tool answers `running` within a minute, so only a stalled server reaches the second.
 _CONNECT_SECONDS, _SILENCE_SECONDS = 10, 600
@@ -57,7 +58,7 @@ class _Bridge:
             )
             return await self._restored(params.name, sent, answer)
         except CachesvcError as error:
-            is_build = params.name in ("compile", "get_build", "cancel_build")
+            is_build = params.name in (*_BUILDING, "get_build", "cancel_build")
             return reply(refusal(error.problem) if is_build else {"error": error.problem})
 
     async def read_resource(
@@ -77,11 +78,11 @@ class _Bridge:
         """The outputs arrive with the first reply that says the build has ended."""
         data = answer.structured_content or {}
         build_id = data.get("build_id") or ""
-        if tool == "compile" and build_id:
+        if tool in _BUILDING and build_id:
             self._awaited[build_id] = sent
             for oldest in list(self._awaited)[:-_MOST_AWAITED]:
                 del self._awaited[oldest]
-        is_ended = tool in ("compile", "get_build") and data.get("status") != "running"
+        is_ended = tool in (*_BUILDING, "get_build") and data.get("status") != "running"
         if is_ended and (built := self._awaited.get(build_id)):
             notes = await asyncio.to_thread(
                 self._client.receive, built, build_id, with_restore=True, latest=sent

@@ -22,7 +22,7 @@ from cachesvc.model.answers import Description, Stats
 from cachesvc.model.errors import CachesvcError, Problem
 from cachesvc.model.findings import ReportRequest
 from cachesvc.model.platforms import Matrix
-from cachesvc.model.request import VIEWS, Request, Role, View
+from cachesvc.model.request import VIEWS, Request, Role, TestRequest, View
 from cachesvc.model.result import Candidate, Result, Smoke, refusal
 from cachesvc.model.units import parse_duration
 from toolchains import USUAL_MATRIX
@@ -119,6 +119,15 @@ async def _compile(
         environment=environment or {},
         clean=bool(clean),
     )
+    result = await call.builds.run(request, call.progress)
+    return result._replace(candidates=await _choices(call, result.candidates, cwd))
+
+
+async def _run_tests(
+    call: ToolCall, command: str | None, cwd: str | None, target: str | None, filter: str | None
+) -> Result:
+    wanted = TestRequest(commands.parse(command) if command else (), filter or "")
+    request = Request(_directory(call, cwd), target=target, test=wanted)
     result = await call.builds.run(request, call.progress)
     return result._replace(candidates=await _choices(call, result.candidates, cwd))
 
@@ -260,6 +269,20 @@ TOOLS = (
         ),
         Result,
         depth=2,
+        role="builder",
+    ),
+    Tool(
+        "run_tests",
+        "Build as compile does, then run the project's tests. Gives counts, and each failure's "
+        "place and message. No compile is needed first.",
+        _run_tests,
+        (
+            Argument("command", str, "Of the tests; default: detected"),
+            _CWD,
+            Argument("target", str),
+            Argument("filter", str, "Picks tests by name"),
+        ),
+        Result,
         role="builder",
     ),
     Tool(

@@ -7,6 +7,13 @@ from typing import Literal, NamedTuple, get_args
 Steps = tuple[tuple[str, ...], ...]
 
 
+class TestRequest(NamedTuple):
+    """The tests to run after a build."""
+
+    steps: Steps = ()  # by default the target's, or detected
+    filter: str = ""  # picks tests by name, in the runner's own way
+
+
 class Request(NamedTuple):
     """One build. What is left empty comes from the target, or is detected."""
 
@@ -29,6 +36,7 @@ class Request(NamedTuple):
     click: str = ""  # on that page, a text or a selector
     expect_text: str = ""  # on that page, after the click
     extra_flags: tuple[str, ...] = ()  # added to every run of a C or C++ compiler
+    test: TestRequest | None = None
 
 
 Role = Literal["viewer", "builder", "admin"]  # each may do all that those before it may

@@ -69,7 +69,7 @@ class Cache(NamedTuple):
 
 
 # Version 0.1.0 crashes on a field of a Result that it does not know. Wherever it may be the reader,
-# these fields of Cache go beside the Result: see `released_json` and `added_json`.
+# these fields of Cache go beside the Result, as `tests` does: see `released_json` and `added_json`.
 _ADDED = ("steps", "sandbox", "enforced")
 
 
@@ -123,6 +123,22 @@ class Smoke(NamedTuple):
 _OF_PAGE = Smoke._fields[Smoke._fields.index("url") :]  # they go beside the Result, like _ADDED
 
 
+class TestFailure(NamedTuple):
+    name: str
+    file: str | None
+    line: int | None
+    message: str
+
+
+class Tests(NamedTuple):
+    """The outcome of the tests that followed a build."""
+
+    passed: int
+    failed: int
+    skipped: int
+    failures: tuple[TestFailure, ...]
+
+
 class Result(NamedTuple):
     """The outcome of a Build, in one shape whatever the status."""
 
@@ -145,10 +161,11 @@ class Result(NamedTuple):
     links: dict[str, str | None] = {"log": None, "report": None}  # noqa: RUF012
     limits: tuple[LimitName, ...] = ()  # those that were really enforced, when a build ran
     smoke: Smoke | None = None
+    tests: Tests | None = None  # once the build has passed, if they were asked for
 
     @property
     def has_outputs(self) -> bool:
-        return self.status in ("success", "over_budget")
+        return self.status in ("success", "over_budget") or self.tests is not None
 
     @property
     def exit_status(self) -> int:
@@ -196,6 +213,7 @@ def released_json(result: Result) -> dict[str, Any]:
         del data["cache"][name]
     for name in _OF_PAGE if result.smoke else ():
         del data["smoke"][name]
+    del data["tests"]
     return data
 
 
@@ -204,6 +222,7 @@ def added_json(result: Result) -> dict[str, Any]:
     values = {name: getattr(result.cache, name) for name in _ADDED}
     if result.smoke and result.smoke.url:
         values["page"] = {name: as_json(getattr(result.smoke, name)) for name in _OF_PAGE}
+    values["tests"] = result.tests
     return {name: as_json(value) for name, value in values.items() if value is not None}
 
 
@@ -225,12 +244,20 @@ def result_from_json(data: Mapping[str, Any], added: Mapping[str, Any] | None = 
         error=data["error"] and from_fields(Problem, data["error"]),
         limits=tuple(data["limits"]),
         smoke=data["smoke"] and _smoke_from_json({**data["smoke"], **fields.get("page", {})}),
+        tests=_tests_from_json(data.get("tests") or fields.get("tests")),
     )
 
 
 def _smoke_from_json(data: Mapping[str, Any]) -> Smoke:
     lists = {name: tuple(data.get(name, ())) for name in ("console_errors", "failed_requests")}
     return from_fields(Smoke, {**data, **lists})
+
+
+def _tests_from_json(data: Mapping[str, Any] | None) -> Tests | None:
+    if not data:
+        return None
+    failures = tuple(from_fields(TestFailure, item) for item in data["failures"])
+    return from_fields(Tests, {**data, "failures": failures})
 
 
 def released_build_json(build: Build) -> dict[str, Any]:

@@ -44,7 +44,11 @@ class _SpoiltOutput(SourceChanged):
 def answer(context: Context, call: Call) -> Result:
     if call.request.dry_run:
         return with_steady_sources(context, call, _predict)
-    return with_steady_sources(context, call, answer_plan).result
+    return answer_whole(context, call).result
+
+
+def answer_whole(context: Context, call: Call) -> Answer:
+    return with_steady_sources(context, call, answer_plan)
 
 
 def push(context: Context, call: Call, commit: str | None) -> Result:
@@ -262,6 +266,10 @@ def _deliver(
     built: Built | None = None,
 ) -> Result:
     """analyze -> restore -> record: the same for a hit and a miss."""
+    if product.details.tested and product.details.tested.lacks_outputs:
+        from cachesvc.pipeline.deliver import testing
+
+        product = testing.with_outputs(context, call, product, answer_whole)
     details, delivered = product.details, product
     if details.located and context.origin.takes_outputs:
         from cachesvc.pipeline.lookup.locate import located

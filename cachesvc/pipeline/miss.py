@@ -80,7 +80,7 @@ def _build(
         if runs.lacking:
             lease.put_back()
             memory.start_over(context, call, plan, runs.lacking)
-        if not done.execution.passed:
+        if not (done.execution.passed or done.verdict):
             lease.put_back()
             return _failed(context, call, plan, built, done, asked, said)
         call.observer.progress("store", "Storing the outputs")
@@ -88,6 +88,10 @@ def _build(
             details, differences = _details(lease, done, asked, said, own)
         except CachesvcError as error:
             return built._replace(problem=error.problem)
+        if details.tested and not details.tested.has_passed:
+            publish = False
+            _forget_passes(lease, done)
+            built.notes.extend(hidden_files.of_network(done.execution.log, has_failed=True))
         lease.put_back()
     reviewed = review(context, call, plan, details)
     seconds = time.monotonic() - started + built.saved_ms / 1000  # what a hit saves
@@ -104,6 +108,27 @@ def _build(
 def _read_by(done: Attempt) -> list[str]:
     inside = done.inputs.inside if done.inputs else ()
     return [path for aspect, path in inside if aspect == observations.CONTENT]
+
+
+def _forget_passes(lease: pool.Lease, done: Attempt) -> None:
+    """After tests that failed, nothing may stand in for running them again."""
+    store = lease.context.store
+    entries.remove(store, entries.listed(store, entries.by_key(lease.plan.key)))
+    if done.execution.passed:  # by its exit code, so a Patch would find nothing to do
+        lease.record = None
+
+
+def _outputs(plan: Plan, done: Attempt) -> list[str] | None:
+    """None if tests have changed them, or if it is not known which files those made."""
+    made, division = done.differences.made, done.division
+    if plan.action.tests is None:
+        return done.outputs or outputs_among(plan, made)
+    if not plan.action.steps:
+        return []
+    if division is None:
+        return None
+    paths = done.outputs or outputs_among(plan, division.of_build(made))
+    return paths if {*division.shared}.isdisjoint(paths) else None
 
 
 def _makefiles(lease: pool.Lease, done: Attempt) -> Makefiles:
@@ -152,12 +177,12 @@ def _details(
     lease: pool.Lease, done: Attempt, asked: Asked, said: Makefiles, own: Scripts
 ) -> tuple[Details, tuple[str, ...]]:
     """Also gives how the result differs from what bubblewrap's would be."""
-    paths = done.outputs or outputs_among(lease.plan, done.differences.made)
+    paths = _outputs(lease.plan, done)
     tree, seen_at = lease.plan.scanned, done.execution.seen_at
     read = set(observations.paths_with(observations.CONTENT, done.answers))
     outputs, notes, located, modes, needed_for, erasures, shown = collect(
         lease.context,
-        paths,
+        paths or [],
         lease.workspace,
         seen_at,
         done.differences,
@@ -165,7 +190,8 @@ def _details(
         read,
         lease.plan.steady.folder,
     )
-    lease.state = lease.state and lease.state._replace(outputs=paths)
+    if lease.state and (paths is not None or lease.state.outputs is None):
+        lease.state = lease.state._replace(outputs=paths or [])
     trace, refused = done.execution.outcome.trace, _refused(done)
     if located and trace:
         needed_for = needed_for or asking.checksummed(trace, located)
@@ -189,6 +215,7 @@ def _details(
         variables=said.variables,
         wildcards=wildcards.inferred(tree, read, done.differences.made),
         steady=lease.plan.steady.folder and name_for(lease.plan.steady.folder),
+        tested=done.verdict and done.verdict.tested._replace(lacks_outputs=paths is None),
     )
     return details, (*refused, *(["name its folder"] if of_folder else []))
 

@@ -22,6 +22,8 @@ _MOMENT_NS = 250_000_000
 # A search for a program looks here before it finds one of the system's. So the Question about
 # NAME in this folder stands for "which program does the caller's PATH have under that name?".
 FIRST_ON_PATH = SYSTEM_PATH[0] + "/"
+# The part of a command that stands between the build and its tests.
+TESTS_BEGIN = ("/bin/echo", "cachesvc: the build has passed, and the tests begin")
 
 
 class SearchPath(NamedTuple):
@@ -47,12 +49,20 @@ class Action(NamedTuple):
     files: dict[str, str]  # a preset's scripts and settings, by name
     dependencies: dict[str, str]  # by package manager and folder, the key of what is fetched
     place: str = ""  # the checkout's path, if the build must run there
+    tests: Steps | None = None  # empty if they were asked for, and none were found
+
+    @property
+    def parts(self) -> Steps:
+        """All that runs, in order."""
+        return self.steps if self.tests is None else (*self.steps, TESTS_BEGIN, *self.tests)
 
     def encoded(self) -> bytes:
         """The bytes that its Digest is taken of."""
         fields = self._asdict()
         if not self.place:
             del fields["place"]  # as in the Entries of earlier releases
+        if self.tests is None:
+            del fields["tests"]
         return encode([KEY_VERSION, fields])
 
     def searching(self, paths: Mapping[str, SearchPath], names: Iterable[str]) -> "Action":

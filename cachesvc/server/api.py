@@ -39,6 +39,9 @@ _BUILD = (
     Argument("timeout", float, bounds=(0, 10**9)),
     Argument("clean", bool, default=False),
     Argument("dry_run", bool, default=False),
+    Argument("tests", bool, default=False),
+    Argument("test", str),
+    Argument("filter", str),
 )
 _OF_BUILD = (*_BUILD[:2], Argument("build_id", str, required=True))
 
@@ -150,6 +153,9 @@ async def _build(incoming: Request, member: Member, call: AuditedCall, send: Sen
         clean=given.clean,
         dry_run=given.dry_run,
     )
+    if given.tests:
+        steps = command.parse(given.test) if given.test else ()
+        wanted = wanted._replace(test=request.TestRequest(steps, given.filter or ""))
 
     async def say(line: messages.Line) -> None:
         body = encode(messages.line_as_json(line)) + b"\n"

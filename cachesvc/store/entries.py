@@ -3,8 +3,9 @@
 import json
 import time
 from collections.abc import Callable, Iterable, Mapping
-from typing import NamedTuple, NewType
+from typing import Any, NamedTuple, NewType
 
+from cachesvc.model.result import TestFailure, Tests
 from cachesvc.source.digest import encode, name_for
 from cachesvc.source.tree import Folder, Node
 from cachesvc.store import asked
@@ -62,6 +63,20 @@ class Wildcard(NamedTuple):
     made: tuple[str, ...]  # the names that fit, of files that the build made
 
 
+class Tested(NamedTuple):
+    """What came of the tests that followed a build."""
+
+    tests: Tests
+    exit_code: int
+    reason: str  # why none ran, or why they could not be counted
+    tail: str  # of their log, if the counts do not say it all
+    lacks_outputs: bool = False  # the build's could not be told from the tests' files
+
+    @property
+    def has_passed(self) -> bool:
+        return self.tests.passed > 0 and not (self.tests.failed or self.exit_code)
+
+
 class Details(NamedTuple):
     outputs: dict[str, Node]  # oldest first
     warnings: tuple[Diagnostic, ...]
@@ -74,6 +89,7 @@ class Details(NamedTuple):
     variables: tuple[str, ...] = ()  # those that its Makefiles would take from the caller
     wildcards: Mapping[str, Wildcard] = {}  # by folder
     steady: str = ""  # a name for the folder in which Landlock ran the build
+    tested: Tested | None = None
 
 
 class Product(NamedTuple):
@@ -114,7 +130,13 @@ def details_from(blob: bytes) -> Details:
         variables=tuple(data.get("variables", ())),
         wildcards={p: Wildcard(*map(tuple, w)) for p, w in data.get("wildcards", {}).items()},
         steady=data.get("steady", ""),
+        tested=_tested(*data["tested"]) if data.get("tested") else None,
     )
+
+
+def _tested(tests: list[Any], *rest: Any) -> Tested:
+    passed, failed, skipped, failures = tests
+    return Tested(Tests(passed, failed, skipped, tuple(TestFailure(*f) for f in failures)), *rest)
 
 
 def by_key(key: Key) -> str:

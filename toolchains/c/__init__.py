@@ -9,6 +9,7 @@ from toolchains.records import Role, Use
 
 if TYPE_CHECKING:
     from toolchains.log_parser import LogParser
+    from toolchains.testing.records import Testing
 
 
 def _role_of(argv: tuple[str, ...]) -> Role | None:
@@ -44,9 +45,15 @@ def _log_parser() -> "LogParser":
     return PARSER
 
 
+def _testing() -> "Testing":
+    from toolchains.c.tests import TESTING
+
+    return TESTING
+
+
 ECOSYSTEM = Ecosystem(
     name="c",
-    commands=Commands(compilers.COMMANDS, compilers.is_command),
+    commands=Commands(compilers.COMMANDS, compilers.is_command, test_runners=("ctest",)),
     detection=Detection(
         systems.recipes, is_fragment=systems.is_fragment, missing_step=systems.missing_step
     ),
@@ -59,6 +66,7 @@ ECOSYSTEM = Ecosystem(
         downloads=_downloads,
     ),
     log_parser=_log_parser,
+    testing=_testing,
     intermediates=_intermediates,
     presets=Presets(presets.PRESETS, presets.preset_environment, presets.preset_steps),
     reuse=Reuse(_role_of, _is_bookkeeping),

@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Mapping
 
 from toolchains.records import Recipe, Sources, Steps
 
-_MAKEFILES = ("GNUmakefile", "makefile", "Makefile")  # in the order that make tries them
+MAKEFILES = ("GNUmakefile", "makefile", "Makefile")  # in the order that make tries them
 _PROJECT_FILES = {"cmake": "CMakeLists.txt", "meson": "meson.build"}
 # A choice: project() and a generator's marks stand near the top, so a huge file is cut.
 _HEAD_BYTES = 1 << 20
@@ -31,7 +31,7 @@ def recipes(
         found.append(Recipe("meson", (("meson", "setup", build), ("ninja", "-C", build))))
     if configure := _configure_steps(names):
         found.append(Recipe("configure", (*configure, ("make",))))
-    if any(name in names for name in _MAKEFILES):
+    if any(name in names for name in MAKEFILES):
         found.append(Recipe("make", (("make",),)))
     if "build.ninja" in names:
         found.append(Recipe("ninja", (("ninja",),)))
@@ -61,7 +61,7 @@ def is_fragment(folder: str, recipe: Recipe, sources: Sources) -> bool:
         return "project" not in calls
     if recipe.system != "make":
         return False
-    texts = (head(name) for name in _MAKEFILES)
+    texts = (head(name) for name in MAKEFILES)
     text = next(filter(None, texts), "")
     if text.startswith("# CMAKE generated file"):
         return "CMakeCache.txt" not in sources.names(folder)
@@ -107,7 +107,7 @@ def missing_step(steps: Steps, names: Collection[str], log: str) -> Steps | None
 
 
 def _setup_for(program: str, step: tuple[str, ...], names: Collection[str], log: str) -> Steps:
-    build = _value_of(step, "--build" if program == "cmake" else "-C")
+    build = value_of(step, "--build" if program == "cmake" else "-C")
     has_cmake = "CMakeLists.txt" in names
     if program == "cmake":
         return (_cmake_setup(build, ninja=False),) if build and has_cmake else ()
@@ -115,7 +115,7 @@ def _setup_for(program: str, step: tuple[str, ...], names: Collection[str], log:
         if build not in (None, "."):
             is_absent = f"{build}: No such file or directory" in log
             return (_cmake_setup(build, ninja=False),) if build and has_cmake and is_absent else ()
-        if any(name in names for name in _MAKEFILES):
+        if any(name in names for name in MAKEFILES):
             return ()
         return _configure_steps(names) or ((_cmake_setup(".", ninja=False),) if has_cmake else ())
     if program == "ninja" and has_cmake:
@@ -123,7 +123,7 @@ def _setup_for(program: str, step: tuple[str, ...], names: Collection[str], log:
     return (("meson", "setup", build),) if build and "meson.build" in names else ()
 
 
-def _value_of(step: tuple[str, ...], option: str) -> str | None:
+def value_of(step: tuple[str, ...], option: str) -> str | None:
     for word, following in zip(step, (*step[1:], None), strict=True):
         if word == option:
             return following

@@ -20,6 +20,7 @@ from toolchains.records import Identity, Recipe, Role, Tool, Use
 
 if TYPE_CHECKING:
     from toolchains.log_parser import LogParser
+    from toolchains.testing.records import Testing
 
 _FLAG_VARIABLES = frozenset(
     {
@@ -87,6 +88,12 @@ def _log_parser() -> "LogParser":
     return PARSER
 
 
+def _testing() -> "Testing":
+    from toolchains.go.tests import TESTING
+
+    return TESTING
+
+
 ECOSYSTEM = Ecosystem(
     name="go",
     commands=Commands(frozenset({"go"}), lambda name: name == "go"),
@@ -94,5 +101,6 @@ ECOSYSTEM = Ecosystem(
     tools=Tools({"go": "golang-go"}, _identify, _mounts),
     setup=Setup(_FLAG_VARIABLES, _use),
     log_parser=_log_parser,
+    testing=_testing,
     reuse=Reuse(_role_of),
 )

@@ -9,6 +9,7 @@ from toolchains.records import Identity, Recipe, Sources, Tool, Use
 
 if TYPE_CHECKING:
     from toolchains.log_parser import LogParser
+    from toolchains.testing.records import Testing
 
 _GRADLE_SETTINGS = ("settings.gradle", "settings.gradle.kts")
 GRADLE_FILES = (*_GRADLE_SETTINGS, "build.gradle", "build.gradle.kts")
@@ -75,6 +76,12 @@ def _log_parser() -> "LogParser":
     return PARSER
 
 
+def _testing() -> "Testing":
+    from toolchains.java.tests import TESTING
+
+    return TESTING
+
+
 ECOSYSTEM = Ecosystem(
     name="java",
     commands=Commands(_COMMANDS, _COMMANDS.__contains__, stands_for),
@@ -87,5 +94,6 @@ ECOSYSTEM = Ecosystem(
     tools=Tools(_DEBIAN_PACKAGES, _identify, _mounts, links_c=False),
     setup=Setup(frozenset({"JDK_JAVAC_OPTIONS"}), _use),
     log_parser=_log_parser,
+    testing=_testing,
     intermediates=_intermediates,
 )

@@ -8,6 +8,7 @@ from toolchains.records import Identity, Recipe, Tool, Use
 
 if TYPE_CHECKING:
     from toolchains.log_parser import LogParser
+    from toolchains.testing.records import Testing
 
 COMMANDS = frozenset({"node", "npm", "npx", "pnpm", "yarn", "tsc"})
 
@@ -61,6 +62,12 @@ def _log_parser() -> "LogParser":
     return PARSER
 
 
+def _testing() -> "Testing":
+    from toolchains.node.tests import TESTING
+
+    return TESTING
+
+
 # tsc has no role, so it never runs warm. Its incremental builds can keep outdated JavaScript and
 # overlook errors: tests/toolchains/node/test_node.py has such edits.
 ECOSYSTEM = Ecosystem(
@@ -79,5 +86,6 @@ ECOSYSTEM = Ecosystem(
     ),
     setup=Setup(_FLAG_VARIABLES, _use),
     log_parser=_log_parser,
+    testing=_testing,
     intermediates=_intermediates,
 )

@@ -10,9 +10,10 @@ from toolchains.records import Identity, Recipe, Tool, Use
 
 if TYPE_CHECKING:
     from toolchains.log_parser import LogParser
+    from toolchains.testing.records import Testing
 
 MANIFESTS = ("pyproject.toml", "setup.py")
-_MODULES = {"pip": "pip", "build": "pyproject-build"}
+_MODULES = {"pip": "pip", "build": "pyproject-build", "pytest": "pytest"}
 _COMMANDS = frozenset({"pip", "pip3", "pyproject-build"})
 _DEBIAN_PACKAGES = {
     **dict.fromkeys(("python", "python3", "pip", "pip3"), "python3-pip"),
@@ -96,9 +97,15 @@ def _log_parser() -> "LogParser":
     return PARSER
 
 
+def _testing() -> "Testing":
+    from toolchains.python.tests import TESTING
+
+    return TESTING
+
+
 ECOSYSTEM = Ecosystem(
     name="python",
-    commands=Commands(_COMMANDS, _COMMANDS.__contains__, stands_for),
+    commands=Commands(_COMMANDS, _COMMANDS.__contains__, stands_for, ("pytest",)),
     detection=Detection(
         _recipes,
         manifests=MANIFESTS,
@@ -107,5 +114,6 @@ ECOSYSTEM = Ecosystem(
     tools=Tools(_DEBIAN_PACKAGES, _identify, _mounts),
     setup=Setup(_FLAG_VARIABLES, _use),
     log_parser=_log_parser,
+    testing=_testing,
     intermediates=_intermediates,
 )

@@ -61,7 +61,7 @@ def use(task: Task) -> Use:
     words: tuple[str, ...] = ()
     for step in task.steps:
         name = posixpath.basename(step[0])
-        if stands_for(step):
+        if stands_for(step) not in (None, "pytest"):
             pip, words = (step[0], "-m", "pip"), words + step[3:]
         elif name in ("pip", "pip3"):
             pip, words = step[:1], words + step[1:]

@@ -9,6 +9,7 @@ from toolchains.records import Identity, Recipe, Role, Tool, Use
 
 if TYPE_CHECKING:
     from toolchains.log_parser import LogParser
+    from toolchains.testing.records import Testing
 
 COMMANDS = frozenset({"cargo", "rustc"})
 _FLAG_VARIABLES = frozenset(
@@ -64,6 +65,12 @@ def _log_parser() -> "LogParser":
     return PARSER
 
 
+def _testing() -> "Testing":
+    from toolchains.rust.tests import TESTING
+
+    return TESTING
+
+
 ECOSYSTEM = Ecosystem(
     name="rust",
     commands=Commands(COMMANDS, COMMANDS.__contains__),
@@ -75,6 +82,7 @@ ECOSYSTEM = Ecosystem(
     tools=Tools({"cargo": "cargo", "rustc": "rustc"}, _identify, resolve_shim=_resolve_shim),
     setup=Setup(_FLAG_VARIABLES, _use),
     log_parser=_log_parser,
+    testing=_testing,
     intermediates=_intermediates,
     reuse=Reuse(_role_of, _is_bookkeeping),
 )

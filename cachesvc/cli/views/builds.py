@@ -29,6 +29,8 @@ _COLOURS = {
 
 def brief(result: Result) -> Page:
     """A hit. Its summary already names a lone artifact."""
+    if result.tail_log:  # of tests that could not be counted
+        yield Log(result.tail_log)
     yield from _headline(result)
     if result.artifact_count > 1:
         shown = result.artifacts[:_HIT_ROWS]
@@ -48,6 +50,11 @@ def outcome(result: Result, with_log: bool = True, rows: int | None = _BUILD_ROW
     ):
         yield from (_message(label, message) for message in messages)
         yield from _more(result, count - len(messages), label.text)
+    if tests := result.tests:
+        for name, file, line, text in tests.failures[:rows]:
+            failure = Message(file, line, None, None, f"{name}: {text}")
+            yield _message(Span("failed", "red"), failure)
+        yield from _more(result, tests.failed - len(tests.failures[:rows]), "failure")
     yield from _headline(result)
     yield from _advice(result)
     if counts := step_counts(result):

@@ -91,5 +91,5 @@ def _news(old: Plan, new: Plan) -> str:
 
 
 def _key(plan: Plan) -> str:
-    command = name_for(plan.action.directory, encode(plan.action.steps).decode())
+    command = name_for(plan.action.directory, encode(plan.action.parts).decode())
     return f"{ASKED}{name_for(plan.project.identity)}/{command}"

@@ -97,6 +97,11 @@ def success(
     if result.cache.tier != "local" and (size := garbage.too_large(context.store, product)):
         result = wording.over_cap(result, size, context.store.max_size)
     result = _with_smoke(budgets.judge(plan, reports, result))
+    if tested := details.tested:
+        from cachesvc.pipeline.deliver import testing
+
+        errors = _messages(built.diagnostics if built else (), "error")
+        result = testing.judged(result, tested, errors[:MAX_MESSAGES])
     sizes = {a.path: (a.size, a.digest) for a in artifacts if not reports[a.path].damaged}
     previous = {a.path: before[a.path][1] for a in artifacts if a.size_delta is not None}
 
@@ -107,6 +112,7 @@ def success(
 
     # What a worker made with other tools has no Entry here, so the Build holds its outputs.
     name = entry.name if entry.action in (plan.action_digest, plan.engine_action) else None
+    name = None if tested and not tested.has_passed else name  # nor has a run whose tests failed
     record = Record(_build(call, plan, result, entry.log), name, entry.details, previous)
     record = record._replace(request=_repeatable(call, plan), step_reports=_steps(context, built))
     return _keep(context, call, record, also)
@@ -232,7 +238,7 @@ def _timed(call: Call, result: Result, build_ms: int = 0, cause: str = "") -> Re
 
 
 def _build(call: Call, plan: Plan, result: Result, log: str | None) -> Build:
-    project, text = plan.project, command.show(plan.action.steps)
+    project, text = plan.project, command.show((*plan.action.steps, *(plan.action.tests or ())))
     return Build(
         call.build_id,
         call.started,

@@ -117,8 +117,8 @@ def other_action(actions: list[dict[str, Any]], new: Action) -> Miss:
     old = min(
         actions, key=lambda each: (each["steps"] != fields["steps"], len(_differing(each, fields)))
     )
-    old_words = [word for step in old["steps"] for word in step]
-    new_words = [word for step in new.steps for word in step]
+    old_words = [word for step in (*old["steps"], *(old.get("tests") or ())) for word in step]
+    new_words = [word for step in (*new.steps, *(new.tests or ())) for word in step]
     if old_words != new_words:
         before, after = set(old_words), set(new_words)
         words = [w for w in new_words if w not in before] or [

@@ -35,11 +35,12 @@ class Choice(NamedTuple):
     directory: str
     detected: bool = False
     notes: tuple[str, ...] = ()
+    tests: Steps | None = None
 
 
 def choose(project: Project, tree: Folder, request: Request, sources: toolchains.Sources) -> Choice:
     here = request.directory[len(project.root) + 1 :]
-    target = _target(project, request)
+    target = target_of(project, request)
     if request.steps:
         if tree.folder(here) is None:
             raise CachesvcError(
@@ -56,7 +57,7 @@ def choose(project: Project, tree: Folder, request: Request, sources: toolchains
     return _detect(project, tree, "" if target.name else here, target, recipes, sources)
 
 
-def _target(project: Project, request: Request) -> Target:
+def target_of(project: Project, request: Request) -> Target:
     if request.target is not None:
         if request.target in project.targets:
             return project.targets[request.target]

@@ -28,7 +28,7 @@ def make_plan(
 ) -> Plan:
     request, sources = call.request, ecosystems.sources_of(project, tree)
     with ecosystems.translated():
-        choice = choose(project, tree, request, sources)
+        choice = _choice(context, request, project, tree, sources)
         target, steps = choice.target, _allowed_steps(context, project, choice)
         sandbox = sandbox_for(context, call, target)
         is_local = context.rights.sees_host and sandbox.kind == "bubblewrap" and not sandbox.image
@@ -41,6 +41,10 @@ def make_plan(
         preset = request.toolchain or target.toolchain
         steps = next((use.steps for use in uses.values() if use.steps), steps)
         steps = toolchains.apply_preset(steps, preset)
+        length = len(steps)  # of the build, whose steps an ecosystem may have thinned out
+        if choice.tests:
+            own = toolchains.uses(choice.steps, choice.directory, every, sources, call.unfetched)
+            length = len(next((use.steps for use in own.values() if use.steps), choice.steps))
         search = tools.search_for(project, choice.directory, uses)
         if sandbox.image:
             toolchain = toolchains.elsewhere(steps, preset)
@@ -60,7 +64,7 @@ def make_plan(
     search_paths = offered.search_paths(context, variables, project.checkout)
     variables |= _added_variables(request, uses, base["PATH"], has_preset_files=bool(files))
     action = Action(
-        steps=steps,
+        steps=steps[:length],
         detected=choice.detected,
         directory=choice.directory,
         environment=base | variables | toolchain.environment,
@@ -72,6 +76,7 @@ def make_plan(
         platform=os.uname().machine,
         files=files,
         dependencies=ecosystems.keys_of(context, project, wanted),
+        tests=None if choice.tests is None else steps[length:],
     )
     if not is_local:  # so it cannot ask for them
         action, search_paths = action.searching(search_paths, search_paths), {}
@@ -113,12 +118,30 @@ def make_plan(
     return keyed(plan, action, tree)
 
 
+def _choice(
+    context: Context, request: Request, project: Project, tree: Folder, sources: toolchains.Sources
+) -> Choice:
+    if request.test is None:
+        return choose(project, tree, request, sources)
+    if tools.is_for_worker(context, request):
+        raise CachesvcError(
+            "tests_need_this_machine",
+            "Workers run no tests, and this machine sends its builds to workers.",
+            hint="Run them where `temporal` is not set, or name a --sandbox to run them here.",
+            fixable=False,
+        )
+    from cachesvc.pipeline.resolve.test_command import choose_with_tests
+
+    return choose_with_tests(project, tree, request, request.test, sources)
+
+
 def _git_data(project: Project) -> str:
     return git.common_folder(git.find_top(project.checkout) or project.checkout)
 
 
 def _allowed_steps(context: Context, project: Project, choice: Choice) -> Steps:
-    steps = tuple(tuple(portable(word, project.checkout) for word in step) for step in choice.steps)
+    every = (*choice.steps, *(choice.tests or ()))
+    steps = tuple(tuple(portable(word, project.checkout) for word in step) for step in every)
     programs = tuple((toolchains.program_of(step),) for step in steps)
     gate.check_commands(context, programs, choice.directory)
     return steps

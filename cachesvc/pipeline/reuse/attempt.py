@@ -115,20 +115,25 @@ def _patched(runs: Runs, before: State, record: Record) -> Attempt:
         raise StartEmpty(f"{done.host_changes[0]} changed meanwhile")
     if isinstance(patch.failure, StepFailed) and has_same_names and lease.state:
         runs.abandon(patch.failure)
-        return _failing(runs, lease.state._replace(outputs=before.outputs), record)
+        return _failing(
+            runs, lease.state._replace(outputs=before.outputs, division=before.division), record
+        )
     if patch.failure:
         raise patch.failure
     if not (patch.is_done and execution.passed and lease.state):
         raise StartEmpty("the Steps that ran could not be checked")
     outputs = before.outputs or []
     if not (has_same_names and done.differences.made.keys() == before.differences.made.keys()):
-        checked, outputs = {*outputs}, selected(lease.plan, done.differences.made)
+        made = done.differences.made
+        built = before.division.of_build(made) if before.division else made
+        checked, outputs = {*outputs}, selected(lease.plan, built)
         if not checked.issuperset(outputs):
             raise StartEmpty("a kept file has become an output")
     patch.count_reused()
     if text := b"".join(piece.text for piece in patch.text):
         lease.call.observer.output(text)
     lease.record = record.encoded()
+    done = runs.with_tests(done, before, is_patch=True)
     return done._replace(warm=True, outputs=outputs if has_same_names else None)
 
 
@@ -139,4 +144,5 @@ def _failing(runs: Runs, state: State, record: Record) -> Attempt:
         done = _from_empty(runs)
         if not done.execution.passed and aside.put_back():
             lease.record = record.encoded()
+            return done._replace(division=None)
     return done

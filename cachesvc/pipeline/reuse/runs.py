@@ -4,7 +4,7 @@ import json
 import time
 from collections.abc import Iterable
 from functools import cache
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import toolchains
 from cachesvc.model import command
@@ -22,7 +22,7 @@ from cachesvc.pipeline.reuse import StartEmpty, damage, tool_cache
 from cachesvc.pipeline.reuse.files import Files
 from cachesvc.pipeline.reuse.invocations import Invocation, invocations_in
 from cachesvc.pipeline.reuse.pool import Lease
-from cachesvc.pipeline.reuse.state import State
+from cachesvc.pipeline.reuse.state import Division, State
 from cachesvc.pipeline.reuse.steps.shelf import Shelf, Taken
 from cachesvc.pipeline.reuse.steps.tally import Tally
 from cachesvc.sandbox.job import Recording
@@ -31,6 +31,9 @@ from cachesvc.sandbox.spec import WORKSPACE, Mount
 from cachesvc.sandbox.steps.journal import Exec, Journal
 from cachesvc.sandbox.tracing.flags import CHANGES, WRITE
 from cachesvc.store.asked import Asked
+
+if TYPE_CHECKING:
+    from cachesvc.pipeline.reuse.tested import Verdict
 
 Handlers = dict[str, Answer]  # by the kind of message from the supervisor
 
@@ -46,6 +49,8 @@ class Attempt(NamedTuple):
     outputs: list[str] | None = None  # if they are known to be those of the last build
     taken: Taken | None = None
     warm: bool = False  # a tool reused its own earlier work
+    verdict: "Verdict | None" = None  # of its tests
+    division: Division | None = None  # if it is known, and the workspace still has those files
 
     def invocations(self) -> list[Invocation]:
         trace = self.execution.outcome.trace
@@ -99,7 +104,7 @@ class Runs:
 
     def _build(self, inherited: State, lent: tuple[Mount, ...]) -> Attempt:
         lease = self.lease
-        steps = lease.plan.action.steps
+        steps = lease.plan.action.parts
         lease.call.observer.progress("run", command.show(steps))
         execution = self.run(steps, self.shelf.recording(lease.emptied_ns), lent, {})
         journal, taken = execution.outcome.journal, None
@@ -110,7 +115,22 @@ class Runs:
             self.check_sources(journal, inherited)
             taken = self.shelf.take(journal)
             self.tally.add(journal, taken, {})
-        return self.examine(execution, inherited, ())._replace(taken=taken)
+        done = self.examine(execution, inherited, ())._replace(taken=taken)
+        return self.with_tests(done, inherited, is_patch=False)
+
+    def with_tests(self, done: Attempt, inherited: State, *, is_patch: bool) -> Attempt:
+        lease, division = self.lease, inherited.division
+        if lease.plan.action.tests is None:
+            return done
+        from cachesvc.pipeline.reuse import tested
+
+        if not is_patch:
+            journal = done.execution.outcome.journal
+            division = tested.divided(journal, division, inherited.differences.made)
+        lease.state = lease.state and lease.state._replace(division=division)
+        made = done.differences.made
+        verdict = tested.verdict_of(lease.plan, done.execution, division, self.files(done), made)
+        return done._replace(verdict=verdict, division=division)
 
     def run(
         self,
@@ -200,4 +220,7 @@ class Runs:
         if not done.host_changes:
             vouched = done.inputs.outside if done.inputs else {}
             passed = done.execution.passed
+            if done.verdict and not done.verdict.tested.has_passed:
+                passed = False
+                self.shelf.forget_tests(only_failed=done.verdict.is_explained)
             self.shelf.publish(passed=passed, vouched=vouched, started_ns=self.started_ns)

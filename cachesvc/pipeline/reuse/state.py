@@ -15,7 +15,18 @@ from cachesvc.store.asked import rules_from_json
 from cachesvc.store.kept.workspaces import Workspace
 
 # A workspace of another version is removed, not migrated: it is only a head start.
-_VERSION = 8
+_VERSION = 9
+
+
+class Division(NamedTuple):
+    """Of a build that was followed by tests. A Patch changes no names, so it holds after one."""
+
+    own: list[str]  # the paths that only the tests made
+    shared: list[str]  # those of the build's that the tests changed or removed
+    ran_a_test: bool  # they ran some program besides build tools
+
+    def of_build(self, made: Iterable[str]) -> set[str]:
+        return {*made, *self.shared}.difference(self.own)
 
 
 class State(NamedTuple):
@@ -29,6 +40,7 @@ class State(NamedTuple):
     emptied_ns: int = 0  # when it last held only the sources
     stamps: str = ""  # a Digest of the Stamps of the `trusted` files, when it was put back
     tracking: Tracking | None = None  # if cargo ran
+    division: Division | None = None
 
     @staticmethod
     def blank() -> "State":
@@ -64,4 +76,5 @@ def load(workspace: Workspace) -> State | None:
         answers=parts[1],
         makefiles=said and Makefiles(rules_from_json(said[0]), tuple(said[1])),
         tracking=state["tracking"] and Tracking.from_json(state["tracking"]),
+        division=state["division"] and Division(*state["division"]),
     )

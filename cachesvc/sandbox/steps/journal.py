@@ -67,6 +67,11 @@ class Step(NamedTuple):
     used: list[str]  # the paths with a Version that it used
     made: list[str]  # and those with one that it made
 
+    @property
+    def was_killed(self) -> bool:
+        """By a signal, as in a crash. An exec that found no program has no exit code either."""
+        return self.exit_code is None and "signal" in self.flaw
+
 
 class Version(NamedTuple):
     """What a path held from one change to the next."""

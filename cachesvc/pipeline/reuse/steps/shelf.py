@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable
 from functools import cache, partial
+from math import inf
 from stat import S_ISDIR, S_ISREG
 from typing import NamedTuple
 
@@ -13,18 +14,18 @@ from cachesvc.pipeline.execute.inputs import Host, changed_on_host
 from cachesvc.pipeline.lookup import observations
 from cachesvc.pipeline.lookup.checker import Checker
 from cachesvc.pipeline.lookup.observations import Observations, Question
-from cachesvc.pipeline.plan import Plan
+from cachesvc.pipeline.plan import TESTS_BEGIN, Plan
 from cachesvc.pipeline.reuse.steps.footprint import Footprint, History, NotClosed, shown
 from cachesvc.pipeline.reuse.steps.keys import added_to_path, key_of, salt_of
 from cachesvc.pipeline.reuse.steps.weights import Weight, weights_in
 from cachesvc.sandbox.job import Recording
-from cachesvc.sandbox.steps.journal import Exec, Journal
+from cachesvc.sandbox.steps.journal import NOBODY, Exec, Journal
 from cachesvc.sandbox.steps.states import CONTENT, FRESH, KIND, answer, listing_answer
 from cachesvc.source.digest import digest_of, encode
 from cachesvc.store import disk, steps
 from cachesvc.store.blobs import Damaged
 from cachesvc.store.steps import StoredStep
-from toolchains import programs
+from toolchains import programs, role_of
 
 # A replay costs about 1 ms, and a trivial program 1 to 2 ms under the tracer. The smallest compile
 # takes several times this.
@@ -38,6 +39,8 @@ class _New(NamedTuple):
     program: str
     step: StoredStep  # with no `outside` yet
     questions: Callable[[], frozenset[Question]]  # to the host; worked out once, when first needed
+    may_be_test: bool
+    holds_failure: bool
 
 
 class Taken(NamedTuple):
@@ -129,6 +132,7 @@ class Shelf:
         self._passed_over = {}
         hosts = [cache(partial(self.host.questions_of_marks, marks)) for marks in journal.hosts]
         is_bound = self._plan.action.place
+        tests_began = inf if self._plan.action.tests is None else beginning_of_tests(journal) or 0
         execs = () if is_bound else ((n, step.exec) for n, step in journal.steps.items())
         telling = {number for number, given in execs if is_telling(given.program, given.argv)}
         for number, step in journal.steps.items():
@@ -148,7 +152,9 @@ class Shelf:
                 if within or step.native:
                     questions = cache(partial(self._joined, questions, within, step.native))
                 name, key = f"new{len(self._known)}", self.key_of(step.exec)
-                self._new[name] = _New(key, step.exec.program, stored, questions)
+                is_late = step.began > tests_began and role_of(step.exec.words) != "compiler"
+                failed = is_late and any(journal.steps[each].exit_code for each in found.members)
+                self._new[name] = _New(key, step.exec.program, stored, questions, is_late, failed)
                 self._known[name] = stored
         return taken
 
@@ -162,6 +168,14 @@ class Shelf:
             for name in replayed
         )
         return own().union([observations.CPU] * native, *others)
+
+    def forget_tests(self, *, only_failed: bool) -> None:
+        """So that a failed test runs again, even if it or the script around it ended with 0."""
+        self._new = {
+            name: new
+            for name, new in self._new.items()
+            if not (new.holds_failure if only_failed else new.may_be_test)
+        }
 
     def work_ahead(self) -> None:
         """For while a later wave runs."""
@@ -229,6 +243,12 @@ class Shelf:
 
     def close(self) -> None:
         disk.remove(self._spool)
+
+
+def beginning_of_tests(journal: Journal) -> int | None:
+    """None for a Patch's wave, whose Steps may be of either kind."""
+    outermost = (step for step in journal.steps.values() if step.parent == NOBODY)
+    return next((step.began for step in outermost if step.exec.words == TESTS_BEGIN), None)
 
 
 def _stored(journal: Journal, found: Footprint, weights: dict[int, Weight]) -> StoredStep:

@@ -38,7 +38,7 @@ class Tally:
             weight = taken.weights.get(number, Weight(0, 0))
             if not step.replayed:
                 self._ran += weight.steps
-                if step.exit_code is not None or step.children:
+                if step.exit_code is not None or step.children or step.was_killed:
                     timed.append((duration_ms(step), number))
             elif not shelf.is_own(step.replayed):
                 self.add_reused(weight, ())
