@@ -128,7 +128,7 @@ COMMANDS = {
         (
             *_BUILDING,
             _flag("--filter", "only the tests of this name", metavar="NAME", default=""),
-            _flag("--build", "build with this; COMMAND runs the tests", metavar="BUILD-COMMAND"),
+            _flag("--build-command", "since COMMAND is the tests'", metavar="TEXT"),
         ),
         takes_steps=True,
     ),

@@ -29,7 +29,7 @@ def build(options: Namespace) -> Answer:
 
 
 def test(options: Namespace) -> Answer:
-    steps = command.parse(options.build) if options.build else ()
+    steps = command.parse(options.build_command) if options.build_command else ()
     wanted = TestRequest(options.steps, options.filter)
     return _build(options, _request(options)._replace(steps=steps, test=wanted))
 

@@ -10,7 +10,7 @@ from tests.server.site import TRANSPORTS, http
 from tests.workbench import HELLO
 
 VIEWER = {"describe_workspace", "get_build", "read_log", "size_report", "cache_stats"}
-BUILDER = VIEWER | {"compile", "cancel_build", "smoke_test", "build_matrix"}
+BUILDER = VIEWER | {"compile", "run_tests", "cancel_build", "smoke_test", "build_matrix"}
 
 
 @pytest.mark.parametrize("transport", TRANSPORTS)

@@ -127,7 +127,7 @@ def _choice(
         raise CachesvcError(
             "tests_need_this_machine",
             "Workers run no tests, and this machine sends its builds to workers.",
-            hint="Run them where `temporal` is not set, or name a --sandbox to run them here.",
+            hint="Run them where `temporal` is not set. --sandbox bubblewrap runs them here.",
             fixable=False,
         )
     from cachesvc.pipeline.resolve.test_command import choose_with_tests

@@ -70,7 +70,7 @@ class Step(NamedTuple):
     @property
     def was_killed(self) -> bool:
         """By a signal, as in a crash. An exec that found no program has no exit code either."""
-        return self.exit_code is None and "signal" in self.flaw
+        return self.exit_code is None and not self.replayed and self.flaw != "its exec failed"
 
 
 class Version(NamedTuple):
