@@ -93,18 +93,13 @@ class Delivery(NamedTuple):
 
 def request_as_json(request: BuildRequest) -> Mapping[str, object]:
     """An older server refuses the fields that it lacks, so a new one goes only if it is set."""
-    usual = BuildRequest._field_defaults
-    return {n: v for n, v in request._asdict().items() if n not in usual or v != usual[n]}
+    new = BuildRequest._field_defaults
+    return {n: v for n, v in request._asdict().items() if v or n not in new}
 
 
 def offer_from_json(data: Mapping[str, Any]) -> Offer:
     """Raises ValueError, TypeError or LookupError."""
     return Offer(str(data["checkout"]), data["tree"], data["base"], delta.parsed(data["changes"]))
-
-
-def request_as_json(request: BuildRequest) -> Mapping[str, object]:
-    later = BuildRequest._field_defaults
-    return {name: value for name, value in request._asdict().items() if value or name not in later}
 
 
 def line_as_json(line: Line) -> Mapping[str, object]:

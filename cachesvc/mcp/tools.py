@@ -50,13 +50,17 @@ class Tool(NamedTuple):
     record: type
     depth: int = 1  # of the output schema; clients pay for its every character in each session
     role: Role = "viewer"
+    listed: tuple[str, ...] = ()  # the fields in that schema; by default, all but `tests`
 
     def definition(self) -> types.Tool:
+        schema = output_schema(self.record, self.depth)
+        names = self.listed or (name for name in schema["properties"] if name != "tests")
+        schema["properties"] = {name: schema["properties"][name] for name in names}
         return types.Tool(
             name=self.name,
             description=self.description,
             input_schema=input_schema(self.arguments),
-            output_schema=output_schema(self.record, self.depth),
+            output_schema=schema,
             annotations=types.ToolAnnotations(
                 read_only_hint=self.role == "viewer",
                 destructive_hint=self.role == "admin",
@@ -249,15 +253,14 @@ _BUILD_ID = Argument("build_id", str)
 TOOLS = (
     Tool(
         "describe_workspace",
-        "Show what compile would run: command, targets, tools, allowed commands. "
-        "Not needed before compile.",
+        "Show the command, targets, tools and allowed commands. Not needed before compile.",
         _describe_workspace,
-        (_CWD, Argument("skill_version", str, "Of the cachesvc skill, if you have it")),
+        (_CWD, Argument("skill_version", str, "Of the skill, if you have it")),
         Description,
     ),
     Tool(
         "compile",
-        "Build in a container, or restore the outputs from the cache. Gives errors and artifact "
+        "Build in a container, or restore from the cache. Gives errors and artifact "
         "sizes. Not for running programs or polling a build.",
         _compile,
         (
@@ -273,21 +276,21 @@ TOOLS = (
     ),
     Tool(
         "run_tests",
-        "Build as compile does, then run the project's tests. Gives counts, and each failure's "
-        "place and message. No compile is needed first.",
+        "Build, then run the tests. Gives compile's result, with counts and failures.",
         _run_tests,
         (
-            Argument("command", str, "Of the tests; default: detected"),
+            Argument("command", str, "Of the tests"),
             _CWD,
             Argument("target", str),
-            Argument("filter", str, "Picks tests by name"),
+            Argument("filter", str, "Test name"),
         ),
         Result,
         role="builder",
+        listed=("status", "tests"),
     ),
     Tool(
         "get_build",
-        "Get a build's result, as from compile, waiting if it is running. Does not start one.",
+        "Get a build's result, waiting if it runs. Does not start one.",
         _get_build,
         (_BUILD_ID, Argument("wait_seconds", float, default=30, bounds=(0, WAIT_SECONDS))),
         Result,
@@ -314,8 +317,7 @@ TOOLS = (
     ),
     Tool(
         "size_report",
-        "Break a build's artifacts down by size, with what changed, dependencies and advice on "
-        "shrinking. Not for failed builds.",
+        "Break artifacts down by size, with changes, dependencies and advice. Not for failed builds.",
         _size_report,
         (
             _BUILD_ID,
@@ -328,7 +330,7 @@ TOOLS = (
     ),
     Tool(
         "smoke_test",
-        "Run a command against a build's outputs in the container, natively or emulated, or "
+        "Run a command against a build's outputs, natively or emulated, or "
         "open a built page in a browser for its errors and a screenshot. Does not build.",
         _smoke_test,
         (
@@ -344,29 +346,28 @@ TOOLS = (
     ),
     Tool(
         "build_matrix",
-        "Build with several toolchains and compare status, errors and sizes. Puts no outputs in "
-        "the checkout; use compile for that.",
+        "Build with several toolchains and compare status, errors and sizes. Restores nothing.",
         _build_matrix,
         (
             Argument("toolchains", list, f"Default: {', '.join(USUAL_MATRIX)}"),
             Argument("targets", list),
             Argument("command", str),
             _CWD,
-            Argument("smoke", str, "Command to run on each platform"),
+            Argument("smoke", str, "Run on each platform"),
         ),
         Matrix,
         role="builder",
     ),
     Tool(
         "cache_stats",
-        "Hit rate, time saved and disk use. Not for why one build missed: see its cache.reason.",
+        "Hit rate, time saved and disk use. Not for why one build missed.",
         _cache_stats,
         (Argument("since", str, "Such as 12h or 7d"),),
         Stats,
     ),
     Tool(
         "evict_cache",
-        "Remove a build's cache entry, or all of this root's. Gives a plan first; call again with "
+        "Remove a build's entry, or all of this root's. Gives a plan; call again with "
         "its plan_id to act. Not for forcing a rebuild: use compile's clean.",
         lambda call, **arguments: evict(call.builds, **arguments),
         (Argument("build_id", str, "Default: all"), Argument("plan_id", str)),

@@ -291,7 +291,7 @@ def _deliver(
     if (plan.smoke or plan.smoke_page) and not call.is_aside:
         from cachesvc.pipeline.deliver import smoke
 
-        outcome = smoke.run(context, call, plan, product.details.outputs)
+        outcome = smoke.run(context, call, plan, product.details.outputs, answer_whole)
         result = result._replace(smoke=outcome)
     return record.success(
         context, call, plan, delivered, reports, result._replace(notes=notes), built

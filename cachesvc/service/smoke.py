@@ -30,6 +30,6 @@ def test(context: Context, call: Call, record: Record) -> Smoke:
             if getattr(call.request, name) and not is_there:
                 message, hint = f"`{name}` is for a {owner}, and there is none.", f"Give `{owner}`."
                 raise CachesvcError("bad_argument", message, field=name, hint=hint)
-        return smoke.run(context, call, plan, outputs)
+        return smoke.run(context, call, plan, outputs, flow.answer_whole)
 
     return flow.with_steady_sources(context, call, run)

@@ -3,6 +3,7 @@
 import pytest
 
 from cachesvc.client.messages import Finished, Heartbeat, Started, line_as_json, line_from_json
+from cachesvc.model import result
 from cachesvc.model.errors import Problem
 from cachesvc.model.events import EventBuffer, Output, StageBegan
 from cachesvc.model.result import Artifact, Cache, Candidate, Message, Result, Smoke, as_json
@@ -20,9 +21,11 @@ RESULT = Result(
     candidates=(Candidate("debug", None, "make"),),
     error=Problem("code", "message"),
     smoke=Smoke("failed", "dist", url="/", title="T", console_errors=("e",), screenshot="s"),
+    tests=result.Tests(1, 1, 0, (result.TestFailure("adds", "t.c", 4, "No."),)),
 )
 ADDED = {"steps": {"reused": 12, "ran": 3}, "sandbox": "bubblewrap", "page": PAGE}
-RELEASED = as_json(RESULT)
+ADDED["tests"] = as_json(RESULT.tests)
+RELEASED = {name: value for name, value in as_json(RESULT).items() if name != "tests"}
 RELEASED["cache"] = {name: value for name, value in RELEASED["cache"].items() if name not in ADDED}
 del RELEASED["cache"]["enforced"]  # a null is not sent
 RELEASED["smoke"] = {name: value for name, value in RELEASED["smoke"].items() if name not in PAGE}

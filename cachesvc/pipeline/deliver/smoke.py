@@ -10,6 +10,7 @@ from cachesvc.model.errors import CachesvcError
 from cachesvc.model.request import Steps
 from cachesvc.model.result import TIMEOUT_EXIT, Smoke
 from cachesvc.pipeline.context import Call, Cancelled, Context
+from cachesvc.pipeline.deliver import testing
 from cachesvc.pipeline.deliver.analyze import report_of
 from cachesvc.pipeline.deliver.emulation import CannotRun, Emulator, emulator_for
 from cachesvc.pipeline.deliver.lay_out import Outputs, lay_out
@@ -28,14 +29,19 @@ from cachesvc.sandbox.job import Job
 from cachesvc.sandbox.spec import WORKSPACE, Mount
 from cachesvc.source.tree import EXECUTABLE
 from cachesvc.store.kept import workspaces
+from toolchains.testing.runners import is_runner
 from toolchains.tool_identity import library_folders
 
 _INPUT = "/cachesvc/stdin"
 
 
-def run(context: Context, call: Call, plan: Plan, outputs: Outputs) -> Smoke:
+def run(context: Context, call: Call, plan: Plan, outputs: Outputs, ask: testing.Ask) -> Smoke:
     """With both a command and a page, the page follows unless the command fails."""
-    first = _command(context, call, plan, outputs, plan.smoke) if plan.smoke else None
+    first: Smoke | None
+    if any(map(is_runner, plan.smoke)):
+        first = testing.as_smoke(context, call, plan.smoke, ask)
+    else:
+        first = _command(context, call, plan, outputs, plan.smoke) if plan.smoke else None
     if first and (first.status in ("failed", "timeout") or not plan.smoke_page):
         return first
     from cachesvc.pipeline.deliver import page
