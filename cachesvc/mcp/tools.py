@@ -317,7 +317,7 @@ TOOLS = (
     ),
     Tool(
         "size_report",
-        "Break artifacts down by size, with changes, dependencies and advice. Not for failed builds.",
+        "Break artifacts down by size, with changes, dependencies, advice. Not for failed builds.",
         _size_report,
         (
             _BUILD_ID,

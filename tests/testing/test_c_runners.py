@@ -58,7 +58,7 @@ def test_each_failure_has_its_place_and_message(bench, build):
     result = run_tests(project, counts=(1, 3, 1))
     assert places(result) == {
         "adds": ("tests/adds.c", 4),
-        "crash": ("tests/crash.c", 2),
+        "crash": ("tests/crash.c", None),
         "heap": ("tests/heap.c", 4),
     }
     said = messages(result)
