@@ -22,6 +22,12 @@ const VIEWPORT = { width: 1280, height: 720 };
 const SCALES = [1, 0.5, 0.3]; // at the last, even noise is within the limit
 // A page that cannot have these from another host only looks different.
 const DECORATION = ["font", "image", "media", "stylesheet"];
+// The first two are the address bar's, and cost a full Chromium a fifth of the test's CPU time. This
+// list replaces Playwright's, so the rest are those of its own that bear on loading a page.
+const UNWANTED_FEATURES = [
+  ...["WebUIOmniboxPopup", "WebUIOmniboxAimPopup", "AvoidUnnecessaryBeforeUnloadCheckSync"],
+  ...["HttpsUpgrades", "MediaRouter", "OptimizationHints", "PaintHolding", "Translate"],
+];
 
 const said = new Map();
 /** Each text once, and one more of a kind than is shown, so that the reader knows of the cut. */
@@ -82,6 +88,7 @@ async function launch() {
     "--webrtc-ip-handling-policy=disable_non_proxied_udp",
     "--force-webrtc-ip-handling-policy=disable_non_proxied_udp",
     "--no-proxy-server",
+    `--disable-features=${UNWANTED_FEATURES.join(",")}`,
   ];
   // Chromium makes a socket in its temporary folder, and a socket's path holds only 107 bytes.
   process.chdir(exchange);
