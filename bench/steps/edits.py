@@ -5,6 +5,7 @@ import itertools
 import json
 import os
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -156,3 +157,18 @@ def _is_link(command: str) -> bool:
 def _counts(result: dict[str, Any]) -> str:
     steps = result["cache"].get("steps")
     return f" ({steps['ran']:,} ran, {steps['reused']:,} reused)" if steps else ""
+
+
+@contextlib.contextmanager
+def both_ways(
+    subject: Subject, cli: CommandLine, place: Path, label: str
+) -> Iterator[dict[str, Timed]]:
+    """After a first build: an edit over MCP, and one on the command line, as contenders."""
+    with agent(cli, place) as mcp:
+        mcp.build("miss", "empty")
+        subject.check(place)
+        ways = {
+            "MCP": partial(mcp.build, "miss", "warm"),
+            "command line": partial(cli.build, place, "miss", "warm"),
+        }
+        yield {f"{way}, {label}": partial(subject.edit_and, ways[way], place) for way in ways}

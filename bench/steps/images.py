@@ -2,12 +2,12 @@
 
 import contextlib
 from collections.abc import Callable
-from functools import partial
 from pathlib import Path
 
 from bench import table
+from bench.steps.edits import both_ways
 from bench.steps.subjects import LUA
-from bench.tools import CommandLine, Timed, agent, race
+from bench.tools import CommandLine, Timed, race
 from tests.sandbox.images import engines, making
 
 _IMAGE = "localhost/lua-tools"
@@ -28,14 +28,7 @@ def edit(kind: Callable[..., object], work: Path, rounds: int) -> None:
             if where == "image":
                 cli.env |= engine.env | {"PATH": engine.alone_in(work / "bin")}
                 (place / "cachesvc.toml").write_text(f'[targets.default]\nimage = "{_IMAGE}"\n')
-            mcp = stack.enter_context(agent(cli, place))
-            mcp.build("miss", "empty")
-            LUA.check(place)
-            for way, build in (
-                ("MCP", partial(mcp.build, "miss", "warm")),
-                ("command line", partial(cli.build, place, "miss", "warm")),
-            ):
-                contenders[f"{way}, {where}"] = partial(LUA.edit_and, build, place)
+            contenders |= stack.enter_context(both_ways(LUA, cli, place, where))
         times = race(rounds, contenders)
     for way in ("MCP", "command line"):
         ours, host = times[f"{way}, image"], times[f"{way}, host"]

@@ -6,8 +6,9 @@ from functools import partial
 from pathlib import Path
 
 from bench import table
+from bench.steps.edits import both_ways
 from bench.steps.subjects import LUA
-from bench.tools import CommandLine, Timed, agent, race
+from bench.tools import CommandLine, Timed, race
 
 _KINDS = ("bubblewrap", "landlock")
 _TARGET = 1.1
@@ -30,14 +31,7 @@ def edit(work: Path, rounds: int) -> None:
     with contextlib.ExitStack() as stack:
         for kind in _KINDS:
             place, cli = LUA.copy(work / kind), _in(kind, work)
-            mcp = stack.enter_context(agent(cli, place))
-            mcp.build("miss", "empty")
-            LUA.check(place)
-            for way, build in (
-                ("MCP", partial(mcp.build, "miss", "warm")),
-                ("command line", partial(cli.build, place, "miss", "warm")),
-            ):
-                contenders[f"{way}, {kind}"] = partial(LUA.edit_and, build, place)
+            contenders |= stack.enter_context(both_ways(LUA, cli, place, kind))
         times = race(rounds, contenders)
     for way in ("MCP", "command line"):
         what = f"Lua: edit `{LUA.edited}`, {way}"

@@ -17,6 +17,8 @@ from cachesvc.store.asked import Asked
 from cachesvc.store.stamps import Stamps
 from cachesvc.store.store import Store
 
+PAUSE_SECONDS = 0.05  # a choice: short beside any fetch
+
 
 class Origin(ABC):
     """Where the sources come from. `resolve/origins.py` has the three kinds."""
@@ -101,6 +103,11 @@ class Call(NamedTuple):
     def heed_cancel(self) -> None:
         if self.cancel.is_set():
             raise Cancelled
+
+    def pause(self) -> None:
+        """Between two looks at what another request is fetching."""
+        self.cancel.wait(PAUSE_SECONDS)
+        self.heed_cancel()
 
 
 class Cancelled(Exception):

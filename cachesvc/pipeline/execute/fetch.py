@@ -42,7 +42,6 @@ _CERTIFICATES = (
     *("NODE_EXTRA_CA_CERTS", "GIT_SSL_CAINFO", "PIP_CERT", "CARGO_HTTP_CAINFO"),
 )
 _QUOTED_LOG = 1500  # characters; a choice: the last 20 lines or so hold a package manager's error
-_POLL_SECONDS = 0.05  # a choice: short beside any fetch
 _PATH = r"""(?:^|file://|(?<=[\s="'>,|]))(/[^/\s"'<>,|][^\s"'<>,|]*)"""
 
 
@@ -60,7 +59,7 @@ def dependencies(context: Context, call: Call, plan: Plan) -> Iterator[tuple[Mou
     A Mount with no source stands for an empty folder that the build may write to.
     """
     with contextlib.ExitStack() as stack:
-        stack.enter_context(image.held(context, call, plan, partial(_pause, call)))
+        stack.enter_context(image.held(context, call, plan))
         mounts: list[Mount] = []
         for key, fetch, optional_for in plan.wanted:
             if fetch.probe:
@@ -69,7 +68,7 @@ def dependencies(context: Context, call: Call, plan: Plan) -> Iterator[tuple[Mou
             name = name_for(key, plan.project.identity if fetch.files or fetch.chosen else "")
             fill = partial(_fill, context, call, plan, fetch)
             try:
-                place = stack.enter_context(share(context.store, name, fill, partial(_pause, call)))
+                place = stack.enter_context(share(context.store, name, fill, call.pause))
             except CachesvcError as error:
                 if optional_for is None:
                     raise
@@ -88,7 +87,7 @@ def dependencies(context: Context, call: Call, plan: Plan) -> Iterator[tuple[Mou
             if wanted.fetch.chosen and now not in plan.action.dependencies.values():
                 raise SourceChanged(f"What {wanted.fetch.name} fetched")
         fetcher = Fetcher(
-            lambda name, fill: share(context.store, name, fill, partial(_pause, call)),
+            lambda name, fill: share(context.store, name, fill, call.pause),
             partial(_fill, context, call, plan),
         )
         for wanted in plan.wanted:
@@ -117,11 +116,6 @@ def _writable(real: str, target: str, names: tuple[str, ...]) -> list[Mount]:
             os.makedirs(f"{real}/{name}", exist_ok=True)  # a mount point
             mounts.append(Mount("", f"{target}/{name}", writable=True))
     return mounts
-
-
-def _pause(call: Call) -> None:
-    if call.cancel.wait(_POLL_SECONDS):
-        raise Cancelled
 
 
 def _fill(

@@ -18,7 +18,7 @@ from tempfile import TemporaryFile
 
 from cachesvc.model.errors import CachesvcError
 from cachesvc.model.request import Observer
-from cachesvc.pipeline.context import Call, Cancelled, Context, SourceChanged
+from cachesvc.pipeline.context import PAUSE_SECONDS, Call, Context, SourceChanged
 from cachesvc.pipeline.plan import GitView, Plan
 from cachesvc.pipeline.resolve.refs import Repository
 from cachesvc.sandbox.spec import Mount
@@ -32,7 +32,6 @@ from cachesvc.store.kept.dependencies import Dependencies, share
 # A choice: the whole history is packed once in 4,096 commits, and most commits pack fewer than 16.
 _STRIDES = (4096, 256, 16)
 _MOST_LAYERS = 24  # for each repository; a choice: those of a few worktrees
-_POLL_SECONDS = 0.05  # a choice: short beside packing
 _KEPT_AS = " (git)"  # follows the repository's path, in the place of a project
 
 _Shared = Callable[[str, Callable[[Dependencies], None]], Dependencies]
@@ -41,16 +40,7 @@ _Shared = Callable[[str, Callable[[Dependencies], None]], Dependencies]
 @contextlib.contextmanager
 def lending(context: Context, call: Call, plan: Plan) -> Iterator[Plan]:
     """The Plan with all the mounts that its views need. They are safe from eviction meanwhile."""
-
-    def pause() -> None:
-        if call.cancel.wait(_POLL_SECONDS):
-            raise Cancelled
-
-    with contextlib.ExitStack() as stack:
-
-        def shared(name: str, fill: Callable[[Dependencies], None]) -> Dependencies:
-            return stack.enter_context(share(context.store, name, fill, pause))
-
+    with _sharing(context, call.pause) as shared:
         mounts = list(plan.given.lent)
         for view in plan.given.views:
             if view.tips:
@@ -63,13 +53,14 @@ def lending(context: Context, call: Call, plan: Plan) -> Iterator[Plan]:
 @contextlib.contextmanager
 def packed(context: Context, observer: Observer, view: GitView) -> Iterator[list[Mount]]:
     """The packs of one view, for a caller that copies them."""
-    with contextlib.ExitStack() as stack:
-
-        def shared(name: str, fill: Callable[[Dependencies], None]) -> Dependencies:
-            pause = partial(time.sleep, _POLL_SECONDS)
-            return stack.enter_context(share(context.store, name, fill, pause))
-
+    with _sharing(context, partial(time.sleep, PAUSE_SECONDS)) as shared:
         yield _packs(context, observer, view, shared)
+
+
+@contextlib.contextmanager
+def _sharing(context: Context, pause: Callable[[], None]) -> Iterator[_Shared]:
+    with contextlib.ExitStack() as stack:
+        yield lambda name, fill: stack.enter_context(share(context.store, name, fill, pause))
 
 
 def _way_in(plan: Plan, top: str, shared: _Shared) -> list[Mount]:

@@ -1,7 +1,7 @@
 """Keep a Plan's image unpacked while its jobs run, and see that they found it undamaged."""
 
 import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 from typing import NoReturn
 
@@ -47,13 +47,13 @@ def root_of(context: Context, plan: Plan) -> str:
 
 
 @contextlib.contextmanager
-def held(context: Context, call: Call, plan: Plan, pause: Callable[[], None]) -> Iterator[None]:
+def held(context: Context, call: Call, plan: Plan) -> Iterator[None]:
     """The request starts over if the image must be unpacked again, or be left to its engine."""
     if not plan.is_unpacked:
         yield
         return
     unpack = partial(_unpack, context, call, plan)
-    with images.share(context.store, plan.action.image, unpack, pause):
+    with images.share(context.store, plan.action.image, unpack, call.pause):
         if build_owner(plan.runs_in) and entry.preloads(root_of(context, plan)):
             _leave_to_engine(context, plan, "its /etc/ld.so.preload would run as root")
         try:
