@@ -1,6 +1,7 @@
 """Recognises Make, CMake, Meson, configure and Ninja projects, and knows how each is run."""
 
 import os
+import re
 from collections.abc import Callable, Collection, Mapping
 
 from toolchains.records import Recipe, Sources, Steps
@@ -92,6 +93,7 @@ _NOT_SET_UP = {
     "meson": ("not a meson build directory", "Path to builddir", "is not a Meson builddir"),
     "make": ("no makefile found", "No rule to make target", "No such file or directory.  Stop"),
 }
+_MISSING_INCLUDE = r"(?m)^\S+:\d+: \S+: No such file"  # as of a config.mk that configure writes
 
 
 def missing_step(steps: Steps, names: Collection[str], log: str) -> Steps | None:
@@ -116,7 +118,7 @@ def _setup_for(program: str, step: tuple[str, ...], names: Collection[str], log:
             is_absent = f"{build}: No such file or directory" in log
             return (_cmake_setup(build, ninja=False),) if build and has_cmake and is_absent else ()
         if any(name in names for name in MAKEFILES):
-            return ()
+            return _configure_steps(names) if re.search(_MISSING_INCLUDE, log) else ()
         return _configure_steps(names) or ((_cmake_setup(".", ninja=False),) if has_cmake else ())
     if program == "ninja" and has_cmake:
         return (_cmake_setup(build or ".", ninja=True),)

@@ -348,4 +348,7 @@ class _Restore:
                 f"Replaced {some(self._saved)}, which cachesvc had not placed. Your version is "
                 f"saved for up to {saved.DAYS} days in {self._saved_in}."
             )
+            from cachesvc.pipeline.notes.configured import of_replaced
+
+            notes += of_replaced(self._root, self._saved, self._outputs)
         return notes

@@ -177,3 +177,18 @@ def test_an_ignored_link_that_leaves_the_checkout_is_named_and_its_cure_works(be
     cure = said(project.build(expect="miss")).partition("Admit it with ")[2].partition(",")[0]
     project.build(*cure.split(), expect="miss")
     assert text(project) == "mine"
+
+
+def test_options_that_were_configured_natively_are_named_once(bench):
+    lists = "cmake_minimum_required(VERSION 3.16)\nproject(p NONE)\nset(X usual CACHE STRING x)\n"
+    lists += "add_custom_target(o ALL COMMAND echo ${X} > out.bin)\n"
+    project = committed(bench, {"CMakeLists.txt": lists, ".gitignore": "build\n"})
+    project.run("sh", "-c", "cmake -B build -DX=mine && cmake --build build")
+    assert "options in your build/CMakeCache.txt" in said(project.build(expect="miss"))
+    assert (project.build(expect="hit")["notes"], text(project, "build/out.bin")) == ([], "usual")
+
+
+def test_a_makefile_that_lacks_what_configure_writes_is_told_the_whole_command(bench):
+    files = {"configure": "#!/bin/sh\necho X=1 > config.mk\n"}
+    project = bench.project(files | {"Makefile": "include config.mk\nout:\n\techo $X > $@\n"})
+    assert "in one command: ./configure && make" in said(project.build("--", "make"))

@@ -100,6 +100,9 @@ def test_setuptools_scm_gives_the_tags_version_also_in_a_linked_worktree(machine
         result = each.build(expect="miss")
         assert [one["path"] for one in result["artifacts"]] == ["dist/demo-1.2-py3-none-any.whl"]
         assert result["notes"] == []
+    project.write({"demo.py": "edited = True"})
+    (note,) = project.build(expect="miss")["notes"]
+    assert "d20000101" in note and "-e SOURCE_DATE_EPOCH=" in note
 
 
 @pytest.mark.heavy
