@@ -33,7 +33,8 @@ CHECKOUT, TREE = "cachesvc/checkout", "cachesvc/tree"
 INSTRUCTIONS = """\
 cachesvc builds this workspace in a container without network and caches the result. Call \
 compile instead of running the build tool in a shell; it usually needs no arguments, and it puts \
-the outputs in the checkout.
+the outputs in the checkout. Then run_tests runs the tests, and smoke_test runs an output or opens \
+a built page.
 - cwd is relative to the server's root and cannot leave it. Paths in results are relative to the \
 project's root. Sizes are bytes. build_id defaults to the latest build.
 - Status running: call get_build with the build_id; do not compile again. With no build_id, \

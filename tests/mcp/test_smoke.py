@@ -60,3 +60,18 @@ def test_an_agent_clicks_through_a_page_and_sees_it(agent, new_project):
     seen = smoke(agent, build_id=build, page="dist", click="#add", expect_text="Sold out")
     assert (seen["status"], len(agent.images)) == ("failed", 1)
     assert seen["reason"] == 'The page does not show the text "Sold out".'
+
+
+def test_the_server_holds_an_agent_to_what_the_skill_says_of_the_loop(agent, new_project):
+    rules = "app: app.sh\n\tcp app.sh app\ncheck: app\n\t@./app\n"
+    project = new_project({"Makefile": rules, "app.sh": "#!/bin/sh\necho 1..0\n"})
+    assert agent.call("run_tests", cwd=project.name)["status"] == "failed"
+    project.write({"app.sh": "#!/bin/sh\necho 1..1; echo not ok 1 - adds\n"})
+    for _ in range(2):
+        failed = agent.call("run_tests", cwd=project.name)
+        assert failed["cache"]["outcome"] != "hit" and "adds" in agent.text
+    project.write({"app.sh": "#!/bin/sh\necho 1..1; echo ok 1 - adds\n"})
+    assert "not ok" in smoke(agent, build_id=failed["build_id"], command="app")["tail_log"]
+    passed = agent.call("run_tests", cwd=project.name)
+    assert passed["status"] == "success" and "passed=1" in agent.text and len(agent.text) < 400
+    assert "not ok" not in smoke(agent, build_id=passed["build_id"], command="app")["tail_log"]
