@@ -28,6 +28,7 @@ def test_an_output_runs_by_its_bare_name(agent, new_project):
     refused = smoke(agent, build_id=build, command="curl", stdin="x")
     assert refused["error"]["code"] == "command_not_allowed"
     assert smoke(agent, build_id=build, command="fzy", click="x")["error"]["field"] == "click"
+    assert smoke(agent, build_id=build, command="ctest", stdin="x")["error"]["field"] == "stdin"
 
 
 @pytest.mark.parametrize("sandbox", ["bubblewrap", "landlock", "none"])

@@ -39,6 +39,9 @@ def run(context: Context, call: Call, plan: Plan, outputs: Outputs, ask: testing
     """With both a command and a page, the page follows unless the command fails."""
     first: Smoke | None
     if any(map(is_runner, plan.smoke)):
+        if call.request.stdin:
+            message, hint = "A test runner gets no `stdin`.", "Leave it out, or name an output."
+            raise CachesvcError("bad_argument", message, field="stdin", hint=hint)
         first = testing.as_smoke(context, call, plan.smoke, ask)
     else:
         first = _command(context, call, plan, outputs, plan.smoke) if plan.smoke else None
