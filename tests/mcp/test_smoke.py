@@ -76,3 +76,9 @@ def test_the_server_holds_an_agent_to_what_the_skill_says_of_the_loop(agent, new
     passed = agent.call("run_tests", cwd=project.name)
     assert passed["status"] == "success" and "passed=1" in agent.text and len(agent.text) < 400
     assert "not ok" not in smoke(agent, build_id=passed["build_id"], command="app")["tail_log"]
+
+
+def test_the_systems_test_is_not_taken_for_an_output_of_that_name(bench):
+    rule = "all:\n\tmkdir build; printf '#!/bin/sh\\nexit 3\\n' > build/test; chmod +x build/test\n"
+    result = bench.project({"Makefile": rule}).build("--smoke", "test -x build/test")
+    assert result["smoke"]["status"] == "passed"

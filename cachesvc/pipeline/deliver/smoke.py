@@ -122,6 +122,8 @@ def _program(word: str, directory: str, outputs: Outputs) -> str:
     for name in (word, f"{word}.exe"):
         if os.path.normpath(os.path.join(directory, name)) in outputs:
             return name if "/" in name else f"./{name}"
+    if word == "test":  # as in `test -f app`, though many projects make a build/test
+        return word
     named = (path for path in outputs if os.path.basename(path) in (word, f"{word}.exe"))
     found = sorted(path for path in named if _can_run(outputs, path))
     # The copies that build tools keep lie deeper, as in libtool's .libs.
