@@ -74,10 +74,16 @@ class Agent:
         self._portal, self._client, self._root = portal, client, root
         self.result: dict[str, Any] = {}  # of the last build
 
-    def build(self, outcome: str, workspace: str | None = None, status: str = "success") -> float:
+    def build(
+        self,
+        outcome: str,
+        workspace: str | None = None,
+        status: str = "success",
+        tool: str = "compile",
+    ) -> float:
         async def call() -> float:
             start = time.perf_counter()
-            reply = await self._client.call_tool("compile", {})
+            reply = await self._client.call_tool(tool, {})
             while (result := reply.structured_content)["status"] == "running":
                 arguments = {"build_id": result["build_id"], "wait_seconds": 30}
                 reply = await self._client.call_tool("get_build", arguments)

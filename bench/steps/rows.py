@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from bench import table
 from bench.projects import DOWNLOADS
-from bench.steps import cold, edits, images, landlock, unchanged
+from bench.steps import cold, edits, images, landlock, testing, unchanged
 from bench.steps.subjects import CJSON, HELLO, LIBYAML, LUA, SMALL, ZLIB
 from tests.sandbox.images import engines
 
@@ -35,6 +35,8 @@ def rows(commit: str) -> dict[str, Row]:
         "edit-docker": Row(partial(images.edit, engines.docker), 15),
         "cold-landlock": Row(landlock.cold, 7),
         "edit-landlock": Row(landlock.edit, 15),
+        "test-cjson": Row(partial(testing.edit, CJSON, testing.CTEST), 15),
+        "test-libyaml": Row(partial(testing.edit, LIBYAML, testing.MAKE_CHECK), 7),
         "comment": Row(edits.comment, 7),
         "new-file": Row(edits.new_file, 5),
         "makefile-comment": Row(edits.makefile_comment, 5),

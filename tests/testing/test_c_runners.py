@@ -23,6 +23,7 @@ foreach(name adds slow crash heap skip)
   add_test(${name} ${name})
 endforeach()
 set_tests_properties(skip PROPERTIES SKIP_RETURN_CODE 77)
+target_compile_options(crash PRIVATE -g)
 target_compile_options(heap PRIVATE -g -fsanitize=address)
 target_link_options(heap PRIVATE -fsanitize=address)
 """
@@ -58,11 +59,11 @@ def test_each_failure_has_its_place_and_message(bench, build):
     result = run_tests(project, counts=(1, 3, 1))
     assert places(result) == {
         "adds": ("tests/adds.c", 4),
-        "crash": ("tests/crash.c", None),
+        "crash": ("tests/crash.c", 2),
         "heap": ("tests/heap.c", 4),
     }
     said = messages(result)
     assert said["adds"] == "Assertion `sum(1, 2) == 3' failed"
     assert said["heap"] == "AddressSanitizer: heap-buffer-overflow"
-    assert "seg" in said["crash"].lower()
+    assert said["crash"] == "SIGSEGV, Segmentation fault in main"
     run_tests(project, "--filter", "slow", counts=(1, 0, 0))

@@ -129,7 +129,7 @@ class Runs:
             division = tested.divided(journal, division, inherited.differences.made)
         lease.state = lease.state and lease.state._replace(division=division)
         made = done.differences.made
-        verdict = tested.verdict_of(lease.plan, done.execution, division, self.files(done), made)
+        verdict = tested.verdict_of(lease, done.execution, division, self.files(done), made)
         return done._replace(verdict=verdict, division=division)
 
     def run(

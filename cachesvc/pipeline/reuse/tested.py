@@ -12,9 +12,11 @@ from cachesvc.model import command
 from cachesvc.model.result import TestFailure, Tests
 from cachesvc.pipeline.execute.run import Execution
 from cachesvc.pipeline.notes import logs
-from cachesvc.pipeline.plan import TESTS_BEGIN, Plan
+from cachesvc.pipeline.plan import TESTS_BEGIN
 from cachesvc.pipeline.resolve.ecosystems import sources_of
+from cachesvc.pipeline.reuse import crashes
 from cachesvc.pipeline.reuse.files import Files
+from cachesvc.pipeline.reuse.pool import Lease
 from cachesvc.pipeline.reuse.state import Division
 from cachesvc.pipeline.reuse.steps.shelf import beginning_of_tests
 from cachesvc.sandbox.spec import WORKSPACE
@@ -26,6 +28,7 @@ from toolchains.testing.records import Case, Reading, Run
 
 # Choices, as for a build's errors: more than anybody reads, and little enough for the history.
 _MOST_FAILURES, _LONGEST_MESSAGE = 200, 1000
+_MOST_BACKTRACES = 3  # a choice: each takes about half a second, and many have one cause
 
 
 class Verdict(NamedTuple):
@@ -63,9 +66,14 @@ def _hides_others(step: Step) -> bool:
 
 
 def verdict_of(
-    plan: Plan, execution: Execution, division: Division | None, files: Files, made: Collection[str]
+    lease: Lease,
+    execution: Execution,
+    division: Division | None,
+    files: Files,
+    made: Collection[str],
 ) -> Verdict | None:
     """None if the build did not pass, or the tests did not end by themselves."""
+    plan = lease.plan
     outcome, action = execution.outcome, plan.action
     has_built = execution.passed or outcome.steps_passed > len(action.steps)
     if outcome.ending != "exited" or not has_built:
@@ -98,16 +106,30 @@ def verdict_of(
         why = f"skipped all {reading.skipped}" if reading.skipped else "found none"
         reason = f"`{shown}` {f'ended with code {code}' if code else why}."
     finder = Finder(sources_of(plan.project, plan.tree), action.directory)
-    failures = []
+    failures, bad = [], _bad_endings(outcome.journal)
+    crashed, tries = [step for step in bad if step.was_killed], _MOST_BACKTRACES
     for case in reading.failures[:_MOST_FAILURES]:
         case = finder.located(case._replace(name=plain(case.name), text=plain(case.text)))
+        step = crashes.culprit(case.name, crashed, is_only_failure=len(reading.failures) == 1)
+        if case.line is None and step and (tries := tries - 1) >= 0:
+            case = _with_backtrace(case, plain(crashes.backtrace(lease, step)), finder)
         message = plain(case.message).strip() or _ending(case, ended, code)
         name = case.name[:_LONGEST_MESSAGE]
         failures.append(TestFailure(name, case.file, case.line, message[:_LONGEST_MESSAGE]))
     tests = Tests(reading.passed, len(reading.failures), reading.skipped, tuple(failures))
     tested = Tested(tests, code, reason, "")
     tail = logs.tail(log) if reason or not tested.has_passed else ""
-    return Verdict(tested._replace(tail=tail), _bad_endings(outcome.journal) >= tests.failed)
+    return Verdict(tested._replace(tail=tail), len(bad) >= tests.failed)
+
+
+def _with_backtrace(case: Case, text: str, finder: Finder) -> Case:
+    """Without debug information it still names the function."""
+    if not text:
+        return case
+    found = finder.located(Case(case.name, "failed", text))
+    function = re.search(r"(?m)^#0 +(?:0x\w+ in )?(\w[\w:]*) \(", text)
+    message = text.partition("\n")[0].rstrip(".") + (f" in {function[1]}" if function else "")
+    return found._replace(message=message)
 
 
 def _ending(case: Case, whole: Case, code: int) -> str:
@@ -118,10 +140,10 @@ def _ending(case: Case, whole: Case, code: int) -> str:
     return of_make[0] if of_make else f"It ended with code {code}."
 
 
-def _bad_endings(journal: Journal | None) -> int:
+def _bad_endings(journal: Journal | None) -> list[Step]:
     """Of the project's own programs, among the tests."""
     if journal is None or (began := beginning_of_tests(journal)) is None:
-        return 0
+        return []
     later = (step for step in journal.steps.values() if step.began > began)
     failed = (step for step in later if step.exit_code or step.was_killed)
-    return sum(not step.exec.program.startswith(("/usr/", "/bin/")) for step in failed)
+    return [step for step in failed if not step.exec.program.startswith(("/usr/", "/bin/"))]
