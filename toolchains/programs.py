@@ -18,7 +18,7 @@ _SHELLS = ("sh", "dash", "bash", "test", "[")
 # project's file that it reads. `cmake -E compare_files` reads nothing if the sizes differ.
 IGNORES_SIZES: dict[str, tuple[bytes, ...]] = {
     **dict.fromkeys((*_MAKES, *_NINJAS, *_SHELLS), ()),
-    "cmake": (b"file(size", b"compare_files"),
+    **dict.fromkeys(("cmake", "ctest"), (b"file(size", b"compare_files")),
     "meson": (b".size(",),
 }
 

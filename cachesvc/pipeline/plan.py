@@ -56,6 +56,11 @@ class Action(NamedTuple):
         """All that runs, in order."""
         return self.steps if self.tests is None else (*self.steps, TESTS_BEGIN, *self.tests)
 
+    @property
+    def command(self) -> Steps:
+        """The parts that a user knows of."""
+        return (*self.steps, *(self.tests or ()))
+
     def encoded(self) -> bytes:
         """The bytes that its Digest is taken of."""
         fields = self._asdict()

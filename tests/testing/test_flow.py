@@ -142,3 +142,12 @@ def test_a_smoke_test_that_is_a_runner_runs_the_tests_and_never_passes_on_none(b
     assert "No test was run" in result["smoke"]["tail_log"]
     project.write(WRONG_SUM)
     assert project.build("--smoke", "ctest --test-dir build")["smoke"]["status"] == "failed"
+
+
+def test_an_edit_that_changes_no_verdict_runs_one_test_and_no_build_tool(bench):
+    project = bench.project(CMAKE)
+    run_tests(project, counts=(2, 0, 0))
+    project.write({"tests/slow.c": 'const char *more = "so that it grows";\nint main(void) {}\n'})
+    run_tests(project, counts=(2, 0, 0))
+    assert programs_run(project) & {"adds", "slow", "ctest", "ninja"} == {"slow"}
+    assert project.build(expect="miss")["cache"]["steps"]["ran"] <= 1

@@ -58,6 +58,7 @@ def _prepare(step: Step, name: str, folder: Folder) -> Step:
         report, option = _RUNNERS[runner]
         is_chosen = any(w.startswith(("--reporter", "--outputFile")) for w in (*words, *step))
         added = (*(() if is_chosen else report), *([f"{option}={name}"] if name else ()))
+        added += ("--run",) if runner == "vitest" else ()  # or it would wait for changes
     elif name and words[:1] == ["node"] and "--test" in words:
         if not words[-1].startswith("-"):  # node takes no option after a file
             if script != _script(folder) or re.search(r"[*$\"'\\<>]", script):

@@ -14,7 +14,7 @@ _VERDICTS: dict[str, Verdict] = {
 
 
 def read(log: str) -> Reading | None:
-    return total(reader(log) for reader in (_tap, _unity, _google_test))
+    return total(reader(log) for reader in (_tap, _unity, _greatest, _google_test))
 
 
 def _tap(log: str) -> Reading | None:
@@ -47,6 +47,8 @@ def _tap_cases(log: str) -> Iterator[Case]:
                 yield Case(name, "skipped")
         elif match[2] and not (is_group and last_failure >= first):
             last_failure = number
+            # Node says where the test begins, and only then where it failed.
+            text = re.sub(r"(?ms)^( +location: [^\n]*\n)(.*)", r"\2\1", text, count=1)
             yield Case(name, "failed", text, _tap_message(text))
         elif not (match[2] or is_group or "type: 'suite'" in text):
             yield Case(name, "passed")
@@ -65,6 +67,14 @@ def _unity(log: str) -> Reading | None:
         for file, line, name, word, message in found
     ]
     return Reading.of(cases) if cases or re.search(r"(?m)^0 Tests 0 Failures", log) else None
+
+
+def _greatest(log: str) -> Reading | None:
+    totals = re.findall(r"(?m)^Pass: (\d{1,9}), fail: \d+, skip: (\d{1,9})\.$", log)
+    found = re.findall(r"(?m)^F?FAIL (\w+): (.*) \((\S+):(\d{1,9})\)", log)
+    failures = (Case(name, "failed", "", text, file, int(line)) for name, text, file, line in found)
+    passed, skipped = (sum(int(each[at]) for each in totals) for at in (0, 1))
+    return Reading(passed, skipped, tuple(failures)) if totals else None
 
 
 def _google_test(log: str) -> Reading | None:

@@ -238,7 +238,7 @@ def _timed(call: Call, result: Result, build_ms: int = 0, cause: str = "") -> Re
 
 
 def _build(call: Call, plan: Plan, result: Result, log: str | None) -> Build:
-    project, text = plan.project, command.show((*plan.action.steps, *(plan.action.tests or ())))
+    project, text = plan.project, command.show(plan.action.command)
     return Build(
         call.build_id,
         call.started,

@@ -109,7 +109,11 @@ def new_action(context: Context, plan: Plan) -> Miss:
         for entry in recent.values()
         if entry and (action := index.get_json(entries.ACTION + entry.action))
     ]
-    return other_action(actions, plan.action) if actions else Miss("evicted" if recent else "new")
+    if not actions:
+        return Miss("evicted" if recent else "new")
+    # Neither `build` nor `test` is a change of the other's command.
+    alike = [each for each in actions if (each.get("tests") is None) == (plan.action.tests is None)]
+    return other_action(alike, plan.action) if alike else Miss("new")
 
 
 def other_action(actions: list[dict[str, Any]], new: Action) -> Miss:
@@ -118,7 +122,7 @@ def other_action(actions: list[dict[str, Any]], new: Action) -> Miss:
         actions, key=lambda each: (each["steps"] != fields["steps"], len(_differing(each, fields)))
     )
     old_words = [word for step in (*old["steps"], *(old.get("tests") or ())) for word in step]
-    new_words = [word for step in (*new.steps, *(new.tests or ())) for word in step]
+    new_words = [word for step in new.command for word in step]
     if old_words != new_words:
         before, after = set(old_words), set(new_words)
         words = [w for w in new_words if w not in before] or [

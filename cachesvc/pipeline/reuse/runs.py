@@ -105,7 +105,7 @@ class Runs:
     def _build(self, inherited: State, lent: tuple[Mount, ...]) -> Attempt:
         lease = self.lease
         steps = lease.plan.action.parts
-        lease.call.observer.progress("run", command.show(steps))
+        lease.call.observer.progress("run", command.show(lease.plan.action.command))
         execution = self.run(steps, self.shelf.recording(lease.emptied_ns), lent, {})
         journal, taken = execution.outcome.journal, None
         if journal:

@@ -19,7 +19,7 @@ from cachesvc.pipeline.reuse.steps.splice import Differs, Splice, file_spans
 from cachesvc.pipeline.reuse.steps.tally import Tally, duration_ms, reused
 from cachesvc.pipeline.reuse.steps.weights import Weight
 from cachesvc.sandbox.steps import journal as journals
-from cachesvc.sandbox.steps.journal import NOBODY, Journal, Piece
+from cachesvc.sandbox.steps.journal import NOBODY, Exec, Journal, Piece, Step
 from cachesvc.sandbox.steps.states import SIZE, State
 
 # A choice. Each wave looks at every stale Step, so a chain that is longer is left to Replay.
@@ -33,6 +33,19 @@ Message = tuple[object, ...]
 
 class StepFailed(StartEmpty):
     """One that had passed. The Record says what is left to do."""
+
+
+def _without_unused_files(step: Step) -> Exec:
+    """A half-written file that it inherited and left alone may be gone, as ctest's log is.
+
+    An unnamed one stands in. If the Step writes there after all, its Splice is refused.
+    """
+
+    def given(each: journals.Descriptor) -> journals.Descriptor:
+        is_unused = step.streams.get(each.numbers[0], (1,))[0] == 0
+        return each._replace(name="") if each.kind == "out" and each.start and is_unused else each
+
+    return step.exec._replace(descriptors=tuple(map(given, step.exec.descriptors)))
 
 
 class Patch:
@@ -106,7 +119,7 @@ class Patch:
         self._arranging = {path: state for path, state in changes.items() if state}
         self.arrangement.actual.update(dict.fromkeys(self._arranging))
         steps = [self._record.steps[each.number] for each in self._wave]
-        launches = [keys.alone(step.exec).plain() for step in steps]
+        launches = [keys.alone(_without_unused_files(step)).plain() for step in steps]
         return "launch", launches, min(self._width(), self._cpus), self._arranging
 
     def _width(self) -> int:
