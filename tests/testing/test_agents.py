@@ -43,6 +43,6 @@ def test_a_team_server_runs_the_tests_of_a_client_and_of_the_bridge(tmp_path):
         assert not (laptop / "adds").exists()
 
 
-def test_tests_are_refused_where_workers_build(bench):
-    bench.config.write_text('temporal = "127.0.0.1:1"\n[remote]\nurl = "file:///nowhere"\n')
-    assert bench.project(MAKE).json("test")["error"]["code"] == "tests_need_this_machine"
+def test_tests_run_here_even_where_workers_build(bench):
+    bench.config.write_text(f'temporal = "127.0.0.1:1"\nremote = "file://{bench.path}/remote"\n')
+    assert run_tests(bench.project(MAKE), counts=(1, 0, 0))["cache"]["worker"] is None

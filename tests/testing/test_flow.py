@@ -140,8 +140,16 @@ def test_a_smoke_test_that_is_a_runner_runs_the_tests_and_never_passes_on_none(b
     result = project.build("--smoke", "ctest --test-dir build -R nothing")
     assert (result["status"], result["smoke"]["status"]) == ("failed", "failed")
     assert "No test was run" in result["smoke"]["tail_log"]
-    project.write(WRONG_SUM)
-    assert project.build("--smoke", "ctest --test-dir build")["smoke"]["status"] == "failed"
+    project.write(WRONG_SUM | {"smoke.sh": "#!/bin/sh\nctest --test-dir build\n"})
+    smoke = project.build("--smoke", "./smoke.sh")["smoke"]
+    assert (smoke["status"], "1 test failed (adds)" in smoke["tail_log"]) == ("failed", True)
+
+
+def test_an_untraced_build_has_the_same_tests_and_outputs(bench):
+    bench.config.write_text("trace = false")
+    project = bench.project(MAKE)
+    assert [*digests(run_tests(project, counts=(1, 0, 0)))] == ["app"]
+    assert not (project / "adds").exists()
 
 
 def test_an_edit_that_changes_no_verdict_runs_one_test_and_no_build_tool(bench):

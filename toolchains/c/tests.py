@@ -24,7 +24,7 @@ from toolchains.testing.records import (
 
 _MAKES = ("make", "gmake")
 _CTEST_REPORT = f"Testing/ctest-{REPORT_NAME}"
-_CTEST_LINE = r"(?m)^ *\d+/\d+ +Test +#\d+: (.+?) \.* *(?:\*\*\*| )(\w.*?) +[\d.]+ sec$"
+_CTEST_LINE = r"(?m)^ *\d+/\d+ +Test +#\d+: (.+?) \.*(?: +|\*\*\*|(?<=\.))(\w.*?) +[\d.]+ sec$"
 _PASSES = ("OK", "EXPECTEDFAIL", "PASS", "XFAIL")  # in the words of meson and automake
 
 
@@ -86,7 +86,7 @@ def _ctest(run: Run) -> Reading | None:
     from toolchains.testing import junit
 
     lines = list(re.finditer(_CTEST_LINE, run.log))
-    endings = {match[1]: " ".join(match[2].split()) for match in lines}
+    endings = {match[1]: " ".join(match[2].partition("***")[0].split()) for match in lines}
 
     def refined(case: Case) -> Case:
         """The report calls a missing program skipped, and has no word for how a test ended."""

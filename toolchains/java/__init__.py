@@ -13,6 +13,8 @@ if TYPE_CHECKING:
 
 _GRADLE_SETTINGS = ("settings.gradle", "settings.gradle.kts")
 GRADLE_FILES = (*_GRADLE_SETTINGS, "build.gradle", "build.gradle.kts")
+# What follows a filter of Maven's tests, since a module may have no test of that name.
+AFTER_FILTER = ("-DfailIfNoTests=false", "-Dsurefire.failIfNoSpecifiedTests=false")
 _COMMANDS = frozenset({"mvn", "gradle", "javac", "jar"})
 _DEBIAN_PACKAGES = {
     "mvn": "maven",

@@ -8,7 +8,7 @@ from functools import partial
 
 from toolchains.host_files import read_settings
 from toolchains.interface import Task
-from toolchains.java import poms, xml_files
+from toolchains.java import AFTER_FILTER, poms, xml_files
 from toolchains.java.tools import QUICK_START, home_of, resource
 from toolchains.path_search import first_in
 from toolchains.records import DEPENDENCIES, Fetch, Need, Sources, ToolchainError, Use
@@ -34,7 +34,8 @@ _RESERVED = (
 
 def use(task: Task) -> Use:
     direct = [step for step in task.steps if posixpath.basename(step[0]) == "mvn"]
-    runs = [(task.folders[0], step[1:]) for step in direct]
+    # A filter of tests needs no fetch of its own.
+    runs = [(task.folders[0], s[1:-3] if s[-2:] == AFTER_FILTER else s[1:]) for s in direct]
     # A script's goals are not known.
     runs = runs or [(folder, ("clean", "install")) for folder in task.folders]
     program = direct[0][0] if direct else "mvn"

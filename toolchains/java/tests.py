@@ -2,7 +2,7 @@
 
 import re
 
-from toolchains.java import GRADLE_FILES, stands_for
+from toolchains.java import AFTER_FILTER, GRADLE_FILES, stands_for
 from toolchains.records import Steps
 from toolchains.testing.records import Case, Folder, Reading, Run, Step, Testing, program
 
@@ -30,9 +30,8 @@ def _is_runner(step: Step) -> bool:
 
 
 def _prepare(step: Step, name: str, _folder: Folder) -> Step:
-    if name and _tool(step) == "mvn":  # a module may have no test of that name
-        lenient = "-DfailIfNoTests=false", "-Dsurefire.failIfNoSpecifiedTests=false"
-        return *step, f"-Dtest={name}", *lenient
+    if name and _tool(step) == "mvn":
+        return *step, f"-Dtest={name}", *AFTER_FILTER
     return (*step, "--tests", name) if name else step
 
 

@@ -3,7 +3,7 @@
 import posixpath
 from collections.abc import Iterator
 
-from toolchains.ecosystems import ECOSYSTEMS, role_of
+from toolchains.ecosystems import ECOSYSTEMS, program_of, role_of
 from toolchains.records import Sources, Steps, ToolchainError
 from toolchains.testing.records import (
     Folder,
@@ -27,7 +27,7 @@ _IDLE = frozenset(
 
 def detect(build: Steps, directory: str, sources: Sources) -> Step | None:
     """The ecosystem that builds the project is asked first."""
-    folder, programs = _folder(directory, sources), {program(step) for step in build}
+    folder, programs = _folder(directory, sources), {program((program_of(s),)) for s in build}
     ranked = sorted(ECOSYSTEMS, key=lambda each: not any(map(each.commands.matches, programs)))
     return next(filter(None, (each.testing().detect(build, folder) for each in ranked)), None)
 
@@ -54,6 +54,12 @@ def read(run: Run) -> Reading | None:
     from toolchains.testing import formats
 
     return total(each.read(run) for each in _all()) or formats.read(run.log)
+
+
+def found_none(log: str) -> bool:
+    """Whether a runner says there that it ran no test."""
+    reading = read(Run(log, (), lambda _: ""))
+    return reading is not None and not (reading.passed or reading.failures)
 
 
 def may_be_a_test(argv: tuple[str, ...]) -> bool:

@@ -29,7 +29,7 @@ from cachesvc.sandbox.job import Job
 from cachesvc.sandbox.spec import WORKSPACE, Mount
 from cachesvc.source.tree import EXECUTABLE
 from cachesvc.store.kept import workspaces
-from toolchains.testing.runners import is_runner
+from toolchains.testing.runners import found_none, is_runner
 from toolchains.tool_identity import library_folders
 
 _INPUT = "/cachesvc/stdin"
@@ -45,6 +45,8 @@ def run(context: Context, call: Call, plan: Plan, outputs: Outputs, ask: testing
         first = testing.as_smoke(context, call, plan.smoke, ask)
     else:
         first = _command(context, call, plan, outputs, plan.smoke) if plan.smoke else None
+        if first and first.status == "passed" and found_none(first.tail_log):  # in a script
+            first = testing.as_smoke(context, call, plan.smoke, ask)
     if first and (first.status in ("failed", "timeout") or not plan.smoke_page):
         return first
     from cachesvc.pipeline.deliver import page

@@ -28,7 +28,7 @@ def make_plan(
 ) -> Plan:
     request, sources = call.request, ecosystems.sources_of(project, tree)
     with ecosystems.translated():
-        choice = _choice(context, request, project, tree, sources)
+        choice = _choice(request, project, tree, sources)
         target, steps = choice.target, _allowed_steps(context, project, choice)
         sandbox = sandbox_for(context, call, target)
         is_local = context.rights.sees_host and sandbox.kind == "bubblewrap" and not sandbox.image
@@ -119,17 +119,10 @@ def make_plan(
 
 
 def _choice(
-    context: Context, request: Request, project: Project, tree: Folder, sources: toolchains.Sources
+    request: Request, project: Project, tree: Folder, sources: toolchains.Sources
 ) -> Choice:
     if request.test is None:
         return choose(project, tree, request, sources)
-    if tools.is_for_worker(context, request):
-        raise CachesvcError(
-            "tests_need_this_machine",
-            "Workers run no tests, and this machine sends its builds to workers.",
-            hint="Run them where `temporal` is not set. --sandbox bubblewrap runs them here.",
-            fixable=False,
-        )
     from cachesvc.pipeline.resolve.test_command import choose_with_tests
 
     return choose_with_tests(project, tree, request, request.test, sources)

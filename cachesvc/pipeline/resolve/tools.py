@@ -17,8 +17,10 @@ from toolchains.callers_path import in_venv
 
 
 def is_for_worker(context: Context, request: Request) -> bool:
-    """What names this machine's own folders or sandbox is built here."""
-    return bool(context.settings.temporal and not (request.mounts or request.sandbox))
+    """What names this machine's own folders or sandbox is built here. So is what is tested."""
+    return bool(
+        context.settings.temporal and not (request.mounts or request.sandbox or request.test)
+    )
 
 
 def search_for(

@@ -1,0 +1,33 @@
+"""Runners that a script starts, which are asked for no report."""
+
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.testing.projects import messages, places, run_tests
+
+PYTHON = {
+    "test_sums.py": (
+        "import unittest\nclass Sums(unittest.TestCase):\n    def test_good(self): pass\n"
+        "    def test_late(self): self.skipTest('')\n"
+        "    def test_adds(self):\n        self.assertEqual(1 + 1, 3)\n"
+    )
+}
+
+
+@pytest.mark.parametrize(
+    ("runner", "name"), [("unittest", "test_adds"), ("pytest", "Sums.test_adds")]
+)
+def test_python_under_make(bench, runner, name):
+    bench.env["PATH"] = f"{Path(sys.executable).parent}:{bench.env['PATH']}"
+    project = bench.project(PYTHON | {"Makefile": f"all:\ntest:\n\tpython3 -m {runner}\n"})
+    result = run_tests(project, counts=(1, 1, 1))
+    assert places(result) == {name: ("test_sums.py", 6)}
+    assert messages(result)[name] == "AssertionError: 2 != 3"
+
+
+def test_tap_that_ends_before_its_plan_fails(bench):
+    project = bench.project({"t.sh": "#!/bin/sh\necho 1..2; echo ok 1\n"})
+    result = run_tests(project, "--", "./t.sh", counts=(1, 1, 0))
+    assert messages(result) == {"TAP plan": "1 of 2 tests reported"}
