@@ -30,7 +30,7 @@ from cachesvc.pipeline.reuse.runs import Attempt, Runs
 from cachesvc.sandbox.spec import ENGINES
 from cachesvc.source.digest import encode, name_for
 from cachesvc.source.git import dot_git_of
-from cachesvc.store import entries
+from cachesvc.store import entries, garbage
 from cachesvc.store.asked import Asked
 from cachesvc.store.entries import Details, Entry, Product
 from cachesvc.store.locks import Lock
@@ -56,6 +56,7 @@ def _build(
         lending(context, call, plan._replace(fetched=fetched)) as supplied,
         pool.claim(context, call, supplied) as lease,
     ):
+        is_flaky = False
         started, runs = time.monotonic(), Runs(lease, log_path)
         done, tally = attempt(runs), runs.tally
         said = _makefiles(lease, done)
@@ -90,9 +91,12 @@ def _build(
             return built._replace(problem=error.problem)
         if details.tested and not details.tested.has_passed:
             publish = False
-            _forget_passes(lease, done)
+            is_flaky = _forget_passes(lease, done) and call.request.clean
             built.notes.extend(hidden_files.of_network(done.execution.log, has_failed=True))
         lease.put_back()
+    if is_flaky:  # a stored Step or a workspace would repeat the pass
+        garbage.forget_work(context.store, plan.project.identity)
+        built.notes.append("These tests had passed on the same sources, so that run is forgotten.")
     reviewed = review(context, call, plan, details)
     seconds = time.monotonic() - started + built.saved_ms / 1000  # what a hit saves
     product, moved = _product(context, plan, done, built.log, details, seconds, differences)
@@ -110,12 +114,14 @@ def _read_by(done: Attempt) -> list[str]:
     return [path for aspect, path in inside if aspect == observations.CONTENT]
 
 
-def _forget_passes(lease: pool.Lease, done: Attempt) -> None:
-    """After tests that failed, nothing may stand in for running them again."""
+def _forget_passes(lease: pool.Lease, done: Attempt) -> bool:
+    """Nothing may stand in for tests that failed. Says whether this Key had an Entry."""
     store = lease.context.store
-    entries.remove(store, entries.listed(store, entries.by_key(lease.plan.key)))
+    passes = entries.listed(store, entries.by_key(lease.plan.key))
+    entries.remove(store, passes)
     if done.execution.passed:  # by its exit code, so a Patch would find nothing to do
         lease.record = None
+    return any(passes.values())
 
 
 def _outputs(plan: Plan, done: Attempt) -> list[str] | None:

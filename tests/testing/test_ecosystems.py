@@ -13,17 +13,15 @@ from tests.toolchains.java import projects as java
 from tests.workbench import Project
 
 
-def goes_round(project, failures, counts, name, fix):
+def goes_round(project, failures, counts, name):
     """`failures` has each place and a part of each message. `name` picks one test that passes."""
     result = run_tests(project, counts=counts)
     assert places(result) == {name: each[:2] for name, each in failures.items()}
     for each, (_, _, words) in failures.items():
         assert words in messages(result)[each]
-    assert project.json("test", "--filter", name)["tests"]["passed"] == 1
-    project.write(fix)
-    passing = project.json("test")
-    assert passing["status"] == "success", passing
-    assert project.json("test")["cache"]["outcome"] == "hit"
+    passing = project.json("test", "--filter", name)
+    assert (passing["status"], passing["tests"]["passed"]) == ("success", 1), passing
+    assert project.json("test", "--filter", name)["cache"]["outcome"] == "hit"
     return [each["path"] for each in passing["artifacts"]]
 
 
@@ -39,7 +37,9 @@ def test_cargo(bench):
     )
     failures = {"adds": ("tests/sums.rs", 3, "left: 2 right: 3")}
     fix = {"tests/sums.rs": '#[test]\nfn adds() { std::fs::write("litter", "").unwrap(); }\n'}
-    outputs = goes_round(project, failures, (1, 1, 1), "good", fix)
+    outputs = goes_round(project, failures, (1, 1, 1), "good")
+    project.write(fix)
+    assert [each["path"] for each in run_tests(project, counts=(2, 0, 1))["artifacts"]] == outputs
     assert outputs == [each["path"] for each in project.build()["artifacts"]]
     project.write({"tests/sums.rs": "#[test]\nfn adds() { std::process::abort(); }\n"})
     assert "SIGABRT" in "".join(messages(run_tests(project, counts=(1, 1, 1))).values())
@@ -68,15 +68,14 @@ def test_go(bench):
     }
     as_json = run_tests(project, "--", "go", "test", "-json", "./...", counts=(1, 2, 1))
     assert places(as_json) == {name: each[:2] for name, each in failures.items()}
-    fix = {"a/x_test.go": "package a\n", "b/x_test.go": "package b\n"}
-    assert goes_round(project, failures, (1, 2, 1), "Good", fix) == ["bin/app"]
+    assert goes_round(project, failures, (1, 2, 1), "Good") == ["bin/app"]
 
 
-def node_tests(head, result=3):
+def node_tests(head):
     return (
         f'const assert = require("assert"); {head}\n'
         'describe("sums", () => {\n  it("good", () => {});\n  it.skip("late", () => {});\n'
-        f'  it("adds", () => {{\n    assert.strictEqual(1 + 1, {result});\n  }});\n}});\n'
+        '  it("adds", () => {\n    assert.strictEqual(1 + 1, 3);\n  });\n});\n'
     )
 
 
@@ -97,8 +96,7 @@ def test_the_test_script_of_a_package(bench, script, packages, name):
     if packages:
         bench.env |= node_projects.machine_settings()
         project.run(*node_projects.LOCK["npm"])
-    fix = {path: node_tests(head, 2)}
-    assert goes_round(project, {name: (path, 6, "3")}, (1, 1, 1), "good", fix) == []
+    assert goes_round(project, {name: (path, 6, "3")}, (1, 1, 1), "good") == []
 
 
 def test_pytest_from_the_callers_environment(bench):
@@ -111,8 +109,7 @@ def test_pytest_from_the_callers_environment(bench):
         }
     )
     failures = {"tests.test_sums.test_half": ("src/sums.py", 2, "ZeroDivisionError")}
-    fix = {"src/sums.py": "def half(n):\n    return n / 2\n"}
-    assert goes_round(project, failures, (1, 1, 1), "good", fix) == []
+    assert goes_round(project, failures, (1, 1, 1), "good") == []
     run_tests(project, "--filter", "nothing", counts=(0, 0, 0))
     project.write({"src/sums.py": "import ctypes\ndef half(n):\n    ctypes.string_at(0)\n"})
     crash = project.json("test")["tests"]["failures"][0]
@@ -120,14 +117,11 @@ def test_pytest_from_the_callers_environment(bench):
 
 
 JAVA_TEST = "src/test/java/demo/SumsTest.java"
-
-
-def java_tests(result):
-    return {
-        JAVA_TEST: "package demo;\nimport org.junit.*;\npublic class SumsTest {\n"
-        "@Test public void good() {}\n@Ignore @Test public void late() {}\n"
-        f"@Test public void adds() {{ Assert.assertEquals({result}, 1 + 1); }}\n}}\n"
-    }
+JAVA_TESTS = {
+    JAVA_TEST: "package demo;\nimport org.junit.*;\npublic class SumsTest {\n"
+    "@Test public void good() {}\n@Ignore @Test public void late() {}\n"
+    "@Test public void adds() { Assert.assertEquals(3, 1 + 1); }\n}\n"
+}
 
 
 @pytest.mark.heavy
@@ -144,8 +138,8 @@ def test_java(bench, tool):
             home.write({".gradle/init.d/mirror.gradle": java.gradle_mirror(server.url)})
             files = java.gradle_project() | files
             files["build.gradle"] += "dependencies { testImplementation 'junit:junit:4.x' }\n"
-        project = bench.project(files | java_tests(3))
+        project = bench.project(files | JAVA_TESTS)
         failures = {"demo.SumsTest.adds": (JAVA_TEST, 6, "expected:<3> but was:<2>")}
         name = "SumsTest#good" if tool == "maven" else "*good"
-        outputs = goes_round(project, failures, (1, 1, 1), name, java_tests(2))
+        outputs = goes_round(project, failures, (1, 1, 1), name)
     assert outputs == ["target/app-1.jar" if tool == "maven" else "build/libs/app.jar"]

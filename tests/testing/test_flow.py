@@ -159,3 +159,13 @@ def test_an_edit_that_changes_no_verdict_runs_one_test_and_no_build_tool(bench):
     run_tests(project, counts=(2, 0, 0))
     assert programs_run(project) & {"adds", "slow", "ctest", "ninja"} == {"slow"}
     assert project.build(expect="miss")["cache"]["steps"]["ran"] <= 1
+
+
+def test_a_test_that_fails_under_clean_is_not_passed_by_its_earlier_run(bench):
+    body = f"{SLOW} char c; getrandom(&c, 1, 0); return c & 1;"
+    toss = f"#include <sys/random.h>\nint main(void) {{ {body} }}\n"
+    project = bench.project(MAKE | {"tests/adds.c": toss})
+    for status in ("success", "failed"):
+        assert any(project.json("test", "--clean")["status"] == status for _ in range(40))
+    assert project.json("test")["cache"]["outcome"] == "miss"
+    assert "adds" in programs_run(project)
