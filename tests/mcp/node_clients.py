@@ -25,7 +25,7 @@ def assert_the_sdk_accepts_every_tool_and_error(node, folder, server):
     """The server's root is HELLO, which has not been built."""
     argv = [node, folder / "drive.js", json.dumps(server)]
     seen = json.loads(subprocess.run(argv, check=True, stdout=subprocess.PIPE, timeout=120).stdout)
-    assert list(seen["refused"].values()) == ["unheard_of"] * 10
+    assert list(seen["refused"].values()) == ["unheard_of"] * 11
     assert seen["described"]["file_count"] == 3
     assert (seen["smoke"]["status"], seen["matrix"]["status"]) == ("passed", "success")
     assert seen["failed"]["status"] == "failed"

@@ -74,7 +74,7 @@ def test_the_inspector_finds_the_schemas_portable_and_builds(site, clients, tran
         flags = ("--config", config, "--server", "cachesvc", "--method", method, *flags)
         return json.loads(run(clients, user, "mcp-inspector", "--cli", *flags))
 
-    assert len(ask("tools/list", "--strict")["tools"]) == 10
+    assert len(ask("tools/list", "--strict")["tools"]) == 11
     for era, outcome in (("legacy", "miss"), ("legacy" if transport == "sse" else "modern", "hit")):
         flags = ("--protocol-era", era, "--tool-name", "compile", "--tool-arg", "command=make app")
         assert ask("tools/call", *flags)["structuredContent"]["cache"]["outcome"] == outcome
