@@ -98,7 +98,7 @@ def on_host(context: Context, plan: Plan, missing: Iterable[str]) -> list[str]:
     mounting = _mounting(_folders(hidden, home, plan))
     return [
         f"The build looked for {some(hidden)}, which this machine has but the container does not "
-        f"show. Admit it {mounting}." + " Pass -e HOME too." * lacks_home
+        f"show. Admit it {mounting}." + " Then run `cachesvc build -e HOME`." * lacks_home
     ]
 
 

@@ -30,13 +30,14 @@ def notes(plan: Plan, shown: Mapping[str, str], *, names_home: bool) -> list[str
     if dated and given["SOURCE_DATE_EPOCH"] == FIXED["SOURCE_DATE_EPOCH"]:
         found.append(
             f"The date in {some(dated, 3)} is 2000-01-01, since builds get a fixed time. "
-            "For today's, pass -e SOURCE_DATE_EPOCH=$(date -ud 0 +%s), which hits until tomorrow."
+            "Give today's, which hits until tomorrow, with -e SOURCE_DATE_EPOCH=$(date -ud 0 +%s), "
+            "or with `env` in the target."
         )
     housed = [path for path, kinds in shown.items() if "h" in kinds]
     if housed and names_home and given["HOME"] == HOME:
         found.append(
             f"The home folder named in {some(housed, 3)} is the build's own, {HOME}. "
-            "For yours, pass -e HOME."
+            "For yours, run `cachesvc build -e HOME`."
         )
     return found
 
