@@ -31,3 +31,21 @@ def test_tap_that_ends_before_its_plan_fails(bench):
     project = bench.project({"t.sh": "#!/bin/sh\necho 1..2; echo ok 1\n"})
     result = run_tests(project, "--", "./t.sh", counts=(1, 1, 0))
     assert messages(result) == {"TAP plan": "1 of 2 tests reported"}
+
+
+def test_tap_needs_no_numbers_and_names_may_hold_a_hash(bench):
+    lines = "1..4\nok adds\nok 2nd\nok 3 - bug \\# 3 # SKIP\nnot ok 4 - bug \\# 4\n"
+    project = bench.project({"tap.txt": lines})
+    result = run_tests(project, "--", "cat", "tap.txt", counts=(2, 1, 1))
+    assert list(messages(result)) == ["bug # 4"]
+
+
+def test_a_loop_over_no_files_is_no_test(bench):
+    rule = "all:\ntest:\n\tfind . -name '*.t' | sort | xargs -r -n1 sh\n\tls\n"
+    run_tests(bench.project({"Makefile": rule}), counts=(0, 0, 0))
+
+
+def test_a_missing_pytest_is_no_failed_test(bench):
+    project = bench.project(PYTHON)
+    result = run_tests(project, "--", "python3", "-S", "-m", "pytest", counts=(0, 0, 0))
+    assert "No module named pytest" in result["tail_log"]

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from itertools import pairwise
 
+from toolchains.c import cmake_presets
 from toolchains.c.systems import MAKEFILES, value_of
 from toolchains.records import Steps
 from toolchains.testing.records import (
@@ -31,6 +32,8 @@ _PASSES = ("OK", "EXPECTEDFAIL", "PASS", "XFAIL")  # in the words of meson and a
 def _detect(build: Steps, folder: Folder) -> Step | None:
     for step in reversed(build):
         if program(step) == "cmake" and "-E" not in step:
+            if has_option(step, "--preset"):
+                return cmake_presets.test_command(build, step, folder)
             return "ctest", "--test-dir", value_of(step, "--build") or value_of(step, "-B") or "."
         if program(step) == "meson" and "setup" in step:
             return "meson", "test", "-C", _meson_folder(build, step)
@@ -38,7 +41,11 @@ def _detect(build: Steps, folder: Folder) -> Step | None:
     inner = value_of(made, "-C") or "."
     names = [value_of(made, "-f")] if value_of(made, "-f") else [*MAKEFILES, "Makefile.in"]
     text = b"\n".join(folder.read(f"{inner}/{name}".removeprefix("./")) for name in names)
-    goals = (g for g in ("check", "test", "tests") if _has_rule(text, g))
+    # Beside a `test` that is not a program's name, `check` is often a linter.
+    order = (
+        ("check", "test", "tests") if _makes_a_file(text, "test") else ("test", "check", "tests")
+    )
+    goals = (goal for goal in order if _has_rule(text, goal))
     if goal := "check" if "Makefile.am" in folder.names else next(goals, None):
         # The build's variables hold for the tests. Few hand-written test rules can run in parallel.
         places = (w for flag in ("-C", "-f") if (v := value_of(made, flag)) for w in (flag, v))
@@ -50,6 +57,13 @@ def _detect(build: Steps, folder: Folder) -> Step | None:
 def _has_rule(makefile: bytes, goal: str) -> bool:
     pattern = rf"(?m)^(?:(?:[\w./-]+ +)*{goal}(?: +[\w./-]+)* *:(?!=)|\.PHONY *:.* {goal}(?!\S))"
     return bool(re.search(pattern.encode(), makefile))
+
+
+def _makes_a_file(makefile: bytes, goal: str) -> bool:
+    """Whether it is not phony, and made from files or variables."""
+    text = makefile.replace(b"\r", b"").replace(b"\\\n", b" ").decode(errors="replace")
+    is_phony = re.search(rf"(?m)^\.PHONY *:(?:.*[ \t])?{goal}(?!\S)", text)
+    return not is_phony and bool(re.search(rf"(?m)^{goal} *:[^#\n]*[.$]", text))
 
 
 def _meson_folder(build: Steps, setup: Step) -> str:

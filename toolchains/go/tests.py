@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import pairwise
 
 from toolchains.records import Steps
 from toolchains.testing.records import (
@@ -25,7 +26,17 @@ def _detect(build: Steps, folder: Folder) -> Step | None:
     if not {"go.mod", "go.work"} & {*folder.names}:
         return None
     words = [word for step in build if program(step) == "go" for word in step]
-    return "go", "test", *([word for word in words if word.endswith("/...")] or ["./..."])
+    tags = [
+        f"-tags={following if word.endswith('-tags') else word.partition('=')[2]}"
+        for word, following in pairwise((*words, ""))
+        if word.partition("=")[0] in ("-tags", "--tags")
+    ]
+    return (
+        "go",
+        "test",
+        *tags[-1:],
+        *([word for word in words if word.endswith("/...")] or ["./..."]),
+    )
 
 
 def _is_runner(step: Step) -> bool:

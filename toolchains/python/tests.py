@@ -47,7 +47,8 @@ def _read(run: Run) -> Reading | None:
     from toolchains.testing import junit
 
     pytest = junit.reports(run, _REPORT, _placed) or _pytest_text(run.log) or _crash(run.log)
-    return total((pytest, _unittest(run.log)))
+    absent = Reading.of(()) if re.search(r"(?m): No module named pytest$", run.log) else None
+    return total((pytest, _unittest(run.log), absent))
 
 
 def _placed(case: Case) -> Case:

@@ -1,6 +1,7 @@
 """`cargo test`. Only nightly Rust has JSON or JUnit for its harness, so its text is read."""
 
 import re
+from collections.abc import Iterator
 
 from toolchains.records import Steps
 from toolchains.testing.records import (
@@ -22,8 +23,18 @@ def _detect(build: Steps, folder: Folder) -> Step | None:
     for step in build:
         if program(step) == "cargo" and "build" in step[1:3]:
             at = step.index("build")
-            return *step[:at], "test", "--no-fail-fast", *step[at + 1 :]
+            return *step[:at], "test", "--no-fail-fast", *_without_targets(step[at + 1 :])
     return ("cargo", "test", "--no-fail-fast") if "Cargo.toml" in folder.names else None
+
+
+def _without_targets(options: Step) -> Iterator[str]:
+    """With `--bin app`, the tests of the library and of tests/ would be left out."""
+    words = iter(options)
+    for word in words:
+        if word in ("--bin", "--example"):
+            next(words, None)
+        elif word.partition("=")[0] not in ("--bin", "--example", "--bins", "--examples", "--lib"):
+            yield word
 
 
 def _is_runner(step: Step) -> bool:

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 
 from toolchains.testing.records import Case, Reading, Verdict, total
 
-_TAP_LINE = r"(?m)^( *)(not )?ok(?= \d| -|$)(?: \d+)?(?: -)? ?(.*)$"
+_TAP_LINE = r"(?m)^( *)(not )?ok(?!\S)(?: +\d+(?!\S))?(?: -)? ?(.*)$"
+_TAP_DIRECTIVE = r"(?i)(?<!\\)#\s*(?:SKIP|TODO).*"
 _VERDICTS: dict[str, Verdict] = {
     **dict.fromkeys(("PASS", "OK"), "passed"),
     **dict.fromkeys(("FAIL", "FAILED"), "failed"),
@@ -40,9 +41,9 @@ def _tap_cases(log: str) -> Iterator[Case]:
         first = max((n for at, n in begins.items() if at <= indent), default=0)
         depth, begins[indent] = indent, number + 1
         end = lines[number + 1].start() if number + 1 < len(lines) else len(log)
-        name, _, directive = match[3].partition("# ")
+        name = re.sub(r"\\([#\\])", r"\1", re.split(r"(?:^| )# ", match[3])[0])
         name, text = name.strip() or match[0].strip(), log[match.end() : end]
-        if directive.upper().startswith(("SKIP", "TODO")):
+        if re.search(_TAP_DIRECTIVE, match[3]):
             if not is_group:
                 yield Case(name, "skipped")
         elif match[2] and not (is_group and last_failure >= first):

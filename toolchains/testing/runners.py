@@ -21,6 +21,8 @@ _IDLE = frozenset(
     {
         *("echo", "printf", "true", "env", "mkdir", "rm", "touch", "cat", "sed", "ln", "mv"),
         *("uname", "dirname", "basename", "pwd", "tr", "pkg-config", "npm", "pnpm", "yarn"),
+        *("ls", "find", "xargs", "sort", "head", "tail", "cut", "wc", "tee", "cp", "chmod"),
+        *("date", "nproc", "which", "realpath", "readlink", "mktemp", "sleep", "git"),
     }
 )
 
