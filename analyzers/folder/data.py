@@ -24,7 +24,7 @@ _SUFFIX = re.compile(
 _PYTHON_SUFFIX = re.compile(rb"\.py")
 _TEXT = re.compile(rb"[^\0-\x08\x0e-\x1a\x1c-\x1f\x7f]*")
 _SHOWN = re.compile(rb"[^\0-\x20\x7f-\xff\"'`:;,<>()]*")
-_LONGEST_SHOWN = 100  # a choice: a note stays on a line or two
+_LONGEST_SHOWN = 90  # below the folder. A choice: a note stays on a line or two
 # A shorter lead may be the bytes of a number, unless the string starts with it. A choice.
 _SHORTEST_LEAD = 4
 _RUN_ON_MARKS = (
@@ -156,8 +156,9 @@ class Data:
             rest = self._folder.existing_start(rest)
         elif not rest.startswith(b"/"):
             rest = b""
-        path = (self._folder.name + rest).decode(errors="replace")
-        return path if len(path) <= _LONGEST_SHOWN else path[:_LONGEST_SHOWN] + "..."
+        below = rest.decode(errors="replace")
+        below = below if len(below) <= _LONGEST_SHOWN else below[:_LONGEST_SHOWN] + "..."
+        return self._folder.name.decode(errors="replace") + below
 
     def _runs_on(self, region: Region) -> bool:
         return region.role == "data" and not self._is_delimited and self._has_run_on_strings

@@ -26,6 +26,7 @@ def test_steps_run_in_order_until_one_fails(sandbox, kind):
         None,
         None,
         None,
+        (),
     )
     assert sandbox.log == sandbox.echoed.decode() == "one\nkept\nhome\nbwrap: not really\n"
     assert (sandbox.top / "scratch/home/a").read_text() == "home\n"
