@@ -63,6 +63,21 @@ def test_an_agent_clicks_through_a_page_and_sees_it(agent, new_project):
     assert seen["reason"] == 'The page does not show the text "Sold out".'
 
 
+@pytest.mark.heavy
+def test_a_click_is_followed_as_a_user_would_and_only_visible_text_counts(agent, new_project):
+    pages = {
+        "index.html": """<a href="paid.html" target="_blank" onclick="return confirm('?')">Pay</a>
+<p>Hello <span hidden>stranger</span></p>""",
+        "paid.html": """<title>Paid</title><h2>Total:</h2><p id="sum"></p>
+<script>sum.attachShadow({ mode: "open" }).innerHTML = "<b>3</b>0 cents"</script>""",
+    }
+    build = agent.build("miss", cwd=new_project(copied(pages)).name)["build_id"]
+    seen = smoke(agent, build_id=build, page="dist", click="Pay", expect_text="Total: 30 cents")
+    assert (seen["status"], seen["title"]) == ("passed", "Paid")
+    seen = smoke(agent, build_id=build, page="dist", expect_text="Hello stranger")
+    assert seen["reason"] == 'The page does not show the text "Hello stranger".'
+
+
 def test_the_server_holds_an_agent_to_what_the_skill_says_of_the_loop(agent, new_project):
     rules = "app: app.sh\n\tcp app.sh app\ncheck: app\n\t@./app\n"
     project = new_project({"Makefile": rules, "app.sh": "#!/bin/sh\necho 1..0\n"})

@@ -35,6 +35,8 @@ def detected(build, files):
         ("make", {"Makefile": "check:\n\tlint\ntest: all\n\t./t\n"}, "make -j1 test"),
         ("make", {"Makefile": ".PHONY: a \\\n test\ncheck:\ntest: $(T)\n"}, "make -j1 test"),
         ("make", {"Makefile": "test: test.o\ncheck: test\n\t./test\n"}, "make -j1 check"),
+        ("make", {"Makefile": "include t/r.mk\n", "t/r.mk": "check:\n"}, "make -j1 check"),
+        ("make", {"Makefile": "-include $(wildcard *.mk)\n", "r.mk": "test:\n"}, "make -j1 test"),
         ("cmake --preset ci", PRESET_FILE, "ctest --preset quick"),
         ("cargo build --bin a -r --lib", {"Cargo.toml": ""}, "cargo test --no-fail-fast -r"),
         ("go build -tags a,b .", {"go.mod": ""}, "go test -tags=a,b ./..."),

@@ -49,3 +49,19 @@ def test_a_missing_pytest_is_no_failed_test(bench):
     project = bench.project(PYTHON)
     result = run_tests(project, "--", "python3", "-S", "-m", "pytest", counts=(0, 0, 0))
     assert "No module named pytest" in result["tail_log"]
+
+
+def test_each_run_of_mocha_counts(bench):
+    log = "  2 passing (3ms)\n\n  1) adds\n\n  1 passing (2ms)\n  1 failing\n\n  1) adds:\n  no\n"
+    result = run_tests(bench.project({"log.txt": log}), "--", "cat", "log.txt", counts=(3, 1, 0))
+    assert messages(result) == {"adds": "no"}
+
+
+def test_a_note_of_go_is_no_failure_and_a_slash_makes_no_second_test(bench):
+    log = (
+        "=== RUN   TestA\n=== RUN   TestA/GET_/a\n    a_test.go:1: note\n    a_test.go:2: bad\n"
+        "--- FAIL: TestA (0.00s)\n    --- FAIL: TestA/GET_/a (0.00s)\nFAIL\nFAIL\tx\t0.1s\n"
+    )
+    project = bench.project({"log.txt": log, "a_test.go": '\tt.Log("note")\n\tt.Error("bad")\n'})
+    result = run_tests(project, "--", "cat", "log.txt", counts=(0, 1, 0))
+    assert places(result) == {"TestA/GET_/a": ("a_test.go", 2)}

@@ -1,5 +1,7 @@
 """CTest, `meson test`, and the `check` or `test` target of a Makefile."""
 
+import fnmatch
+import posixpath
 import re
 from collections.abc import Iterator
 from itertools import pairwise
@@ -40,7 +42,7 @@ def _detect(build: Steps, folder: Folder) -> Step | None:
     made = next((step for step in reversed(build) if program(step) in _MAKES), ("make",))
     inner = value_of(made, "-C") or "."
     names = [value_of(made, "-f")] if value_of(made, "-f") else [*MAKEFILES, "Makefile.in"]
-    text = b"\n".join(folder.read(f"{inner}/{name}".removeprefix("./")) for name in names)
+    text = _with_included(folder, inner, [name for name in names if name])
     # Beside a `test` that is not a program's name, `check` is often a linter.
     order = (
         ("check", "test", "tests") if _makes_a_file(text, "test") else ("test", "check", "tests")
@@ -52,6 +54,20 @@ def _detect(build: Steps, folder: Folder) -> Step | None:
         variables = (word for word in made[1:] if re.match(r"\w+[+:]?=", word))
         return made[0], "-j1", *places, *variables, goal
     return None
+
+
+def _with_included(folder: Folder, inner: str, names: list[str]) -> bytes:
+    """The text of these makefiles, and of those that they include by a name or a wildcard."""
+    texts = []
+    for name in names:
+        texts.append(folder.read(posixpath.normpath(f"{inner}/{name}")))
+        lines = re.findall(r"(?m)^ *[-s]?include +(.*)", texts[-1].decode(errors="replace"))
+        for word in re.findall(r"(?<!\S)[\w.*][\w./*-]*(?=\)?(?!\S))", " ".join(lines)):
+            found = [posixpath.normpath(word)]
+            if "*" in word:
+                found = fnmatch.filter((posixpath.relpath(p, inner) for p in folder.files()), word)
+            names += sorted(set(found).difference(names))
+    return b"\n".join(texts)
 
 
 def _has_rule(makefile: bytes, goal: str) -> bool:

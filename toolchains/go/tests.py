@@ -89,7 +89,8 @@ def _cases(text: str, package: str) -> Iterator[Case]:
             printed[current].append(line)
     inner = defaultdict[str, set[Verdict]](set)
     for name, verdict in verdicts.items():
-        inner[name.rpartition("/")[0]].add(verdict)
+        for slash in re.finditer("/", name):  # a subtest's own name may hold one
+            inner[name[: slash.start()]].add(verdict)
     for name, verdict in verdicts.items():
         if name not in inner or (verdict == "failed" and "failed" not in inner[name]):
             own = "\n".join(printed[name])

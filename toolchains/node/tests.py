@@ -104,13 +104,19 @@ def _case(name: str, status: str, text: str) -> Case:
 
 
 def _mocha(log: str) -> Reading | None:
-    if not (passing := re.search(r"(?m)^  (\d{1,9}) passing \(", log)):
-        return None
-    rest = log[passing.end() :]
-    pending = re.search(r"(?m)^  (\d{1,9}) pending$", rest)
-    parts = (each.partition(":\n") for each in re.split(r"(?m)^  \d+\) ", rest)[1:])
+    """A script may run it several times, as for each package of a workspace."""
+    parts = re.split(r"(?m)^  (\d{1,9}) passing \(", log)[1:]
+    return total(map(_mocha_run, parts[::2], parts[1::2]))
+
+
+def _mocha_run(passing: str, rest: str) -> Reading:
+    pending, failing = (
+        re.search(rf"(?m)^  (\d{{1,9}}) {w}$", rest) for w in ("pending", "failing")
+    )
+    listed = re.split(r"(?m)^  \d+\) ", rest)[1 : 1 + int(failing[1])] if failing else ()
+    parts = (each.partition(":\n") for each in listed)
     failures = tuple(_case(" ".join(name.split()), "failed", text) for name, _, text in parts)
-    return Reading(int(passing[1]), int(pending[1]) if pending else 0, failures)
+    return Reading(int(passing), int(pending[1]) if pending else 0, failures)
 
 
 def _spec(log: str) -> Reading | None:

@@ -24,6 +24,7 @@ _STATEMENTS = (
 _SANITIZER = r"(?:ERROR|WARNING): (\w+Sanitizer: .*?)(?: on (?:unknown )?address .*| \(pid=.*)?$"
 _TRACEBACK = r'File "(?P<file>[^"\n]+)", line (?P<line>\d{1,9})'
 _MENTION = rf"{_PLACE}(?::\d+)?(?:: +(?P<message>.*))?"
+_GO_NOTE = rb"^\s*(?:defer )?[\w.()]*(?:\.Logf?|\blog\.Print\w*)\("
 _SOURCE_ENDINGS = (".c", ".cc", ".cpp", ".cxx", ".sh", ".py", ".test", "")
 
 
@@ -47,7 +48,8 @@ class Finder(NamedTuple):
             for file, line, message in self._places(pattern, text, case.folder):
                 return case._replace(file=file, line=line, message=" ".join(message.split()))
         innermost = list(self._places(_TRACEBACK, text, case.folder))[-1:]
-        for file, line, message in innermost or self._places(_MENTION, text, case.folder):
+        mentions = self._places(_MENTION, text, case.folder)
+        for file, line, message in innermost or (m for m in mentions if not self._logs(*m[:2])):
             message = case.message or message or _last_line(text)
             return case._replace(file=file, line=line, message=message)
         message = case.message or _last_line(text)
@@ -60,6 +62,11 @@ class Finder(NamedTuple):
                 known[named] = self._path_of(named, folder)
             if file := known[named]:
                 yield file, int(match["line"]), match.groupdict().get("message") or ""
+
+    def _logs(self, file: str, line: int) -> bool:
+        """Go prints a test's notes just as it prints its failures."""
+        lines = self.sources.read(file).split(b"\n") if file.endswith(".go") else []
+        return bool(re.search(_GO_NOTE, b"".join(lines[line - 1 : line])))
 
     def _path_of(self, named: str, folder: str) -> str | None:
         """The one source that a path can mean, whichever folder it was printed in."""

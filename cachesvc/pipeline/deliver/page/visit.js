@@ -117,6 +117,40 @@ function listen(context) {
     tell("error", short(`Uncaught ${name ? `${name}: ` : ""}${message}${place ? ` (${place})` : ""}`));
   });
   context.on("page", (page) => page.on("crash", () => tell("unmet", "The page crashed.")));
+  // Whoever clicks "Delete" also says yes. Playwright would say no.
+  context.on("dialog", (dialog) => dialog.accept(dialog.defaultValue()).catch(() => {}));
+}
+
+/** A link may open a new tab, which is then the one that a user sees. */
+const inFront = (page) => page.context().pages().at(-1) ?? page;
+
+/** Runs in the page. Its visible text as it is written, and as styles such as `uppercase` show it. */
+function visibleTexts() {
+  const of = (node, isVisible) => {
+    if (node.nodeType === Node.TEXT_NODE) return isVisible ? node.data : "";
+    if (node.nodeType !== Node.ELEMENT_NODE) return "";
+    const { display, visibility } = getComputedStyle(node);
+    if (display !== "contents" && !node.checkVisibility()) return "";
+    isVisible = visibility === "visible";
+    if (node.matches("input:not([type=password], [type=checkbox], [type=radio]), textarea")) {
+      return isVisible ? ` ${node.value} ` : "";
+    }
+    const isFolded = node.matches("details:not([open])");
+    const slotted = isFolded ? node.querySelectorAll(":scope > summary") : (node.assignedNodes?.() ?? []);
+    const children = slotted.length ? slotted : (node.shadowRoot ?? node).childNodes;
+    const text = [...children].map((child) => of(child, isVisible)).join("");
+    return /^(inline|contents)/.test(display) && node.localName !== "br" ? text : ` ${text} `;
+  };
+  return [of(document.documentElement), document.body?.innerText ?? ""];
+}
+
+async function shows(page, text, ms) {
+  const plain = (each) => each.replace(/\s+/g, " ").trim();
+  for (const end = Date.now() + ms; ; await sleep(POLL_MS)) {
+    const texts = await inFront(page).evaluate(visibleTexts).catch(() => []); // it is navigating
+    if (texts.some((each) => plain(each).includes(plain(text)))) return true;
+    if (Date.now() >= end) return false;
+  }
 }
 
 let lastRequest = 0;
@@ -166,13 +200,11 @@ async function visit(page, patience) {
     }
     await target.click();
     await settle(page);
+    if (inFront(page) !== page) await settle(inFront(page));
   }
   if (text) {
     tell("doing", "the page was searched for the text");
-    // A plain string would match in any case.
-    const coded = (sign) => `\\u${sign.charCodeAt(0).toString(16).padStart(4, "0")}`;
-    const words = text.trim().split(/\s+/).map((word) => word.replace(/\W/g, coded));
-    if (!(await firstOf([page.getByText(new RegExp(words.join("\\s+")))], patience))) {
+    if (!(await shows(page, text, patience))) {
       tell("unmet", `The page does not show the text ${JSON.stringify(text)}.`);
     }
   }
@@ -180,6 +212,10 @@ async function visit(page, patience) {
 
 /** Through the browser's own protocol, which can also stop a script that never ends. */
 async function lastLook(page, session, isLate) {
+  if (!isLate && inFront(page) !== page) {
+    page = inFront(page);
+    session = await page.context().newCDPSession(page);
+  }
   if (isLate) {
     await session.send("Emulation.setScriptExecutionDisabled", { value: true }).catch(() => {});
     await session.send("Runtime.terminateExecution");
