@@ -143,6 +143,8 @@ def test_a_smoke_test_that_is_a_runner_runs_the_tests_and_never_passes_on_none(b
     project.write(WRONG_SUM | {"smoke.sh": "#!/bin/sh\nctest --test-dir build\n"})
     smoke = project.build("--smoke", "./smoke.sh")["smoke"]
     assert (smoke["status"], "1 test failed (adds)" in smoke["tail_log"]) == ("failed", True)
+    smoke = project.build("--smoke", "sh -c 'cd build && ctest'")["smoke"]
+    assert (smoke["status"], "1 test failed (adds)" in smoke["tail_log"]) == ("failed", True)
 
 
 def test_an_untraced_build_has_the_same_tests_and_outputs(bench):

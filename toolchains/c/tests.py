@@ -28,6 +28,7 @@ from toolchains.testing.records import (
 _MAKES = ("make", "gmake")
 _CTEST_REPORT = f"Testing/ctest-{REPORT_NAME}"
 _CTEST_LINE = r"(?m)^ *\d+/\d+ +Test +#\d+: (.+?) \.*(?: +|\*\*\*|(?<=\.))(\w.*?) +[\d.]+ sec$"
+_CTEST_NONE = "No tests were found!!!|No test configuration file found!"
 _PASSES = ("OK", "EXPECTEDFAIL", "PASS", "XFAIL")  # in the words of meson and automake
 
 
@@ -135,7 +136,7 @@ def _ctest(run: Run) -> Reading | None:
         verdict: Verdict = "skipped" if re.search("Skipped|Disabled", ending) else "failed"
         message = "" if ending == "Failed" else ending
         cases.append(Case(match[1], "passed" if ending == "Passed" else verdict, text, message))
-    return Reading.of(cases) if cases or "No tests were found!!!" in run.log else None
+    return Reading.of(cases) if cases or re.search(_CTEST_NONE, run.log) else None
 
 
 def _meson(run: Run) -> Reading | None:
