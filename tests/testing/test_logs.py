@@ -65,3 +65,10 @@ def test_a_note_of_go_is_no_failure_and_a_slash_makes_no_second_test(bench):
     project = bench.project({"log.txt": log, "a_test.go": '\tt.Log("note")\n\tt.Error("bad")\n'})
     result = run_tests(project, "--", "cat", "log.txt", counts=(0, 1, 0))
     assert places(result) == {"TestA/GET_/a": ("a_test.go", 2)}
+
+
+def test_a_folder_may_have_a_space_in_its_name(bench):
+    log = "1..1\nnot ok 1 - a\na: my tests/a.c:3: main: Assertion `0' failed.\n"
+    project = bench.project({"log.txt": log, "my tests/a.c": ""})
+    result = run_tests(project, "--", "cat", "log.txt", counts=(0, 1, 0))
+    assert places(result) == {"a": ("my tests/a.c", 3)}

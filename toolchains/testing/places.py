@@ -74,7 +74,7 @@ class Finder(NamedTuple):
             return None
         tail = re.sub(r"^(\.\./)+", "", posixpath.normpath(named))
         found = self.sources.named(posixpath.basename(tail), "")
-        found = [path for path in found if f"/{path}".endswith(f"/{tail}")]
+        found = [path for path in found if f"/{path}".endswith((f"/{tail}", f" {tail}"))]
         near = [p for p in found if folder and f"/{folder}/{tail}".endswith(f"/{p}")]
         near += (p for p in found if folder and f"/{p}".endswith(f"/{folder}/{tail}"))
         near += (p for p in found if p in (posixpath.join(self.directory, tail), tail))
