@@ -35,7 +35,8 @@ def test_a_build_is_stored_as_version_1_describes(bench):
     assert all(blake3(data).hexdigest() == digest for digest, data in blobs.items())
     details = json.loads(blobs[entry["details"]])
     assert " ".join(details) == (
-        "asked located modes notes outputs prebuilt sought steady tested variables warnings wildcards"
+        "asked located modes notes outputs prebuilt sought steady tested variables warnings "
+        "wildcards"
     )
     assert details["outputs"] == [["out", ["f", blake3(b"11").hexdigest(), 2, False]]]
     inside = json.loads(blobs[entry["inside"]])

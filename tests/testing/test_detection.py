@@ -37,6 +37,12 @@ def detected(build, files):
         ("make", {"Makefile": "test: test.o\ncheck: test\n\t./test\n"}, "make -j1 check"),
         ("make", {"Makefile": "include t/r.mk\n", "t/r.mk": "check:\n"}, "make -j1 check"),
         ("make", {"Makefile": "-include $(wildcard *.mk)\n", "r.mk": "test:\n"}, "make -j1 test"),
+        (
+            "mvn -fn -Pci -f app/pom.xml -D skipTests package",
+            {"app/pom.xml": ""},
+            "mvn --batch-mode --fail-at-end -Pci -f app/pom.xml test",
+        ),
+        ("gradle -Pa=1 -x test jar", {"build.gradle": ""}, "gradle --continue -Pa=1 test"),
         ("cmake --preset ci", PRESET_FILE, "ctest --preset quick"),
         ("cargo build --bin a -r --lib", {"Cargo.toml": ""}, "cargo test --no-fail-fast -r"),
         ("go build -tags a,b .", {"go.mod": ""}, "go test -tags=a,b ./..."),

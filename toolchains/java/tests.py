@@ -1,6 +1,7 @@
 """The tests of Maven and Gradle, which write JUnit XML unasked."""
 
 import re
+from collections.abc import Iterator
 
 from toolchains.java import AFTER_FILTER, GRADLE_FILES, stands_for
 from toolchains.records import Steps
@@ -10,6 +11,12 @@ _REPORTS = r"(?:(?:surefire|failsafe)-reports|test-results/[^/]+)/TEST-[^/]*\.xm
 _NO_TESTS = (
     r"No tests to run\.|Tests are skipped\.|Task \S*:test NO-SOURCE|No tests found for given"
 )
+_CHOOSING = {
+    "mvn": ("-P", "-D", "-f", "-pl", "--activate-profiles", "--define", "--file", "--projects"),
+    "gradle": ("-P", "-D", "-p", "--project-prop", "--system-prop", "--project-dir"),
+}
+_ALSO_MAKE, _ON_FAILURE = ("-am", "--also-make"), ("-fae", "-ff", "-fn")
+_SKIPS = r"skipTests|maven\.test\.skip"
 _FRAME = r"\bat (?:\S*/)?([\w.$]+)\.[^.(\s]+\((\w+\.\w+):(\d{1,9})\)"
 
 
@@ -19,9 +26,22 @@ def _tool(step: Step) -> str:
 
 def _detect(build: Steps, folder: Folder) -> Step | None:
     has_gradle = any(name in folder.names for name in GRADLE_FILES)
-    if "pom.xml" in folder.names and not any(_tool(step) == "gradle" for step in build):
-        return "mvn", "--batch-mode", "--fail-at-end", "test"
-    return ("gradle", "--continue", "test") if has_gradle else None
+    tools = {_tool(step) for step in build}
+    if "mvn" in tools or ("pom.xml" in folder.names and "gradle" not in tools):
+        return "mvn", "--batch-mode", "--fail-at-end", *_choices(build, "mvn"), "test"
+    if has_gradle or "gradle" in tools:
+        return "gradle", "--continue", *_choices(build, "gradle"), "test"
+    return None
+
+
+def _choices(build: Steps, tool: str) -> Iterator[str]:
+    """The build's options for a project, profile or property, less those that skip tests."""
+    words = iter(next((step[1:] for step in reversed(build) if _tool(step) == tool), ()))
+    for word in words:
+        option = (word, next(words, "")) if word in _CHOOSING[tool] else (word,)
+        chooses = word.startswith(_CHOOSING[tool]) or word in _ALSO_MAKE
+        if chooses and word not in _ON_FAILURE and not re.search(_SKIPS, "".join(option)):
+            yield from option
 
 
 def _is_runner(step: Step) -> bool:
