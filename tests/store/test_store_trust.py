@@ -330,6 +330,7 @@ def test_setuid_bits_and_escaping_links_of_a_build_are_left_out(bench):
 def test_a_container_that_cannot_start_is_refused_with_the_cure(bench):
     broken = "#!/bin/sh\necho 'bwrap: No permissions to create new namespace' >&2; exit 1\n"
     tools, project = bench.project({"bwrap": broken}, "tools"), bench.project(COPY)
+    bench.config.write_text('sandbox = "bubblewrap"')
     error = project.build(*SCRIPT, env={"PATH": f"{tools.path}:{SYSTEM_PATH}"})["error"]
     assert error["code"] == "sandbox_unavailable"
     assert "user.max_user_namespaces" in error["hint"]
