@@ -1,6 +1,7 @@
 """An edit in an image, beside the same edit with the same tools on the host."""
 
 import contextlib
+import glob
 from collections.abc import Callable
 from pathlib import Path
 
@@ -14,11 +15,12 @@ _IMAGE = "localhost/lua-tools"
 _ALLOWANCE = 0.05
 _PROGRAMS = f"{making.PROGRAMS} cc ar ranlib uname rm"
 _PACKAGES = "libc-bin libc6 libc6-dev linux-libc-dev"
+_PLUGINS = "/usr/lib/bfd-plugins/*"  # ar and ranlib load them all, and LLVM's takes 50 ms
 
 
 def edit(kind: Callable[..., object], work: Path, rounds: int) -> None:
     """The engine only keeps the image. It is the one on PATH, so no setting has to name it."""
-    archive = making.compiler(work / "root.tar", _PROGRAMS, _PACKAGES)
+    archive = making.compiler(work / "root.tar", _PROGRAMS, _PACKAGES, glob.glob(_PLUGINS))
     with engines.started(kind, archive) as engine, contextlib.ExitStack() as stack:
         engine.make_image(_IMAGE, 0)
         contenders: dict[str, Timed] = {}

@@ -23,11 +23,11 @@ def output(*argv, env=None):
     return done.stdout.strip()
 
 
-def compiler(archive, programs=PROGRAMS, packages=""):
+def compiler(archive, programs=PROGRAMS, packages="", plugins=()):
     """Enough to link a C program, and the files of some more Debian packages."""
     files = {shutil.which(name, path=SYSTEM_PATH) for name in (*programs.split(), "gcc")}
     files |= {output("gcc", f"-print-prog-name={name}") for name in ("cc1", "collect2")}
-    files = with_libraries(files)
+    files = with_libraries({*files, *plugins})
     files |= {output("gcc", f"-print-file-name={name}") for name in _LINKED.split()}
     files.add("/usr/include/stdc-predef.h")
     if packages:
