@@ -3,7 +3,7 @@
 import errno
 import os
 
-_MOST_LINKS = 40  # MAXSYMLINKS of the kernel, given in path_resolution(7)
+from cachesvc.sandbox.tracing.syscalls import MOST_LINKS
 
 
 def resolve(root: str, path: str) -> str:
@@ -21,7 +21,7 @@ def resolve(root: str, path: str) -> str:
                 here += f"/{name}"
                 continue
             links += 1
-            if links > _MOST_LINKS:
+            if links > MOST_LINKS:
                 raise OSError(errno.ELOOP, os.strerror(errno.ELOOP), path)
             target = os.readlink(link)
             names += target.split("/")[::-1]

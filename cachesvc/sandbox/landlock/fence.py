@@ -9,13 +9,13 @@ from cachesvc.sandbox.job import Job
 from cachesvc.sandbox.landlock import kernel
 from cachesvc.sandbox.landlock.view import ELSEWHERE, HIDDEN, SHOWN
 from cachesvc.sandbox.spec import HOME, WORKSPACE, Mount
+from cachesvc.sandbox.tracing.syscalls import MOST_LINKS
 from cachesvc.sandbox.view import NETWORK_FILES, SYSTEM_PATHS, made_up_files, within
 
 SHARED_MEMORY = "/dev/shm"
 # /dev/tty is of no use, as a job has no terminal. It is here so that opening it fails as usual.
 _DEVICES = tuple(f"/dev/{name}" for name in ("null", "zero", "full", "random", "urandom", "tty"))
 _DESCRIPTORS = tuple(f"/dev/{name}" for name in ("fd", "stdin", "stdout", "stderr"))
-_MOST_LINKS = 40  # as Linux follows in one path
 
 
 class Places(NamedTuple):
@@ -136,7 +136,7 @@ def _way_to(path: str, links: int = 0) -> Iterator[str]:
     for name in filter(None, path.split("/")):
         yield folder
         folder = os.path.normpath(os.path.join(folder, name))
-        if os.path.islink(folder) and links < _MOST_LINKS and not within(folder, "/dev"):
+        if os.path.islink(folder) and links < MOST_LINKS and not within(folder, "/dev"):
             yield folder
             yield from _way_to(
                 os.path.join(os.path.dirname(folder), os.readlink(folder)), links + 1

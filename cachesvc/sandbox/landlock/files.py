@@ -16,11 +16,17 @@ from cachesvc.sandbox.tracing import effects, syscalls, tokens
 from cachesvc.sandbox.tracing.calls import last_link_of_open
 from cachesvc.sandbox.tracing.flags import CHANGES, REMOVE, WRITE
 from cachesvc.sandbox.tracing.paths import NAMELESS, REFUSED, VIRTUAL, WRITABLE, Found
-from cachesvc.sandbox.tracing.syscalls import FOLLOW, NAME, NO, NOFOLLOW, PATH_MAX
+from cachesvc.sandbox.tracing.syscalls import (
+    AT_FOLLOW,
+    CWD,
+    FOLLOW,
+    INT,
+    NAME,
+    NO,
+    NOFOLLOW,
+    PATH_MAX,
+)
 
-_INT = 0xFFFFFFFF
-CWD = -100 & _INT  # AT_FDCWD of linux/fcntl.h
-_AT_FOLLOW = 0x400  # AT_SYMLINK_FOLLOW of linux/fcntl.h
 _UNNAMED = os.O_TMPFILE & ~os.O_DIRECTORY
 ACCESS = ("access", "faccessat", "faccessat2")
 _SCRIPT_HEAD = 256  # BINPRM_BUF_SIZE of linux/binfmts.h
@@ -38,7 +44,7 @@ class Files:
         view, start = self._view, b""
         view.strayed = view.was_moved = False
         if raw[:1] != b"/":
-            folder &= _INT
+            folder &= INT
             start = call.task.read_link(b"cwd" if folder == CWD else b"fd/%d" % folder)
             if start[:1] != b"/" or view.is_nameless(start):
                 return _NOWHERE
@@ -64,7 +70,7 @@ class Files:
         if not raw:
             if modifies and folder_at == NO:
                 raise failure(errno.ENOENT)
-            own = b"cwd" if folder & _INT == CWD else b"fd/%d" % (folder & _INT)
+            own = b"cwd" if folder & INT == CWD else b"fd/%d" % (folder & INT)
             place = b"/proc/%d/%b" % (call.task.id, own)
             return modifies and self._modify(call, name, (place, NAMELESS), rest)
         path, mode = self.find(call, folder, raw, last_link)
@@ -160,9 +166,9 @@ class Files:
         words, view = call.arguments, self._view
         if name in ("link", "rename"):
             words = (CWD, words[0], CWD, words[1], 0)
-        options = 0 if name == "renameat" else words[4] & _INT
+        options = 0 if name == "renameat" else words[4] & INT
         links = name.startswith("link")
-        last_link = NAME if not links else FOLLOW if options & _AT_FOLLOW else NOFOLLOW
+        last_link = NAME if not links else FOLLOW if options & AT_FOLLOW else NOFOLLOW
         old = self.find(call, words[0], call.task.text(words[1]), last_link)
         self._check(*old, 0, view.strayed)
         was_moved = view.was_moved

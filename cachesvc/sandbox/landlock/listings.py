@@ -10,9 +10,8 @@ import struct
 from cachesvc.sandbox.landlock.call import Call, failure
 from cachesvc.sandbox.landlock.stand_ins import StandIns, write
 from cachesvc.sandbox.landlock.view import ELSEWHERE, SHOWN, FencedView
-from cachesvc.sandbox.tracing.syscalls import NOFOLLOW
+from cachesvc.sandbox.tracing.syscalls import INT, NOFOLLOW
 
-_INT = 0xFFFFFFFF
 _HEAD = struct.Struct("=QqH")  # of both kinds of record in getdents(2)
 _TYPE_SHIFT = 12  # IFTODT of dirent.h
 
@@ -26,7 +25,7 @@ class Listings:
 
     def answer(self, call: Call, name: str) -> bool:
         """Comes before the tracer, and is like the methods of Files."""
-        number, view = call.arguments[0] & _INT, self._view
+        number, view = call.arguments[0] & INT, self._view
         folder = call.task.read_link(b"fd/%d" % number)
         if folder not in view.passages or view.zone(folder) == SHOWN:
             return False
@@ -37,7 +36,7 @@ class Listings:
         for path in self._inside.get(folder, [])[offset:]:
             mode = view.walk(call.task, b"", path, NOFOLLOW)[1]
             record = _record(name, os.path.basename(path), mode, offset + 1) if mode > 0 else b""
-            if len(records) + len(record) > call.arguments[2] & _INT:
+            if len(records) + len(record) > call.arguments[2] & INT:
                 if not records:
                     raise failure(errno.EINVAL)
                 break

@@ -5,6 +5,7 @@ import os
 
 from cachesvc.sandbox.landlock import guards
 from cachesvc.sandbox.landlock.call import Call, failure
+from cachesvc.sandbox.tracing.syscalls import INT
 from cachesvc.sandbox.tracing.tasks import is_descendant
 
 # By call, the argument that names the process.
@@ -35,4 +36,4 @@ def _is_own_group(group: int) -> bool:
 
 
 def _signed(argument: int) -> int:
-    return int.from_bytes((argument & 0xFFFFFFFF).to_bytes(4, "little"), "little", signed=True)
+    return int.from_bytes((argument & INT).to_bytes(4, "little"), "little", signed=True)

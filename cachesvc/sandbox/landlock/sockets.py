@@ -11,12 +11,12 @@ import os
 import stat
 
 from cachesvc.sandbox.landlock.call import Call, Refused, failure
-from cachesvc.sandbox.landlock.files import CWD, Files
+from cachesvc.sandbox.landlock.files import Files
 from cachesvc.sandbox.landlock.stand_ins import Handle
 from cachesvc.sandbox.landlock.view import FencedView
-from cachesvc.sandbox.tracing.syscalls import FOLLOW, NAME
+from cachesvc.sandbox.tracing.syscalls import CWD, FOLLOW, INT, NAME
 
-_INT, _TYPE = 0xFFFFFFFF, 0xF  # the rest of a socket's type holds flags: linux/net.h
+_TYPE = 0xF  # the rest of a socket's type holds flags: linux/net.h
 _INTERNET = (_socket.AF_INET, _socket.AF_INET6)
 _CONNECTED_ONLY = (_socket.SOCK_STREAM, _socket.SOCK_SEQPACKET)
 _ADDRESS_BYTES = 110  # the size of struct sockaddr_un, in linux/un.h
@@ -31,10 +31,10 @@ class Sockets:
         self._files, self._view, self._network = files, view, network
 
     def socket(self, call: Call) -> bool:
-        family, kind = call.arguments[0] & _INT, call.arguments[1]
+        family, kind = call.arguments[0] & INT, call.arguments[1]
         if self._network and family in (*_INTERNET, _socket.AF_NETLINK):
             return False
-        if family == _socket.AF_NETLINK and call.arguments[2] & _INT == _socket.NETLINK_ROUTE:
+        if family == _socket.AF_NETLINK and call.arguments[2] & INT == _socket.NETLINK_ROUTE:
             return (
                 False  # Node throws if it cannot list the interfaces. This reaches only the kernel
             )
@@ -46,7 +46,7 @@ class Sockets:
         return self.socketpair(call)
 
     def socketpair(self, call: Call) -> bool:
-        if call.arguments[0] & _INT != _socket.AF_UNIX:
+        if call.arguments[0] & INT != _socket.AF_UNIX:
             raise failure(errno.EAFNOSUPPORT)
         if call.arguments[1] & _TYPE not in _CONNECTED_ONLY:
             raise Refused(errno.EACCES, "use a datagram socket")
@@ -87,12 +87,12 @@ class Sockets:
         if not (stat.S_ISSOCK(mode) and self._files.is_writable(path)):
             raise failure(errno.ECONNREFUSED)
         with Handle(path) as listener:
-            call.replace(call.arguments[0] & _INT, _connected(listener.own_path))
+            call.replace(call.arguments[0] & INT, _connected(listener.own_path))
         return call.succeed(0)
 
 
 def _address(call: Call) -> tuple[int, bytes]:
-    data = call.task.read(call.arguments[1], min(call.arguments[2] & _INT, _ADDRESS_BYTES))
+    data = call.task.read(call.arguments[1], min(call.arguments[2] & INT, _ADDRESS_BYTES))
     return int.from_bytes(data[:2], "little"), data[2:]
 
 

@@ -12,13 +12,11 @@ import struct
 
 from cachesvc.sandbox.landlock import kernel
 from cachesvc.sandbox.tracing import syscalls
-from cachesvc.sandbox.tracing.syscalls import PATH_MAX
+from cachesvc.sandbox.tracing.syscalls import AT_REMOVEDIR, CWD, INT, PATH_MAX
 from cachesvc.sandbox.tracing.tasks import ADDRESS, Task
 
-_CWD, _INT = -100, 0xFFFFFFFF
 _STAT_BYTES = {"x86_64": 144, "aarch64": 128}  # struct stat of asm/stat.h
 _STATX_BYTES, _STATFS_BYTES = 256, 120  # linux/stat.h and asm-generic/statfs.h
-_AT_REMOVEDIR = 0x200  # linux/fcntl.h
 
 # The calls that `perform` knows.
 PERFORMED = frozenset(
@@ -64,7 +62,7 @@ class StandIns:
         """`path` is where the call leads. `first` is its first argument."""
         if name.startswith("readlink"):
             with Named(path) as link:
-                return write(task, rest[0], os.readlink(link.own_path)[: rest[1] & _INT])
+                return write(task, rest[0], os.readlink(link.own_path)[: rest[1] & INT])
         if syscalls.ONE_PATH[name][2] == "look":
             with Handle(path) as file:
                 return self._look(task, name, file.own_path, rest)
@@ -73,7 +71,7 @@ class StandIns:
                 os.mkdir(file.own_path, rest[0] & 0o7777 & ~_umask(task))
             elif name.startswith("symlink"):
                 os.symlink(task.text(first)[:PATH_MAX], file.own_path)
-            elif name == "rmdir" or (name == "unlinkat" and rest[0] & _AT_REMOVEDIR):
+            elif name == "rmdir" or (name == "unlinkat" and rest[0] & AT_REMOVEDIR):
                 os.rmdir(file.own_path)
             else:
                 os.unlink(file.own_path)
@@ -81,15 +79,15 @@ class StandIns:
 
     def _look(self, task: Task, name: str, path: bytes, rest: tuple[int, ...]) -> int:
         if "access" in name:
-            return kernel.call(self._numbers["faccessat"], _CWD, path, rest[0] & 7)
+            return kernel.call(self._numbers["faccessat"], CWD, path, rest[0] & 7)
         size = {"statx": _STATX_BYTES, "statfs": _STATFS_BYTES}.get(name, self._stat_bytes)
         found = ctypes.create_string_buffer(size)
         if name == "statx":
-            kernel.call(self._numbers[name], _CWD, path, 0, rest[1] & _INT, found)
+            kernel.call(self._numbers[name], CWD, path, 0, rest[1] & INT, found)
         elif name == "statfs":
             kernel.call(self._numbers[name], path, found)
         else:
-            kernel.call(self._numbers["newfstatat"], _CWD, path, found, 0)
+            kernel.call(self._numbers["newfstatat"], CWD, path, found, 0)
         write(task, rest[2 if name == "statx" else 0], found.raw)
         return 0
 
@@ -97,7 +95,7 @@ class StandIns:
         """Never waits, even if a named pipe has taken the file's place."""
         added = os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY
         # A descriptor with O_PATH cannot be handed over.
-        flags = flags & (os.O_DIRECTORY | os.O_CLOEXEC) if flags & os.O_PATH else flags & _INT
+        flags = flags & (os.O_DIRECTORY | os.O_CLOEXEC) if flags & os.O_PATH else flags & INT
         with Named(path) as file:
             opened = os.open(file.own_path, flags | added, mode & 0o7777 & ~_umask(task))
         os.set_blocking(opened, not flags & os.O_NONBLOCK)
@@ -111,15 +109,13 @@ class StandIns:
             os.chmod(file.own_path, rest[0] & 0o7777)
         elif "chown" in name:
             own = (os.geteuid(), os.getegid())
-            is_other = any(n & _INT not in (_INT, mine) for n, mine in zip(rest, own, strict=False))
+            is_other = any(n & INT not in (INT, mine) for n, mine in zip(rest, own, strict=False))
             if is_other and own[0]:  # tar expects that root can give a file away
                 raise OSError(errno.EPERM, "another owner")
         elif name == "truncate":
             kernel.call(self._numbers[name], file.own_path, rest[0])
         elif "time" in name:
-            kernel.call(
-                self._numbers["utimensat"], _CWD, file.own_path, _times(task, name, rest), 0
-            )
+            kernel.call(self._numbers["utimensat"], CWD, file.own_path, _times(task, name, rest), 0)
         else:
             raise OSError(errno.EOPNOTSUPP, "extended attributes")
 
@@ -127,7 +123,7 @@ class StandIns:
         """A rename or a hard link."""
         with Named(old) as source, Named(new) as target:
             number = self._numbers["linkat" if name.startswith("link") else "renameat2"]
-            kernel.call(number, _CWD, source.own_path, _CWD, target.own_path, flags)
+            kernel.call(number, CWD, source.own_path, CWD, target.own_path, flags)
 
 
 def _times(task: Task, name: str, rest: tuple[int, ...]) -> bytes | None:

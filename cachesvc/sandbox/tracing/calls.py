@@ -11,7 +11,17 @@ from cachesvc.sandbox.tracing.paths import ABSENT, NAMELESS, READ_ONLY, WRITABLE
 from cachesvc.sandbox.tracing.preload.logs import Logs
 from cachesvc.sandbox.tracing.preload.offers import Library, Offers
 from cachesvc.sandbox.tracing.record import IncompleteTrace, Program, Record
-from cachesvc.sandbox.tracing.syscalls import CLONE_NEWNS, FOLLOW, NAME, NO, NOFOLLOW, PATH_MAX
+from cachesvc.sandbox.tracing.syscalls import (
+    AT_FOLLOW,
+    CLONE_NEWNS,
+    CWD,
+    FOLLOW,
+    INT,
+    NAME,
+    NO,
+    NOFOLLOW,
+    PATH_MAX,
+)
 from cachesvc.sandbox.tracing.tasks import ADDRESS, PendingExec, Task, Tasks
 
 TYPE_CHECKING = False
@@ -22,9 +32,6 @@ CallShape = tuple["Effect", int, int, int, int]  # a row of syscalls.ONE_PATH, l
 # What an exec runs: the program, the ELF file that the kernel maps, and that one's PT_INTERP.
 _Image = tuple[bytes, bytes, bytes]
 
-_INT = 0xFFFFFFFF
-_CWD = -100 & _INT  # AT_FDCWD of linux/fcntl.h
-_AT_FOLLOW = 0x400  # AT_SYMLINK_FOLLOW of linux/fcntl.h
 _RESOLVE_IN_ROOT = 0x10  # linux/openat2.h
 _SA_RESTART = 0x10000000  # asm-generic/signal-defs.h
 _AF_UNIX = b"\1\0"
@@ -72,7 +79,7 @@ class Calls:
         for token in self._record.note_defined(program, logged):
             if token[1:2] != b"/" or token[0] not in tokens.MEANINGS:
                 raise IncompleteTrace("a program damaged the tracer's log")
-            self.look(None, program, _CWD, token)
+            self.look(None, program, CWD, token)
 
     def look(self, task: Task | None, program: Program, folder: int, token: bytes) -> None:
         """Takes a call that changes nothing. Given a task, the token's path may be relative."""
@@ -88,7 +95,7 @@ class Calls:
     ) -> None:
         """`kind` is that of the call's token, if it has one."""
         effect, folder_at, _, options_at, last_link = shape
-        folder = _CWD if folder_at == NO else arguments[folder_at]
+        folder = CWD if folder_at == NO else arguments[folder_at]
         if not raw and (folder_at == NO or effect not in ("modify", "list")):
             return
         program = task.group.program
@@ -119,15 +126,15 @@ class Calls:
         self._settle(program)
 
     def link(self, task: Task, old: int, new: int, *_: int) -> None:
-        self.linkat(task, _CWD, old, _CWD, new, 0)
+        self.linkat(task, CWD, old, CWD, new, 0)
 
     def linkat(self, task: Task, *arguments: int) -> None:
-        last_link = FOLLOW if arguments[4] & _AT_FOLLOW else NOFOLLOW
+        last_link = FOLLOW if arguments[4] & AT_FOLLOW else NOFOLLOW
         old, new = self._find_both(task, arguments, last_link)
         self._note_both(task, old, new, effects.link(old[1], new[1]))
 
     def rename(self, task: Task, old: int, new: int, *_: int) -> None:
-        self.renameat2(task, _CWD, old, _CWD, new, 0)
+        self.renameat2(task, CWD, old, CWD, new, 0)
 
     def renameat(self, task: Task, *arguments: int) -> None:
         self.renameat2(task, *arguments[:4], 0)
@@ -176,7 +183,7 @@ class Calls:
         restart_after_signal(task, action)
 
     def execve(self, task: Task, address: int, argv: int, environment: int, *_: int) -> bool:
-        return self.execveat(task, _CWD, address, argv, environment, 0)
+        return self.execveat(task, CWD, address, argv, environment, 0)
 
     def execveat(self, task: Task, *arguments: int) -> bool:
         folder, address, argv, environment, options = arguments[:5]
@@ -205,7 +212,7 @@ class Calls:
         self._tasks.begin_exec(task, PendingExec(new, task, True, untraceable))
 
         def read(path: bytes) -> None:
-            self.look(None, new, _CWD, tokens.READ + path)
+            self.look(None, new, CWD, tokens.READ + path)
 
         return self._follower.executes(self.call, task, new, (raw, image[1]), read)
 
@@ -233,7 +240,7 @@ class Calls:
                 # A script's interpreter may be static, and is then itself what the kernel maps.
                 return ((first, path, b"") if elf in self._scripts else (first, elf, loader)), None
             elf, loader = path, raw
-            path, mode = self._find(task, by, _CWD, raw, FOLLOW)
+            path, mode = self._find(task, by, CWD, raw, FOLLOW)
         return (first, b"", b""), f"{os.fsdecode(first)!r} is unreadable, or made for another ABI"
 
     def _interpreter(self, path: bytes) -> bytes | None:
@@ -280,8 +287,8 @@ class Calls:
         return False
 
     def _socket(self, task: Task, address: int, size: int, shape: CallShape, kind: bytes) -> None:
-        if address and size & _INT > 2:
-            name = task.read(address, min(size & _INT, _SOCKADDR_UN_BYTES))
+        if address and size & INT > 2:
+            name = task.read(address, min(size & INT, _SOCKADDR_UN_BYTES))
             if not name.startswith(_AF_UNIX) or name[2:3] == b"\0":  # else its path is traced
                 self._follower.left_trace(task.group.program, "it used a socket")
             if name.startswith(_AF_UNIX):
@@ -304,8 +311,8 @@ class Calls:
         self._settle(task.group.program)
 
     def _descriptor_path(self, task: Task, folder: int) -> bytes:
-        folder &= _INT
-        return task.read_link(b"cwd" if folder == _CWD else b"fd/%d" % folder)
+        folder &= INT
+        return task.read_link(b"cwd" if folder == CWD else b"fd/%d" % folder)
 
     def _find(
         self,

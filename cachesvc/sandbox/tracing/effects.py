@@ -5,12 +5,12 @@ from stat import S_ISDIR, S_ISLNK, S_IWUSR
 
 from cachesvc.sandbox.tracing.flags import LIST, MISSING, MODIFY, READ, REMOVE, STAT, TREE, WRITE
 from cachesvc.sandbox.tracing.paths import ABSENT, UNREACHABLE
+from cachesvc.sandbox.tracing.syscalls import AT_REMOVEDIR
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from cachesvc.sandbox.tracing.syscalls import Effect
 
-_AT_REMOVEDIR = 0x200  # linux/fcntl.h
 _NOREPLACE, _EXCHANGE = 1, 2  # RENAME_* of linux/fs.h
 EXCLUSIVE = os.O_CREAT | os.O_EXCL
 
@@ -35,7 +35,7 @@ def of(effect: "Effect", mode: int, options: int) -> int:
         return MODIFY
     if effect == "list":
         return LIST if S_ISDIR(mode) else STAT
-    if effect == "rmdir" or (effect == "unlink" and options & _AT_REMOVEDIR):
+    if effect == "rmdir" or (effect == "unlink" and options & AT_REMOVEDIR):
         return LIST | REMOVE if S_ISDIR(mode) else STAT
     if S_ISDIR(mode):
         return STAT

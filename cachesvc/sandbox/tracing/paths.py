@@ -6,7 +6,7 @@ from stat import S_IFIFO, S_ISDIR, S_ISLNK
 
 from cachesvc.sandbox.tracing.names import Names
 from cachesvc.sandbox.tracing.record import IncompleteTrace
-from cachesvc.sandbox.tracing.syscalls import FOLLOW, NAME
+from cachesvc.sandbox.tracing.syscalls import FOLLOW, MOST_LINKS, NAME
 from cachesvc.sandbox.tracing.tasks import Task
 
 # What a walk finds, in place of a file's mode.
@@ -18,7 +18,6 @@ ALIAS = -4  # only during a walk: the name stands for another path, though it is
 
 READ_ONLY, WRITABLE, VIRTUAL = range(3)
 
-_MOST_LINKS = 40  # MAXSYMLINKS of the kernel, given in path_resolution(7)
 _LONGEST_NAME = 255  # NAME_MAX of linux/limits.h
 _FOLDER = 0o040755
 _LINK = 0o120777
@@ -112,7 +111,7 @@ class View:
             elif target and (names or last_link == FOLLOW):
                 self.traversed.append((path, mode))
                 links += 1
-                if links > _MOST_LINKS:
+                if links > MOST_LINKS:
                     return path, REFUSED
                 if path.startswith(b"/proc/") and self.is_nameless(target):
                     return path, NAMELESS

@@ -11,6 +11,10 @@ if TYPE_CHECKING:
     ]
 
 PATH_MAX = 4096  # linux/limits.h
+MOST_LINKS = 40  # MAXSYMLINKS of the kernel, given in path_resolution(7)
+INT = 0xFFFFFFFF  # the part of a register that an `int` argument has
+# AT_FDCWD as that part holds it, AT_REMOVEDIR and AT_SYMLINK_FOLLOW, from linux/fcntl.h.
+CWD, AT_REMOVEDIR, AT_FOLLOW = -100 & INT, 0x200, 0x400
 
 # A later call might take a path, so it ends the trace. This is file_setattr, of Linux 6.17.
 NEWEST = 469
