@@ -6,11 +6,11 @@ Users' text is always in a code span, where it cannot become markup, a link or a
 import re
 from collections.abc import Iterable, Sequence
 
-from cachesvc.cli.escaping import one_line
-from cachesvc.cli.views import findings
 from cachesvc.cli.views.cells import counted, percent_change
+from cachesvc.model.escaping import one_line
 from cachesvc.model.findings import ArtifactReport
 from cachesvc.model.units import format_delta, format_size
+from cachesvc.pages import findings
 
 MAX_CHARACTERS = 50_000  # GitHub refuses more than 65,536, and a caller may add its own lines
 # Choices: no table or list takes more than a quarter of the room, and a line stays readable.

@@ -1,7 +1,7 @@
 """A Page as plain text: for pipes, and for a hit, which cannot afford to import rich."""
 
-from cachesvc.cli.escaping import log_lines, one_line
 from cachesvc.cli.page import Bar, Block, Log, Page, Span, Table, span
+from cachesvc.model.escaping import log_lines, one_line
 
 STYLES = {"bold": "1", "dim": "2", "red": "31", "green": "32", "yellow": "33", "cyan": "36"}
 # A choice, about a terminal's width. A longer cell sticks out, or one C++ symbol would widen all.

@@ -5,8 +5,8 @@ import sys
 import time
 from typing import TYPE_CHECKING
 
-from cachesvc.cli.escaping import log_lines, one_line
 from cachesvc.cli.stream import Stream
+from cachesvc.model.escaping import log_lines, one_line
 from cachesvc.model.request import Observer, Stage
 
 if TYPE_CHECKING:

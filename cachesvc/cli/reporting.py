@@ -12,7 +12,7 @@ from cachesvc.model.errors import CachesvcError
 from cachesvc.model.findings import ArtifactReport, ReportRequest
 from cachesvc.model.request import VIEWS, Stage
 from cachesvc.model.result import as_json
-from cachesvc.model.units import format_size
+from cachesvc.pages import report
 from cachesvc.service import Service
 
 
@@ -59,26 +59,9 @@ def _excess(service: Service, request: ReportRequest) -> str | None:
 def _as_page(service: Service, request: ReportRequest, options: Namespace) -> Answer:
     if options.markdown:
         raise CachesvcError("usage", "--markdown and --html were both given.", hint="Choose one.")
-    path = _page_path(options.html, request.directory)
+    path = html.checked_path(options.html, request.directory)
     artifacts = _reports(service, request._replace(every_view=True, limit=0))
-    content = html.document(artifacts, options.by or "symbols").encode()
-    with open(path, "wb") as file:
-        file.write(content)
-    line = [f"Wrote {options.html} ({format_size(len(content))})."]
-    return Answer({"html": path}, [line], skip_rich=True)
-
-
-def _page_path(name: str, directory: str) -> str:
-    """Checked before any slow work. `report --html app` must not destroy app."""
-    path = os.path.abspath(os.path.join(directory, name))
-    hint = "--html takes the page to write, as in `--html report.html`."
-    if os.path.isdir(path) or not os.path.isdir(os.path.dirname(path)):
-        raise CachesvcError("usage", f"Cannot write a page at {path}.", hint=hint)
-    if os.path.isfile(path) and not path.lower().endswith((".html", ".htm")):
-        with open(path, "rb") as file:
-            if file.read(len(html.OPENING)) not in (b"", html.OPENING.encode()):
-                raise CachesvcError("usage", f"{name} exists and is not a page.", hint=hint)
-    return path
+    return html.written(path, options.html, report.document(artifacts, options.by or "symbols"))
 
 
 def _reports(service: Service, request: ReportRequest) -> list[ArtifactReport]:

@@ -10,9 +10,9 @@ from rich.padding import Padding
 from rich.segment import Segment, Segments
 from rich.text import Text
 
-from cachesvc.cli.escaping import log_lines, one_line
 from cachesvc.cli.page import Bar, Log, Page, Span, Table, span
 from cachesvc.cli.stream import Stream
+from cachesvc.model.escaping import log_lines, one_line
 
 
 def draw(page: Page, stream: Stream) -> None:

@@ -3,11 +3,11 @@ import io
 import pytest
 
 from cachesvc.cli import plain, terminal
-from cachesvc.cli.escaping import log_lines, one_line
 from cachesvc.cli.page import Bar, Span, Table
 from cachesvc.cli.progress import Progress
 from cachesvc.cli.stream import Stream
 from cachesvc.cli.views import builds
+from cachesvc.model.escaping import log_lines, one_line
 from cachesvc.model.result import Artifact, Result
 from tests.cli.terminal import visible
 

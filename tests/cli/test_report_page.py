@@ -4,8 +4,8 @@ from itertools import combinations
 
 import pytest
 
-from cachesvc.cli import html
-from cachesvc.cli.escaping import one_line
+from cachesvc.model.escaping import one_line
+from cachesvc.pages import report as html
 from tests.cli.browser import chromium
 from tests.cli.reports import FULL, LIKE_MARKUP, named, report
 

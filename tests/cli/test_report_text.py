@@ -7,10 +7,11 @@ import pytest
 from markdown_it import MarkdownIt
 
 from cachesvc.cli import markdown, plain, terminal
-from cachesvc.cli.escaping import one_line
 from cachesvc.cli.stream import Stream
-from cachesvc.cli.views import findings, reports
+from cachesvc.cli.views import reports
+from cachesvc.model.escaping import one_line
 from cachesvc.model.findings import ReportDependency
+from cachesvc.pages import findings
 from tests.cli.reports import FULL, LIKE_MARKUP, named, report
 from tests.cli.terminal import on_terminal, visible
 

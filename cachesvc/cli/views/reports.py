@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 
 from cachesvc.cli.page import Bar, Block, Line, Page, Span, Table
-from cachesvc.cli.views import findings
 from cachesvc.cli.views.cells import change, percent_change
 from cachesvc.model.findings import ArtifactReport, ReportRow
 from cachesvc.model.units import format_size
+from cachesvc.pages import findings
 
 _MARK_COLOURS = {"missing": "red", "unused": "yellow", "new": "yellow"}
 

@@ -1,19 +1,14 @@
-"""Reports as one offline page. Users' text travels as JSON, and the script shows it as text."""
+"""Reports as one offline page, with a treemap."""
 
-import base64
-import hashlib
-import json
 from collections.abc import Sequence
-from importlib import resources
 from itertools import groupby
-from string import Template
 from typing import Any
 
-from cachesvc.cli.escaping import one_line
-from cachesvc.cli.views import findings
+from cachesvc.model.escaping import one_line
 from cachesvc.model.findings import ArtifactReport
+from cachesvc.pages import findings
+from cachesvc.pages.document import assemble
 
-OPENING = "<!doctype html>"
 _SCRIPTS = ("tree.js", "treemap.js", "facts.js", "explorer.js")
 
 
@@ -22,14 +17,7 @@ def document(reports: Sequence[ArtifactReport], first_view: str) -> str:
     artifacts = [
         _artifact([*views], first_view) for _, views in groupby(reports, lambda each: each.path)
     ]
-    data = json.dumps({"view": first_view, "artifacts": artifacts}, separators=(",", ":"))
-    script, style = '"use strict";\n' + "\n".join(map(_asset, _SCRIPTS)), _asset("page.css")
-    return Template(_asset("page.html")).substitute(
-        policy=f"default-src 'none'; script-src {_allowing(script)}; style-src {_allowing(style)}",
-        style=style,
-        data=data.replace("<", "\\u003c"),  # or a name could close the element
-        script=script,
-    )
+    return assemble("report", _SCRIPTS, {"view": first_view, "artifacts": artifacts})
 
 
 def _artifact(views: Sequence[ArtifactReport], first_view: str) -> dict[str, Any]:
@@ -69,11 +57,3 @@ def _artifact(views: Sequence[ArtifactReport], first_view: str) -> dict[str, Any
             for each in report.advice
         ],
     }
-
-
-def _asset(name: str) -> str:
-    return resources.files(__name__).joinpath(name).read_text("utf-8")
-
-
-def _allowing(source: str) -> str:
-    return f"'sha256-{base64.b64encode(hashlib.sha256(source.encode()).digest()).decode()}'"

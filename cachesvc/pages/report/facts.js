@@ -1,27 +1,5 @@
 // The parts of the page that hold still: an artifact's figures, libraries and advice.
 
-const byId = (id) => document.getElementById(id);
-
-// The only way that content enters the page. A string always becomes a text node.
-function element(tag, classes, ...content) {
-  const made = document.createElement(tag);
-  if (classes) made.className = classes;
-  made.append(...content);
-  return made;
-}
-
-const counted = (number) => number.toLocaleString("en");
-
-function formatSize(bytes) {
-  const units = ["B", "KiB", "MiB", "GiB", "TiB"];
-  let value = bytes, unit = 0;
-  for (; Math.round(Math.abs(value)) >= 1024 && unit < units.length - 1; unit++) value /= 1024;
-  return `${value.toFixed(unit === 0 || Math.abs(value) >= 99.95 ? 0 : 1)} ${units[unit]}`;
-}
-
-const formatChange = (bytes) => (bytes > 0 ? "+" : "") + formatSize(bytes);
-const signOf = (bytes) => (bytes > 0 ? "grew" : bytes < 0 ? "shrank" : "");
-
 function amount(node, mode) {
   return mode === "changes" ? formatChange(node.delta) : formatSize(node.weight);
 }
@@ -32,8 +10,6 @@ function showFacts(artifact) {
   byId("kind").textContent = artifact.kind;
   byId("damaged").textContent = `Damaged: ${artifact.damaged}`;
   byId("damaged").hidden = !artifact.damaged;
-  const figure = (label, text, classes) =>
-    element("div", "", element("dt", "", label), element("dd", classes, text));
   const { size, delta, against, memory, compressed } = artifact;
   byId("figures").replaceChildren(...[
     figure("File", formatSize(size)),

@@ -161,19 +161,14 @@ function onKey(event) {
 }
 
 function start() {
-  const picker = byId("artifact"), theme = byId("theme");
+  const picker = byId("artifact");
   report.artifacts.forEach(({ path, size, delta }) => {
     const change = delta ? `, ${formatChange(delta)}` : "";
     picker.append(element("option", "", `${path} (${formatSize(size)}${change})`));
   });
   picker.hidden = report.artifacts.length < 2;
   picker.onchange = () => chooseArtifact(picker.selectedIndex);
-  theme.setAttribute("aria-pressed", matchMedia("(prefers-color-scheme: dark)").matches);
-  theme.onclick = () => {
-    const dark = theme.getAttribute("aria-pressed") !== "true";
-    theme.setAttribute("aria-pressed", dark);
-    document.documentElement.style.colorScheme = dark ? "dark" : "light";
-  };
+  offerDark(byId("theme"));
   search.oninput = regroup;
   map.onclick = ({ target }) => target.route && zoomIn(target.route[0]);
   map.onmouseover = ({ target }) => target.route && describe(target.route.at(-1));

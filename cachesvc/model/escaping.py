@@ -1,4 +1,4 @@
-"""Users' text, made unable to command a terminal."""
+"""Users' text, made unable to command a terminal or to reorder a page."""
 
 import re
 
