@@ -33,41 +33,49 @@ class _Part(NamedTuple):
     digest: str
     number: int
     size: int
+    folder: str
 
     @property
     def path(self) -> str:
-        return f"{FOLDER}/{self.digest}-{self.number}"
+        return f"{self.folder}/{self.digest}-{self.number}"
 
 
-def are_present(bucket: Bucket, sizes: Sizes) -> bool:
-    return all(bucket.each(lambda part: bucket.has(part.path), _parts(sizes)))
+def are_present(bucket: Bucket, sizes: Sizes, folder: str = FOLDER) -> bool:
+    return all(bucket.each(lambda part: bucket.has(part.path), _parts(sizes, folder)))
 
 
-def download(bucket: Bucket, local: Blobs, sizes: Sizes) -> None:
+def download(bucket: Bucket, local: Blobs, sizes: Sizes, folder: str = FOLDER) -> None:
     """Those that the store lacks. One that does not match its Digest never gets there."""
     missing = {digest: size for digest, size in sizes.items() if not local.is_sound(digest)}
-    chunks = _chunks(bucket, missing)
+    chunks = _chunks(bucket, missing, folder)
     for digest, size in missing.items():
         local.put_chunks(digest, itertools.islice(chunks, _count(size)))
 
 
-def read(bucket: Bucket, digest: str, size: int) -> bytes:
-    data = b"".join(_chunks(bucket, {digest: size}))
+def read(bucket: Bucket, digest: str, size: int, folder: str = FOLDER) -> bytes:
+    data = b"".join(_chunks(bucket, {digest: size}, folder))
     if digest_of(data) != digest:
         raise Damaged(f"Blob {digest[:12]} was altered")
     return data
 
 
-def write(bucket: Bucket, data: bytes) -> str:
+def write(bucket: Bucket, data: bytes, folder: str = FOLDER) -> str:
     def send(part: _Part) -> None:
         bucket.put(part.path, zstd.compress(data[part.number * PART_BYTES :][: part.size]))
 
     digest = digest_of(data)
-    list(bucket.each(send, _parts({digest: len(data)}), _cost))
+    list(bucket.each(send, _parts({digest: len(data)}, folder), _cost))
     return digest
 
 
-def upload(bucket: Bucket, place: Callable[[str], str], sizes: Sizes, *, overwrite: bool) -> None:
+def upload(
+    bucket: Bucket,
+    place: Callable[[str], str],
+    sizes: Sizes,
+    folder: str = FOLDER,
+    *,
+    overwrite: bool,
+) -> None:
     def send(part: _Part) -> None:
         if overwrite or not bucket.has(part.path):
             with open(place(part.digest), "rb") as file:
@@ -80,11 +88,11 @@ def upload(bucket: Bucket, place: Callable[[str], str], sizes: Sizes, *, overwri
             if read_file(place(digest)).digest == digest:
                 continue
         raise Damaged(f"Blob {digest[:12]} was altered here")  # and must not be spread
-    for _ in bucket.each(send, _parts(sizes), _cost):
+    for _ in bucket.each(send, _parts(sizes, folder), _cost):
         pass
 
 
-def _chunks(bucket: Bucket, sizes: Sizes) -> Iterator[bytes]:
+def _chunks(bucket: Bucket, sizes: Sizes, folder: str) -> Iterator[bytes]:
     def fetch(part: _Part) -> bytes:
         packed = bucket.get(part.path, part.size + _FRAME_BYTES)
         if packed is None:
@@ -98,7 +106,7 @@ def _chunks(bucket: Bucket, sizes: Sizes) -> Iterator[bytes]:
         except zstd.ZstdError:
             raise Damaged(f"Blob {part.digest[:12]} was altered") from None
 
-    return bucket.each(fetch, _parts(sizes), _cost)
+    return bucket.each(fetch, _parts(sizes, folder), _cost)
 
 
 def _cost(part: _Part) -> int:
@@ -106,10 +114,10 @@ def _cost(part: _Part) -> int:
     return part.size + _ROUND_TRIP_BYTES
 
 
-def _parts(sizes: Sizes) -> Iterator[_Part]:
+def _parts(sizes: Sizes, folder: str) -> Iterator[_Part]:
     for digest, size in sizes.items():
         for number in range(_count(size)):
-            yield _Part(digest, number, min(PART_BYTES, size - number * PART_BYTES))
+            yield _Part(digest, number, min(PART_BYTES, size - number * PART_BYTES), folder)
 
 
 def _count(size: int) -> int:

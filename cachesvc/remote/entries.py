@@ -63,12 +63,12 @@ def withdraw(bucket: Bucket, name: str) -> bool:
     return bucket.once(bucket.delete, f"{ENTRIES}/{name}")
 
 
-def listed(bucket: Bucket, lists: Iterable[str]) -> list[list[str]]:
+def listed(bucket: Bucket, lists: Iterable[str], folder: str = LISTS) -> list[list[str]]:
     """For each list, the names on it, newest first."""
-    return list(bucket.each(lambda each: _names(bucket, each), lists))
+    return list(bucket.each(lambda each: _names(bucket, f"{folder}/{each}"), lists))
 
 
-def enlist(bucket: Bucket, name: str, lists: Sequence[str]) -> None:
+def enlist(bucket: Bucket, name: str, lists: Sequence[str], folder: str = LISTS) -> None:
     """Not every server can write conditionally, so it reads again to see if a rival undid it.
 
     It writes even a list that has the name, since gc drops the lists that are older than Entries.
@@ -76,18 +76,18 @@ def enlist(bucket: Bucket, name: str, lists: Sequence[str]) -> None:
 
     def add(each: str) -> None:
         for attempt in range(_TRIES):
-            names = _names(bucket, each)
+            names = _names(bucket, f"{folder}/{each}")
             if attempt and name in names:
                 return
             names = [*dict.fromkeys([name, *names])][:_PER_LIST]
-            bucket.put(f"{LISTS}/{each}", "\n".join(names).encode())
+            bucket.put(f"{folder}/{each}", "\n".join(names).encode())
 
     list(bucket.each(add, lists))
 
 
-def _names(bucket: Bucket, each: str) -> list[str]:
+def _names(bucket: Bucket, path: str) -> list[str]:
     try:
-        text = bucket.get(f"{LISTS}/{each}", _MOST_BYTES) or b""
+        text = bucket.get(path, _MOST_BYTES) or b""
     except Damaged:
         return []
     # A pusher writes these back, so nothing is picked out of a file that is not a list.

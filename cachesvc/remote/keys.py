@@ -38,21 +38,23 @@ def check_trusted(keys: Collection[str]) -> None:
         _raw(key, _PUBLIC, f"Trusted key {number}")
 
 
-def sign(secret: str, record: Mapping[str, object]) -> bytes:
+def sign(secret: str, record: Mapping[str, object], purpose: bytes = _PURPOSE) -> bytes:
     payload = encode(record)
-    signature = base64.b64encode(_private(secret).sign(_PURPOSE + payload)).decode()
+    signature = base64.b64encode(_private(secret).sign(purpose + payload)).decode()
     return encode(
         {"signer": public_key_of(secret), "signature": signature, "record": payload.decode()}
     )
 
 
-def verified(envelope: bytes, trusted: Collection[str] | None) -> tuple[str, Any]:
+def verified(
+    envelope: bytes, trusted: Collection[str] | None, purpose: bytes = _PURPOSE
+) -> tuple[str, Any]:
     """The signer and the record. With None for `trusted`, any signer will do."""
     try:
         fields = json.loads(envelope)
         signer, payload = fields["signer"], fields["record"].encode()
         key = Ed25519PublicKey.from_public_bytes(_raw(signer, _PUBLIC, "The signer"))
-        key.verify(base64.b64decode(fields["signature"]), _PURPOSE + payload)
+        key.verify(base64.b64decode(fields["signature"]), purpose + payload)
         if trusted is not None and signer not in trusted:
             raise Untrusted(signer)
         return signer, json.loads(payload)
