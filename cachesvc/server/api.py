@@ -3,6 +3,7 @@
 import asyncio
 import json
 import tempfile
+import threading
 from collections.abc import Awaitable, Callable
 from typing import Any
 
@@ -20,6 +21,7 @@ from cachesvc.model import command, request
 from cachesvc.model.errors import CachesvcError
 from cachesvc.model.request import Role
 from cachesvc.model.result import as_json
+from cachesvc.pipeline.context import Cancelled
 from cachesvc.server.fairness import Busy
 from cachesvc.server.team import AuditedCall, Member, Team, outcome_of
 from cachesvc.source import delta
@@ -29,7 +31,7 @@ from cachesvc.store.blobs import Damaged
 from cachesvc.store.uploads import frames
 
 _MOST_JSON_BYTES = 64 << 20  # a choice: a Tree of about 500,000 files, at 130 bytes each
-_STATUSES = {"forbidden": 403, "upload_too_large": 413, "unknown_tree": 409}
+_STATUSES = {"forbidden": 403, "upload_too_large": 413, "unknown_tree": 409, "disk_full": 507}
 _TEXTS = ("checkout", "tree", "command", "cwd", "target", "toolchain", "image", "smoke")
 _BUILD = (
     *(Argument(name, str) for name in _TEXTS),
@@ -121,15 +123,21 @@ async def _offer_tree(incoming: Request, member: Member, call: AuditedCall, _: S
 
 
 async def _take_blobs(incoming: Request, member: Member, call: AuditedCall, _: Send) -> Response:
-    with tempfile.TemporaryFile(dir=member.uploads.blobs.incoming) as spool:
-        async with member.uploading:  # one at a time, so that the spool is bounded too
+    stopped = threading.Event()
+    async with member.uploading:  # one at a time, so that the spool is bounded too
+        with (
+            member.on_disk(stopped),
+            tempfile.NamedTemporaryFile(dir=member.uploads.blobs.incoming) as spool,
+        ):
             async for chunk in incoming.stream():
+                if stopped.is_set():
+                    raise Cancelled
                 member.uploads.check_room(spool.tell() * 9 // 10)  # the rest may be framing
                 spool.write(chunk)
             call.arguments = {"bytes": spool.tell()}
             spool.seek(0)
             try:
-                await asyncio.to_thread(frames.unpack, spool, member.uploads.blobs)
+                await asyncio.to_thread(frames.unpack, spool.file, member.uploads.blobs)
             except Damaged as error:
                 raise CachesvcError("bad_upload", f"A file was refused: {error}.") from error
     return _json({})

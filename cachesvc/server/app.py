@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import gc
 import ipaddress
+import os
 import signal
 import socket
 import ssl
@@ -188,9 +189,11 @@ def serve(options: Options) -> None:
     if own.sandbox != "bubblewrap":
         message = "A server runs other people's commands, so it needs the sandbox bubblewrap."
         raise CachesvcError("bad_config", message, hint=f"Take `sandbox` out of {own.config}.")
-    team = Team(own, config.load(own))
-    if not Lock(f"{team.config.folder}/lock").acquire(wait=False):
-        raise CachesvcError("already_serving", f"Another server uses {team.config.folder}.")
+    chosen = config.load(own)
+    os.makedirs(chosen.folder, 0o700, exist_ok=True)
+    if not Lock(f"{chosen.folder}/lock").acquire(wait=False):
+        raise CachesvcError("already_serving", f"Another server uses {chosen.folder}.")
+    team = Team(own, chosen)
     with _listener(options) as listener:
         host, port = listener.getsockname()[:2]
         named = (urlsplit(team.config.url).hostname or "",) if team.config.url else ()
@@ -210,6 +213,7 @@ async def _run(server: _Uvicorn, listener: socket.socket, app: _App, team: Team)
     loop.set_default_executor(ThreadPoolExecutor(_THREADS))
     for number in (signal.SIGINT, signal.SIGTERM):
         loop.add_signal_handler(number, stop.set)
+    team.disk.watch()
     async with app.sessions.run():
         serving = asyncio.create_task(server.serve([listener]))
         serving.add_done_callback(lambda _: stop.set())

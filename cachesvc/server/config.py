@@ -24,6 +24,8 @@ _KEYS = (
     "builds",
     "builds_per_user",
     "upload_size",
+    "disk_size",
+    "share_builds",
     "registries",
     "url",
     "grace",
@@ -42,6 +44,8 @@ class Config(NamedTuple):
     builds: int
     builds_per_user: int
     upload_size: int
+    disk_size: int | None
+    share_builds: bool
     registries: tuple[str, ...]
     url: str | None  # as clients know it
     grace: float
@@ -63,11 +67,15 @@ def load(settings: Settings) -> Config:
     oauth = _oauth(table.table("oauth")) if "oauth" in table.values else None
     if oauth and not url:
         raise table.error("url", "is needed with OAuth, since clients ask it for the issuer")
+    disk_size = int(table.amount("disk_size", parse_size) or 0)
+    upload_size = int(table.amount("upload_size", parse_size) or _UPLOAD_BYTES)
     return Config(
         os.path.join(settings.store, "server"),
         builds,
         _count(table, "builds_per_user", max(1, builds // 2)),
-        int(table.amount("upload_size", parse_size) or _UPLOAD_BYTES),
+        min(upload_size, disk_size // 2 or upload_size),  # a build copies its sources
+        disk_size or None,
+        table.flag("share_builds", False),
         registries,
         url and url.rstrip("/"),
         table.amount("grace", parse_duration) or _GRACE_SECONDS,

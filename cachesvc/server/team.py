@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import logging
 import os
+import threading
 import time
 from collections.abc import Iterator
 from functools import partial
@@ -12,16 +13,16 @@ from typing import Any
 from cachesvc.config.settings import Settings
 from cachesvc.mcp.builds import Builds
 from cachesvc.model.errors import CachesvcError
-from cachesvc.model.request import ROLES, Role
+from cachesvc.model.request import ROLES, Observer, Role
 from cachesvc.pipeline.rights import of_guest
 from cachesvc.server import audit
 from cachesvc.server.config import Config
 from cachesvc.server.fairness import Busy, Queue, Rate
 from cachesvc.server.metrics import Metrics
-from cachesvc.server.tokens import OAUTH, User
+from cachesvc.server.space.cap import Disk
+from cachesvc.server.space.usage import folder_of
+from cachesvc.server.tokens import User
 from cachesvc.service import Service
-from cachesvc.source.digest import name_for
-from cachesvc.store.uploads import Uploads
 
 _IDLE_SECONDS = 900  # a choice: longer than a pause between edits, so those stay fast
 # Codes of the gates, as against a request that was tried and went wrong.
@@ -37,16 +38,16 @@ class Member:
 
     def __init__(self, team: "Team", name: str) -> None:
         config = team.config
-        own = f"oauth+{name_for(name)}" if name.startswith(OAUTH) else name
-        self.folder = f"{config.folder}/users/{own}"
+        self.folder = folder_of(config, name)
         self._empty = f"{self.folder}/empty"  # the root of a user who has none
         os.makedirs(self._empty, 0o700, exist_ok=True)
-        rights = of_guest(name, self._empty, config.registries, partial(team.queue.place, name))
+        rights = of_guest(name, self._empty, config.registries, partial(team.turn, name))
         settings = team.settings._replace(store=self.folder)
         self.service = Service.open(rights, resident=True, settings=settings, private=config.folder)
         with contextlib.suppress(CachesvcError):  # each call will say what is wrong
             self.service.recover()
-        self.uploads = Uploads(f"{self.folder}/uploads", config.upload_size)
+        self.uploads = team.disk.spaces.of(name).uploads
+        self.on_disk = partial(team.disk.used_by, name)
         self.uploading = asyncio.Lock()
         self.rate = Rate(config.calls_per_minute)
         self.builds = Builds(self.service, self.folder)
@@ -70,13 +71,16 @@ class AuditedCall:
         self.user, self.client, self.tool, self.arguments = user, client, tool, arguments
         self.project, self.outcome, self.response_bytes = "", "cancelled", 0
         self.member: Member | None = None
+        self.under_way = contextlib.ExitStack()  # ends with the call, or the build that outlives it
 
 
 class Team:
-    """Used only on the event loop."""
+    """Used only on the event loop, but for `turn` and `disk`."""
 
     def __init__(self, settings: Settings, config: Config) -> None:
-        self.settings, self.config = settings, config
+        max_size = min(settings.max_size, config.disk_size or settings.max_size)
+        self.settings, self.config = settings._replace(max_size=max_size), config
+        self.disk = Disk(config, max_size)
         self.queue = Queue(config)
         self.metrics = Metrics(self.queue)
         self.is_stopping = False
@@ -102,6 +106,7 @@ class Team:
             if call.member:
                 call.member.calls -= 1
                 call.member.last_call = time.monotonic()
+            call.under_way.close()
             self._record(call, started, time.monotonic() - clock)
 
     def admit(self, call: AuditedCall, role: Role) -> Member:
@@ -122,7 +127,14 @@ class Team:
             raise Busy("rate_limited", "You have too many calls under way.", 1)
         member.calls += 1
         call.member = member
+        call.under_way.enter_context(self.disk.used_by(user.name))
         return member
+
+    @contextlib.contextmanager
+    def turn(self, user: str, observer: Observer, cancel: threading.Event) -> Iterator[None]:
+        """A place in which to run something, on the thread that runs it."""
+        with self.queue.place(user, observer, cancel), self.disk.used_by(user, cancel):
+            yield
 
     def close_idle(self) -> None:
         """Ends the helper processes and watchers of users who have gone quiet."""

@@ -12,6 +12,7 @@ from cachesvc.source.tree import FOLDER, decode_listing
 from cachesvc.store import counters, disk, entries, history, kept, ledger, reports, stamps
 from cachesvc.store.blobs import Damaged
 from cachesvc.store.index import Transaction
+from cachesvc.store.locks import Lock
 from cachesvc.store.store import BLOB_BYTES, SAVED_BYTES, Store
 
 NOTES = "note/"  # small records that only improve messages
@@ -24,6 +25,7 @@ _SMALL_FILES = 32 * disk.BLOCK  # the store's own folders and lock table
 # as may Stamps and notes: a choice, small enough not to displace Entries.
 _SMALL_SHARE = 50
 _MOST_DANGLING, _LIST_BYTES = 2000, 200
+WORKSPACE_LEAD = 1  # in seconds, so that a workspace goes before the Entry that it made
 
 
 class _Holder(NamedTuple):
@@ -63,6 +65,38 @@ def keep_within_cap(store: Store) -> None:
         others += _SMALL_FILES + os.path.getsize(store.index.path)
     if blob_bytes is None or blob_bytes + others > store.max_size:
         _collect(store, store.max_size)
+
+
+def stored_size(store: Store) -> int:
+    """All but the kept folders and work in progress, from the running totals."""
+    blob_bytes = store.index.get_json(BLOB_BYTES)
+    blob_bytes = disk.usage(store.blobs.folder) if blob_bytes is None else blob_bytes
+    return blob_bytes + _fixed_size(store)
+
+
+def ages(store: Store) -> list[tuple[float, int]]:
+    """When Blobs were last used, with their bytes. For a cap on several stores together."""
+    found, counted = [], set[str]()
+    for holder in sorted(_holders(store), key=lambda holder: -holder.used):
+        own = holder.blobs - counted
+        counted |= own
+        found.append((holder.used, sum(disk.usage(store.blobs.path(each)) for each in own)))
+    writers = store.writers()
+    if writers.acquire(wait=False):  # so no Blob is about to be referred to
+        writers.release()
+        unused = {*os.listdir(store.blobs.folder)} - counted
+        found.append((0, sum(disk.usage(f"{store.blobs.folder}/{each}") for each in unused)))
+    return found
+
+
+def evict_until(store: Store, moment: float) -> None:
+    """Evicts the Blobs last used until then, unless that would mean waiting for a writer."""
+    writers = store.writers()
+    if writers.acquire(wait=False):
+        try:
+            _collect(store, store.max_size, writers, moment)
+        finally:
+            writers.release()
 
 
 def collect(store: Store, max_size: int) -> Freed:
@@ -126,18 +160,19 @@ def reclaim(store: Store) -> None:
     saved.expire(store)
 
 
-def _collect(store: Store, max_size: int) -> int:
+def _collect(store: Store, max_size: int, writers: Lock | None = None, until: float = -1) -> int:
     from cachesvc.store import saved, screenshots
 
     reclaim(store)
     saved.trim(store)
     _forget_checkouts(store)
-    with store.writers().held():
+    with (writers or store.writers()).held():
         _empty(store.blobs.incoming)
         store.index.compact()
         folder = store.blobs.folder
         sizes = {name: disk.usage(f"{folder}/{name}") for name in os.listdir(folder)}
         holders = sorted(_holders(store), key=lambda holder: -holder.used)
+        holders = [holder for holder in holders if holder.used > until or holder.folder]
         fixed = _fixed_size(store)
         staying, dropped = _choose(holders, sizes, max_size - fixed)
         if dropped:
@@ -207,8 +242,7 @@ def _holders(store: Store) -> Iterator[_Holder]:
     for finished, blob in store.index.read(_failures).values():
         yield _Holder(finished, frozenset([blob]))
     for idle in kept.idle(store):
-        # A workspace is slightly older than the Entry that it made, so it goes first.
-        yield _Holder(idle.used - 1, folder=idle)
+        yield _Holder(idle.used - WORKSPACE_LEAD, folder=idle)
     for listed in store.index.read(lambda txn: list(steps.every(txn))):
         with contextlib.suppress(Damaged):
             step = steps.get(store, listed.name)

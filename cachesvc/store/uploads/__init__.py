@@ -3,6 +3,7 @@
 import os
 import re
 import threading
+import time
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -39,8 +40,24 @@ class Uploads:
         self._lock = threading.RLock()
         self._used = sum(_cost(each.stat().st_size) for each in os.scandir(self.blobs.folder))
         self._trees: dict[tuple[str, str], Folder] = {}  # by checkout and Digest, oldest first
+        self.last_use = os.stat(self.blobs.folder).st_mtime
+
+    @property
+    def used_bytes(self) -> int:
+        return self._used
+
+    def evict(self, until: float) -> None:
+        """Removes everything, unless some of it was used after that moment."""
+        with self._lock:
+            if self.last_use <= until:
+                while self._trees:
+                    self._forget_oldest()
+                for entry in list(os.scandir(self.blobs.folder)):
+                    os.unlink(entry.path)
+                self._used = 0
 
     def get(self, checkout: str, digest: str) -> Upload | None:
+        self.last_use = time.time()
         tree = self._trees.get((checkout, digest))
         return Upload(self._root(checkout), tree, self.blobs.folder) if tree else None
 
@@ -51,6 +68,7 @@ class Uploads:
         """
         root = self._root(checkout)
         with self._lock:
+            self.last_use = time.time()
             missing = {node.content: node.size for node in new if not self._has(node)}
             if missing:
                 self._make_room(tree, sum(map(_cost, missing.values())))

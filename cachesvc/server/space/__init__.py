@@ -1,0 +1,1 @@
+"""The server's disk: what takes it, and the cap on all of that."""
