@@ -270,6 +270,7 @@ COMMANDS = {
             _flag("user", "to revoke, also a token's id", metavar="USER", nargs="?"),
             _flag("--role", ", ".join(ROLES), metavar="ROLE", choices=ROLES, type=str.lower),
             _flag("--root", "the user's own folder on the server", metavar="DIR"),
+            _switch("--cache-writer", "the token may write to the shared cache"),
             _flag("--expires", "default: 90d", metavar="DURATION", type=_duration),
             _JSON,
         ),

@@ -28,20 +28,24 @@ def serve(options: Namespace) -> Answer:
 def token(options: Namespace) -> Answer:
     own = settings.load()
     tokens, creates = Tokens(config.load(own).folder), options.action == "create"
-    is_extra = not creates and (options.role or options.root or options.expires)
+    has_rights = options.role or options.cache_writer
+    is_extra = not creates and (has_rights or options.root or options.expires)
     if (
         (options.user is None) != (options.action == "list")
         or is_extra
-        or (creates and not options.role)
+        or (creates and not has_rights)
     ):
-        hint = "Use `create USER --role ROLE [--root DIR]`, `list`, or `revoke USER`."
+        hint = (
+            "Use `create USER --role ROLE [--root DIR] [--cache-writer]`, `list`, or `revoke USER`."
+        )
         raise CachesvcError("usage", "Those arguments do not go together.", hint=hint)
     if options.action == "list":
         return Answer({"tokens": as_json(tokens.all())}, [_tokens(tokens.all())])
     if options.action == "revoke":
         count = tokens.revoke(options.user)
         return Answer({"revoked": count}, [[f"Revoked {counted(count, 'token')}."]], skip_rich=True)
-    user = User(options.user, options.role, options.root and os.path.expanduser(options.root))
+    root = options.root and os.path.expanduser(options.root)
+    user = User(options.user, options.role or "viewer", root, options.cache_writer)
     secret, made = tokens.create(own, user, options.expires or _TOKEN_SECONDS)
     remark = f"# For {made.user}, until {_when(made.expires)}. It is shown only this once."
     page = [[remark], [f"CACHESVC_TOKEN={secret}"]]
@@ -61,7 +65,7 @@ def _tokens(tokens: list[Token]) -> Table:
         (
             t.id,
             t.user,
-            t.role,
+            t.role + ", cache writer" * t.cache_writer,
             Span(_when(t.expires), "red" * (t.expires < time.time())),
             t.root or "",
         )

@@ -44,6 +44,10 @@ def are_present(bucket: Bucket, sizes: Sizes, folder: str = FOLDER) -> bool:
     return all(bucket.each(lambda part: bucket.has(part.path), _parts(sizes, folder)))
 
 
+def paths(sizes: Sizes) -> Iterator[str]:
+    return (part.path for part in _parts(sizes, FOLDER))
+
+
 def download(bucket: Bucket, local: Blobs, sizes: Sizes, folder: str = FOLDER) -> None:
     """Those that the store lacks. One that does not match its Digest never gets there."""
     missing = {digest: size for digest, size in sizes.items() if not local.is_sound(digest)}

@@ -28,7 +28,7 @@ from sse_starlette.sse import AppStatus
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route, Router
-from starlette.types import Receive, Scope, Send
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from cachesvc.config import settings
 from cachesvc.mcp.server import create_server
@@ -36,6 +36,8 @@ from cachesvc.model.errors import CachesvcError
 from cachesvc.model.request import ROLES
 from cachesvc.server import api, config
 from cachesvc.server.access import TeamAccess
+from cachesvc.server.cache import own as own_cache
+from cachesvc.server.cache.routes import SharedCache, as_bearer, top_of
 from cachesvc.server.fairness import Busy, Rate
 from cachesvc.server.identity import Identities
 from cachesvc.server.team import Team
@@ -91,6 +93,7 @@ class _App:
         self.sessions, sse = StreamableHTTPSessionManager(server, max_sessions=None), _Sse(server)
         most = max(1, team.config.calls_per_minute // 4)
         self._session_rates = defaultdict[str, Rate](lambda: Rate(most, "new sessions"))
+        self.cache = SharedCache(team.cache_traffic, team.config.url, team.audited, api.refusal)
         self._router = Router(
             [
                 Route("/mcp", StreamableHTTPASGIApp(self.sessions)),
@@ -98,6 +101,7 @@ class _App:
                 Route("/messages", sse, methods=["POST"]),
                 Route("/metrics", self._metrics),
                 *api.routes(team),
+                *self.cache.routes(),
             ]
         )
 
@@ -107,7 +111,8 @@ class _App:
             incoming
         )
         if response is None:
-            user = await self._identities.user_of(incoming.headers.get("authorization", ""))
+            authorization = as_bearer(scope["path"], incoming.headers.get("authorization", ""))
+            user = await self._identities.user_of(authorization)
             response = self._refuse_session(incoming, user) if user else self._challenge(incoming)
             if user and response is None:
                 # The SDK ties each session to the user who opened it.
@@ -156,6 +161,8 @@ class _App:
             f'resource_metadata="{config.url}{_METADATA}"' if config.oauth else 'realm="cachesvc"'
         )
         response.headers["WWW-Authenticate"] = f"Bearer {where}"
+        if top_of(incoming.scope["path"]):
+            response.headers.append("WWW-Authenticate", 'Basic realm="cachesvc"')
         sender = {
             "path": incoming.scope["path"],
             "from": incoming.client.host if incoming.client else "",
@@ -214,7 +221,8 @@ async def _run(server: _Uvicorn, listener: socket.socket, app: _App, team: Team)
     for number in (signal.SIGINT, signal.SIGTERM):
         loop.add_signal_handler(number, stop.set)
     team.disk.watch()
-    async with app.sessions.run():
+    own_remote = own_cache.serving(team.settings, app.cache, _plain)
+    async with app.sessions.run(), app.cache.running(), own_remote as team.settings:
         serving = asyncio.create_task(server.serve([listener]))
         serving.add_done_callback(lambda _: stop.set())
         while not stop.is_set():
@@ -248,7 +256,11 @@ def _listener(options: Options) -> socket.socket:
     return listener
 
 
-def _uvicorn_config(app: _App, options: Options) -> uvicorn.Config:
+def _plain(app: ASGIApp) -> _Uvicorn:
+    return _Uvicorn(_uvicorn_config(app, Options("", None, None, plain_http=True)))
+
+
+def _uvicorn_config(app: ASGIApp, options: Options) -> uvicorn.Config:
     if options.key and not options.certificate:
         raise CachesvcError("bad_tls", "--tls-key needs --tls-cert.")
     made = uvicorn.Config(

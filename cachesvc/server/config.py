@@ -10,6 +10,8 @@ from cachesvc.model.units import parse_duration, parse_size
 
 # The defaults are choices, meant to stop a runaway client and not a busy one. None is measured.
 _UPLOAD_BYTES = 2 << 30
+_CACHE_BYTES = 20 << 30
+_SMALLEST_CACHE = 1 << 20  # `cache_size = 50` means gigabytes to its writer
 _GRACE_SECONDS = 30  # as long as Kubernetes waits, by default, before it kills
 CPUS_PER_BUILD = 4  # so that a parallel make still has cores to use
 _COUNTS = {
@@ -26,6 +28,7 @@ _KEYS = (
     "upload_size",
     "disk_size",
     "share_builds",
+    "cache_size",
     "registries",
     "url",
     "grace",
@@ -46,6 +49,7 @@ class Config(NamedTuple):
     upload_size: int
     disk_size: int | None
     share_builds: bool
+    cache_size: int
     registries: tuple[str, ...]
     url: str | None  # as clients know it
     grace: float
@@ -76,12 +80,20 @@ def load(settings: Settings) -> Config:
         min(upload_size, disk_size // 2 or upload_size),  # a build copies its sources
         disk_size or None,
         table.flag("share_builds", False),
+        _cache_size(table),
         registries,
         url and url.rstrip("/"),
         table.amount("grace", parse_duration) or _GRACE_SECONDS,
         oauth,
         *(_count(table, key, default) for key, default in _COUNTS.items()),
     )
+
+
+def _cache_size(table: Table) -> int:
+    size = int(table.amount("cache_size", parse_size) or _CACHE_BYTES)
+    if size < _SMALLEST_CACHE:
+        raise table.error("cache_size", 'must be at least 1 MiB, with its unit, as in "50 GiB"')
+    return size
 
 
 def _oauth(table: Table) -> OAuth:

@@ -57,4 +57,4 @@ class Identities:
         # The issuer's clock may be ahead of this one.
         if self._tokens.is_revoked(name, float(claims.get("iat", 0)) - _LEEWAY_SECONDS):
             return None
-        return User(name, roles[-1], None)
+        return User(name, roles[-1], None, "cachesvc:cache-writer" in scopes)

@@ -8,6 +8,7 @@ from prometheus_client import (
     ProcessCollector,
     generate_latest,
 )
+from prometheus_client.registry import Collector
 
 from cachesvc.server.fairness import Queue
 
@@ -30,6 +31,9 @@ class Metrics:
         running.set_function(queue.running.total)
         waiting = Gauge("cachesvc_builds_waiting", "Builds in the queue", registry=registry)
         waiting.set_function(queue.waiting.__len__)
+
+    def add(self, collector: Collector) -> None:
+        self._registry.register(collector)
 
     def count(self, tool: str, outcome: str, seconds: float) -> None:
         self._calls.labels(tool, outcome).inc()

@@ -16,6 +16,8 @@ from cachesvc.model.errors import CachesvcError
 from cachesvc.model.request import ROLES, Observer, Role
 from cachesvc.pipeline.rights import of_guest
 from cachesvc.server import audit
+from cachesvc.server.cache.objects import Objects
+from cachesvc.server.cache.traffic import Traffic
 from cachesvc.server.config import Config
 from cachesvc.server.fairness import Busy, Queue, Rate
 from cachesvc.server.metrics import Metrics
@@ -83,6 +85,9 @@ class Team:
         self.disk = Disk(config, max_size)
         self.queue = Queue(config)
         self.metrics = Metrics(self.queue)
+        self.cache = Objects(f"{config.folder}/cache", config.cache_size)
+        self.cache_traffic = Traffic(self.cache)
+        self.metrics.add(self.cache_traffic)
         self.is_stopping = False
         self._audit = audit.Audit(config.folder, config.audit_rows)
         self._members: dict[str, Member] = {}

@@ -20,12 +20,16 @@ CREATE TABLE IF NOT EXISTS tokens (
     hash TEXT PRIMARY KEY, user TEXT, role TEXT, root TEXT, created REAL, expires REAL);
 CREATE TABLE IF NOT EXISTS revoked (user TEXT PRIMARY KEY, at REAL);
 """
+# Beside version 1's tables, so that a release which does not know it still reads and writes those.
+_WRITERS = "CREATE TABLE IF NOT EXISTS cache_writers (hash TEXT PRIMARY KEY)"
+_WRITES = "hash IN cache_writers"
 
 
 class User(NamedTuple):
     name: str
     role: Role
     root: str | None  # None: only what they upload
+    cache_writer: bool = False
 
 
 class Token(NamedTuple):
@@ -35,16 +39,18 @@ class Token(NamedTuple):
     root: str | None
     created: float
     expires: float
+    cache_writer: bool
 
 
 class Tokens:
     def __init__(self, folder: str) -> None:
         self._database = database.connect(folder, "tokens.db", _SCHEMA)
+        self._run(_WRITERS)
 
     def user_of(self, token: str) -> User | None:
-        query = "SELECT user, role, root FROM tokens WHERE hash = ? AND expires > ?"
+        query = f"SELECT user, role, root, {_WRITES} FROM tokens WHERE hash = ? AND expires > ?"
         rows = self._run(query, digest_of(token.encode()), time.time())
-        return User(*rows[0]) if rows else None
+        return User(rows[0][0], rows[0][1], rows[0][2], bool(rows[0][3])) if rows else None
 
     def is_revoked(self, name: str, issued: float) -> bool:
         return bool(self._run("SELECT 1 FROM revoked WHERE user = ? AND at >= ?", name, issued))
@@ -58,11 +64,14 @@ class Tokens:
         token, now = PREFIX + secrets.token_hex(24), time.time()
         row = digest_of(token.encode()), name, user.role, root, now, now + seconds
         self._run("INSERT INTO tokens VALUES (?, ?, ?, ?, ?, ?)", *row)
-        return token, Token(row[0][:8], *row[1:])
+        if user.cache_writer:
+            self._run("INSERT INTO cache_writers VALUES (?)", row[0])
+        return token, Token(row[0][:8], *row[1:], user.cache_writer)
 
     def all(self) -> list[Token]:
-        query = "SELECT substr(hash, 1, 8), user, role, root, created, expires FROM tokens"
-        return [Token(*row) for row in self._run(f"{query} ORDER BY user, created")]
+        query = f"SELECT substr(hash, 1, 8), user, role, root, created, expires, {_WRITES}"
+        found = map(Token._make, self._run(f"{query} FROM tokens ORDER BY user, created"))
+        return [each._replace(cache_writer=bool(each.cache_writer)) for each in found]
 
     def revoke(self, who: str) -> int:
         """All tokens of a user, or the one with that id. Gives how many."""
@@ -71,6 +80,7 @@ class Tokens:
             return 1
         query = "DELETE FROM tokens WHERE ? IN (user, substr(hash, 1, 8)) RETURNING 1"
         if count := len(self._run(query, who.strip().lower())):
+            self._run("DELETE FROM cache_writers WHERE hash NOT IN (SELECT hash FROM tokens)")
             return count
         hint = "`cachesvc token list` shows the users and the ids."
         raise CachesvcError("unknown_user", "No token has that user or id.", hint=hint)

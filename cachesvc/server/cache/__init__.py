@@ -1,0 +1,1 @@
+"""The server as a shared cache: for cachesvc at /remote/, and for other build tools."""
