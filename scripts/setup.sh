@@ -6,7 +6,7 @@ TEST_PACKAGES=(
     git ccache g++ clang lld cmake ninja-build meson autoconf automake libtool pkg-config
     gcc-mingw-w64-x86-64 g++-mingw-w64-x86-64 nodejs:node npm:npm strace
     linux-libc-dev-arm64-cross linux-libc-dev-amd64-cross llvm musl-tools gcc-aarch64-linux-gnu
-    libc6-dev-arm64-cross socat gdb lldb zsh fish xml-core
+    libc6-dev-arm64-cross socat gdb lldb zsh fish xml-core systemd:systemd-analyze
 )
 HEAVY_PACKAGES=(
     chromium:chromium golang-go:go rustc:rustc cargo:cargo qemu-user wine wine64
@@ -19,7 +19,7 @@ HEAVY_PACKAGES=(
 # From conda-forge, as PACKAGE:COMMAND.
 CONDA_PACKAGES=(
     seaweedfs:weed temporalio-cli:temporal actionlint:actionlint gradle:gradle nodejs=22:node
-    cmake:cmake
+    cmake:cmake docker-compose:docker-compose
 )
 
 VENV=$PWD/.venv

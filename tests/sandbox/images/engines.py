@@ -3,6 +3,7 @@
 import os
 import shutil
 import subprocess
+import sys
 import tempfile
 from contextlib import contextmanager
 from pathlib import Path
@@ -19,6 +20,9 @@ events_logger = "none"
 tmp_dir = "{0}/tmp"
 """
 STORAGE_CONF = '[storage]\ndriver = "vfs"\ngraphroot = "{0}/graph"\nrunroot = "{0}/run"\n'
+# With these mounted, an empty image has this machine's compilers and this checkout's cachesvc.
+OUR_TOOLS = ("/usr", "/etc/alternatives", "/etc/ld.so.cache", sys.prefix, sys.base_prefix)
+OUR_TOOLS += (Path(__file__).parents[3],)
 
 
 class Engine:

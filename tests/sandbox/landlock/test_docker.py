@@ -4,7 +4,6 @@ import json
 import os
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
@@ -18,7 +17,6 @@ pytestmark = pytest.mark.heavy
 
 FILES = HELLO | {".gitignore": "app\n*.o\n"}
 USERS = {"root": [], "ordinary": [f"--user={ordinary_user.UID}", "--cap-drop=ALL"]}
-SHOWN = "/usr", "/etc/alternatives", "/etc/ld.so.cache", sys.prefix, sys.base_prefix
 
 # Each line of the recipe must fail. The listeners and the process run beside cachesvc.
 GUARDS = """out:
@@ -65,7 +63,7 @@ def inside(request, docker, tmp_path):
                 ["chown", "-hR", "--from=0", str(ordinary_user.UID), tmp_path], check=True
             )
         words = ["run", "--rm", "--network=none", "--ulimit=nofile=1024", *USERS[request.param]]
-        words += [f"-v{path}:{path}:ro" for path in (*SHOWN, Path(__file__).parents[3])]
+        words += [f"-v{path}:{path}:ro" for path in engines.OUR_TOOLS]
         words += [f"-v{tmp_path}:{tmp_path}", f"-w{project.path}"]
         words += [f"-e{name}={text}" for name, text in project.bench.env.items()]
         return docker(*words, "localhost/empty", *map(str, argv))
