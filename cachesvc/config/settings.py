@@ -56,6 +56,7 @@ class Remote(NamedTuple):
     trusted_keys: tuple[str, ...]
     signing_key: str | None
     producer: str | None
+    token: str | None = None  # in case the remote is a team server
 
 
 class Settings(NamedTuple):
@@ -150,6 +151,7 @@ def _remote(table: tomlfile.Table) -> Remote:
         trusted_keys=tuple(trusted.lower().replace(",", " ").split()),
         signing_key=_overridden(table, "signing_key").lower() or None,
         producer=_overridden(table, "producer")[:_LONGEST_PRODUCER] or None,
+        token=_overridden(table, "token") or None,
     )
 
 

@@ -3,9 +3,10 @@
 Only Entries are signed. A list is a hint: whoever rewrites one can cause a miss and no more.
 """
 
+import contextlib
 import operator
 import re
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from cachesvc.remote import keys
@@ -15,6 +16,8 @@ from cachesvc.store.entries import Entry, Producer
 
 ENTRIES, LISTS = "v1/entries", "v1/lists"
 NAME = "[0-9a-f]{32}"
+USED = "used-"  # before an Entry's name, among the lists: an object as old as its last hit
+_MARK_SECONDS = 0.25  # a choice: how long a hit may wait for that to be written
 _PER_LIST = 16  # a choice: each name on a list may cost a miss one more request
 _MOST_BYTES = 1 << 16  # a choice, far above the size of any Entry or list
 _TRIES = 3  # a choice: a race that is lost every time costs only a miss
@@ -23,6 +26,7 @@ _TRIES = 3  # a choice: a race that is lost every time costs only a miss
 class Shared(NamedTuple):
     entry: Entry  # with its producer
     sizes: dict[str, int]  # of the Entry's own Blobs and of its Action's; Details has the rest
+    envelope: bytes = b""  # as it was signed
 
     def sized(self, *digests: str) -> dict[str, int]:
         return {digest: self.sizes[digest] for digest in digests}
@@ -37,7 +41,7 @@ def get(bucket: Bucket, name: str, trusted: Collection[str] | None) -> Shared | 
     try:
         fields = {field: record[field] for field in Entry._fields if field != "producer"}
         producer = Producer(record["producer"], record["commit"], signer, name)
-        shared = Shared(Entry(**fields, producer=producer), record["sizes"])
+        shared = Shared(Entry(**fields, producer=producer), record["sizes"], envelope)
         if shared.entry.name != name:
             raise Damaged("an Entry lies under another's name")
         if all(
@@ -59,6 +63,22 @@ def put(
     bucket.once(lambda path: bucket.put(path, envelope), f"{ENTRIES}/{entry.name}")
 
 
+def renew(bucket: Bucket, shared: Shared) -> None:
+    """Makes it as young as a new one, for the gc of any release. Write its lists after this."""
+    bucket.once(lambda path: bucket.put(path, shared.envelope), f"{ENTRIES}/{shared.entry.name}")
+
+
+@contextlib.contextmanager
+def in_use(bucket: Bucket, name: str) -> Iterator[None]:
+    """Tells gc of a hit meanwhile, if this reader may write.
+
+    Only a pusher renews the Entry itself: a reader could bring back one that was just withdrawn.
+    """
+    wait = bucket.aside(lambda: bucket.put(f"{LISTS}/{USED}{name}", b""))
+    yield
+    wait(_MARK_SECONDS)
+
+
 def withdraw(bucket: Bucket, name: str) -> bool:
     return bucket.once(bucket.delete, f"{ENTRIES}/{name}")
 
@@ -66,6 +86,15 @@ def withdraw(bucket: Bucket, name: str) -> bool:
 def listed(bucket: Bucket, lists: Iterable[str], folder: str = LISTS) -> list[list[str]]:
     """For each list, the names on it, newest first."""
     return list(bucket.each(lambda each: _names(bucket, f"{folder}/{each}"), lists))
+
+
+def answers_anything(bucket: Bucket) -> bool:
+    """As a sign-in page does, or a web application under the wrong URL."""
+    try:
+        absent = f"{LISTS}/key-{0:064}"
+        return bucket.once(lambda path: bucket.get(path, _MOST_BYTES), absent) is not None
+    except Damaged:
+        return True
 
 
 def enlist(bucket: Bucket, name: str, lists: Sequence[str], folder: str = LISTS) -> None:

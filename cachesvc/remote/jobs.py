@@ -11,6 +11,7 @@ import time
 from collections.abc import Callable
 from typing import Any
 
+from cachesvc.config.settings import Remote
 from cachesvc.remote import blobs
 from cachesvc.remote.bucket import Bucket
 from cachesvc.source.digest import encode
@@ -23,10 +24,11 @@ _MOST_BYTES = 256 << 20  # a choice, to bound the memory that one document takes
 
 
 class Prefix:
-    def __init__(self, url: str, user: str, cancel: threading.Event) -> None:
+    def __init__(self, remote: Remote, user: str, cancel: threading.Event) -> None:
         if not re.fullmatch("[0-9a-f]{32}", user):
             raise Damaged("that is not a user's prefix")
-        self._bucket = Bucket(f"{url.rstrip('/')}/{FOLDER}/{user}", _SECONDS, cancel, writes=True)
+        url = f"{(remote.url or '').rstrip('/')}/{FOLDER}/{user}"
+        self._bucket = Bucket(url, _SECONDS, cancel, writes=True, token=remote.token)
 
     def put(self, document: object) -> str:
         """Gives the name, DIGEST-SIZE, by which it is read."""
@@ -55,9 +57,9 @@ def collect(bucket: Bucket) -> int:
         folder = f"{FOLDER}/{user}/{blobs.FOLDER}"
         old = [
             each
-            for each in bucket.once(bucket.list, folder)
+            for each in bucket.listing(folder)
             if each.modified < oldest and re.fullmatch(blobs.NAME, each.name)
         ]
-        list(bucket.each(bucket.delete, [f"{folder}/{each.name}" for each in old]))
+        bucket.remove(f"{folder}/{each.name}" for each in old)
         freed += sum(each.size for each in old)
     return freed

@@ -10,7 +10,7 @@ from cachesvc.pipeline.context import Context
 from cachesvc.pipeline.sharing import pause
 from cachesvc.pipeline.sharing.push import WRITE_SECONDS
 from cachesvc.remote import entries, garbage, keys
-from cachesvc.remote.bucket import Bucket, Unreachable
+from cachesvc.remote.bucket import Bucket, Misconfigured, Unreachable
 
 
 def gc(context: Context, max_age: float | None, max_size: int | None) -> Freed:
@@ -29,10 +29,16 @@ def check(context: Context) -> Check:
         keys.check_trusted(remote.trusted_keys)
         if remote.signing_key:
             keys.public_key_of(remote.signing_key)
-        bucket = Bucket(remote.url or "", remote.timeout, threading.Event(), writes=False)
-        entries.listed(bucket, ["key-absent"])
+        bucket = Bucket(
+            remote.url or "", remote.timeout, threading.Event(), writes=False, token=remote.token
+        )
+        if entries.answers_anything(bucket):
+            raise Misconfigured("it answers even for an object that it cannot have")
     except CachesvcError as error:
         return Check("remote", "fault", str(error), error.problem.hint)
+    except Misconfigured as error:
+        cure = "Correct its URL or your credentials, or create what the URL names."
+        return Check("remote", "fault", f"It cannot be used: {error}.", cure)
     except Unreachable as error:
         cure = "Check its URL and your credentials. `remote_timeout` allows a slow one more time."
         return Check("remote", "warning", f"It cannot be read: {error}.", cure)
@@ -48,7 +54,8 @@ def _writing(context: Context) -> Iterator[Bucket]:
         hint = "Set CACHESVC_REMOTE, or `remote` in the user's config."
         raise CachesvcError("no_remote", "No remote is set.", hint=hint, fixable=False)
     try:
-        yield Bucket(remote.url, max(WRITE_SECONDS, remote.timeout), threading.Event(), writes=True)
+        seconds = max(WRITE_SECONDS, remote.timeout)
+        yield Bucket(remote.url, seconds, threading.Event(), writes=True, token=remote.token)
     except Unreachable as error:
         hint = "Check its URL, and that your credentials may list and delete."
         message = f"The remote failed: {error}."

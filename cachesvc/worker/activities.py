@@ -58,15 +58,17 @@ class Activities:
         raise ApplicationError(why)
 
     async def _build_with_heartbeats(self, ticket: Ticket) -> JobOutcome:
-        url, events, cancel = self._own.remote.url or "", EventBuffer(), threading.Event()
-        prefix = Prefix(url, ticket.user, threading.Event())  # checks the name that Guest will use
+        remote, events, cancel = self._own.remote, EventBuffer(), threading.Event()
+        prefix = Prefix(
+            remote, ticket.user, threading.Event()
+        )  # checks the name that Guest will use
         guest, latest_news = self._guest(ticket.user), ""
 
         def build_and_publish_news() -> str:
             """Gives the name of the Reply."""
             nonlocal latest_news
             with ThreadPoolExecutor(1) as pool:
-                building = pool.submit(guest.build, ticket, url, events, cancel)
+                building = pool.submit(guest.build, ticket, remote, events, cancel)
                 try:
                     while not wait([building], HEARTBEAT_SECONDS).done:
                         if events.pending:

@@ -3,7 +3,7 @@
 import threading
 
 from cachesvc.cluster.messages import Order, Reply, SourcesMissing, Ticket, order_from_json
-from cachesvc.config.settings import Settings
+from cachesvc.config.settings import Remote, Settings
 from cachesvc.model.errors import CachesvcError
 from cachesvc.model.request import Observer
 from cachesvc.model.result import CANCELLED_EXIT, Result, refusal
@@ -33,10 +33,10 @@ class Guest:
         self._uploads = Uploads(f"{alone.store}/uploads", config.upload_size)
 
     def build(
-        self, ticket: Ticket, url: str, observer: Observer, cancel: threading.Event
+        self, ticket: Ticket, remote: Remote, observer: Observer, cancel: threading.Event
     ) -> Reply | SourcesMissing:
         """The Blobs that the Reply names are in the job prefix when it returns."""
-        sources = Prefix(url, ticket.user, cancel)
+        sources = Prefix(remote, ticket.user, cancel)
         try:
             order = order_from_json(sources.get(ticket.order))
             upload = self._receive(sources, ticket, order)
@@ -48,7 +48,7 @@ class Guest:
             return Reply(Result("cancelled", "Cancelled.", exit_code=CANCELLED_EXIT))
         request = order.request._replace(directory=order.request.directory or ".")
         reply = self.service.for_upload(upload).hand_over(request, observer, cancel)
-        results = Prefix(url, ticket.user, threading.Event())  # a cancelled build's log goes too
+        results = Prefix(remote, ticket.user, threading.Event())  # a cancelled build's log goes too
         results.send(self.service.blob_path, reply.sizes, overwrite=order.resend)
         return reply
 

@@ -40,7 +40,7 @@ def test_a_remote_that_is_down_or_misspelt_is_named(tmp_path, url):
     reader = team.member()
     assert "The remote failed" in said(reader.build(expect="miss"))
     (check,) = (c for c in reader.json("doctor")["checks"] if c["name"] == "remote")
-    assert check["status"] == "warning"
+    assert check["status"] == ("warning" if url == "http://127.0.0.1:{}" else "fault")
     done = team.ci().cachesvc("prewarm", "--push")
     assert (done.returncode, "Cannot push" in done.stdout) == (125, True)
 

@@ -83,8 +83,8 @@ def test_gc_drops_the_oldest_and_keeps_what_others_share(team):
     assert left["size_bytes"] == sum(p.stat().st_size for p in team.objects.glob("*/*"))
     pulled(team.member(FILES | {"in": "two"}))
     assert ci.json("gc", "--remote", "--max-size", f"{left['size_bytes'] - 100}")["entries"] == 1
-    pulled(team.member(FILES | {"in": "three"}))
-    team.member(FILES | {"in": "two"}).build(expect="miss")
+    pulled(team.member(FILES | {"in": "two"}))  # it was used last
+    team.member(FILES | {"in": "three"}).build(expect="miss")
     assert (team.objects / f"blobs/{0:064}-0").exists()
 
 

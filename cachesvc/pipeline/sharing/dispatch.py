@@ -37,12 +37,11 @@ _MOST_SECONDS = 365 * 86400  # a choice, because Temporal refuses a duration tha
 
 def build(context: Context, call: Call, plan: Plan, log_path: str, writers: Lock) -> Built:
     """As `miss.build`, which the worker runs."""
-    url = context.settings.remote.url
-    if not url:
+    if not context.settings.remote.url:
         message, hint = "Workers get the sources through a remote.", "Set CACHESVC_REMOTE too."
         raise CachesvcError("no_remote", message, hint=hint, fixable=False)
     context.analyzer.start()
-    job = _Job(context, call, plan, url, log_path)
+    job = _Job(context, call, plan, log_path)
     try:
         try:
             return job.receive(job.run(everything=False), writers)
@@ -57,14 +56,15 @@ def build(context: Context, call: Call, plan: Plan, log_path: str, writers: Lock
 
 
 class _Job:
-    def __init__(self, context: Context, call: Call, plan: Plan, url: str, log_path: str) -> None:
+    def __init__(self, context: Context, call: Call, plan: Plan, log_path: str) -> None:
         self._context, self._call, self._plan, self._log_path = context, call, plan, log_path
         guest = context.rights.guest
         who = ("server", guest) if guest else ("direct", user_name(context.settings))
         self._user = name_for(*who)
-        self._sending = Prefix(url, self._user, call.cancel)
-        self._reading = Prefix(url, self._user, threading.Event())  # a cancelled build's log too
-        self._sent = garbage.SENT + name_for(url, self._user, plan.project.identity)
+        remote = context.settings.remote
+        self._sending = Prefix(remote, self._user, call.cancel)
+        self._reading = Prefix(remote, self._user, threading.Event())  # a cancelled build's log too
+        self._sent = garbage.SENT + name_for(remote.url or "", self._user, plan.project.identity)
         self._warm = f"{garbage.NOTES}worker/{name_for(plan.project.identity, plan.action_digest)}"
         self._worker, self._heard = "", set[str]()
 

@@ -31,7 +31,9 @@ def pull(
     `near` is as for `search.look_up`.
     """
     settings = context.settings.remote
-    bucket = Bucket(settings.url or "", settings.timeout, call.cancel, writes=False)
+    bucket = Bucket(
+        settings.url or "", settings.timeout, call.cancel, writes=False, token=settings.token
+    )
     try:
         keys.check_trusted(settings.trusted_keys)
         with counted(context, plan, bucket):
@@ -186,8 +188,9 @@ def _take(context: Context, call: Call, plan: Plan, bucket: Bucket, shared: Shar
         project=plan.project.identity,
     )
     if not call.request.dry_run:
-        blobs.download(bucket, store.blobs, output_sizes(product))
-        entries.publish(store, entry, encode(plan.action._asdict()), plan.tree, plan.plain.key)
+        with shared_entries.in_use(bucket, shared.entry.name):
+            blobs.download(bucket, store.blobs, output_sizes(product))
+            entries.publish(store, entry, encode(plan.action._asdict()), plan.tree, plan.plain.key)
     return product._replace(entry=entry)
 
 

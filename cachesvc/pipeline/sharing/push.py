@@ -47,7 +47,13 @@ def ensure_shared(
     remote, secret, action = context.settings.remote, signing_key(context), plan.action
     if action.sandbox == "none" or (plan.runs_in in ENGINES and action.mounts):
         raise _unshared("It has no sandbox, or shows mounts to an image that an engine runs.")
-    bucket = Bucket(remote.url or "", max(WRITE_SECONDS, remote.timeout), call.cancel, writes=True)
+    bucket = Bucket(
+        remote.url or "",
+        max(WRITE_SECONDS, remote.timeout),
+        call.cancel,
+        writes=True,
+        token=remote.token,
+    )
     result = Result("error", "")
     try:
         if not call.request.clean and (present := _present(context, call, plan, bucket, secret)):
@@ -60,7 +66,9 @@ def ensure_shared(
                     "A file changed while it ran, or its worker's tools are not this machine's."
                 )
             call.observer.progress("push", "Pushing")
-            bucket = Bucket(remote.url or "", WRITE_SECONDS, call.cancel, writes=True)
+            bucket = Bucket(
+                remote.url or "", WRITE_SECONDS, call.cancel, writes=True, token=remote.token
+            )
             with pull.counted(context, plan, bucket):
                 _push(context, call, plan, product, bucket, commit)
             result = result._replace(summary=f"{result.summary} Pushed.")
@@ -82,6 +90,7 @@ def _present(context: Context, call: Call, plan: Plan, bucket: Bucket, secret: s
             return None
         product = pull.read_product(context, bucket, shared)
         if blobs.are_present(bucket, shared.sizes | pull.output_sizes(product)):
+            shared_entries.renew(bucket, shared)
             shared_entries.enlist(bucket, shared.entry.name, pull.lists_of(plan))
             return hit_on(plan, shared.entry, "remote")
     return None
