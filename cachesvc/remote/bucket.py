@@ -58,7 +58,7 @@ class Bucket:
         self._open = partial(
             backend_for, url, token, writes=writes, retries=retries, seconds=seconds
         )
-        self._opened: Backend | None = None
+        self._opened: Backend | Unreachable | None = None
 
     def get(self, path: str, most: int) -> bytes | None:
         if (chunks := self._backend().get(path)) is None:
@@ -125,7 +125,7 @@ class Bucket:
             return self._wait_for(pending.popleft()[0], transfer_seconds)
 
         for item in items:
-            self._backend()
+            self._open_once()  # on time of its own; a failure is left for the request to raise
             pending.append(
                 (_started(partial(request, item)), size(item) / _SLOWEST_BYTES_PER_SECOND)
             )
@@ -136,10 +136,18 @@ class Bucket:
             yield oldest()
 
     def _backend(self) -> Backend:
+        if isinstance(opened := self._open_once(), Unreachable):
+            raise opened
+        return opened
+
+    def _open_once(self) -> Backend | Unreachable:
         with self._opening:
             if self._opened is None:
                 deadline = time.monotonic() + max(self._seconds, _SIGN_IN_SECONDS)
-                self._opened = self._outcome(_started(self._open), deadline)
+                try:
+                    self._opened = self._outcome(_started(self._open), deadline)
+                except Unreachable as error:
+                    self._opened = error
             return self._opened
 
     def _wait_for(self, reply: queue.SimpleQueue[T | Exception], transfer_seconds: float) -> T:
