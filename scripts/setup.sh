@@ -19,7 +19,7 @@ HEAVY_PACKAGES=(
 # From conda-forge, as PACKAGE:COMMAND.
 CONDA_PACKAGES=(
     seaweedfs:weed temporalio-cli:temporal actionlint:actionlint gradle:gradle nodejs=22:node
-    cmake:cmake docker-compose:docker-compose
+    cmake:cmake docker-compose:docker-compose sccache:sccache bazel=9.0:bazel
 )
 
 VENV=$PWD/.venv
