@@ -162,7 +162,11 @@ class _App:
         )
         response.headers["WWW-Authenticate"] = f"Bearer {where}"
         if top_of(incoming.scope["path"]):
+            # cachesvc's client sends its token only to this realm, and only once it is asked.
+            response.headers["WWW-Authenticate"] = 'Bearer realm="cachesvc"'
             response.headers.append("WWW-Authenticate", 'Basic realm="cachesvc"')
+            if "authorization" not in incoming.headers:
+                return response
         sender = {
             "path": incoming.scope["path"],
             "from": incoming.client.host if incoming.client else "",

@@ -86,6 +86,7 @@ class Team:
         self.queue = Queue(config)
         self.metrics = Metrics(self.queue)
         self.cache = Objects(f"{config.folder}/cache", config.cache_size)
+        self.disk.spaces.cache = self.cache
         self.cache_traffic = Traffic(self.cache)
         self.metrics.add(self.cache_traffic)
         self.is_stopping = False

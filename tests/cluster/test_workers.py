@@ -11,6 +11,7 @@ import pytest
 from cachesvc.remote.keys import generate
 from tests.cluster.farm import farm as running_farm
 from tests.mcp.client import Sleeper
+from tests.server.cache.shared import Shared
 from tests.server.site import Site
 from tests.workbench import HELLO, wait_until
 
@@ -151,6 +152,17 @@ def test_a_servers_users_stay_apart_on_a_worker(farm, tmp_path):
         assert {user.build(expect="miss")["cache"]["worker"] for user in users} == {"behind"}
         assert len({(user.laptop / "out").read_text() for user in users}) == 2
         assert len(list(worker.bench.store.glob("worker/users/*/v1"))) == 2
+
+
+def test_a_server_with_no_remote_passes_jobs_through_its_own_cache(farm, tmp_path):
+    site = Shared(tmp_path)
+    site.bench.env["CACHESVC_TEMPORAL"] = farm.env["CACHESVC_TEMPORAL"]
+    with site.serving():
+        remote = {"CACHESVC_REMOTE": f"{site.url}/remote", "CACHESVC_TOKEN": site.writer}
+        with farm.worker("bucketless", **remote):
+            user = site.user()
+            assert user.build(expect="miss")["cache"]["worker"] == "bucketless"
+    assert user.laptop.run("./app") == "1"
 
 
 def test_what_left_the_remote_or_was_spoilt_there_is_sent_again(farm, tmp_path):

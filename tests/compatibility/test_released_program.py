@@ -17,6 +17,7 @@ from tests.compatibility.programs import TODAY, Checkout, machine, serving
 from tests.compatibility.stored import CHECKOUT
 from tests.remote.team import push
 from tests.sandbox.images import engines, making
+from tests.server.cache.shared import Shared, work_through
 from tests.workbench import HELLO
 
 pytestmark = pytest.mark.heavy
@@ -131,6 +132,14 @@ def test_the_released_client_builds_on_todays_server(released, tmp_path):
         failed = laptop.build("--server", url)
         assert failed["status"] == "failed"
         assert "undeclared" in failed["errors"][0]["message"]
+
+
+def test_the_released_client_has_todays_server_for_its_remote(released, tmp_path):
+    site = Shared(tmp_path, keys=generate())
+    with site.serving():
+        work_through(site, released, released, in_url=True)
+    listed = site.machine(program=released, CACHESVC_DIR=str(site.bench.store))
+    assert len(listed.json("token", "list")["tokens"]) == 2
 
 
 def test_the_released_caller_builds_on_todays_worker(released, tmp_path):

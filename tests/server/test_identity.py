@@ -90,6 +90,13 @@ def test_a_jwt_gives_the_role_of_its_scope_and_a_store_of_its_own(oauth, key):
     assert http(oauth, signed(key, scope="cachesvc:admin"), "GET", "/metrics").status_code == 200
 
 
+def test_a_jwt_writes_to_the_cache_only_with_the_scope_for_it(oauth, key):
+    writer = signed(key, scope="cachesvc:viewer cachesvc:cache-writer")
+    answers = [http(oauth, token, "PUT", "/remote/a") for token in (None, signed(key), writer)]
+    assert [each.status_code for each in answers] == [401, 403, 201]
+    assert answers[0].headers["WWW-Authenticate"].startswith('Bearer realm="cachesvc"')
+
+
 def test_a_jwt_that_is_wrong_in_any_way_is_refused(oauth, key):
     def unsigned(algorithm):
         parts = ({"alg": algorithm, "kid": "one"}, claims())

@@ -1,6 +1,7 @@
 """One request to the shared cache, and the moving of an object in either direction."""
 
 import asyncio
+import contextlib
 import re
 from collections.abc import AsyncIterator, Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
@@ -94,6 +95,17 @@ class Exchange:
                 if upload.reserved:
                     await off_loop(upload.close)
         self.outcome, self.received = "write", upload.size
+
+    async def mark(self, name: str, marked: str) -> None:
+        """An empty object beside one that is there. Any token may leave it."""
+
+        def leave() -> None:
+            if self.objects.find(marked):
+                with contextlib.closing(self.objects.upload(name, self.user.name, {})) as upload:
+                    upload.write(b"")
+                    upload.publish([marked])
+
+        await off_loop(leave)
 
     async def delete(self, name: str) -> Response:
         self.require_writer()

@@ -35,6 +35,7 @@ PRAGMA user_version={FORMAT};
 COMMIT;
 """
 BLOCK = 4096  # the usual unit of a file system, so that many tiny objects cannot pass the cap
+_COST = f"(size / {BLOCK} + 1) * {BLOCK}"
 _LARGEST_SHARE = 4  # a choice: one upload must not be able to empty the cache
 _PAGE = 500  # rows; a choice, small enough not to hold up other requests
 _ROW = "SELECT id, name, size, written, headers FROM objects"
@@ -74,6 +75,12 @@ class Objects:
     def used(self) -> int:
         """Bytes on disk, uploads under way included."""
         return self._stored + self._arriving
+
+    def ages(self) -> list[tuple[float, int]]:
+        """For each second in which objects were last used, the last such use and their bytes."""
+        with self._locked():
+            query = f"SELECT max(used), sum({_COST}) FROM objects GROUP BY CAST(used AS INTEGER)"
+            return self._index.execute(query).fetchall()
 
     def shrink(self, size: int) -> int:
         """Evicts the least recently used, until `used` is at most `size`. Gives the bytes freed."""
@@ -217,10 +224,8 @@ class Objects:
         elif version != FORMAT:
             raise sqlite3.DatabaseError("another version of cachesvc wrote it")
         index.execute("PRAGMA synchronous=NORMAL")
-        count, blocks = index.execute(
-            f"SELECT count(*), total(size / {BLOCK} + 1) FROM objects"
-        ).fetchone()
-        self.count, self._stored = count, int(blocks) * BLOCK
+        query = f"SELECT count(*), ifnull(sum({_COST}), 0) FROM objects"
+        self.count, self._stored = index.execute(query).fetchone()
 
     def _path(self, number: int) -> str:
         return f"{self._folder}/objects/{number & 255:02x}/{number:016x}"

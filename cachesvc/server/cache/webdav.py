@@ -4,6 +4,7 @@ cachesvc lists folders with PROPFIND. sccache asks for a folder before it writes
 not stored: every one exists, and holds the objects whose names start with it.
 """
 
+import re
 import time
 from collections.abc import AsyncIterator
 from email.utils import formatdate
@@ -12,13 +13,15 @@ from xml.sax.saxutils import escape
 from starlette.responses import Response, StreamingResponse
 
 from cachesvc.model.errors import CachesvcError
-from cachesvc.remote import jobs
+from cachesvc.remote import entries, jobs
 from cachesvc.server.cache.exchange import Exchange, name_of, off_loop
 from cachesvc.server.cache.needs import REMOTE
 from cachesvc.server.cache.objects import Objects, Stored
 
 JOBS = f"{REMOTE}{jobs.FOLDER}/"
 METHODS = ("GET", "HEAD", "PUT", "DELETE", "PROPFIND", "MKCOL")
+# By which a reader tells `gc --remote` that an Entry is in use.
+_MARK = re.compile(f"{REMOTE}{entries.LISTS}/{entries.USED}({entries.NAME})")
 _OPENING = '<?xml version="1.0" encoding="utf-8"?>\n<D:multistatus xmlns:D="DAV:">\n'
 _CLOSING = "</D:multistatus>\n"
 _XML = "application/xml; charset=utf-8"
@@ -41,7 +44,10 @@ async def answer(exchange: Exchange, top: str) -> Response:
         hint = "Use /cache/NAMESPACE/KEY, or set CACHESVC_REMOTE to the server's /remote."
         raise CachesvcError("bad_name", "That is a folder, and not an object.", hint=hint)
     if method == "PUT":
-        await exchange.put(name, {})
+        if mark := _MARK.fullmatch(name):
+            await exchange.mark(name, f"{REMOTE}{entries.ENTRIES}/{mark[1]}")
+        else:
+            await exchange.put(name, {})
         return Response(status_code=201)
     return await (exchange.delete(name) if method == "DELETE" else exchange.get(name))
 

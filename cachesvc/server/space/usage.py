@@ -43,7 +43,8 @@ class Usage(NamedTuple):
 class Cache(Protocol):
     """The server's shared cache. Its methods are called from any thread."""
 
-    def used_bytes(self) -> int: ...
+    @property
+    def used(self) -> int: ...
 
     def ages(self) -> list[tuple[float, int]]:
         """When things were last used, in seconds since the epoch, with their bytes."""
@@ -121,7 +122,7 @@ class Spaces:
         files = [each.path for each in os.scandir(self._config.folder) if each.is_file()]
         common = Parts(
             shared_builds=self.shared.parts(bool(active)).total,
-            cache=self.cache.used_bytes() if self.cache else 0,
+            cache=self.cache.used if self.cache else 0,
             records=sum(map(disk.usage, files)),
         )
         parts = Parts(*map(sum, zip(common, *users.values(), strict=True)))

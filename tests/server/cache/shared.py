@@ -1,21 +1,23 @@
 """A team server as a shared cache, with a token that reads and one that writes."""
 
 import itertools
+import os
 import re
 from contextlib import closing, contextmanager
 from http.client import HTTPConnection
 
 from tests.compatibility.programs import TODAY, machine
+from tests.remote.team import pulled, push
 from tests.server.site import Site
 
 FILES = {"Makefile": "out: in\n\tcat in > out\n", "in": "one"}
 
 
 class Shared(Site):
-    def __init__(self, path, size="1 GiB", keys=None):
+    def __init__(self, path, size="1 GiB", keys=None, more=""):
         trusted = f"trusted_keys = ['{keys[1]}']\n" if keys else ""
         rates = "calls_per_minute = 60\ncalls_at_once = 4\n"  # which the cache must not feel
-        super().__init__(path, f"{trusted}[server]\ncache_size = '{size}'\n{rates}")
+        super().__init__(path, f"{trusted}[server]\ncache_size = '{size}'\n{rates}{more}")
         self.keys, self._machines = keys, itertools.count()
         self.reader = self.token("reader", "--role=admin")
         self.writer = self.token("writer", "--cache-writer")
@@ -63,3 +65,23 @@ class Shared(Site):
         return self.machine(
             files, program, **variables | ({} if in_url else {"CACHESVC_TOKEN": token})
         )
+
+
+def work_through(site, pusher, reader, *, in_url):
+    """Everything that a client does with a remote."""
+    files = FILES | {"in": os.urandom(8).hex()}
+    ci = site.member(site.writer, files, pusher, in_url=in_url)
+    laptop = site.member(site.reader, files, reader, in_url=in_url)
+    checks = {each["name"]: each["status"] for each in laptop.json("doctor")["checks"]}
+    assert checks["remote"] == "ok"
+    (built,) = push(ci)
+    hit = pulled(laptop)
+    assert (laptop / "out").read_text() == files["in"]
+    assert "403" in laptop.json("evict", "--remote", hit["build_id"])["error"]["message"]
+    before = site.listed("/remote/v1/entries")
+    assert ci.json("gc", "--remote", "--max-age=1d")["entries"] == 0
+    assert "error" not in ci.json("evict", "--remote", built["build_id"])
+    assert len(site.listed("/remote/v1/entries")) == len(before) - 1
+    push(ci)
+    assert ci.json("gc", "--remote", "--max-size=1kB")["entries"] == len(before)
+    assert site.listed("/remote/v1/entries") == site.listed("/remote/v1/blobs") == []

@@ -37,6 +37,7 @@ def test_it_shrinks_on_demand_and_a_reader_keeps_what_it_opened(objects, tmp_pat
         put(objects, name, name.encode())
     put(objects, "b", b"new")
     with objects.open("a")[1] as file:
+        assert sum(size for _, size in objects.ages()) == objects.used == 4 * BLOCK
         assert objects.shrink(2 * BLOCK) == 2 * BLOCK
         assert present(objects, "abcd") == "ab"
         assert Objects(str(tmp_path), 8 * BLOCK).used == objects.used == 2 * BLOCK

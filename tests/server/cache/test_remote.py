@@ -1,37 +1,30 @@
 """The server as cachesvc's own remote."""
 
-import os
-
 import pytest
 
 from cachesvc.remote.keys import generate
 from tests.compatibility.programs import TODAY
-from tests.remote.team import pulled, push, said
-from tests.server.cache.shared import FILES, Shared
+from tests.remote.team import push, said
+from tests.server.cache.shared import FILES, Shared, work_through
 
 
-def work_through(site, pusher, reader, *, in_url):
-    """Everything that a client does with a remote."""
-    files = FILES | {"in": os.urandom(8).hex()}
-    ci = site.member(site.writer, files, pusher, in_url=in_url)
-    laptop = site.member(site.reader, files, reader, in_url=in_url)
-    checks = {each["name"]: each["status"] for each in laptop.json("doctor")["checks"]}
-    assert checks["remote"] == "ok"
-    (built,) = push(ci)
-    hit = pulled(laptop)
-    assert (laptop / "out").read_text() == files["in"]
-    assert "403" in laptop.json("evict", "--remote", hit["build_id"])["error"]["message"]
-    before = site.listed("/remote/v1/entries")
-    assert ci.json("gc", "--remote", "--max-age=1d")["entries"] == 0
-    assert "error" not in ci.json("evict", "--remote", built["build_id"])
-    assert len(site.listed("/remote/v1/entries")) == len(before) - 1
-    push(ci)
-    assert ci.json("gc", "--remote", "--max-size=1kB")["entries"] == len(before)
-    assert site.listed("/remote/v1/entries") == site.listed("/remote/v1/blobs") == []
-
-
+@pytest.mark.heavy
 def test_a_client_pushes_pulls_withdraws_and_prunes(shared):
-    work_through(shared, TODAY, TODAY, in_url=True)
+    refusals = shared.audit("--outcome=unauthorized")["calls"]
+    work_through(shared, TODAY, TODAY, in_url=False)
+    assert shared.audit("--outcome=unauthorized")["calls"] == refusals
+
+
+def test_a_reader_may_mark_an_entry_as_used_and_store_nothing_by_that(shared):
+    entry, mark = (f"/remote/v1/{kind}{'a' * 32}" for kind in ("entries/", "lists/used-"))
+    assert shared.status("PUT", mark, token=shared.reader) == 201
+    assert shared.status("GET", mark) == 404
+    shared.ask("PUT", entry, b"of a later format")
+    assert shared.status("PUT", mark, b"smuggled", token=shared.reader) == 201
+    answer = shared.ask("GET", mark)
+    assert (answer.status, answer.body) == (200, b"")
+    shared.ask("DELETE", entry)
+    assert shared.status("GET", mark) == 404
 
 
 def test_the_server_s_own_builds_pull_from_it(shared):

@@ -4,6 +4,7 @@ import base64
 import hashlib
 import json
 import os
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -154,6 +155,7 @@ def test_a_bazel_action_goes_with_any_of_its_outputs(shared):
         assert shared.status("GET", action) == 404
 
 
+@pytest.mark.heavy
 def test_the_cap_a_parallel_build_and_a_kill(tmp_path):
     site = Shared(tmp_path, "4 MiB")
     incoming = site.folder / "incoming"
@@ -208,3 +210,14 @@ def test_the_cap_a_parallel_build_and_a_kill(tmp_path):
         assert site.ask("GET", "/cache/a/old").body == b"whole"
         wait_until(lambda: not stray.exists())
         assert site.metric("objects") == len(files_in(site.folder / "objects"))
+
+
+@pytest.mark.heavy
+def test_the_cache_makes_way_under_the_cap_on_the_whole_disk(tmp_path):
+    site = Shared(tmp_path, more="disk_size = '16 MiB'")
+    with site.serving():
+        site.ask("PUT", "/cache/a/old", bytes(10 * KIB * KIB))
+        time.sleep(1)  # ages are told apart by the second
+        site.ask("PUT", "/cache/a/new", bytes(10 * KIB * KIB))
+        wait_until(lambda: len(files_in(site.folder / "objects")) == 1)
+        assert [site.status("HEAD", f"/cache/a/{name}") for name in ("old", "new")] == [404, 200]
