@@ -112,7 +112,8 @@ def prewarm(options: Namespace) -> Answer:
         _service() as service,
         closing(Progress(with_log=not options.json)) as progress,
     ):
-        done = list(service.prewarm(request, options.ref, options.target, progress, options.push))
+        chosen = request, options.ref, options.target
+        done = list(service.prewarm(*chosen, progress, options.push, options.trust_ref))
         if file:
             file.write(summary.markdown(service, request, done, options.base, options.push))
     failures = [each.result.exit_status for each in done if each.result.status != "success"]

@@ -21,8 +21,9 @@ from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
 from cachesvc.model.events import Event, event_as_json, event_from_json
-from cachesvc.model.request import Request
+from cachesvc.model.request import Pushing, Request
 from cachesvc.model.result import Result, added_json, from_fields, released_json, result_from_json
+from cachesvc.model.steps import UsedSteps
 from cachesvc.source import delta
 from cachesvc.source.tree import Node
 from cachesvc.store.entries import Entry
@@ -76,6 +77,7 @@ class Order(NamedTuple):
     files: Sequence[tuple[str, Node | None]]  # all of the Tree, each folder before what it holds
     request: Request  # its directory is relative to the Tree's top
     resend: bool  # a file in the remote was damaged, so both sides overwrite what is there
+    pushing: Pushing | None = None
 
 
 class News(NamedTuple):
@@ -91,6 +93,7 @@ class Reply(NamedTuple):
     sizes: Mapping[str, int] = {}  # of the Blobs that were put in the job prefix, by Digest
     tools: Mapping[str, tuple[str, str]] = {}  # the worker's, as in an Action
     step_reports: str | None = None  # one of those Blobs
+    used: UsedSteps = UsedSteps()  # of a trusted push; their Blobs are among those too
 
 
 class SourcesMissing(NamedTuple):
@@ -101,7 +104,8 @@ class SourcesMissing(NamedTuple):
 
 def order_as_json(order: Order) -> dict[str, object]:
     request = {name: getattr(order.request, name) for name in _REQUEST_FIELDS}
-    return {"tree": order.tree, "files": order.files, "request": request, "again": order.resend}
+    fields = {"tree": order.tree, "files": order.files, "request": request, "again": order.resend}
+    return fields | ({"pushing": order.pushing._asdict()} if order.pushing else {})
 
 
 def order_from_json(data: Mapping[str, Any]) -> Order:
@@ -111,7 +115,8 @@ def order_from_json(data: Mapping[str, Any]) -> Order:
         outputs=tuple(given.outputs),
         extra_flags=tuple(given.extra_flags),
     )
-    return Order(data["tree"], delta.parsed(data["files"]), request, data["again"])
+    pushing = from_fields(Pushing, data["pushing"]) if data.get("pushing") else None
+    return Order(data["tree"], delta.parsed(data["files"]), request, data["again"], pushing)
 
 
 def news_as_json(news: News) -> dict[str, object]:
@@ -137,7 +142,9 @@ def reply_as_json(reply: Reply | SourcesMissing, last: News) -> dict[str, object
 def reply_from_json(data: Mapping[str, Any]) -> tuple[Reply | SourcesMissing, News]:
     if "missing" in data:
         return SourcesMissing(data["missing"]), news_from_json(data)
+    salt, steps = data.get("used") or UsedSteps()
     reply = from_fields(Reply, data)._replace(
+        used=UsedSteps(salt, tuple((key, program, name) for key, program, name in steps)),
         result=result_from_json(data["result"], data.get("added")),
         entry=data["entry"] and from_fields(Entry, data["entry"]),
         tools={name: tuple(tool) for name, tool in data["tools"].items()},

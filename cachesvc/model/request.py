@@ -39,6 +39,16 @@ class Request(NamedTuple):
     test: TestRequest | None = None
 
 
+class Pushing(NamedTuple):
+    """How a build is made whose Entry will be signed. It takes nothing unsigned from the store."""
+
+    signer: str  # the public key
+    reuses: bool  # whether it replays the Steps that this key has signed
+    # A hostile build can lie to the tracer, more easily through the preloaded library. So one that
+    # is not trusted goes without that, and leaves no Steps or workspace.
+    is_trusted: bool
+
+
 Role = Literal["viewer", "builder", "admin"]  # each may do all that those before it may
 ROLES: tuple[Role, ...] = get_args(Role)
 View = Literal["sections", "symbols", "templates", "units", "packages"]

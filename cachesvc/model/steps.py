@@ -14,6 +14,13 @@ class StepCounts(NamedTuple):
         return f"{self.reused:,} Step{'' if self.reused == 1 else 's'} reused, {self.ran:,} ran"
 
 
+class UsedSteps(NamedTuple):
+    """The stored Steps that a build made or replayed, in the order in which they began."""
+
+    salt: str = ""  # of their keys
+    steps: tuple[tuple[str, str, str], ...] = ()  # each a key, a program and a name
+
+
 class StepReport(NamedTuple):
     """One Step of a build. `command` and `changed` are the user's text."""
 

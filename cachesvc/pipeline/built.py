@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from cachesvc.model.errors import Problem
 from cachesvc.model.result import WorkspaceState
-from cachesvc.model.steps import StepCounts, StepReport
+from cachesvc.model.steps import StepCounts, StepReport, UsedSteps
 from cachesvc.pipeline.plan import Review
 from cachesvc.sandbox.job import Outcome
 from cachesvc.store.entries import Product
@@ -27,4 +27,5 @@ class Built(NamedTuple):
     step_reports: tuple[StepReport, ...] = ()  # the slowest, slowest first
     saved_ms: int = 0  # by the Steps that were reused
     sandbox: str | None = None  # the kind that ran it
+    used: UsedSteps = UsedSteps()
     review: Review | None = None  # of its product

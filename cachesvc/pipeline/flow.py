@@ -51,11 +51,12 @@ def answer_whole(context: Context, call: Call) -> Answer:
     return with_steady_sources(context, call, answer_plan)
 
 
-def push(context: Context, call: Call, commit: str | None) -> Result:
-    from cachesvc.pipeline.sharing.push import ensure_shared
+def push(context: Context, call: Call, commit: str | None, is_trusted: bool) -> Result:
+    """`is_trusted` says whether its Steps are to be pushed too."""
+    from cachesvc.pipeline.sharing.push import ensure_shared, rights_for
 
     work = partial(ensure_shared, build=answer_plan, commit=commit)
-    context = context._replace(rights=context.rights._replace(sees_branches=False))
+    context = context._replace(rights=rights_for(context, call, is_trusted))
     return with_steady_sources(context, call, work)
 
 
@@ -140,7 +141,11 @@ def _predict(context: Context, call: Call, plan: Plan) -> Result:
 
 
 def _may_pull(context: Context, plan: Plan, miss: Miss) -> bool:
-    is_shareable = plan.action.sandbox != "none" and miss.reason != "clean"
+    return miss.reason != "clean" and context.rights.pulls_entries and _has_remote(context, plan)
+
+
+def _has_remote(context: Context, plan: Plan) -> bool:
+    is_shareable = plan.action.sandbox != "none"
     settings = context.settings
     is_only_for_jobs = settings.temporal and not settings.remote.trusted_keys
     return is_shareable and settings.remote.url is not None and not is_only_for_jobs
@@ -188,7 +193,7 @@ def _hit(context: Context, call: Call, plan: Plan, found: Product, tier: Tier) -
 
 def _build(context: Context, call: Call, plan: Plan, miss: Miss) -> Answer:
     # A hit does not pay for loading the sandbox.
-    is_here = not tools.is_for_worker(context, call.request)
+    is_here, supply = not tools.is_for_worker(context, call.request), None
     if is_here:
         from cachesvc.sandbox.spares import warm_up
 
@@ -197,7 +202,13 @@ def _build(context: Context, call: Call, plan: Plan, miss: Miss) -> Answer:
             from cachesvc.sandbox.choice import look_ahead
 
             look_ahead()
+        if _has_remote(context, plan):
+            from cachesvc.pipeline.sharing import pull_steps
+
+            supply = pull_steps.begin(context, call, plan)
         from cachesvc.pipeline.miss import build
+
+        build = partial(build, supply=supply)
     else:
         from cachesvc.cluster import require_temporal
 
@@ -207,6 +218,7 @@ def _build(context: Context, call: Call, plan: Plan, miss: Miss) -> Answer:
     store, cache = context.store, _verdict(plan, miss)
     garbage.reclaim(store)
     with (
+        contextlib.closing(supply) if supply else contextlib.nullcontext(),
         history.job(store, call.build_id, record.running(call, plan, cache)),
         _turn(context, call, plan),
         contextlib.ExitStack() as stack,
@@ -218,6 +230,8 @@ def _build(context: Context, call: Call, plan: Plan, miss: Miss) -> Answer:
         log_path = history.live_log_path(store, call.build_id)
         with context.rights.turn(call.observer, call.cancel):
             built = build(context, call, plan, log_path, writers)
+        if supply:
+            pull_steps.end(context, plan, supply, built.notes)
         if is_here:
             stack.callback(context.helpers.start_spare_supervisor)
         cache = record.ran(plan, cache, built)
@@ -238,7 +252,7 @@ def _build(context: Context, call: Call, plan: Plan, miss: Miss) -> Answer:
             for digest in built.product.blobs():
                 store.blobs.is_sound(digest)  # which removes it if not
             raise _SpoiltOutput("A file in the store") from error
-        return Answer(result, built.product, built.is_cached)
+        return Answer(result, built.product, built.is_cached, built.used)
 
 
 def _finished_meanwhile(context: Context, call: Call, plan: Plan) -> Answer | None:

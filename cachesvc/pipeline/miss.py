@@ -1,6 +1,9 @@
 """The stages of a miss: stage, run, collect, store."""
 
+import contextlib
 import time
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
 
 import toolchains
 from cachesvc.model import command
@@ -29,35 +32,53 @@ from cachesvc.pipeline.reuse.runs import Attempt, Runs
 from cachesvc.source.digest import encode
 from cachesvc.source.git import dot_git_of
 from cachesvc.store import entries, garbage
-from cachesvc.store.asked import Asked
+from cachesvc.store.asked import Asked, Rule
 from cachesvc.store.entries import Details
 from cachesvc.store.locks import Lock
 
+if TYPE_CHECKING:
+    from cachesvc.pipeline.reuse.shared.supply import Supply
+
 
 def build(
-    context: Context, call: Call, plan: Plan, log_path: str, writers: Lock, *, publish: bool = True
+    context: Context,
+    call: Call,
+    plan: Plan,
+    log_path: str,
+    writers: Lock,
+    supply: "Supply | None" = None,
+    *,
+    publish: bool = True,
 ) -> Built:
     """Takes `writers` once there is something to store, and leaves it to the caller to release."""
     context.analyzer.start()
     with steady.settled(context, image.placed(context, plan)) as plan:
-        built = _build(context, call, plan, log_path, writers, publish=publish)
+        built = _build(context, call, plan, log_path, writers, supply, publish=publish)
     notes = [*built.notes, *steady.first_use(context, plan)]
     return built._replace(notes=notes)
 
 
 def _build(
-    context: Context, call: Call, plan: Plan, log_path: str, writers: Lock, *, publish: bool
+    context: Context,
+    call: Call,
+    plan: Plan,
+    log_path: str,
+    writers: Lock,
+    supply: "Supply | None",
+    *,
+    publish: bool,
 ) -> Built:
     with (
         memory.doubting_packages(context, plan),
         dependencies(context, call, plan) as fetched,
         lending(context, call, plan._replace(fetched=fetched)) as supplied,
         pool.claim(context, call, supplied) as lease,
+        contextlib.closing(supply) if supply else contextlib.nullcontext(),
     ):
         is_flaky = False
-        started, runs = time.monotonic(), Runs(lease, log_path)
+        started, runs = time.monotonic(), Runs(lease, log_path, supply)
         done, tally = attempt(runs), runs.tally
-        said = _makefiles(lease, done)
+        said = _makefiles(lease, done, runs.shelf.shared_rules())
         own = scripts.among(plan, _read_by(done))
         said = said._replace(variables=tuple(sorted({*said.variables, *own.variables})))
         asked = _asked(context, plan, done, said, own, is_whole=not tally.counts.reused)
@@ -74,7 +95,7 @@ def _build(
         )
         writers.acquire(shared=True)
         if publish and not git_asking.was_misled(plan, asked):
-            runs.publish_steps(done)
+            built = built._replace(used=runs.publish_steps(done))
         runs.shelf.close()
         if runs.lacking:
             lease.put_back()
@@ -122,7 +143,7 @@ def _forget_passes(lease: pool.Lease, done: Attempt) -> bool:
     return any(passes.values())
 
 
-def _makefiles(lease: pool.Lease, done: Attempt) -> Makefiles:
+def _makefiles(lease: pool.Lease, done: Attempt, shared: Mapping[str, Rule]) -> Makefiles:
     """A Patch runs no make, so what it said last time holds."""
     plan, outcome = lease.plan, done.execution.outcome
     if lease.state and lease.state.makefiles:
@@ -134,7 +155,7 @@ def _makefiles(lease: pool.Lease, done: Attempt) -> Makefiles:
     # A Step that was reused whole shows no make within it, and a script no file that it found.
     hides = done.taken and any(each.steps > 1 for each in done.taken.weights.values())
     earlier = {t: rule for t, rule in plan.asked.rules.items() if hides or t in plan.given.ignored}
-    said = said._replace(rules=earlier | said.rules)
+    said = said._replace(rules={**(shared if hides else {}), **earlier, **said.rules})
     if lease.state and done.execution.passed:
         lease.state = lease.state._replace(makefiles=said)
     return said

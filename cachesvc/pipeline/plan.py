@@ -7,6 +7,7 @@ from typing import NamedTuple
 from cachesvc.config.project import Budget, Project
 from cachesvc.model.request import Steps
 from cachesvc.model.result import Result
+from cachesvc.model.steps import UsedSteps
 from cachesvc.sandbox.spec import ENGINES, SYSTEM_PATH, WORKSPACE, Limits, Mount
 from cachesvc.sandbox.view import DATA_PATHS, PRIVATE_PATHS, within
 from cachesvc.source.digest import digest_of, encode
@@ -257,3 +258,4 @@ class Answer(NamedTuple):
     result: Result
     product: Product | None = None
     is_cached: bool = False  # whether the store has that as an Entry
+    used: UsedSteps = UsedSteps()  # if it was built now

@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager, nullcontext
 from threading import Event
 from typing import NamedTuple
 
-from cachesvc.model.request import Observer
+from cachesvc.model.request import Observer, Pushing
 
 # Given a build's observer and the event that cancels it, holds a place for as long as it runs.
 Turn = Callable[[Observer, Event], AbstractContextManager[None]]
@@ -32,6 +32,12 @@ class Rights(NamedTuple):
     registries: tuple[str, ...] | None = None  # the hosts that a fetch may reach; None for all
     guest: str | None = None  # the caller's name, if they are not the user of this process
     turn: Turn = at_once  # waits until the caller may run something
+    pulls_entries: bool = True  # else only Steps come from the remote
+    pushing: Pushing | None = None
+
+    @property
+    def trusts_build(self) -> bool:
+        return self.pushing is None or self.pushing.is_trusted
 
     @property
     def sees_all_of_git(self) -> bool:

@@ -72,6 +72,13 @@ def write(bucket: Bucket, data: bytes, folder: str = FOLDER) -> str:
     return digest
 
 
+def put_small(bucket: Bucket, digest: str, data: bytes, folder: str, *, overwrite: bool) -> None:
+    """For a Blob of one part, from within `Bucket.each`."""
+    path = _Part(digest, 0, len(data), folder).path
+    if overwrite or not bucket.has(path):
+        bucket.put(path, zstd.compress(data))
+
+
 def upload(
     bucket: Bucket,
     place: Callable[[str], str],

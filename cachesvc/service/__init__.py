@@ -15,7 +15,7 @@ from cachesvc.config.settings import Settings
 from cachesvc.config.settings import load as load_settings
 from cachesvc.model import command
 from cachesvc.model.errors import CachesvcError, Check
-from cachesvc.model.request import Observer, Request, Steps, new_build_id
+from cachesvc.model.request import Observer, Pushing, Request, Steps, new_build_id
 from cachesvc.model.result import CANCELLED_EXIT, Build, Freed, Result, Smoke, SmokeStatus, refusal
 from cachesvc.pipeline import flow
 from cachesvc.pipeline.context import Call, Cancelled, Context
@@ -88,12 +88,18 @@ class Service:
         """Whatever happens is in the Result; this raises only for a bug."""
         return self._serve(flow.answer, request, observer, cancel, build_id)
 
-    def hand_over(self, request: Request, observer: Observer, cancel: threading.Event) -> Reply:
+    def hand_over(
+        self,
+        request: Request,
+        observer: Observer,
+        cancel: threading.Event,
+        pushing: Pushing | None = None,
+    ) -> Reply:
         """Build as a worker. The reply names Blobs, which `blob_path` finds."""
         from cachesvc.cluster.messages import Reply
         from cachesvc.service import handover
 
-        outcome = self._serve(handover.build, request, observer, cancel)
+        outcome = self._serve(partial(handover.build, pushing=pushing), request, observer, cancel)
         return Reply(outcome) if isinstance(outcome, Result) else outcome
 
     def blob_path(self, digest: str) -> str:
@@ -113,22 +119,21 @@ class Service:
         targets: Sequence[str],
         observer: Observer | None = None,
         push: bool = False,
+        trusted_refs: Sequence[str] = (),
     ) -> Iterator[Prewarmed]:
         from cachesvc.service.batch import Batch
-        from cachesvc.service.prewarm import prewarm
+        from cachesvc.service.prewarm import prewarm, trusting
 
         batch = Batch(self._context, observer, None)
 
         def build(at: Context, each: Request, commit: str | None) -> Result:
-            work = partial(flow.push, commit=commit) if push else flow.answer
+            pushing = partial(flow.push, commit=commit, is_trusted=commit in trusted)
+            work = pushing if push else flow.answer
             return Service(at)._serve(work, each, batch, batch.cancel, is_aside=True)
 
         with self._operation() as context:
-            if push:
-                from cachesvc.pipeline.sharing.push import signing_key
-
-                signing_key(context)
             request = request._replace(directory=gate.confine(context, request.directory))
+            trusted = trusting(context, request.directory, trusted_refs, push=push)
             yield from prewarm(context, request, refs, targets, batch, build)
 
     def matrix(

@@ -3,19 +3,21 @@
 import os
 
 from cachesvc.cluster.messages import Reply
+from cachesvc.model.request import Pushing
 from cachesvc.pipeline import flow
 from cachesvc.pipeline.context import Call, Context
 from cachesvc.pipeline.plan import Plan
-from cachesvc.store import history
+from cachesvc.store import history, steps
 
 
-def build(context: Context, call: Call) -> Reply:
+def build(context: Context, call: Call, pushing: Pushing | None) -> Reply:
+    context = context._replace(rights=context.rights._replace(pushing=pushing))
     return flow.with_steady_sources(context, call, _build)
 
 
 def _build(context: Context, call: Call, plan: Plan) -> Reply:
     # Smoke tests and budgets are the caller's business.
-    result, product, is_cached = flow.answer_plan(
+    result, product, is_cached, used = flow.answer_plan(
         context, call, plan._replace(smoke=(), budgets=())
     )
     store, reply = context.store, Reply(result, tools=plan.action.tools)
@@ -28,6 +30,11 @@ def _build(context: Context, call: Call, plan: Plan) -> Reply:
         if record.step_reports and store.blobs.is_sound(record.step_reports):
             reply = reply._replace(step_reports=record.step_reports)
             digests.add(record.step_reports)
+        if product and context.rights.pushing:
+            reply = reply._replace(used=used)
+            for _, _, name in used.steps:
+                step = steps.get(store, name)
+                digests |= {name, step.outside, *step.contents()}
         store.blobs.require(digests)
         sizes = {digest: os.path.getsize(store.blobs.path(digest)) for digest in digests}
         reply = reply._replace(log=log, sizes=sizes)

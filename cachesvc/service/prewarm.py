@@ -57,6 +57,22 @@ def prewarm(
             return
 
 
+def trusting(
+    context: Context, directory: str, patterns: Sequence[str], *, push: bool
+) -> set[str | None]:
+    """The commits whose Steps are pushed, and None if the checkout's are."""
+    if not push:
+        if patterns:
+            message = "--trust-ref says whose Steps are pushed, so it needs --push."
+            raise CachesvcError("bad_argument", message)
+        return set()
+    from cachesvc.pipeline.resolve import trust
+    from cachesvc.pipeline.sharing.push import signing_key
+
+    signing_key(context)
+    return trust.commits(context, directory, patterns)
+
+
 def all_targets(context: Context, request: Request) -> list[str | None]:
     project = context.project(request.directory)
     if request.steps or project.default_target or not project.targets:

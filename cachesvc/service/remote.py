@@ -1,4 +1,4 @@
-"""Look after the remote: prune it, withdraw an Entry, and check it."""
+"""Look after the remote: prune it, withdraw a build, and check it."""
 
 import contextlib
 import threading
@@ -9,7 +9,7 @@ from cachesvc.model.result import Freed
 from cachesvc.pipeline.context import Context
 from cachesvc.pipeline.sharing import pause
 from cachesvc.pipeline.sharing.push import WRITE_SECONDS
-from cachesvc.remote import entries, garbage, keys
+from cachesvc.remote import entries, garbage, keys, steps
 from cachesvc.remote.bucket import Bucket, Misconfigured, Unreachable
 
 
@@ -20,7 +20,8 @@ def gc(context: Context, max_age: float | None, max_size: int | None) -> Freed:
 
 def withdraw(context: Context, name: str) -> bool:
     with _writing(context) as bucket:
-        return entries.withdraw(bucket, name)
+        had_steps = steps.withdraw(bucket, name)
+        return entries.withdraw(bucket, name) or had_steps
 
 
 def check(context: Context) -> Check:

@@ -55,7 +55,11 @@ class Listed(NamedTuple):
 
 
 def get(store: Store, name: str) -> StoredStep:
-    fields = json.loads(store.blobs.get(name))
+    return parsed(store.blobs.get(name))
+
+
+def parsed(data: bytes) -> StoredStep:
+    fields = json.loads(data)
     if fields.pop("format") != FORMAT:
         raise Damaged("a Step is of another format")
     return StoredStep(**fields)

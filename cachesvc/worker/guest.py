@@ -23,11 +23,9 @@ class Guest:
 
     def __init__(self, own: Settings, config: Config, user: str) -> None:
         top = f"{own.store}/worker"
-        # The caller has asked the remote already, and the build must not be passed on again.
-        alone = own._replace(
-            store=f"{top}/users/{user}", temporal=None, remote=own.remote._replace(url=None)
-        )
-        rights = of_guest(user, alone.store, config.registries)
+        # The build must not be passed on again, and its caller has looked for an Entry already.
+        alone = own._replace(store=f"{top}/users/{user}", temporal=None)
+        rights = of_guest(user, alone.store, config.registries)._replace(pulls_entries=False)
         self.service = Service.open(rights, resident=True, settings=alone, private=top)
         self.running = 0  # builds
         self._uploads = Uploads(f"{alone.store}/uploads", config.upload_size)
@@ -47,7 +45,7 @@ class Guest:
         except Abandoned:
             return Reply(Result("cancelled", "Cancelled.", exit_code=CANCELLED_EXIT))
         request = order.request._replace(directory=order.request.directory or ".")
-        reply = self.service.for_upload(upload).hand_over(request, observer, cancel)
+        reply = self.service.for_upload(upload).hand_over(request, observer, cancel, order.pushing)
         results = Prefix(remote, ticket.user, threading.Event())  # a cancelled build's log goes too
         results.send(self.service.blob_path, reply.sizes, overwrite=order.resend)
         return reply

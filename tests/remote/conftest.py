@@ -30,4 +30,5 @@ def team(tmp_path):
     with servers.shared_folder(tmp_path) as server:
         team = Team(tmp_path, server)
         team.objects = tmp_path / team.url.rpartition("/")[2] / "v1"
+        team.steps = team.objects.parent / "steps/v1"
         yield team

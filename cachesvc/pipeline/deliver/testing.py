@@ -16,7 +16,7 @@ Ask = Callable[[Context, Call], Answer]
 
 def with_outputs(context: Context, call: Call, product: Product, ask: Ask) -> Product:
     """For a run whose files could not be told from the tests': those of the build alone."""
-    result, plain, _ = ask(context, _aside(call, call.request._replace(test=None)))
+    result, plain, _, _ = ask(context, _aside(call, call.request._replace(test=None)))
     if result.status == "cancelled":
         raise Cancelled
     if plain is None:

@@ -48,6 +48,7 @@ def job_for(context: Context, plan: Plan, place: kept.Folder, log_path: str) -> 
         hidden=context.hidden,
         limits=plan.limits,
         log_path=log_path,
+        preload=context.rights.trusts_build,
         image="" if plan.is_unpacked else plan.image.id,
         root=root_of(context, plan),
         steady=plan.steady.folder,

@@ -18,6 +18,7 @@ from cachesvc.pipeline.lookup.observations import (
     ABSENT,
     CONTENT,
     CPU,
+    DISTRUST,
     LINK_TARGET,
     PROCESSOR,
     PROGRAM,
@@ -137,6 +138,8 @@ class Checker:
             return stamps_below(path, self._context.hidden)
         if aspect == PROCESSOR:
             return _cpu_model()
+        if aspect == DISTRUST:
+            return ABSENT if path in self._context.settings.remote.trusted_keys else "dropped"
         if aspect == LINK_TARGET:
             return os.path.realpath(path)
         if aspect == SANDBOX:

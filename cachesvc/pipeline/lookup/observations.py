@@ -11,7 +11,7 @@ from cachesvc.source.digest import encode
 from cachesvc.store.store import Store
 from toolchains import interpreters
 
-Aspect = Literal["s", "c", "t", "w", "p", "l", "x"]
+Aspect = Literal["s", "c", "t", "w", "p", "l", "x", "k"]
 SHAPE: Final = "s"  # kind, size and mode, or a link's target
 CONTENT: Final = "c"  # the shape, and a file's bytes or a folder's names
 WHOLE: Final = "t"  # a folder of the Tree, with all that is below it
@@ -19,6 +19,9 @@ STAMPS: Final = "w"  # the Stamps of everything at and below a path of the host
 PROCESSOR: Final = "p"  # the model of this machine's CPU
 LINK_TARGET: Final = "l"  # where a path of the host leads in the end
 SANDBOX: Final = "x"  # the kind that would run the build. The path says why that matters
+# Whether the user distrusts the public key that stands in the path's place. The answer is ABSENT if
+# not, which is also what release 0.1.0 makes of this Question.
+DISTRUST: Final = "k"
 
 ABSENT = "absent"
 PROGRAM = "program "  # and its path, where the caller's PATH has another than the system

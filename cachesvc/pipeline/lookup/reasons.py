@@ -49,6 +49,8 @@ def explained(
 def _title(question: Question) -> str:
     if question.aspect == observations.SANDBOX:
         return "the kind of sandbox"
+    if question.aspect == observations.DISTRUST:
+        return f"your trust in {question.path}"
     name = question.path.removeprefix(FIRST_ON_PATH)
     return question.path if name == question.path or "/" in name else f"{name} on PATH"
 

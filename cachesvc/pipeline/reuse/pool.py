@@ -32,7 +32,8 @@ class Lease:
         self.record: RecordFiles | None = None  # of the build that it holds, if a Patch can use it
         self.source_bytes = self.emptied_ns = 0
         self.is_new_copy = False  # every source in it was copied for this request
-        if workspace.previous and _is_owned(workspace.contents, plan):
+        is_usable = not context.rights.pushing  # no signature vouches for what it holds
+        if is_usable and workspace.previous and _is_owned(workspace.contents, plan):
             with contextlib.suppress(Damaged):
                 load = entries.listing_loader(context.store)
                 self.edits = list(changes(workspace.previous.tree, plan.tree, load))
@@ -103,7 +104,7 @@ class Lease:
     def put_back(self) -> None:
         """Keep it for the next build, if what it holds is known."""
         plan, workspace, store = self.plan, self.workspace, self.context.store
-        if self.state is None:
+        if self.state is None or not self.context.rights.trusts_build:
             return
         found = self.state.differences
         made = sum(map(disk.blocks, found.made.values())) + disk.BLOCK * len(found.extras)
@@ -137,7 +138,8 @@ class Lease:
 def claim(context: Context, call: Call, plan: Plan) -> Iterator[Lease]:
     """One of the same Action if possible, and among those this checkout's own."""
     root = plan.project.checkout
-    pool = workspaces.of_project(context.store, plan.project.identity)
+    is_kept = context.rights.trusts_build  # else it would use up one that is
+    pool = workspaces.of_project(context.store, plan.project.identity) if is_kept else []
     alike = [each for each in pool if each.action == plan.setting]
     alike.sort(key=lambda each: each.roots[0] != root)
     is_full = len(pool) >= PER_PROJECT

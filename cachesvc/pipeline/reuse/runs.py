@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import toolchains
 from cachesvc.model import command
 from cachesvc.model.request import Steps
-from cachesvc.model.steps import StepCounts
+from cachesvc.model.steps import StepCounts, UsedSteps
 from cachesvc.pipeline.execute import asking
 from cachesvc.pipeline.execute.collect import Stored
 from cachesvc.pipeline.execute.differences import Differences, differences_from
@@ -33,6 +33,7 @@ from cachesvc.sandbox.tracing.flags import CHANGES, WRITE
 from cachesvc.store.asked import Asked
 
 if TYPE_CHECKING:
+    from cachesvc.pipeline.reuse.shared.supply import Supply
     from cachesvc.pipeline.reuse.tested import Verdict
 
 Handlers = dict[str, Answer]  # by the kind of message from the supervisor
@@ -60,11 +61,11 @@ class Attempt(NamedTuple):
 class Runs:
     """Each run leaves `lease.state` as the workspace then is, or None if that is not known."""
 
-    def __init__(self, lease: Lease, log_path: str) -> None:
+    def __init__(self, lease: Lease, log_path: str, supply: "Supply | None") -> None:
         self.lease, self.log_path = lease, log_path
         clean, spool = lease.call.request.clean, f"{lease.workspace.folder}/spool"
-        self.shelf = Shelf(lease.context, lease.plan, spool, reuses=not clean)
-        self.tally = Tally(self.shelf, clean=clean)
+        self.shelf = Shelf(lease.context, lease.plan, spool, supply, reuses=not clean)
+        self.tally = Tally(self.shelf, clean=clean and not supply)
         self.started_ns = time.time_ns()
         self._edits = lease.edits  # since the Tree that inherited answers are about
         self.lacking: Asked | None = None  # what the build asked for, if it was stopped for that
@@ -144,6 +145,8 @@ class Runs:
         def answer(kind: str, *fields: Any) -> tuple[object, ...] | None:
             if kind == "find":
                 return self.shelf.find(fields[0], Exec.of(fields[1]))
+            if kind == "fetch":
+                return self.shelf.fetch(*fields)
             if kind == "counts":
                 lease.call.observer.progress("steps", StepCounts(*fields).in_words())
                 return None
@@ -216,11 +219,12 @@ class Runs:
         )
         return list(dict.fromkeys(diagnostics))
 
-    def publish_steps(self, done: Attempt) -> None:
-        if not done.host_changes:
-            vouched = done.inputs.outside if done.inputs else {}
-            passed = done.execution.passed
-            if done.verdict and not done.verdict.tested.has_passed:
-                passed = False
-                self.shelf.forget_tests(only_failed=done.verdict.is_explained)
-            self.shelf.publish(passed=passed, vouched=vouched, started_ns=self.started_ns)
+    def publish_steps(self, done: Attempt) -> UsedSteps:
+        if done.host_changes or not self.lease.context.rights.trusts_build:
+            return UsedSteps()
+        vouched = done.inputs.outside if done.inputs else {}
+        passed = done.execution.passed
+        if done.verdict and not done.verdict.tested.has_passed:
+            passed = False
+            self.shelf.forget_tests(only_failed=done.verdict.is_explained)
+        return self.shelf.publish(passed=passed, vouched=vouched, started_ns=self.started_ns)

@@ -110,7 +110,7 @@ class _Job:
             timeout=plan.limits.seconds,
         )
         files = [(each.path, each.new) for each in changes(None, plan.tree, str.encode)]
-        return Order(plan.tree.digest, files, wanted, resend)
+        return Order(plan.tree.digest, files, wanted, resend, self._context.rights.pushing)
 
     def _send(self, everything: bool) -> None:
         plan, store = self._plan, self._context.store
@@ -180,6 +180,7 @@ class _Job:
             step_reports=step_reports.get(store, reply.step_reports) if reply.step_reports else (),
             saved_ms=result.cache.saved_ms if result.cache.steps else 0,  # else the worker hit
             sandbox=result.cache.sandbox,
+            used=reply.used,
         )
         if reply.entry is None:
             notes = [

@@ -1,4 +1,7 @@
-"""Push: see that the remote has a signed Entry for a request, building it clean if it has none."""
+"""Push: see that the remote has a signed Entry for a request, building it if it has none.
+
+That build is clean but for the Steps that the same key has signed.
+"""
 
 import contextlib
 import os
@@ -6,12 +9,14 @@ from collections.abc import Callable
 
 from cachesvc.config.settings import user_name
 from cachesvc.model.errors import CachesvcError
+from cachesvc.model.request import Pushing
 from cachesvc.model.result import Cache, Result
 from cachesvc.pipeline.context import Call, Context
 from cachesvc.pipeline.lookup.search import hit_on
 from cachesvc.pipeline.plan import Answer, Plan
 from cachesvc.pipeline.resolve import refs
-from cachesvc.pipeline.sharing import pull
+from cachesvc.pipeline.rights import Rights
+from cachesvc.pipeline.sharing import pull, push_steps
 from cachesvc.remote import blobs, keys
 from cachesvc.remote import entries as shared_entries
 from cachesvc.remote.bucket import Bucket, Unreachable
@@ -34,6 +39,11 @@ def signing_key(context: Context) -> str:
         )
     keys.public_key_of(remote.signing_key)
     return remote.signing_key
+
+
+def rights_for(context: Context, call: Call, is_trusted: bool) -> Rights:
+    pushing = Pushing(keys.public_key_of(signing_key(context)), not call.request.clean, is_trusted)
+    return context.rights._replace(sees_branches=False, pushing=pushing)
 
 
 def ensure_shared(
@@ -59,7 +69,7 @@ def ensure_shared(
         if not call.request.clean and (present := _present(context, call, plan, bucket, secret)):
             return Result("success", "The remote has it.", None, 0, call.elapsed_ms(), present)
         clean = call._replace(request=call.request._replace(clean=True))
-        result, product, is_cached = build(context, clean, plan)
+        result, product, is_cached, used = build(context, clean, plan)
         if product and result.has_outputs:
             if not is_cached:
                 raise _unshared(
@@ -71,7 +81,12 @@ def ensure_shared(
             )
             with pull.counted(context, plan, bucket):
                 _push(context, call, plan, product, bucket, commit)
-            result = result._replace(summary=f"{result.summary} Pushed.")
+                if context.rights.trusts_build:
+                    again = call.request.clean
+                    push_steps.push(
+                        context.store, bucket, plan, product, used, secret, overwrite=again
+                    )
+            result = _pushed(context, result, len(used.steps))
         return result
     except (Unreachable, Damaged) as error:
         hint = "Check the remote's URL, and that your credentials may write to it."
@@ -81,17 +96,30 @@ def ensure_shared(
         )
 
 
+def _pushed(context: Context, result: Result, steps: int) -> Result:
+    if not context.rights.trusts_build:
+        note = "Its Steps were not pushed, since no trusted ref points at exactly these sources."
+        result = result._replace(notes=(*result.notes, f"{note} --trust-ref names those refs."))
+    with_steps = f", with {steps:,} Step{'s' * (steps > 1)}" if steps else ""
+    return result._replace(summary=f"{result.summary} Pushed{with_steps}.")
+
+
 def _present(context: Context, call: Call, plan: Plan, bucket: Bucket, secret: str) -> Cache | None:
     """Only this key's Entries count, so that a new key signs everything anew."""
     plan = plan._replace(engine_action="")  # an engine's Entry serves only one model of CPU
+    signer = keys.public_key_of(secret)
     with pull.counted(context, plan, bucket), contextlib.suppress(Damaged):
-        shared = pull.Search(context, plan, bucket, (keys.public_key_of(secret),)).match()
+        shared = pull.Search(context, plan, bucket, (signer,)).match()
         if shared is None:
+            return None
+        # It may have been pushed from a stranger's branch, which has been merged since.
+        name = shared.entry.name
+        if context.rights.trusts_build and not push_steps.are_present(bucket, name, signer):
             return None
         product = pull.read_product(context, bucket, shared)
         if blobs.are_present(bucket, shared.sizes | pull.output_sizes(product)):
             shared_entries.renew(bucket, shared)
-            shared_entries.enlist(bucket, shared.entry.name, pull.lists_of(plan))
+            shared_entries.enlist(bucket, name, pull.lists_of(plan))
             return hit_on(plan, shared.entry, "remote")
     return None
 

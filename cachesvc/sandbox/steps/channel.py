@@ -2,7 +2,10 @@
 
 supervisor                              caller
 ("find", step, Exec)             ->
-                                 <-     ("offers", step, key, its stored Steps or None)
+                                 <-     ("offers", step, key, its stored Steps or None,
+                                         the names of those whose files are not here yet)
+("fetch", step, key, name)       ->
+                                 <-     "offers" again, once they are here or cannot be had
 ("counts", reused, ran)          ->
 ("missed", path)                 ->
 ("wave", Journal or None, skipped) ->

@@ -59,6 +59,7 @@ class Session(Follower):
         self._last_part = last_part
         self._offers: dict[str, list[Offer]] = {}  # by key
         self._used: set[str] = set()
+        self._elsewhere: set[str] = set()  # the offers whose files the caller has yet to fetch
         self._held: dict[int, tuple[RunningStep, Waiting]] = {}  # until the caller answers
         self._reused, self._count_at = 0, time.monotonic() + _COUNT_SECONDS
         self._lost = ""  # why Steps are no longer followed
@@ -155,7 +156,10 @@ class Session(Follower):
         parent = self._habits.known_name(step.parent.programs[0].path) if step.parent else ""
         return self._copies_text.get(parent, ""), self._recorder.copied
 
-    def _offered(self, number: int, key: str, offers: list[Offer] | None) -> None:
+    def _offered(
+        self, number: int, key: str, offers: list[Offer] | None, elsewhere: list[str]
+    ) -> None:
+        self._elsewhere.update(elsewhere)
         if offers is not None:
             self._offers[key] = offers
         step, waiting = self._held.pop(number, (None, None))
@@ -169,6 +173,11 @@ class Session(Follower):
 
         try:
             if offer := replayer.choose(step, self._offers[key]):
+                if offer[0] in self._elsewhere:
+                    self._elsewhere.remove(offer[0])
+                    self._held[number] = step, waiting
+                    self._tell("fetch", number, key, offer[0])
+                    return
                 descriptors.connect(*self._copying(step))
                 if replayer.replay(step, offer, descriptors, waiting, note):
                     self._reused += offer[2]

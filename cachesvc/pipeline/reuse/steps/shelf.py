@@ -5,9 +5,9 @@ from collections.abc import Callable
 from functools import cache, partial
 from math import inf
 from stat import S_ISDIR, S_ISREG
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from cachesvc.model.steps import StepReason
+from cachesvc.model.steps import StepReason, UsedSteps
 from cachesvc.pipeline.context import Context
 from cachesvc.pipeline.execute.asking import is_telling, programs_among
 from cachesvc.pipeline.execute.inputs import Host, changed_on_host
@@ -23,9 +23,14 @@ from cachesvc.sandbox.steps.journal import NOBODY, Exec, Journal
 from cachesvc.sandbox.steps.states import CONTENT, FRESH, KIND, answer, listing_answer
 from cachesvc.source.digest import digest_of, encode
 from cachesvc.store import disk, steps
+from cachesvc.store.asked import Rule
 from cachesvc.store.blobs import Damaged
 from cachesvc.store.steps import StoredStep
 from toolchains import programs, role_of
+
+if TYPE_CHECKING:
+    from cachesvc.pipeline.reuse.shared.supply import Supply
+    from cachesvc.pipeline.reuse.steps.shared_offers import SharedOffers
 
 # A replay costs about 1 ms, and a trivial program 1 to 2 ms under the tracer. The smallest compile
 # takes several times this.
@@ -52,7 +57,11 @@ class Taken(NamedTuple):
 
 
 class Shelf:
-    def __init__(self, context: Context, plan: Plan, spool: str, *, reuses: bool) -> None:
+    """`reuses` is about the store's own Steps. Those of `supply` are offered after them."""
+
+    def __init__(
+        self, context: Context, plan: Plan, spool: str, supply: "Supply | None", *, reuses: bool
+    ) -> None:
         self._context, self._plan, self._spool, self._reuses = context, plan, spool, reuses
         self.salt = salt_of(plan)
         self.key_of = partial(key_of, self.salt, added_to_path(plan))
@@ -67,11 +76,19 @@ class Shelf:
         self._replayed: set[str] = set()
         self._new: dict[str, _New] = {}  # under names of their own
         self.offers_new = False  # whether a Step of an abandoned run may stand in for itself
+        self._shared: SharedOffers | None = None
+        if supply:
+            from cachesvc.pipeline.reuse.steps import shared_offers
+
+            self._shared = shared_offers.SharedOffers(context, plan, supply, spool)
+        self._shared_programs: dict[str, str] = {}  # by name, for the shared Steps on offer
+        self._order: list[str] = []  # the names of those that were made or replayed
         disk.remove(spool)
 
     def recording(self, emptied_ns: int, *, patches: bool = False) -> Recording:
         store = self._context.store
         stored = {*steps.programs(store, self.salt)} if self._reuses else set()
+        stored.update(self._shared.programs() if self._shared else ())
         self.forget_offers()
         self.host = Host(self._context, self._plan)
         return Recording(
@@ -89,6 +106,8 @@ class Shelf:
 
     def stop_reusing(self) -> None:
         self._reuses = False
+        if self._shared:
+            self._shared.stop()
         self._new.clear()
 
     def forget_offers(self) -> None:
@@ -96,15 +115,46 @@ class Shelf:
 
     def find(self, number: int, given: Exec) -> tuple[object, ...]:
         """The reply to the supervisor. It keeps the offers for a key, so they are sent once."""
-        key, offers = self.key_of(given), None
+        key, offers, elsewhere = self.key_of(given), None, []
         if key not in self._offered:
             names, self._offered[key] = self._fitting(key)
+            if self._shared:
+                shared = self._fitting_shared(self._shared, key, given, names)
+                names, elsewhere = names + shared, self._shared.not_here(shared)
             if self.offers_new:
                 names = [name for name, new in self._new.items() if new.key == key] + names
             offers = [_offer(name, self._known[name]) for name in names]
         if why := self._offered[key]:
             self._passed_over[number] = why
-        return "offers", number, key, offers
+        return "offers", number, key, offers, elsewhere
+
+    def fetch(self, number: int, key: str, name: str) -> tuple[object, ...]:
+        """The reply to the supervisor, which has chosen a shared Step."""
+        assert self._shared
+        self._shared.fetch(name)
+        return "offers", number, key, None, []
+
+    def _fitting_shared(
+        self, shared: "SharedOffers", key: str, given: Exec, own: list[str]
+    ) -> list[str]:
+        found, edited = shared.of(given, own)
+        names = []
+        why: list[Why | None] = [self._offered[key], ("input_changed", edited) if edited else None]
+        for name, step, size, outside in found:
+            self._known[name], self._outsides[step.outside] = step, outside
+            if changed := self._changed_on_host(step):
+                why.append(changed)
+            else:
+                self._listed[name], self._shared_programs[name] = (key, size), given.program
+                names.append(name)
+        self._offered[key] = next(filter(None, why), None)
+        return names
+
+    def _changed_on_host(self, step: StoredStep) -> Why | None:
+        if (digest := step.outside) not in self._changed:
+            self._changed[digest] = self.checker.changed_outside(self._outsides[digest])
+        paths = {each.path for each in self._changed[digest]}
+        return ("outside_changed", tuple(sorted(paths))) if paths else None
 
     def _fitting(self, key: str) -> tuple[list[str], Why | None]:
         """The stored Steps whose Observations of the host hold, and why the newest other fails."""
@@ -112,15 +162,14 @@ class Shelf:
         for name, _, size, _ in steps.listed(store, key) if self._reuses else ():
             try:
                 step = self._known[name] = steps.get(store, name)
-                if step.outside not in self._changed:
-                    outside = self._outsides[step.outside] = observations.get(store, step.outside)
-                    self._changed[step.outside] = self.checker.changed_outside(outside)
+                if step.outside not in self._outsides:
+                    self._outsides[step.outside] = observations.get(store, step.outside)
             except Damaged:
                 why.append(("damaged", ()))
                 continue
             self._listed[name] = key, size
-            if changed := self._changed[step.outside]:
-                why.append(("outside_changed", tuple(sorted({each.path for each in changed}))))
+            if changed := self._changed_on_host(step):
+                why.append(changed)
             else:
                 names.append(name)
         return names, why[0] if why else None
@@ -138,6 +187,7 @@ class Shelf:
         for number, step in journal.steps.items():
             if step.replayed:
                 self._replayed.add(step.replayed)
+                self._order.append(step.replayed)
             elif step.host >= 0 and not programs.is_never_stored(step.name, step.exec.program):
                 try:
                     found = history.footprint(number)
@@ -156,6 +206,7 @@ class Shelf:
                 failed = is_late and any(journal.steps[each].exit_code for each in found.members)
                 self._new[name] = _New(key, step.exec.program, stored, questions, is_late, failed)
                 self._known[name] = stored
+                self._order.append(name)
         return taken
 
     def _joined(
@@ -200,28 +251,29 @@ class Shelf:
     def duration_ms(self, name: str) -> int:
         return self._known[name].duration_ms
 
-    def publish(self, *, passed: bool, vouched: Observations, started_ns: int) -> None:
+    def publish(self, *, passed: bool, vouched: Observations, started_ns: int) -> UsedSteps:
         """`vouched` has answers that are known to have held since the request's first run began.
 
         A Step that failed is stored only from a build that passed: a probe, never an error.
         """
         context, sizes = self._context, defaultdict[str, dict[str, int]](dict)
-        new = [each for each in self._new.values() if passed or not each.step.exit_code]
-        sets = {each.questions() for each in new}
+        new = {name: each for name, each in self._new.items() if passed or not each.step.exit_code}
+        sets = {each.questions() for each in new.values()}
         # The answer for a program is the caller's, which a Step that ran without it did not get.
         provided = {*self._plan.asked.programs}
         sets = {each for each in sets if provided.issuperset(programs_among(self._plan, each))}
-        new = [each for each in new if each.questions() in sets]
+        new = {name: each for name, each in new.items() if each.questions() in sets}
         checker = Checker(context, self._plan)
         others = {q: checker.outside(q) for q in frozenset().union(*sets) if q not in vouched}
         if changed_on_host(context, self._plan, others, started_ns):
-            new, sets = [], set()
+            new, sets = {}, set()
         answers, kept = {**vouched, **others}, f"{self._spool}/kept"
-        blobs = set[str]()
+        blobs, used = set[str](), dict[str, tuple[str, str, str]]()
 
         def spooled(data: bytes) -> str:
-            with open(f"{kept}/{(digest := digest_of(data))}", "wb") as file:
-                file.write(data)
+            if (digest := digest_of(data)) not in blobs:
+                with open(f"{kept}/{digest}", "wb") as file:
+                    file.write(data)
             blobs.add(digest)
             return digest
 
@@ -229,19 +281,36 @@ class Shelf:
             questions: spooled(encode(observations.to_json({q: answers[q] for q in questions})))
             for questions in sets
         }
-        for each in reversed(new):
+        for name, each in reversed(new.items()):
             data = each.step._replace(outside=outsides[each.questions()]).encoded()
-            sizes[each.key][spooled(data)] = len(data)
+            sizes[each.key][digest := spooled(data)] = len(data)
+            used[name] = each.key, each.program, digest
             blobs |= each.step.contents()
         for name in self._replayed & self._listed.keys():
             key, size = self._listed[name]
             sizes[key][name] = size
+            if self._shared and name in self._shared_programs:
+                blobs |= self._known[name].contents()
+                used[name] = key, self._shared_programs[name], name
+                for data in self._shared.blobs_of(name):
+                    spooled(data)
         if sizes:
             context.store.blobs.adopt(kept, blobs)
-            project, named = self._plan.project.identity, {each.program for each in new}
+            project, named = (
+                self._plan.project.identity,
+                {program for _, program, _ in used.values()},
+            )
             steps.publish(context.store, project, self.salt, named, sizes)
+        return UsedSteps(self.salt, tuple(dict.fromkeys(used[n] for n in self._order if n in used)))
+
+    def shared_rules(self) -> dict[str, Rule]:
+        """What make said in the pushed build, if a Step of that has stood in for it here."""
+        is_used = not self._replayed.isdisjoint(self._shared_programs)
+        return self._shared.rules() if self._shared and is_used else {}
 
     def close(self) -> None:
+        if self._shared:
+            self._shared.stop()
         disk.remove(self._spool)
 
 

@@ -1,0 +1,53 @@
+"""Fetch packs when they are needed, and those that will be needed next along with them."""
+
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import Future
+from functools import cached_property, partial
+from typing import Generic, TypeVar
+
+from cachesvc.pipeline.reuse.shared.downloads import Downloads
+from cachesvc.remote.steps import Pack
+
+T = TypeVar("T")
+
+_AHEAD = 16  # packs; a choice: two round trips' worth, and little to waste if the build fails
+_SLOWEST_BYTES_PER_SECOND = 1 << 20  # as for an Entry's Blobs
+
+
+class Packs(Generic[T]):
+    """`expected` gives the Blobs that the build is likely to want, in that order."""
+
+    def __init__(
+        self,
+        downloads: Downloads,
+        packs: Sequence[Pack],
+        fetch: Callable[[Pack], T],
+        expected: Callable[[], Iterable[str]],
+    ) -> None:
+        self._downloads, self._packs = downloads, packs
+        self._fetch, self._expected = fetch, expected
+        self._started: dict[int, Future[T]] = {}
+
+    @cached_property
+    def _holder(self) -> dict[str, int]:
+        return {digest: n for n, pack in enumerate(self._packs) for digest, _ in pack.members}
+
+    @cached_property
+    def _order(self) -> list[int]:
+        return [*dict.fromkeys(self._holder[each] for each in self._expected())]
+
+    @cached_property
+    def _places(self) -> dict[int, int]:
+        return {number: place for place, number in enumerate(self._order)}
+
+    def holding(self, digests: Iterable[str], worth_seconds: float) -> list[T] | None:
+        """Their size earns them time to arrive, but no more than they are worth."""
+        needed = sorted({self._holder[each] for each in digests})
+        place = max((self._places.get(each, -1) for each in needed), default=-1)
+        for number in (*needed, *self._order[place + 1 :][:_AHEAD]):
+            if number not in self._started:
+                request = partial(self._fetch, self._packs[number])
+                self._started[number] = self._downloads.start(request)
+        size = sum(self._packs[n].size for n in needed if not self._started[n].done())
+        seconds = min(worth_seconds, size / _SLOWEST_BYTES_PER_SECOND)
+        return self._downloads.results([self._started[each] for each in needed], seconds)
