@@ -31,8 +31,13 @@ def locate(
     home: str,
     trusted: Collection[str],
     wanted: Collection[Need] = (),
+    can_ask: bool = False,
 ) -> Toolchain:
-    """`trusted` names the variables that the user set. Any other path may be a checkout's."""
+    """`trusted` names the variables that the user set. Any other path may be a checkout's.
+
+    A build that `can_ask` gets the caller's own program once it looks for it. So for a mere guess
+    the system's is named, and a program that it never runs does not set its Key apart.
+    """
     added, programs = _preset_additions(steps, preset, search)
     needs = [*(Need(step[0]) for step in steps if step), *map(Need, programs)]
     required = {need.program for need in needs}
@@ -44,12 +49,16 @@ def locate(
 
     by_name: dict[str, _Found] = {}
     by_path: dict[str, Tool] = {}
-    for program, variable in dict.fromkeys(needs):
+    for program, variable, is_guess in dict.fromkeys(needs):
         if "/" in program:
             if _may_use(program, variable in trusted, search):
                 by_path[program] = Tool(os.path.basename(program), os.path.normpath(program))
         elif found := _find(program, search):
-            by_name[program] = found
+            usual = first_in(SYSTEM_PATH, program) if is_guess and can_ask else found.path
+            if usual == found.path:
+                by_name[program] = found
+            elif usual and program not in by_name:
+                by_path[usual] = Tool(program, usual)
         elif program in required:
             message = f"The build runs {program!r}, which is not on PATH."
             raise ToolchainError("tool_missing", message, install_hint(program))

@@ -109,6 +109,7 @@ class Need(NamedTuple):
 
     program: str
     variable: str | None = None
+    is_guess: bool = False  # many builds never run it
 
 
 class Sources(NamedTuple):

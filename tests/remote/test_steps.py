@@ -14,6 +14,7 @@ from cachesvc.pipeline.rights import Rights
 from cachesvc.remote.blobs import zstd
 from cachesvc.remote.keys import generate
 from tests import ordinary_user
+from tests.compatibility.programs import Checkout as Operator
 from tests.compatibility.programs import serving
 from tests.remote import servers
 from tests.remote.team import Team, pulled, push, said
@@ -21,7 +22,7 @@ from tests.workbench import CACHESVC
 
 FILES = {
     "Makefile": "app: main.o a.o b.o\n\t$(CC) -o $@ $^\n",
-    "main.c": '#include <stdio.h>\nint a(void), b(void);\n'
+    "main.c": "#include <stdio.h>\nint a(void), b(void);\n"
     'int main(void) { printf("%d %d\\n", a(), b()); }\n',
     "a.c": "int a(void) { return 1; }\n",
     "b.c": "int b(void) { return 1; }\n",
@@ -75,14 +76,15 @@ def seeded(team, seed):
 ALL = {"main.c", "a.c", "b.c"}
 
 
-def test_another_user_compiles_only_the_edit_and_keeps_the_steps(any_team):
+def test_another_user_compiles_only_the_edit(any_team):
     assert "Pushed, with 4 Steps." in pushed_main(any_team)[1]["summary"]
     reader = any_team.member(FILES | edit("a", 2))
+    shared = any_team.url.removeprefix("file://")
     done = ordinary_user.run(
         [CACHESVC, "build", "--json"],
         cwd=reader.path,
         env=reader.bench.env,
-        own=[reader.bench.path, *any_team.path.glob("team*")],
+        own=[reader.bench.path, *([shared] if shared != any_team.url else [])],
         capture_output=True,
     )
     result = json.loads(done.stdout)
@@ -229,15 +231,15 @@ def test_a_shared_step_does_not_hide_that_make_would_regenerate_a_source(team):
 @pytest.mark.heavy
 def test_many_steps_take_few_gets_and_a_large_output_that_no_longer_fits_stays_there(tmp_path):
     names = [f"f{number}" for number in range(40)]
-    files = {"Makefile": f"all: large {'.o '.join(names)}.o\n", "seed": "1"}
-    files["Makefile"] += "large: seed\n\tsh -c 'cat seed; head -c 9M /dev/urandom' > $@\n"
+    files = {"Makefile": f"all: large {'.o '.join(names)}.o\n", "seed": "999999"}
+    files["Makefile"] += "large: seed\n\tbash -c 'read n < seed; shuf -n $$n -i 1-999999999' > $@\n"
     for name in names:
         files |= edit(name, 1)
     with servers.nginx(tmp_path) as server:
         team = Team(tmp_path, server)
         pushed_main(team, files)
         (tmp_path / "access").write_text("")
-        reader = team.member(files | {"seed": "2"})
+        reader = team.member(files | {"seed": "9"})
         assert reader.build(expect="miss")["cache"]["steps"]["reused"] == len(names)
     requests = [line.split('"')[1] for line in (tmp_path / "access").read_text().splitlines()]
     assert {each.split()[0] for each in requests} == {"GET"}
@@ -248,7 +250,8 @@ def test_many_steps_take_few_gets_and_a_large_output_that_no_longer_fits_stays_t
 @pytest.mark.heavy
 def test_a_remote_that_falls_silent_over_steps_is_left_alone(tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as silent:
-        gets = f"if ($request_method = GET) {{ proxy_pass http://127.0.0.1:{silent.getsockname()[1]}; }}"
+        port = silent.getsockname()[1]
+        gets = f"if ($request_method = GET) {{ proxy_pass http://127.0.0.1:{port}; }}"
         with servers.nginx(tmp_path, f"location ~ /steps/v1/blobs/ {{ {gets} }}") as server:
             team = Team(tmp_path, server)
             pushed_main(team)
@@ -262,7 +265,7 @@ def test_a_servers_user_replays_the_steps_of_ci(seeded):
     operator = seeded.member({})
     token = operator.json("token", "create", "ada", "--role=builder")["token"]
     laptop = seeded.member(FILES | edit("a", 2), CACHESVC_REMOTE="", CACHESVC_TOKEN=token)
-    with serving(operator) as url:
+    with serving(Operator(operator.bench, operator.path)) as url:
         result = laptop.build("--server", url, expect="miss")
     assert (result["cache"]["steps"]["reused"], laptop.run("./app")) == (2, "2 1")
 
@@ -274,11 +277,15 @@ def test_an_unused_program_in_the_users_own_folder_costs_neither_entry_nor_steps
     pulled(reader)
     reader.write(edit("a", 2))
     assert built(reader, "2 1") == {"a.c"}
+    reader.write({"Makefile": "out:\n\tpkg-config --version > out\n"})
+    reader.build(expect="miss")
+    assert (reader / "out").read_text() == "1\n"
 
 
 def test_a_changed_header_is_named_and_not_the_file_of_another_branch(team):
     (header := team.path / "system/value.h").parent.mkdir()
-    header.write_text("#define VALUE 1\n")
+    (other := header.with_name("zero.h")).write_text("")
+    header.write_text('#include "zero.h"\n#define VALUE 1\n')
     files = FILES | {"a.c": f'#include "{header}"\nint a(void) {{ return VALUE; }}\n'}
     ci, mount = team.ci(files), ("--mount", header.parent)
     ci.commit()
@@ -287,9 +294,10 @@ def test_a_changed_header_is_named_and_not_the_file_of_another_branch(team):
     ci.commit()
     ci.git("checkout", "-q", "main")
     push(ci, "--ref=main", "--ref=topic", *mount)
-    header.write_text("#define VALUE 3\n")
-    for asker in (team.member(files | {"README": ""}), ci):
+    header.write_text('#include "zero.h"\n#define VALUE 3\n')
+    other.write_text("\n")
+    for asker in (team.member(files), ci):
         result = asker.build(*mount, expect="miss")
         cache = result["cache"]
-        assert (cache["reason"], cache["changed"]) == ("outside_changed", [str(header)])
+        assert (cache["reason"], cache["changed"]) == ("outside_changed", [str(header), str(other)])
         assert (asker.run("./app"), compiled(asker, result)) == ("3 1", {"a.c"})

@@ -111,7 +111,7 @@ def needs(steps: Steps, environment: Mapping[str, str]) -> list[Need]:
         found += map(Need, _HELPERS.get(program, ()))
     if any("/" in step[0] for step in steps if step) and not CONFIGURERS.intersection(programs):
         found += map(Need, ("make", "cmake", "ninja", "meson"))  # a script may run any of them
-    return [*found, *map(Need, (*_BINUTILS, "pkg-config"))]
+    return [*found, *map(Need, _BINUTILS), Need("pkg-config", is_guess=True)]
 
 
 def _settings_in(steps: Steps) -> list[tuple[str, str]]:

@@ -3,7 +3,7 @@
 import contextlib
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 from cachesvc.model.result import MissReason
@@ -35,6 +35,11 @@ class Difference(NamedTuple):
     @property
     def distance(self) -> int:
         return (1 if self.inside is None else len(self.inside)) + len(self.outside)
+
+
+def nearest_of(rejected: Iterable[Difference]) -> Difference | None:
+    """One that fits the sources comes first, however much has changed on the host."""
+    return min(rejected, key=lambda each: (each.inside != [], each.distance), default=None)
 
 
 def explained(

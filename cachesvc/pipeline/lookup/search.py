@@ -19,6 +19,7 @@ from cachesvc.pipeline.lookup.reasons import (
     changed_files,
     changed_on_host,
     explained,
+    nearest_of,
     new_action,
 )
 from cachesvc.pipeline.plan import Plan
@@ -68,7 +69,7 @@ def look_up(context: Context, plan: Plan, near: list[Entry] | None = None) -> Pr
             except Damaged:
                 entries.remove(store, [name])
                 lost = "damaged" if stage == 0 else lost
-    nearest = min(rejected, key=lambda each: each.distance, default=None)
+    nearest = nearest_of(rejected)
     if near is not None:
         near += filter(None, entries.listed(store, entries.by_plain_key(plan.key)).values())
         near += [nearest.entry] if nearest else []

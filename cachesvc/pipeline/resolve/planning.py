@@ -50,7 +50,15 @@ def make_plan(
             toolchain = toolchains.elsewhere(steps, preset)
         else:
             toolchain = tools.locate(
-                context, request, search, steps, preset, uses, variables, offered.trusted
+                context,
+                request,
+                search,
+                steps,
+                preset,
+                uses,
+                variables,
+                offered.trusted,
+                is_local=is_local,
             )
     files: dict[str, str] = {}
     if preset:

@@ -55,6 +55,8 @@ def locate(
     uses: Mapping[str, toolchains.Use],
     variables: Mapping[str, str],
     trusted: set[str],
+    *,
+    is_local: bool,
 ) -> toolchains.Toolchain:
     """The tools on this machine. One that only a worker has is left for the worker to find."""
     try:
@@ -66,6 +68,10 @@ def locate(
             home=context.settings.home,
             trusted=trusted,
             wanted=[need for use in uses.values() for need in use.needs],
+            # A fetch is not traced.
+            can_ask=is_local
+            and context.settings.trace
+            and not any(u.fetches for u in uses.values()),
         )
     except toolchains.ToolchainError as error:
         if not (is_for_worker(context, request) and error.code.endswith("_missing")):

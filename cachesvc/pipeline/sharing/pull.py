@@ -131,8 +131,8 @@ class Search:
 
     def nearest(self) -> Miss | None:
         """Why no Entry matched."""
-        if self._rejected:
-            return reasons.explained(min(self._rejected, key=lambda each: each.distance))
+        if nearest := reasons.nearest_of(self._rejected):
+            return reasons.explained(nearest)
         found = [e for e in self._read(self._lists[-1]) if e.entry.tree == self._plan.tree.digest]
         self._fetch(found, "action")
         actions = []

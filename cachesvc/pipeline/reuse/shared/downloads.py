@@ -5,6 +5,7 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
+from math import inf
 from typing import TypeVar
 
 from cachesvc.config.settings import Remote
@@ -15,6 +16,7 @@ T = TypeVar("T")
 
 # These are all choices.
 _AT_ONCE = 8  # enough to hide latency, while each holds its data in memory
+_SLOWEST_BYTES_PER_SECOND = 1 << 20  # as for an Entry's Blobs
 _POLL_SECONDS = 0.05  # how late a cancellation may be noticed
 _UNWATCHED_SECONDS = 3600  # for requests that the build does not wait for
 
@@ -41,21 +43,28 @@ class Downloads:
         never.set_exception(Abandoned())
         return never
 
-    def results(self, futures: Sequence[Future[T]], extra_seconds: float = 0) -> list[T] | None:
-        """None if one has failed or comes too late."""
-        deadline, received = time.monotonic() + self._left + extra_seconds, self.bucket.received
+    def results(
+        self, futures: Sequence[Future[T]], size: int = 0, worth: float = inf
+    ) -> list[T] | None:
+        """None if one has failed or comes too late.
+
+        Their size earns them time to arrive, but no more seconds than they are `worth`.
+        """
+        needed, received = size / _SLOWEST_BYTES_PER_SECOND, self.bucket.received
+        allowed = self._left + min(needed, worth)
+        deadline = time.monotonic() + allowed
         while not all(each.done() for each in futures):
             if self.has_ended or self._cancel.is_set():
                 return None
             if time.monotonic() > deadline:
-                if self.bucket.received == received and not extra_seconds:
+                if self.bucket.received == received and allowed >= needed:
                     self.failure = "it did not answer in time"
                 else:
                     self.loss = "building is quicker than waiting for them"
                 self._stop.set()
                 return None
             wait(futures, _POLL_SECONDS)
-        self._left = min(self._most, deadline - time.monotonic())
+        self._left = max(0, min(self._most, deadline - time.monotonic()))
         try:
             return None if self.has_ended else [each.result() for each in futures]
         except Damaged as error:
@@ -67,8 +76,8 @@ class Downloads:
             self.loss = error.strerror or "they could not be written"
         return None
 
-    def result(self, future: Future[T], extra_seconds: float = 0) -> T | None:
-        found = self.results([future], extra_seconds)
+    def result(self, future: Future[T], size: int = 0) -> T | None:
+        found = self.results([future], size)
         return found[0] if found else None
 
     def saved(self, seconds: float) -> None:

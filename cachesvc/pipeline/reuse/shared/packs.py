@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Future
 from functools import cached_property, partial
+from math import inf
 from typing import Generic, TypeVar
 
 from cachesvc.pipeline.reuse.shared.downloads import Downloads
@@ -11,7 +12,6 @@ from cachesvc.remote.steps import Pack
 T = TypeVar("T")
 
 _AHEAD = 16  # packs; a choice: two round trips' worth, and little to waste if the build fails
-_SLOWEST_BYTES_PER_SECOND = 1 << 20  # as for an Entry's Blobs
 
 
 class Packs(Generic[T]):
@@ -40,14 +40,13 @@ class Packs(Generic[T]):
     def _places(self) -> dict[int, int]:
         return {number: place for place, number in enumerate(self._order)}
 
-    def holding(self, digests: Iterable[str], worth_seconds: float) -> list[T] | None:
-        """Their size earns them time to arrive, but no more than they are worth."""
+    def holding(self, digests: Iterable[str], worth: float = inf) -> list[T] | None:
+        """As `Downloads.results`."""
         needed = sorted({self._holder[each] for each in digests})
         place = max((self._places.get(each, -1) for each in needed), default=-1)
-        for number in (*needed, *self._order[place + 1 :][:_AHEAD]):
+        for number in (*needed, *self._order[place + 1 : place + 1 + _AHEAD]):
             if number not in self._started:
                 request = partial(self._fetch, self._packs[number])
                 self._started[number] = self._downloads.start(request)
         size = sum(self._packs[n].size for n in needed if not self._started[n].done())
-        seconds = min(worth_seconds, size / _SLOWEST_BYTES_PER_SECOND)
-        return self._downloads.results([self._started[each] for each in needed], seconds)
+        return self._downloads.results([self._started[each] for each in needed], size, worth)

@@ -6,7 +6,6 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator
 from concurrent.futures import Future
 from functools import partial
-from math import inf
 from typing import NamedTuple
 
 from cachesvc.pipeline.context import Call, Context
@@ -71,15 +70,15 @@ class Supply:
     def described(self, key: str) -> tuple[list[Described], list[str]]:
         """The Steps of a key that may fit, and the edits that rule out another."""
         if self._opening and self.chosen:
-            seconds = self.chosen.record.catalog_size / (1 << 20)
-            self._opened, self._opening = self.downloads.result(self._opening, seconds), None
+            size = self.chosen.record.catalog_size
+            self._opened, self._opening = self.downloads.result(self._opening, size), None
         if not (opened := self._opened) or key not in opened.by_key:
             return [], []
         numbers, edited = opened.by_key[key], opened.outlook.edited
         wanted = {n: opened.catalog.steps[n] for n in numbers if n not in edited}
         found = []
         for number, step in wanted.items():
-            if packs := opened.descriptions.holding((step.name, step.outside), inf):
+            if packs := opened.descriptions.holding((step.name, step.outside)):
                 data, outside = (
                     next(pack[digest] for pack in packs if digest in pack)
                     for digest in (step.name, step.outside)
