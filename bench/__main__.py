@@ -17,6 +17,8 @@ SUITES = {
     "matrix": "local.matrix:matrix",
     "page": "local.page:page",
     "remote": "sharing.remote:remote",
+    "shared-lua": "sharing.steps:lua",
+    "shared-files": "sharing.steps:files",
     "server": "sharing.server:server",
     "cluster": "sharing.cluster:cluster",
     "sizes": "analyzer.sizes:sizes",

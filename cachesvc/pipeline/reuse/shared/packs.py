@@ -7,6 +7,7 @@ from math import inf
 from typing import Generic, TypeVar
 
 from cachesvc.pipeline.reuse.shared.downloads import Downloads
+from cachesvc.remote.blobs import PART_BYTES
 from cachesvc.remote.steps import Pack
 
 T = TypeVar("T")
@@ -34,7 +35,9 @@ class Packs(Generic[T]):
 
     @cached_property
     def _order(self) -> list[int]:
-        return [*dict.fromkeys(self._holder[each] for each in self._expected())]
+        """A large Blob is too much to fetch on a guess, and its own parts travel side by side."""
+        numbers = dict.fromkeys(self._holder[each] for each in self._expected())
+        return [number for number in numbers if self._packs[number].size <= PART_BYTES]
 
     @cached_property
     def _places(self) -> dict[int, int]:
