@@ -14,9 +14,10 @@ import time
 from collections.abc import Iterable, Iterator
 
 from cachesvc.model.result import Freed
-from cachesvc.remote import blobs, entries, jobs
+from cachesvc.remote import blobs, entries, jobs, steps
 from cachesvc.remote.bucket import Bucket, Unreachable
 from cachesvc.remote.entries import ENTRIES, LISTS, USED, Shared
+from cachesvc.remote.step_garbage import StepStock
 from cachesvc.store.blobs import Damaged
 from cachesvc.store.entries import details_from
 
@@ -67,15 +68,18 @@ def collect(bucket: Bucket, max_age: float | None, max_size: int | None) -> Free
             if not run.size():
                 raise
             fault = error
+        stock = StepStock(bucket, _GRACE_SECONDS)
         run.take_stock(LISTS)
         run.take_stock(ENTRIES)
-        run.judge(max_size)
+        run.judge(max_size, stock)
+        stock.look_again()
         run.take_stock(ENTRIES)  # that took long, and what was pushed meanwhile relies on old Blobs
         run.take_stock(LISTS)
-        run.judge(None)
-        before = run.size()
+        run.judge(None, stock)
+        before = run.size() + stock.size()
         dropped, _, _ = (run.sweep(folder) for folder in _GARBAGE)
-        left = run.size()
+        stock.sweep({name for (name,) in database.execute(_KEPT)})
+        left = run.size() + stock.size()
     if fault:
         raise Unreachable(f"{fault}, so only a part was pruned ({before - left} bytes)") from fault
     return Freed(dropped, before - left + jobs.collect(bucket), left)
@@ -97,14 +101,16 @@ class _Run:
         query = f"SELECT ifnull(sum(size), 0) FROM objects WHERE {condition}"
         return int(self._database.execute(query, values).fetchone()[0])
 
-    def judge(self, max_size: int | None) -> None:
+    def judge(self, max_size: int | None, stock: StepStock) -> None:
         """Keeps Entries, the last used first, while they are young enough and there is room."""
         room = (float("inf") if max_size is None else max_size) - self.size("folder = ?", LISTS)
+        room -= stock.size(steps.LISTS)
         self._is_full = False
         for (name, size, modified, used), digests in self._read(self._database.execute(_TO_JUDGE)):
             if is_kept := bool(digests) and used >= self._oldest:
                 room -= size + sum(map(self._added_by, digests))
                 is_kept, self._is_full = room >= 0, room < 0
+                room -= stock.keep(name, room)
             self._database.execute(
                 "REPLACE INTO judged VALUES (?, ?, ?)", (name, modified, is_kept)
             )

@@ -162,7 +162,7 @@ def withdraw(bucket: Bucket, name: str) -> bool:
     doomed = {name}
     for own in readable(bucket, [name]):
         spoilt = steps_of(own)
-        names = [each.name for each in bucket.once(bucket.list, RECORDS)] if spoilt else []
+        names = [each.name for each in bucket.listing(RECORDS)] if spoilt else []
         others = (r for r in readable(bucket, names) if {*r.lists}.intersection(own.lists))
         doomed.update(each.name for each in others if spoilt & steps_of(each))
     return any([*bucket.each(bucket.delete, [f"{RECORDS}/{each}" for each in doomed])])

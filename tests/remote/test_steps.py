@@ -214,6 +214,22 @@ def test_evict_withdraws_the_steps_also_from_later_pushes(seeded):
     assert built(reader, "1 1") == ALL
 
 
+def test_gc_drops_steps_with_their_entry_or_for_room_and_keeps_those_in_use(seeded):
+    def total():
+        return sum(p.stat().st_size for p in seeded.objects.parent.rglob("*") if p.is_file())
+
+    for path in seeded.objects.parent.rglob("*"):
+        os.utime(path, (moment := path.stat().st_mtime - 9 * 86400, moment))
+    ci, old = seeded.ci(FILES | edit("a", 2)), {*seeded.steps.glob("*/*")}
+    push(ci, "--trust-ref=HEAD")
+    assert ci.json("gc", "--remote", "--max-age=7d")["size_bytes"] == total()
+    assert len(records(seeded)) == 1
+    assert any(not path.exists() for path in old if path.parent.name == "blobs")
+    assert built(seeded.member(FILES | edit("a", 2) | edit("b", 2)), "2 2") == {"b.c"}
+    assert ci.json("gc", "--remote", f"--max-size={total() - 100}")["entries"] == 0
+    assert not list(seeded.steps.glob("*/*"))
+
+
 def test_a_shared_step_does_not_hide_that_make_would_regenerate_a_source(team):
     inner = "../b.o: b.c\n\t$(CC) -c -o $@ b.c\n\ttouch ../done\nb.c: b.in\n\tcp b.in b.c\n"
     files = FILES | {"lib/Makefile": inner, "lib/b.c": FILES["b.c"], "lib/b.in": FILES["b.c"]}

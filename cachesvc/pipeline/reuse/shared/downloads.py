@@ -26,7 +26,9 @@ class Downloads:
 
     def __init__(self, remote: Remote, cancel: threading.Event) -> None:
         self._stop, self._cancel = threading.Event(), cancel
-        self.bucket = Bucket(remote.url or "", _UNWATCHED_SECONDS, self._stop, writes=False)
+        self.bucket = Bucket(
+            remote.url or "", _UNWATCHED_SECONDS, self._stop, writes=False, token=remote.token
+        )
         self._pool = ThreadPoolExecutor(_AT_ONCE)
         self._most = self._left = remote.timeout
         self.failure = ""  # why the remote had better be left alone for a while
