@@ -20,6 +20,7 @@ SUITES = {
     "shared-lua": "sharing.steps:lua",
     "shared-files": "sharing.steps:files",
     "server": "sharing.server:server",
+    "mixed": "sharing.mixed:mixed",
     "cluster": "sharing.cluster:cluster",
     "sizes": "analyzer.sizes:sizes",
     "strip": "analyzer.strip:savings",

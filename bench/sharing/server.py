@@ -40,7 +40,7 @@ def server(work: Path) -> None:
     with Site(work, _CONFIG).serving() as site:
         users = [site.user(files=files) for _ in range(_USERS)]
         for user in users:
-            with _client(user) as client:
+            with session(user) as client:
                 expect(client.call("compile"), "miss", "any")
         _crowd(site, users)
         _beside_a_build(users[0], site.user(files=files | {"Makefile": _BUSY}))
@@ -96,7 +96,7 @@ class _Client:
         return response.read()
 
 
-def _client(user: User) -> "contextlib.closing[_Client]":
+def session(user: User) -> "contextlib.closing[_Client]":
     return contextlib.closing(_Client(user))
 
 
@@ -105,7 +105,7 @@ def _load(users: list[User], goes_on: Callable[[], bool]) -> tuple[list[float], 
     times, errors = [], []
 
     def ask(user: User) -> None:
-        with _client(user) as client:
+        with session(user) as client:
             while goes_on():
                 try:
                     times.append(client.hit())
@@ -132,7 +132,7 @@ def _crowd(site: Site, users: list[User]) -> None:
 
 
 def _beside_a_build(user: User, builder: User) -> None:
-    with builder.agent() as agent, _client(user) as client:
+    with builder.agent() as agent, session(user) as client:
         building = agent.start("compile")
         wait_until(lambda: any(user.site.bench.store.rglob("begun")))
         median = statistics.median(client.hit() for _ in range(200))
@@ -145,10 +145,10 @@ def _beside_a_build(user: User, builder: User) -> None:
 
 def _memory(site: Site, users: list[User]) -> None:
     """After the crowd, so that threads and caches are already there."""
-    before, numbers = _resident(site), itertools.count()
+    before, numbers = resident(site), itertools.count()
     if errors := _load(users, lambda: next(numbers) < _CALLS)[1]:
         raise SystemExit(f"Calls failed: {errors}")
-    after = _resident(site)
+    after = resident(site)
     verdict = f"{_FLAT}x", after <= before * _FLAT, f"before: {before / 1e6:.1f} MB"
     what = f"The server's own memory after {_CALLS:,} more calls"
     table.figure(what, f"{after / 1e6:.1f} MB", *verdict, f"{after / before:.2f}x")
@@ -202,7 +202,7 @@ def _cpu_seconds(site: Site) -> float:
     return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
 
-def _resident(site: Site) -> int:
+def resident(site: Site) -> int:
     """Without mapped files: an index's pages are the kernel's to drop."""
     status = Path(f"/proc/{site.process.pid}/status").read_text()
     return int(status.partition("RssAnon:")[2].split()[0]) * 1024
