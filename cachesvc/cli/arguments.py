@@ -269,7 +269,13 @@ COMMANDS = {
         (
             _flag("action", "what to do", choices=("create", "list", "revoke")),
             _flag("user", "to revoke, also a token's id", metavar="USER", nargs="?"),
-            _flag("--role", ", ".join(ROLES), metavar="ROLE", choices=ROLES, type=str.lower),
+            _flag(
+                "--role",
+                "viewer (default), builder, admin",
+                metavar="ROLE",
+                choices=ROLES,
+                type=str.lower,
+            ),
             _flag("--root", "the user's own folder on the server", metavar="DIR"),
             _switch("--cache-writer", "the token may write to the shared cache"),
             _flag("--expires", "default: 90d", metavar="DURATION", type=_duration),
@@ -325,14 +331,36 @@ def parse(words: list[str]) -> tuple[Subcommand, argparse.Namespace]:
     Among the options, `flags` has those that the command could be given.
     """
     if not words or words[0] not in COMMANDS:
-        _without_command(words)
+        words = _command_first(words) or _without_command(words)
     name, chosen = words[0], COMMANDS[words[0]]
     parser = _Parser(f"cachesvc {name}", description=f"{chosen.help[0].upper()}{chosen.help[1:]}.")
     flags = {flag for add in chosen.flags for flag in add(parser).option_strings}
-    options = (_parse_with_steps if chosen.takes_steps else _Parser.parse_args)(parser, words[1:])
+    options = (_parse_with_steps if chosen.takes_steps else _parse_mixed)(parser, words[1:])
     is_remote = vars(options).get("server") is not None
     options.flags = flags - _OPERATORS if is_remote else flags
     return chosen, options
+
+
+def _command_first(words: list[str]) -> list[str] | None:
+    """For flags that stand before the command. A value may be a command's name, as in `-C test`."""
+    for at, name in enumerate(_split(words)[0]):
+        if name in COMMANDS:
+            actions = [add(_Parser(name)) for add in COMMANDS[name].flags]
+            values = {flag: int(a.nargs != 0) for a in actions for flag in a.option_strings}
+            end = 0
+            while end < at and (flag := words[end].partition("=")[0]):
+                if flag not in values and flag[:2] not in values:
+                    break
+                end += 1 + values.get(words[end], 0)
+            if end == at:
+                return [name, *words[:at], *words[at + 1 :]]
+    return None
+
+
+def _parse_mixed(parser: _Parser, words: list[str]) -> argparse.Namespace:
+    """argparse's usual way takes an optional argument for absent once a flag comes before it."""
+    options, extra = parser.parse_known_args(words)
+    return parser.parse_intermixed_args(words) if extra else options
 
 
 def _parse_with_steps(parser: _Parser, words: list[str]) -> argparse.Namespace:

@@ -30,14 +30,8 @@ def token(options: Namespace) -> Answer:
     tokens, creates = Tokens(config.load(own).folder), options.action == "create"
     has_rights = options.role or options.cache_writer
     is_extra = not creates and (has_rights or options.root or options.expires)
-    if (
-        (options.user is None) != (options.action == "list")
-        or is_extra
-        or (creates and not has_rights)
-    ):
-        hint = (
-            "Use `create USER --role ROLE [--root DIR] [--cache-writer]`, `list`, or `revoke USER`."
-        )
+    if (options.user is None) != (options.action == "list") or is_extra:
+        hint = "Use `create USER [--role ROLE] [--root DIR]`, `list`, or `revoke USER`."
         raise CachesvcError("usage", "Those arguments do not go together.", hint=hint)
     if options.action == "list":
         return Answer({"tokens": as_json(tokens.all())}, [_tokens(tokens.all())])
@@ -47,7 +41,7 @@ def token(options: Namespace) -> Answer:
     root = options.root and os.path.expanduser(options.root)
     user = User(options.user, options.role or "viewer", root, options.cache_writer)
     secret, made = tokens.create(own, user, options.expires or _TOKEN_SECONDS)
-    remark = f"# For {made.user}, until {_when(made.expires)}. It is shown only this once."
+    remark = f"# For {made.user} ({made.role}), until {_when(made.expires)}. It is shown only once."
     page = [[remark], [f"CACHESVC_TOKEN={secret}"]]
     return Answer({"token": secret, **as_json(made)}, page, skip_rich=True)
 

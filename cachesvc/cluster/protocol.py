@@ -11,6 +11,14 @@ BUSY = "Busy"  # the type of a worker's refusal
 # a choice between their delay and the load on Temporal.
 HEARTBEAT_SECONDS = 0.3
 LEASE_SECONDS = 30  # a choice: the build of a caller that was killed ends within twice this
+# The client's errors are dumps of nested Rust values. These are the usual ones, by a mark in them.
+_CAUSES = {
+    "ConnectionRefused": "nothing listens there",
+    "dns error": "that name is not known",
+    "InvalidCertificate": "its certificate is not trusted",
+    "tcp connect error": "no connection can be made",
+    "transport error": "the connection broke",
+}
 
 
 def route_queue(route: str) -> str:
@@ -32,9 +40,11 @@ async def connect(address: str, identity: str | None = None) -> Client:
 
 
 def unreachable(address: str, error: Exception) -> CachesvcError:
+    text = str(error)
+    cause = next((said for mark, said in _CAUSES.items() if mark in text), text[:300])
     return CachesvcError(
         "temporal_unreachable",
-        f"Cannot use Temporal at {address}: {str(error)[:300] or 'it did not answer in time'}.",
+        f"Cannot use Temporal at {address}: {cause or 'it did not answer in time'}.",
         hint="Check CACHESVC_TEMPORAL (HOST:PORT) and the TEMPORAL_ variables. Unset the first to "
         "build on this machine.",
         fixable=False,

@@ -15,6 +15,7 @@ from cachesvc.model.events import EventBuffer
 from cachesvc.model.request import Observer, Request
 from cachesvc.model.result import Build, Result
 from cachesvc.model.units import format_duration
+from cachesvc.sandbox.view import within
 from cachesvc.service import Service
 from cachesvc.service.eviction import EvictionPlan
 
@@ -53,8 +54,19 @@ class Builds:
         other.service, other.root = service, root
         return other
 
+    def folder_for(self, build: Build) -> str:
+        """Its own, unless it is of an upload other than this call's."""
+        return build.root if within(build.root, self.root) else self.root
+
     def running(self) -> int:
         return sum(not job.ended for job in self._all())
+
+    def is_running(self, build_id: str | None) -> bool:
+        """With no id, whether any of the work that has none is."""
+        return any(
+            not job.ended and (job.id == build_id if build_id else job.id not in self._jobs)
+            for job in self._all()
+        )
 
     async def stream(self, request: Request, say: Callable[[Line], Awaitable[None]]) -> Result:
         """Builds for however long it takes, and says all that happens."""

@@ -71,7 +71,9 @@ async def read(builds: Builds, uri: str) -> Contents:
             return _text(uri, _TEXT, _ends(await asyncio.to_thread(service.log, build)))
         reports = await asyncio.to_thread(
             service.report,
-            ReportRequest(build.root, build_id=build.build_id, limit=0, most_artifacts=100),
+            ReportRequest(
+                builds.folder_for(build), build_id=build.build_id, limit=0, most_artifacts=100
+            ),
         )
         count = max(len(reports), build.result.artifact_count)
         return _document(uri, {"artifact_count": count}, "artifacts", map(as_json, reports))

@@ -162,7 +162,13 @@ async def _size_report(
 ) -> SizeReport:
     build = await call.builds.find(build_id)
     request = ReportRequest(
-        build.root, None, build.build_id, artifact, by or VIEWS[0], against, limit
+        call.builds.folder_for(build),
+        None,
+        build.build_id,
+        artifact,
+        by or VIEWS[0],
+        against,
+        limit,
     )
     return await asyncio.to_thread(size_report, call.builds.service.report, build, request)
 

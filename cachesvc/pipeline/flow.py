@@ -127,6 +127,8 @@ def _predict(context: Context, call: Call, plan: Plan) -> Result:
     near: list[Entry] = []
     found = Miss("clean") if call.request.clean else look_up_whole(context, plan, near)
     tier: Tier = "local"
+    if isinstance(found, Miss) and (theirs := _of_peers(context, call, plan)):
+        found = theirs
     if isinstance(found, Miss) and _may_pull(context, plan, found):
         tier, (plan, found) = "remote", _pull(context, call, plan, found, near)
     if isinstance(found, Product) and is_outdated(context, plan, found):
@@ -174,7 +176,17 @@ def _try_cache(
     context: Context, call: Call, plan: Plan, near: list[Entry] | None = None
 ) -> Answer | Miss:
     found = look_up(context, plan, near)
+    if isinstance(found, Miss):
+        found = _of_peers(context, call, plan) or found
     return found if isinstance(found, Miss) else _hit(context, call, plan, found, "local")
+
+
+def _of_peers(context: Context, call: Call, plan: Plan) -> Product | None:
+    if context.rights.peers is None or call.request.clean:
+        return None
+    from cachesvc.pipeline.sharing import equal
+
+    return equal.take(context, context.rights.peers, plan, is_dry=call.request.dry_run)
 
 
 def _hit(context: Context, call: Call, plan: Plan, found: Product, tier: Tier) -> Answer | Miss:
@@ -228,8 +240,9 @@ def _build(context: Context, call: Call, plan: Plan, miss: Miss) -> Answer:
         writers = store.writers()
         stack.callback(writers.release)
         log_path = history.live_log_path(store, call.build_id)
-        with context.rights.turn(call.observer, call.cancel):
-            built = build(context, call, plan, log_path, writers)
+        built = _in_turn(context, call, plan, lambda c: build(context, c, plan, log_path, writers))
+        if isinstance(built, Answer):
+            return built
         if supply:
             pull_steps.end(context, plan, supply, built.notes)
         if is_here:
@@ -253,6 +266,21 @@ def _build(context: Context, call: Call, plan: Plan, miss: Miss) -> Answer:
                 store.blobs.is_sound(digest)  # which removes it if not
             raise _SpoiltOutput("A file in the store") from error
         return Answer(result, built.product, built.is_cached, built.used)
+
+
+def _in_turn(
+    context: Context, call: Call, plan: Plan, run: Callable[[Call], Built]
+) -> Built | Answer:
+    if peers := context.rights.peers:
+        from cachesvc.pipeline.sharing import equal
+
+        def hit() -> Answer | None:
+            found = _try_cache(context, call, plan)
+            return found if isinstance(found, Answer) else None
+
+        return equal.build_once(context, peers, call, plan, run, hit)
+    with context.rights.turn(call.observer, call.cancel):
+        return run(call)
 
 
 def _finished_meanwhile(context: Context, call: Call, plan: Plan) -> Answer | None:
@@ -291,6 +319,8 @@ def _deliver(
         outputs = located(context, plan.project.root, details.outputs, details.located)
         delivered = product._replace(details=details._replace(outputs=outputs))
     reviewed = (built and built.review) or review.review(context, call, plan, details)
+    if context.rights.guest and not (context.origin.takes_outputs or call.is_aside):
+        _require_room(context, product)
     reports = analyze.analyze(context, delivered.details.outputs)
     is_late = built is not None or not plan.scan.is_recent()
     placed = _restore(context, call, plan, delivered, reviewed.spared, is_late=is_late)
@@ -310,6 +340,12 @@ def _deliver(
     return record.success(
         context, call, plan, delivered, reports, result._replace(notes=notes), built
     )
+
+
+def _require_room(context: Context, product: Product) -> None:
+    """A caller on another machine fetches the outputs from the store, so they must stay there."""
+    if size := garbage.too_large(context.store, product):
+        raise wording.over_quota(size, context.store.max_size)
 
 
 def _restore(

@@ -3,15 +3,26 @@
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from threading import Event
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from cachesvc.model.request import Observer, Pushing
 
-# Given a build's observer and the event that cancels it, holds a place for as long as it runs.
-Turn = Callable[[Observer, Event], AbstractContextManager[None]]
+if TYPE_CHECKING:
+    from cachesvc.pipeline.peers import Peers
+
+    class Turn(Protocol):
+        def __call__(
+            self, observer: Observer, cancel: Event, is_moot: Callable[[], bool] = ...
+        ) -> AbstractContextManager[None]:
+            """Holds a place while a build runs. Once the wait `is_moot`, it ends as by a cancel."""
+
+else:  # a hit does not pay for them
+    Peers = Turn = object
 
 
-def at_once(observer: Observer, cancel: Event) -> AbstractContextManager[None]:
+def at_once(
+    observer: Observer, cancel: Event, is_moot: Callable[[], bool] = bool
+) -> AbstractContextManager[None]:
     return nullcontext()
 
 
@@ -32,6 +43,8 @@ class Rights(NamedTuple):
     registries: tuple[str, ...] | None = None  # the hosts that a fetch may reach; None for all
     guest: str | None = None  # the caller's name, if they are not the user of this process
     turn: Turn = at_once  # waits until the caller may run something
+    peers: Peers | None = None  # the other guests, if they share equal builds
+    uploads: str | None = None  # the folder of the guest's uploads, whose Builds are theirs too
     pulls_entries: bool = True  # else only Steps come from the remote
     pushing: Pushing | None = None
 

@@ -23,6 +23,7 @@ from cachesvc.model.request import Role
 from cachesvc.model.result import as_json
 from cachesvc.pipeline.context import Cancelled
 from cachesvc.server.fairness import Busy
+from cachesvc.server.oauth import Forbidden
 from cachesvc.server.team import AuditedCall, Member, Team, outcome_of
 from cachesvc.source import delta
 from cachesvc.source.digest import encode
@@ -80,7 +81,7 @@ class _Endpoint:
 def routes(team: Team) -> list[Route]:
     handlers: dict[str, tuple[Role, Handler]] = {
         "trees": ("viewer", _offer_tree),
-        "blobs": ("viewer", _take_blobs),
+        "blobs": ("builder", _take_blobs),
         "builds": ("builder", _build),
         "outputs": ("viewer", _list_outputs),
         "download": ("viewer", _send_blobs),
@@ -93,6 +94,8 @@ def routes(team: Team) -> list[Route]:
 
 def refusal(error: CachesvcError, status: int | None = None) -> Response:
     body = encode({"error": as_json(error.problem)})
+    if isinstance(error, Forbidden) and error.challenge:
+        return Response(body, 403, {"WWW-Authenticate": error.challenge}, "application/json")
     if isinstance(error, Busy):
         return Response(body, 429, {"Retry-After": str(error.seconds)}, "application/json")
     return Response(
@@ -108,6 +111,8 @@ async def _offer_tree(incoming: Request, member: Member, call: AuditedCall, _: S
             fields = json.loads(body)
             call.project = str(fields["checkout"])
             checkout, digest, base, changes = messages.offer_from_json(fields)
+            if member.uploads.get(checkout, digest) is None:
+                member.team.require(call, "builder")
             known = member.uploads.get(checkout, base) if base else None
             if base and known is None:
                 raise CachesvcError("unknown_tree", "The server lacks the earlier Tree.")
@@ -124,9 +129,10 @@ async def _offer_tree(incoming: Request, member: Member, call: AuditedCall, _: S
 
 async def _take_blobs(incoming: Request, member: Member, call: AuditedCall, _: Send) -> Response:
     stopped = threading.Event()
+    member.team.begin(call)
     async with member.uploading:  # one at a time, so that the spool is bounded too
         with (
-            member.on_disk(stopped),
+            member.team.disk.used_by(member.name, stopped),
             tempfile.NamedTemporaryFile(dir=member.uploads.blobs.incoming) as spool,
         ):
             async for chunk in incoming.stream():
@@ -147,6 +153,7 @@ async def _build(incoming: Request, member: Member, call: AuditedCall, send: Sen
     """Answers with lines of JSON, the last of them the Result. Hanging up cancels the build."""
     given = BuildRequest(**checked(_BUILD, await _fields(incoming, call)))
     builds = _builds(member, call, given)
+    member.team.begin(call)
     wanted = request.Request(
         given.cwd or ".",
         steps=command.parse(given.command) if given.command else (),

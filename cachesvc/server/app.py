@@ -33,9 +33,8 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from cachesvc.config import settings
 from cachesvc.mcp.server import create_server
 from cachesvc.model.errors import CachesvcError
-from cachesvc.model.request import ROLES
-from cachesvc.server import api, config
-from cachesvc.server.access import TeamAccess
+from cachesvc.server import api, config, oauth
+from cachesvc.server.access import ScopeGate, TeamAccess
 from cachesvc.server.cache import own as own_cache
 from cachesvc.server.cache.routes import SharedCache, as_bearer, top_of
 from cachesvc.server.fairness import Busy, Rate
@@ -44,7 +43,6 @@ from cachesvc.server.team import Team
 from cachesvc.server.tokens import Tokens, User
 from cachesvc.store.locks import Lock
 
-_METADATA = "/.well-known/oauth-protected-resource"
 _LOOPBACK = ("127.0.0.1", "localhost", "[::1]")
 _THREADS = 512  # a choice: 8 times one user's default `calls_at_once`, so none can take them all
 _BACKLOG = 1024  # a choice: room for every client to connect at once after a restart
@@ -78,7 +76,7 @@ class _Sse:
 class _App:
     def __init__(self, team: Team, hosts: tuple[str, ...]) -> None:
         self._team = team
-        self._identities = Identities(Tokens(team.config.folder), team.config.oauth)
+        self._identities = Identities(Tokens(team.config.folder), team.config)
         # A page in a browser has no token, so this is a second line against DNS rebinding.
         allowed = [f"{host}{port}" for host in hosts for port in ("", ":*")]
         self._hosts = TransportSecurityMiddleware(
@@ -96,9 +94,9 @@ class _App:
         self.cache = SharedCache(team.cache_traffic, team.config.url, team.audited, api.refusal)
         self._router = Router(
             [
-                Route("/mcp", StreamableHTTPASGIApp(self.sessions)),
+                Route("/mcp", ScopeGate(team, StreamableHTTPASGIApp(self.sessions))),
                 Route("/sse", sse, methods=["GET"]),
-                Route("/messages", sse, methods=["POST"]),
+                Route("/messages", ScopeGate(team, sse), methods=["POST"]),
                 Route("/metrics", self._metrics),
                 *api.routes(team),
                 *self.cache.routes(),
@@ -106,10 +104,19 @@ class _App:
         )
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        try:
+            await self._answer(scope, receive, send)
+        except oauth.Forbidden as error:
+            client = Request(scope).headers.get("user-agent", "")
+            user, asked = User(error.name, "viewer", None), {"path": scope["path"]}
+            with self._team.audited(user, client, "http", asked) as call:
+                call.outcome = error.problem.code
+            await api.refusal(error)(scope, receive, send)
+
+    async def _answer(self, scope: Scope, receive: Receive, send: Send) -> None:
         incoming = Request(scope)
-        response = self._public_answer(scope["path"]) or await self._hosts.validate_request(
-            incoming
-        )
+        response = await self._public_answer(scope["path"])
+        response = response or await self._hosts.validate_request(incoming)
         if response is None:
             authorization = as_bearer(scope["path"], incoming.headers.get("authorization", ""))
             user = await self._identities.user_of(authorization)
@@ -134,20 +141,12 @@ class _App:
             return response
         return None
 
-    def _public_answer(self, path: str) -> Response | None:
-        config = self._team.config
+    async def _public_answer(self, path: str) -> Response | None:
         if path == "/health":
-            is_up = not self._team.is_stopping
-            return JSONResponse({"status": "ok" if is_up else "stopping"}, 200 if is_up else 503)
-        if path.startswith(_METADATA) and config.oauth:
-            return JSONResponse(
-                {
-                    "resource": config.url + path.removeprefix(_METADATA) if config.url else "",
-                    "authorization_servers": [config.oauth.issuer],
-                    "scopes_supported": [f"cachesvc:{role}" for role in ROLES],
-                }
-            )
-        return None
+            status = "stopping" if self._team.is_stopping else await self._team.workers.fault()
+            return JSONResponse({"status": status or "ok"}, 503 if status else 200)
+        document = oauth.metadata(self._team.config, path)
+        return JSONResponse(document) if document else None
 
     def _challenge(self, incoming: Request) -> Response:
         error = CachesvcError(
@@ -157,10 +156,8 @@ class _App:
             fixable=False,
         )
         config, response = self._team.config, api.refusal(error, 401)
-        where = (
-            f'resource_metadata="{config.url}{_METADATA}"' if config.oauth else 'realm="cachesvc"'
-        )
-        response.headers["WWW-Authenticate"] = f"Bearer {where}"
+        fault = "invalid_token" if "authorization" in incoming.headers else ""
+        response.headers["WWW-Authenticate"] = oauth.challenge(config, "builder", fault)
         if top_of(incoming.scope["path"]):
             # cachesvc's client sends its token only to this realm, and only once it is asked.
             response.headers["WWW-Authenticate"] = 'Bearer realm="cachesvc"'
@@ -225,6 +222,7 @@ async def _run(server: _Uvicorn, listener: socket.socket, app: _App, team: Team)
     for number in (signal.SIGINT, signal.SIGTERM):
         loop.add_signal_handler(number, stop.set)
     team.disk.watch()
+    census = asyncio.create_task(team.workers.watch())
     own_remote = own_cache.serving(team.settings, app.cache, _plain)
     async with app.sessions.run(), app.cache.running(), own_remote as team.settings:
         serving = asyncio.create_task(server.serve([listener]))
@@ -234,6 +232,7 @@ async def _run(server: _Uvicorn, listener: socket.socket, app: _App, team: Team)
                 await asyncio.wait_for(stop.wait(), _IDLE_CHECK_SECONDS)
             team.close_idle()
         await team.stop()
+        census.cancel()
         await asyncio.sleep(_LAST_REPLIES_SECONDS)
         server.should_exit = AppStatus.should_exit = True
         await serving

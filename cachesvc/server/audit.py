@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from cachesvc.model.credentials import without_credentials
 from cachesvc.server import database
+from cachesvc.store.locks import Lock
 
 _SCHEMA = """
 CREATE TABLE IF NOT EXISTS calls (
@@ -15,6 +16,9 @@ CREATE TABLE IF NOT EXISTS calls (
     refused INTEGER, duration_ms REAL, response_bytes INTEGER);
 CREATE INDEX IF NOT EXISTS by_user ON calls (user, refused);
 """
+# Beside version 1's table, so that a release which does not know it still reads and writes that.
+_UNDER_WAY = "CREATE TABLE IF NOT EXISTS under_way AS SELECT * FROM calls WHERE 0"
+_VALUES = "VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
 # Choices: enough to recognize a call, while a row stays under about 2,000 characters.
 _LONGEST_TEXT, _LONGEST_ARGUMENTS, _MOST_ITEMS = 200, 1000, 20
 
@@ -56,16 +60,37 @@ class Audit:
         self._database.execute("PRAGMA synchronous=NORMAL")
         self._most_rows = most_rows
         self._added = Counter[tuple[str, bool]]()
+        self._serving = Lock(f"{folder}/audit.lock")  # held while rows of `under_way` are alive
+        with database.reported("the audit"):
+            self._database.execute(_UNDER_WAY)
+            self._recover()
+
+    def begin(self, call: Call) -> int:
+        """Unless `end` gets this number, the call is `interrupted` once the process is gone."""
+        self._serving.acquire(shared=True)
+        with database.reported("the audit"):
+            row = _row(call._replace(outcome="interrupted"))
+            return self._database.execute(f"INSERT INTO under_way {_VALUES}", row).lastrowid or 0
+
+    def end(self, number: int) -> None:
+        with database.reported("the audit"):
+            self._database.execute("DELETE FROM under_way WHERE rowid = ?", (number,))
+
+    def _recover(self) -> None:
+        is_any = self._database.execute("SELECT 1 FROM under_way LIMIT 1").fetchall()
+        if is_any and self._serving.acquire(wait=False):
+            try:
+                self._database.executescript(
+                    "BEGIN IMMEDIATE; INSERT INTO calls SELECT * FROM under_way ORDER BY time; "
+                    "DELETE FROM under_way; COMMIT"
+                )
+            finally:
+                self._serving.release()
 
     def add(self, call: Call) -> None:
-        arguments = json.dumps(_plain(call.arguments, 2))
-        if len(arguments) > _LONGEST_ARGUMENTS:
-            arguments = json.dumps(arguments[: _LONGEST_ARGUMENTS // 2] + "...")
-        texts = (_text(text) for text in (call.client, call.project, call.tool))
         kind = call.user, call.refused
         with database.reported("the audit"):
-            row = call.time, call.user, *texts, arguments, *call[-4:]
-            self._database.execute("INSERT INTO calls VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", row)
+            self._database.execute(f"INSERT INTO calls {_VALUES}", _row(call))
             # Trimming on every call would be slow, so the bound may be passed by a fiftieth.
             if self._added[kind] % (self._most_rows // 50 + 1) == 0:
                 self._database.execute(
@@ -97,6 +122,14 @@ class Audit:
         with database.reported("the audit"):
             texts = (text and _text(text) for text in wanted[1:])
             return self._database.execute(query, (first, *texts)).fetchall()
+
+
+def _row(call: Call) -> tuple[object, ...]:
+    arguments = json.dumps(_plain(call.arguments, 2))
+    if len(arguments) > _LONGEST_ARGUMENTS:
+        arguments = json.dumps(arguments[: _LONGEST_ARGUMENTS // 2] + "...")
+    texts = (_text(text) for text in (call.client, call.project, call.tool))
+    return call.time, call.user, *texts, arguments, *call[-4:]
 
 
 def _plain(value: Any, depth: int, name: str = "") -> Any:

@@ -6,7 +6,7 @@ import math
 import threading
 import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from cachesvc.model.errors import CachesvcError
 from cachesvc.model.request import Observer
@@ -60,9 +60,9 @@ class Queue:
         self._usual_seconds = _FIRST_GUESS_SECONDS
 
     @contextlib.contextmanager
-    def place(self, user: str, observer: Observer, cancel: threading.Event) -> Iterator[None]:
+    def place(self, user: str, observer: Observer, gives_up: Callable[[], bool]) -> Iterator[None]:
         with self._changed:
-            self._wait(user, observer, cancel)
+            self._wait(user, observer, gives_up)
             self.running[user] += 1
             self._served[user] = next(self._tickets)
         started = time.monotonic()
@@ -74,7 +74,7 @@ class Queue:
                 self._usual_seconds += (time.monotonic() - started - self._usual_seconds) * _WEIGHT
                 self._changed.notify_all()
 
-    def _wait(self, user: str, observer: Observer, cancel: threading.Event) -> None:
+    def _wait(self, user: str, observer: Observer, gives_up: Callable[[], bool]) -> None:
         config, ticket = self._config, next(self._tickets)
         own = sum(each == user for each in self.waiting.values())
         self.waiting[ticket] = user
@@ -86,7 +86,7 @@ class Queue:
                 raise Busy("queue_full", f"{whose} queue of builds is full.", self._usual_seconds)
             observer.progress("wait", "Waiting for a place on the server")
             while self._next() != ticket:
-                if cancel.is_set():
+                if gives_up():
                     raise Cancelled
                 self._changed.wait(_POLL_SECONDS)
         finally:

@@ -6,7 +6,8 @@ import logging
 import jwt
 
 from cachesvc.model.request import ROLES
-from cachesvc.server.config import OAuth
+from cachesvc.server.config import Config
+from cachesvc.server.oauth import Forbidden, is_audience, scope_of
 from cachesvc.server.tokens import OAUTH, PREFIX, Tokens, User
 
 # No HMAC: the issuer's public key must never serve as a shared secret.
@@ -19,11 +20,13 @@ _LONGEST_TOKEN = 16_384  # a choice, twice the header line that nginx passes by 
 class Identities:
     """Nothing is remembered between calls, so revoking works at once."""
 
-    def __init__(self, tokens: Tokens, oauth: OAuth | None) -> None:
-        self._tokens, self._oauth = tokens, oauth
+    def __init__(self, tokens: Tokens, config: Config) -> None:
+        oauth = config.oauth
+        self._tokens, self._config, self._oauth = tokens, config, oauth
         self._keys = jwt.PyJWKClient(oauth.jwks_url, timeout=_KEYS_SECONDS) if oauth else None
 
     async def user_of(self, authorization: str) -> User | None:
+        """Raises Forbidden for a good JWT that has the scope of no role."""
         scheme, _, token = authorization.partition(" ")
         token = token.strip()
         if scheme.lower() != "bearer" or len(token) > _LONGEST_TOKEN:
@@ -38,8 +41,7 @@ class Identities:
                 token,
                 await asyncio.to_thread(self._keys.get_signing_key_from_jwt, token),
                 _ALGORITHMS,
-                {"require": ["exp", "sub"]},
-                audience=self._oauth.audience,
+                {"require": ["exp", "sub"], "verify_aud": False},
                 issuer=self._oauth.issuer,
                 leeway=_LEEWAY_SECONDS,
             )
@@ -50,11 +52,15 @@ class Identities:
             return None
         granted = claims.get("scope") or claims.get("scp")
         scopes = granted if isinstance(granted, list) else str(granted).split()
-        roles = [role for role in ROLES if f"cachesvc:{role}" in scopes]
+        roles = [role for role in ROLES if scope_of(role) in scopes]
         name = OAUTH + claims["sub"]
-        if not (roles and claims["sub"] and name.isprintable()):
+        if not (
+            is_audience(self._config, claims.get("aud")) and claims["sub"] and name.isprintable()
+        ):
             return None
         # The issuer's clock may be ahead of this one.
         if self._tokens.is_revoked(name, float(claims.get("iat", 0)) - _LEEWAY_SECONDS):
             return None
+        if not roles:
+            raise Forbidden(self._config, name, "builder", None)
         return User(name, roles[-1], None, "cachesvc:cache-writer" in scopes)

@@ -6,7 +6,7 @@ import logging
 import os
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
@@ -14,6 +14,7 @@ from cachesvc.config.settings import Settings
 from cachesvc.mcp.builds import Builds
 from cachesvc.model.errors import CachesvcError
 from cachesvc.model.request import ROLES, Observer, Role
+from cachesvc.pipeline.peers import Peers
 from cachesvc.pipeline.rights import of_guest
 from cachesvc.server import audit
 from cachesvc.server.cache.objects import Objects
@@ -21,12 +22,16 @@ from cachesvc.server.cache.traffic import Traffic
 from cachesvc.server.config import Config
 from cachesvc.server.fairness import Busy, Queue, Rate
 from cachesvc.server.metrics import Metrics
+from cachesvc.server.oauth import Forbidden
 from cachesvc.server.space.cap import Disk
 from cachesvc.server.space.usage import folder_of
 from cachesvc.server.tokens import User
+from cachesvc.server.workers import Workers, outages_explained
 from cachesvc.service import Service
 
 _IDLE_SECONDS = 900  # a choice: longer than a pause between edits, so those stay fast
+_WAITING = ("get_build", "cancel_build")  # the tools that follow a build which another call began
+_POLL_SECONDS = 0.2  # a choice: how soon the end of a build that outlives its call is noticed
 # Codes of the gates, as against a request that was tried and went wrong.
 _REFUSALS = frozenset(
     {"unauthorized", "forbidden", "rate_limited", "queue_full", "stopping", "upload_too_large"}
@@ -36,20 +41,20 @@ _REFUSALS = frozenset(
 
 
 class Member:
-    """What a server holds for one user. Nothing in it is shared with another."""
+    """What a server holds for one user. Only `share_builds` passes any of it to another."""
 
     def __init__(self, team: "Team", name: str) -> None:
-        config = team.config
+        self.team, self.name, config = team, name, team.config
         self.folder = folder_of(config, name)
         self._empty = f"{self.folder}/empty"  # the root of a user who has none
         os.makedirs(self._empty, 0o700, exist_ok=True)
         rights = of_guest(name, self._empty, config.registries, partial(team.turn, name))
+        rights = rights._replace(peers=team.peers, uploads=f"{self.folder}/uploads")
         settings = team.settings._replace(store=self.folder)
         self.service = Service.open(rights, resident=True, settings=settings, private=config.folder)
         with contextlib.suppress(CachesvcError):  # each call will say what is wrong
             self.service.recover()
         self.uploads = team.disk.spaces.of(name).uploads
-        self.on_disk = partial(team.disk.used_by, name)
         self.uploading = asyncio.Lock()
         self.rate = Rate(config.calls_per_minute)
         self.builds = Builds(self.service, self.folder)
@@ -72,24 +77,43 @@ class AuditedCall:
     def __init__(self, user: User | None, client: str, tool: str, arguments: Any) -> None:
         self.user, self.client, self.tool, self.arguments = user, client, tool, arguments
         self.project, self.outcome, self.response_bytes = "", "cancelled", 0
+        self.started = time.time()
+        self.build_id: str | None = None  # of one that it leaves running
         self.member: Member | None = None
         self.under_way = contextlib.ExitStack()  # ends with the call, or the build that outlives it
 
+    def row(self, seconds: float) -> audit.Call:
+        return audit.Call(
+            self.started,
+            self.user.name if self.user else "",
+            self.client,
+            self.project,
+            self.tool,
+            self.arguments,
+            self.outcome,
+            self.outcome in _REFUSALS,
+            round(seconds * 1000, 1),
+            self.response_bytes,
+        )
+
 
 class Team:
-    """Used only on the event loop, but for `turn` and `disk`."""
+    """Used only on the event loop, but for `require`, `turn` and `disk`."""
 
     def __init__(self, settings: Settings, config: Config) -> None:
         max_size = min(settings.max_size, config.disk_size or settings.max_size)
         self.settings, self.config = settings._replace(max_size=max_size), config
-        self.disk = Disk(config, max_size)
+        cache_size = min(config.cache_size, config.disk_size or config.cache_size)
+        self.cache = Objects(f"{config.folder}/cache", cache_size)
+        self.disk = Disk(config, max_size, self.cache)
+        self.peers = Peers(self.disk.spaces.shared.store) if config.share_builds else None
         self.queue = Queue(config)
         self.metrics = Metrics(self.queue)
-        self.cache = Objects(f"{config.folder}/cache", config.cache_size)
-        self.disk.spaces.cache = self.cache
         self.cache_traffic = Traffic(self.cache)
         self.metrics.add(self.cache_traffic)
+        self.workers = Workers(settings)
         self.is_stopping = False
+        self._outliving: set[asyncio.Task[None]] = set()
         self._audit = audit.Audit(config.folder, config.audit_rows)
         self._members: dict[str, Member] = {}
 
@@ -99,7 +123,7 @@ class Team:
     ) -> Iterator[AuditedCall]:
         """Records the call, however it ends."""
         call = AuditedCall(user, client, tool, arguments)
-        started, clock = time.time(), time.monotonic()
+        clock = time.monotonic()
         try:
             yield call
         except CachesvcError as error:
@@ -112,8 +136,25 @@ class Team:
             if call.member:
                 call.member.calls -= 1
                 call.member.last_call = time.monotonic()
-            call.under_way.close()
-            self._record(call, started, time.monotonic() - clock)
+            seconds = time.monotonic() - clock
+            self.metrics.count(call.tool, call.outcome, seconds)
+            with _logged():
+                self._audit.add(call.row(seconds))
+            if call.member and call.outcome == "running" and call.tool not in _WAITING:
+                self._outliving.add(task := asyncio.create_task(_until_built(call, call.member)))
+                task.add_done_callback(self._outliving.discard)
+            else:
+                call.under_way.close()
+
+    def begin(self, call: AuditedCall) -> None:
+        """From here on, the call is in the audit even if the server is killed."""
+
+        def end(number: int) -> None:
+            with _logged():
+                self._audit.end(number)
+
+        with _logged():
+            call.under_way.callback(end, self._audit.begin(call.row(0)))
 
     def admit(self, call: AuditedCall, role: Role) -> Member:
         user = call.user
@@ -122,13 +163,11 @@ class Team:
             self._members[user.name] = Member(self, user.name)
         member = self._members[user.name]
         member.rate.spend()
-        if not may(user, role):
-            message = f"That needs the role {role}, and yours is {user.role}."
-            raise CachesvcError("forbidden", message, hint="Ask the operator.", fixable=False)
+        self.require(call, role)
         if self.is_stopping and role != "viewer" and call.tool != "cancel_build":
             raise Busy("stopping", "The server is stopping.", self.config.grace)
         if max(member.calls, member.builds.running()) >= self.config.calls_at_once * (
-            1 + (call.tool in ("get_build", "cancel_build"))
+            1 + (call.tool in _WAITING)
         ):
             raise Busy("rate_limited", "You have too many calls under way.", 1)
         member.calls += 1
@@ -136,10 +175,22 @@ class Team:
         call.under_way.enter_context(self.disk.used_by(user.name))
         return member
 
+    def require(self, call: AuditedCall, role: Role) -> None:
+        assert call.user is not None
+        if not may(call.user, role):
+            raise Forbidden(self.config, call.user.name, role, call.user.role)
+
     @contextlib.contextmanager
-    def turn(self, user: str, observer: Observer, cancel: threading.Event) -> Iterator[None]:
+    def turn(
+        self,
+        user: str,
+        observer: Observer,
+        cancel: threading.Event,
+        is_moot: Callable[[], bool] = bool,
+    ) -> Iterator[None]:
         """A place in which to run something, on the thread that runs it."""
-        with self.queue.place(user, observer, cancel), self.disk.used_by(user, cancel):
+        place = self.queue.place(user, observer, lambda: cancel.is_set() or is_moot())
+        with outages_explained(), place, self.disk.used_by(user, cancel):
             yield
 
     def close_idle(self) -> None:
@@ -160,25 +211,23 @@ class Team:
         await asyncio.gather(*(member.builds.close() for member in self._members.values()))
         for member in self._members.values():
             member.service.close()
+        for task in self._outliving:
+            task.cancel()
 
-    def _record(self, call: AuditedCall, started: float, seconds: float) -> None:
-        self.metrics.count(call.tool, call.outcome, seconds)
-        row = audit.Call(
-            started,
-            call.user.name if call.user else "",
-            call.client,
-            call.project,
-            call.tool,
-            call.arguments,
-            call.outcome,
-            call.outcome in _REFUSALS,
-            round(seconds * 1000, 1),
-            call.response_bytes,
-        )
-        try:
-            self._audit.add(row)
-        except CachesvcError as error:
-            logging.getLogger(__name__).error("%s", error)
+
+async def _until_built(call: AuditedCall, member: Member) -> None:
+    with call.under_way:
+        while member.builds.is_running(call.build_id):
+            await asyncio.sleep(_POLL_SECONDS)
+
+
+@contextlib.contextmanager
+def _logged() -> Iterator[None]:
+    """A fault of the audit fails no call."""
+    try:
+        yield
+    except (CachesvcError, OSError) as error:
+        logging.getLogger(__name__).error("%s", error)
 
 
 def may(user: User, role: Role) -> bool:

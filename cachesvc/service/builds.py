@@ -46,10 +46,15 @@ def find(context: Context, build_id: str | None, directory: str) -> Record:
     if not build_id:
         # An agent's root may hold several projects, and it names none of them here.
         whole = context.rights.root == gate.confine(context, directory)
-        if latest := newest(context, None if whole else directory, _SEARCHED):
+        latest = newest(context, None if whole else directory, _SEARCHED)
+        root, uploads = context.rights.root, context.rights.uploads
+        if not latest and root and uploads and not within(root, uploads):
+            latest = _uploaded(context, history.newest(context.store, None, _SEARCHED))
+        if latest:
             return next((record for record in latest if not record.aside), latest[0])
         raise CachesvcError("no_builds", "This project has no builds yet.", hint="Build it first.")
-    found = _visible(context, history.with_id(context.store, build_id.strip().lower()))
+    found = history.with_id(context.store, build_id.strip().lower())
+    found = _visible(context, found) or _uploaded(context, found)
     if len(found) == 1:
         return found[0]
     raise CachesvcError(
@@ -79,15 +84,15 @@ def delivery(context: Context, build_id: str) -> Delivery:
     )
     outputs = details.outputs
     digests = {node.content for node in outputs.values() if node.is_file}
-    digests |= {record.build.log} if record.build.log else set()
     store.blobs.require(digests)
+    build = record.build._replace(log=_if_stored(store, record.build.log))
     reports = _if_stored(store, record.step_reports)
     entry = store.index.read(lambda txn: entries.get(txn, record.entry) if record.entry else None)
     inside = _if_stored(store, entry.inside if entry and entry.traced else None)
-    more = reports, inside, _if_stored(store, screenshots.digest_in(record.build.result))
+    more = build.log, reports, inside, _if_stored(store, screenshots.digest_in(record.build.result))
     paths = {digest: store.blobs.path(digest) for digest in (*digests, *more) if digest}
     blobs = {digest: (os.path.getsize(path), path) for digest, path in paths.items()}
-    return Delivery(record.build, outputs, blobs, reports, inside, details.located, details.modes)
+    return Delivery(build, outputs, blobs, reports, inside, details.located, details.modes)
 
 
 def steps(context: Context, record: Record) -> tuple[StepReport, ...]:
@@ -129,3 +134,9 @@ def _if_stored(store: Store, digest: str | None) -> str | None:
 def _visible(context: Context, records: list[Record]) -> list[Record]:
     root = context.rights.root
     return [each for each in records if root is None or within(each.build.root, root)]
+
+
+def _uploaded(context: Context, records: list[Record]) -> list[Record]:
+    """Those of a guest's uploads, which are theirs whichever way they call."""
+    uploads = context.rights.uploads
+    return [each for each in records if uploads and within(each.build.root, uploads)]

@@ -48,6 +48,9 @@ def carry_out(context: Context, eviction: EvictionPlan) -> int:
     store = context.store
     before = garbage.size(store)
     entries.remove(store, eviction.names)
+    if peers := context.rights.peers:  # or the next build would take them back
+        peers.store.prepare()
+        entries.remove(peers.store, eviction.names)
     for project in eviction.projects:
         garbage.forget_work(store, project)
     return max(0, before - garbage.collect(store, store.max_size).size_bytes)

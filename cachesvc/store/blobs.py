@@ -59,6 +59,20 @@ class Blobs:
 
         self._add(write)
 
+    def link(self, path: str, digest: str) -> None:
+        """Takes in another store's Blob without copying it. None is ever changed in place."""
+        temporary = f"{self.incoming}/{os.urandom(8).hex()}"
+        try:
+            os.link(path, temporary)
+        except OSError:  # another file system, or too many links
+            self.put_file(path)
+            return
+        if not os.path.exists(self.path(digest)):
+            self._count_bytes(os.path.getsize(temporary))
+        os.replace(temporary, self.path(digest))
+        with contextlib.suppress(FileNotFoundError):  # it stays if both names were of one file
+            os.unlink(temporary)
+
     def adopt(self, folder: str, digests: Iterable[str]) -> None:
         """Moves in files that are named by their Digests. One that is not there is passed over."""
         present = {*os.listdir(folder)}.intersection(digests)

@@ -84,3 +84,19 @@ def test_an_answer_that_cannot_be_written_is_an_error(bench):
         )
     assert done.returncode == 125
     assert done.stderr == "error: Cannot write the answer: No space left on device.\n"
+
+
+@pytest.mark.parametrize(
+    ("mixed", "usual"),
+    [
+        ("token create --json ada --role viewer", "token create ada --role viewer --json"),
+        ("token --role viewer create --json ada", "token create ada --role viewer --json"),
+        ("--json token revoke ada", "token revoke ada --json"),
+        ("-C test --clean build -- make -C x", "build -C test --clean -- make -C x"),
+        ("-Ctest --timeout=5 test", "test -C test --timeout 5"),
+        ("--user build audit", "audit --user build"),
+        ("report --by sections app --json", "report app --by sections --json"),
+    ],
+)
+def test_flags_may_stand_before_between_or_after_other_arguments(mixed, usual):
+    assert arguments.parse(mixed.split()) == arguments.parse(usual.split())

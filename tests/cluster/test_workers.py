@@ -12,7 +12,7 @@ from cachesvc.remote.keys import generate
 from tests.cluster.farm import farm as running_farm
 from tests.mcp.client import Sleeper
 from tests.server.cache.shared import Shared
-from tests.server.site import Site
+from tests.server.site import Site, http
 from tests.workbench import HELLO, wait_until
 
 pytestmark = pytest.mark.heavy
@@ -163,6 +163,22 @@ def test_a_server_with_no_remote_passes_jobs_through_its_own_cache(farm, tmp_pat
             user = site.user()
             assert user.build(expect="miss")["cache"]["worker"] == "bucketless"
     assert user.laptop.run("./app") == "1"
+
+
+def test_a_server_shares_a_workers_build_and_says_when_no_worker_answers(farm, tmp_path):
+    site = Site(tmp_path, "[server]\nshare_builds = true\n")
+    site.bench.env |= farm.env
+    with farm.worker("shared"), site.serving():
+        assert http(site, None, "GET", "/health").json() == {"status": "ok"}
+        first, second = site.user(files=slow(0)), site.user(files=slow(0))
+        assert first.build(expect="miss")["cache"]["worker"] == "shared"
+        second.build(expect="hit")
+        assert (first.laptop / "out").read_text() == (second.laptop / "out").read_text()
+    with site.serving():
+        second.build(expect="hit")
+        health = http(site, None, "GET", "/health")
+        assert (health.status_code, health.json()) == (503, {"status": "no_worker"})
+        assert "No worker answers" in (tmp_path / "log").read_text()
 
 
 def test_what_left_the_remote_or_was_spoilt_there_is_sent_again(farm, tmp_path):

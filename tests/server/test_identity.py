@@ -5,6 +5,7 @@ import datetime
 import hmac
 import ipaddress
 import json
+import re
 import sqlite3
 import threading
 import time
@@ -115,18 +116,49 @@ def test_a_jwt_that_is_wrong_in_any_way_is_refused(oauth, key):
         "a list": unsigned(["RS256"]) + ".",
     }
     wrong = {
-        "aud": ("https://other.example.org", None),
+        "aud": ("https://other.example.org", f"{AUDIENCE}/other", f"{AUDIENCE}/MCP", [], 5, None),
         "iss": (ISSUER + "/other", None),
         "exp": (now - 60, None, [1]),
         "nbf": (now + 60,),
         "sub": ("", "\udcff", 5, None),
-        "scope": ("openid", "cachesvc:builders", "", 5, {"cachesvc:admin": False}, None),
     }
     tokens |= {f"{n}={v!r}": signed(key, **{n: v}) for n, values in wrong.items() for v in values}
     assert status(oauth, signed(key)) == 400
     assert {why: status(oauth, token) for why, token in tokens.items()} == dict.fromkeys(
         tokens, 401
     )
+
+
+def test_a_jwt_that_lacks_a_scope_is_told_which_one_to_ask_for(oauth, key):
+    def asked_for(token, method, path, **options):
+        answer = http(oauth, token, method, path, ACCEPT, **options)
+        found = dict(re.findall(r'(\w+)="(.*?)"', answer.headers["www-authenticate"]))
+        assert (answer.status_code, found["error"]) == (403, "insufficient_scope")
+        assert found["resource_metadata"].startswith(AUDIENCE)
+        return found["scope"]
+
+    for scope in ("openid", "cachesvc:builders", "", 5, {"cachesvc:admin": False}, None):
+        assert asked_for(signed(key, scope=scope), "POST", "/mcp") == "cachesvc:builder"
+    viewer = signed(key, scope="cachesvc:viewer")
+    for path in ("/mcp", "/messages"):
+        for tool, role in (("compile", "builder"), ("evict_cache", "admin")):
+            call = CALL | {"params": {"name": tool}}
+            assert asked_for(viewer, "POST", path, json=call) == f"cachesvc:{role}"
+    assert asked_for(viewer, "POST", "/v1/builds") == "cachesvc:builder"
+    assert asked_for(viewer, "GET", "/metrics") == "cachesvc:admin"
+    assert oauth.audit("--tool=compile", "--outcome=forbidden")["calls"]
+    for transport in ("modern", "sse"):
+        with connected(oauth.url, viewer, transport) as agent:
+            assert agent.call("cache_stats")["error"] is None
+
+
+def test_a_jwt_for_any_resource_that_the_server_advertises_is_accepted(oauth, key):
+    well_known = "/.well-known/oauth-protected-resource"
+    for path in ("", "/mcp", "/sse"):
+        resource = http(oauth, None, "GET", well_known + path).json()["resource"]
+        for audience in (resource, [ISSUER, resource + "/"], resource.replace("build", "BUILD")):
+            assert status(oauth, signed(key, aud=audience)) == 400
+    assert http(oauth, None, "GET", well_known + "/other").status_code == 401
 
 
 def test_revoking_refuses_the_jwts_issued_until_then(oauth, key):
@@ -143,6 +175,9 @@ def test_revoking_refuses_the_jwts_issued_until_then(oauth, key):
 def test_a_refusal_leads_a_client_to_the_issuer(oauth):
     path = "/.well-known/oauth-protected-resource"
     assert f'"{AUDIENCE}{path}"' in http(oauth, None, "POST", "/mcp").headers["www-authenticate"]
+    for token, error in ((None, ""), ("a.b.c", 'error="invalid_token", ')):
+        challenge = http(oauth, token, "POST", "/mcp").headers["www-authenticate"]
+        assert challenge.startswith(f'Bearer {error}scope="cachesvc:builder", ')
     found = http(oauth, None, "GET", path).json()
     assert (found["resource"], found["authorization_servers"]) == (AUDIENCE, [ISSUER])
 
@@ -251,7 +286,11 @@ def test_version_1_of_the_tokens_and_the_audit_is_read_and_written(tmp_path):
                 f"{schemas[name]} INSERT INTO {rows[name]}; PRAGMA user_version=1"
             )
         site.operator.json(*command, env={"CACHESVC_DIR": str(tmp_path / "new")})
-        assert layout(tmp_path / f"new/server/{name}.db") == layout(folder / f"{name}.db")
+        old = layout(folder / f"{name}.db")
+        tables = {row[0] for row in old}  # those added since do not disturb a release
+        assert [
+            row for row in layout(tmp_path / f"new/server/{name}.db") if row[0] in tables
+        ] == old
     with site.serving():
         assert http(site, token, "GET", "/metrics").status_code == 200
     new, old = site.audit("--user=ada")["calls"]

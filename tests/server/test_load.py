@@ -1,6 +1,10 @@
 """Limits, fairness, stopping and crashing."""
 
 import json
+import socket
+import sqlite3
+import sys
+from contextlib import closing
 
 import pytest
 
@@ -82,13 +86,50 @@ def test_a_killed_server_reports_its_build_as_interrupted_and_loses_nothing(tmp_
         arguments = ("--json", "--server", site.url, "--", "make", "-f", "slow.mk")
         process = user.laptop.start("build", *arguments)
         wait_until(sleeper.is_running)
+        assert not site.audit("--outcome=interrupted")["calls"]
         site.process.kill()
         error = json.loads(process.communicate(timeout=60)[0])["error"]
         assert error["code"] == "interrupted"
         wait_until(lambda: not sleeper.is_running())
+    (row,) = site.audit("--outcome=interrupted")["calls"]
+    assert (row["user"], row["arguments"]["command"]) == (user.name, "make -f slow.mk")
     with site.serving():
         with connect(user.bench, user.laptop.path, flags=("--server", site.url)) as agent:
             result = agent.call("get_build", build_id=error["message"].split()[-1][:-1])
             assert (result["status"], result["error"]["code"]) == ("error", "interrupted")
             agent.build("hit")
         assert len(site.audit("--tool=/v1/blobs")["calls"]) == 1
+    assert len(site.audit("--outcome=interrupted", "--tool=/v1/builds")["calls"]) == 1
+
+
+def test_a_build_that_outlived_its_call_is_in_the_audit_after_a_kill(tmp_path):
+    site, sleeper = Site(tmp_path), Sleeper()
+    impatient = "import cachesvc.mcp.builds as b; b.Builds.__init__.__defaults__ = (0,)"
+    site.program = sys.executable, "-c", f"{impatient}; from cachesvc.__main__ import run; run()"
+    with site.serving():
+        user = site.user(files=HELLO | {"slow.mk": sleeper.files["Makefile"]})
+        with user.agent() as agent:
+            agent.build("miss")
+            assert agent.call("compile", command="make -f slow.mk")["status"] == "running"
+        wait_until(sleeper.is_running)
+        audit = sqlite3.connect(site.bench.store / "server/audit.db")
+        with closing(audit):
+            wait_until(lambda: len(audit.execute("SELECT * FROM under_way").fetchall()) == 1)
+        site.process.kill()
+    (row,) = site.audit("--outcome=interrupted")["calls"]
+    assert (row["tool"], row["arguments"]) == ("compile", {"command": "make -f slow.mk"})
+
+
+def test_health_the_log_and_the_user_say_that_temporal_is_down(tmp_path):
+    site = Site(tmp_path)
+    with socket.socket() as closed:  # bound, so that nothing else takes the port
+        closed.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{closed.getsockname()[1]}"
+        site.bench.env |= {"CACHESVC_TEMPORAL": address, "CACHESVC_REMOTE": str(tmp_path)}
+        with site.serving():
+            health = http(site, None, "GET", "/health")
+            assert (health.status_code, health.json()) == (503, {"status": "temporal_unreachable"})
+            assert f"at {address}: nothing listens there." in (tmp_path / "log").read_text()
+            error = site.user().build()["error"]
+    assert error["message"].startswith("The server cannot reach Temporal")
+    assert (address in str(error), "operator" in error["hint"]) == (False, True)

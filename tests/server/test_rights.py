@@ -152,3 +152,8 @@ def test_every_call_is_audited_without_its_secrets_and_survives_clear(site):
     stored = b"".join(path.read_bytes() for path in site.bench.store.glob("server/audit.db*"))
     assert b"MAX_TOKENS" in stored
     assert not [text for text in (planted, user.token, "hunter2") if text.encode() in stored]
+
+
+def test_a_token_with_no_role_named_is_a_viewers(site):
+    made = site.operator.cachesvc("token", "create", "--json", "plain")
+    assert (made.returncode, '"role": "viewer"' in made.stdout) == (0, True)

@@ -143,3 +143,32 @@ def test_the_client_imports_nothing_that_is_only_for_linux(site):
     # A module that has moved would be absent under its old name, whatever the client loads.
     named = [f"sandbox.{name}" for name in linux] + ["source.inotify", "source.watch"]
     assert [name for name in named if not find_spec(f"cachesvc.{name}")] == []
+
+
+def test_a_viewer_is_refused_before_anything_is_uploaded(site):
+    viewer = site.user("viewer")
+    assert viewer.build()["error"]["code"] == "forbidden"
+    assert [call["tool"] for call in site.audit("--user", viewer.name)["calls"]] == ["/v1/trees"]
+    assert viewer.post("blobs", content=b"x").status_code == 403
+    assert not list((site.bench.store / f"server/users/{viewer.name}/uploads/blobs").iterdir())
+    with connect(viewer.bench, viewer.laptop.path, flags=("--server", site.url)) as agent:
+        assert agent.call("cache_stats")["error"] is None
+        refused = agent.start("describe_workspace").result(60).structured_content
+        assert refused["error"]["code"] == "forbidden"
+
+
+def test_an_uploaded_build_is_found_by_a_direct_call_of_its_user(site):
+    user = site.user()
+    build_id = user.build(expect="miss")["build_id"]
+    with user.agent() as agent:
+        for arguments in ({"build_id": build_id}, {}):
+            assert agent.call("get_build", **arguments)["build_id"] == build_id
+        for tool in ("read_log", "size_report"):
+            assert agent.call(tool, build_id=build_id)["error"] is None
+        assert "main.c" in agent.read(f"cachesvc://builds/{build_id}/log").text
+        assert "app" in agent.read(f"cachesvc://builds/{build_id}/report").text
+        smoke = agent.call("smoke_test", build_id=build_id, command="app")
+        assert "mcp --server" in smoke["error"]["hint"]
+        in_root = agent.build("hit")["build_id"]
+        user.build(expect="hit")
+        assert agent.call("get_build")["build_id"] == in_root

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from cachesvc.model.errors import CachesvcError
 from cachesvc.model.result import Artifact, MissReason, Result
 from cachesvc.model.units import format_delta, format_duration, format_size
 
@@ -61,6 +62,16 @@ def over_cap(result: Result, size: int, cap: int) -> Result:
     )
     said = result.summary.replace(_REASONS["evicted"], f"its Entry does not fit {limit}", 1)
     return result._replace(summary=said, notes=(*result.notes, note))
+
+
+def over_quota(size: int, cap: int) -> CachesvcError:
+    return CachesvcError(
+        "over_quota",
+        f"It built, but its outputs and log take {format_size(size)}, which does not fit the "
+        f"{format_size(cap)} that the machine which built it keeps for you.",
+        hint="Keep fewer outputs, or ask the operator to raise `max_size` or `disk_size`.",
+        fixable=False,
+    )
 
 
 def headline(artifacts: Sequence[Artifact]) -> Artifact:

@@ -23,6 +23,10 @@ def confine(context: Context, path: str, field: str = "cwd") -> str:
     # A way out and back in by `..` would tell the caller where the host has links.
     real = os.path.realpath(whole if context.rights.sees_host else os.path.normpath(whole))
     if root and not within(real, root):
+        if (uploads := context.rights.uploads) and within(real, uploads) and os.path.isabs(path):
+            message = "That needs the sources of a checkout which this call has not uploaded."
+            hint = "Call through `cachesvc mcp --server` in that checkout."
+            raise CachesvcError("outside_root", message, field=field, hint=hint)
         raise CachesvcError(
             "outside_root",
             f"{path} is outside the root of this server.",

@@ -18,6 +18,7 @@ from typing import NamedTuple
 from cachesvc.model.errors import CachesvcError
 from cachesvc.model.units import format_size
 from cachesvc.pipeline.context import Cancelled
+from cachesvc.server.cache.objects import Objects
 from cachesvc.server.config import Config
 from cachesvc.server.space.usage import Space, Spaces, Usage
 from cachesvc.store import garbage, kept
@@ -25,7 +26,7 @@ from cachesvc.store import garbage, kept
 # Choices. A build can pass the cap by what it writes between two looks. Walking a large workspace
 # is slow, so the pause after a look is at least a few times as long as the look.
 _LOOK_SECONDS, _PAUSE_FACTOR = 0.1, 4
-_QUIET_SECONDS = 2  # between looks while no user has a call under way
+_QUIET_SECONDS = 0.5  # between looks while no user has a call under way
 _SPARED_SECONDS = 5  # a choice: a client's next request follows within a round trip
 _HEADROOM = 0.9  # a choice: evict down to this share of the cap, so that it is seldom done
 _NEVER = math.inf
@@ -48,8 +49,8 @@ class _Evictable(NamedTuple):
 class Disk:
     """Safe from any thread."""
 
-    def __init__(self, config: Config, max_size: int) -> None:
-        self.spaces, self._cap = Spaces(config, max_size), config.disk_size
+    def __init__(self, config: Config, max_size: int, cache: Objects) -> None:
+        self.spaces, self._cap = Spaces(config, max_size, cache), config.disk_size
         self._works: list[_Work] = []
         self._lock, self._wake = threading.Lock(), threading.Event()
 
@@ -129,14 +130,16 @@ class Disk:
             own = list(self._evictable(space, spared))
             held[space.name] = held.get(space.name, 0) - _bytes(own, _NEVER)
             found += own
-        if cache := self.spaces.cache:
-            ages = cache.ages()
-            found.append(
-                _Evictable(ages, lambda until: cache.shrink(sum(n for t, n in ages if t > until)))
-            )
+        cache = self.spaces.cache
+        cached: _Evictable = _Evictable(
+            cache.ages(), lambda until: cache.shrink(cache.used - _bytes([cached], until))
+        )
+        found.append(cached)
         if total - _bytes(found, _NEVER) > cap and held:
             user = max(held, key=held.__getitem__)
-            if self._stop([work for work in works if work.user == user], usage):
+            # No user's build is stopped for the sake of larger uploads to the shared cache.
+            is_largest = held[user] > usage.parts.cache - _bytes([cached], _NEVER)
+            if is_largest and self._stop([work for work in works if work.user == user], usage):
                 return
         until, excess = -_NEVER, total - cap * _HEADROOM
         for used, size in sorted(age for each in found for age in each.ages):

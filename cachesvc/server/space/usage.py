@@ -5,9 +5,10 @@ import os
 import threading
 import time
 from collections.abc import Mapping
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 from cachesvc.model.errors import CachesvcError
+from cachesvc.server.cache.objects import Objects
 from cachesvc.server.config import Config
 from cachesvc.server.tokens import OAUTH
 from cachesvc.source.digest import name_for
@@ -27,7 +28,7 @@ class Parts(NamedTuple):
     running: int = 0  # builds and uploads in progress
     shared_builds: int = 0
     cache: int = 0  # the shared cache, with other tools' data
-    records: int = 0  # tokens and the audit
+    records: int = 0  # tokens, the audit and the shared cache's index
 
     @property
     def total(self) -> int:
@@ -38,19 +39,6 @@ class Usage(NamedTuple):
     parts: Parts  # of the whole server
     users: Mapping[str, Parts]  # by name; an OAuth user not seen since the start has a folder's
     cap: int | None
-
-
-class Cache(Protocol):
-    """The server's shared cache. Its methods are called from any thread."""
-
-    @property
-    def used(self) -> int: ...
-
-    def ages(self) -> list[tuple[float, int]]:
-        """When things were last used, in seconds since the epoch, with their bytes."""
-
-    def shrink(self, size: int) -> object:
-        """Evicts by last use, down to that many bytes."""
 
 
 def folder_of(config: Config, name: str) -> str:
@@ -93,8 +81,8 @@ class Space:
 class Spaces:
     """Safe from any thread."""
 
-    def __init__(self, config: Config, max_size: int) -> None:
-        self.cache: Cache | None = None
+    def __init__(self, config: Config, max_size: int, cache: Objects) -> None:
+        self.cache = cache
         self._config, self._max_size = config, max_size
         self._lock = threading.Lock()
         self.shared = self._open("", f"{config.folder}/shared")
@@ -119,10 +107,11 @@ class Spaces:
     def usage(self, active: frozenset[str]) -> Usage:
         """`active` has the users whose folders may be changing."""
         users = {each.name: each.parts(each.name in active) for each in self.users()}
-        files = [each.path for each in os.scandir(self._config.folder) if each.is_file()]
+        folders = self._config.folder, f"{self._config.folder}/cache"
+        files = [each.path for folder in folders for each in os.scandir(folder) if each.is_file()]
         common = Parts(
             shared_builds=self.shared.parts(bool(active)).total,
-            cache=self.cache.used if self.cache else 0,
+            cache=self.cache.used,
             records=sum(map(disk.usage, files)),
         )
         parts = Parts(*map(sum, zip(common, *users.values(), strict=True)))

@@ -164,6 +164,7 @@ def request_of(context: Context, record: Record) -> Request:
 
     An agent can name any Build, and must not gain the sandbox or mounts that the user gave it.
     """
+    gate.confine(context, record.build.root)
     fields = record.request or {"directory": ""}
     request = Request(**fields)
     if not context.rights.any_sandbox:
