@@ -25,7 +25,7 @@ ARGUMENTS = {tool.name: {argument.name for argument in tool.arguments} for tool 
 
 # Add to these when a page names something of another program's.
 OTHERS_FLAGS = {"--bin", "--no-deps", "--privileged"}
-OTHERS_NAMES = {"binfmt_misc", "setup_requires", "user_version"}
+OTHERS_NAMES = {"binfmt_misc", "env_vars", "setup_requires", "user_version"}
 OTHERS_NAMES |= {"npm_config_registry", "pidfd_getfd", "unused_variables"}
 OTHERS_NAMES |= {"cachesvc_calls_total"}  # Prometheus adds the ending
 NOT_COMMANDS = {"cachesvc shared entry 1"}

@@ -1,16 +1,20 @@
 """Each kind of remote gets its own protocol and its own credentials, and no others."""
 
 import os
+import re
 import socket
 import ssl
 import subprocess
 import threading
+import tomllib
+from pathlib import Path
 
 import pytest
 
 from cachesvc.remote.backends import web
 from cachesvc.remote.backends.choice import backend_for
 from cachesvc.remote.bucket import Bucket, Misconfigured, Unreachable
+from tests.mcp.client import connect
 from tests.remote.mocks import S3, Dav, serving
 from tests.remote.servers import Server
 from tests.remote.team import Team, pulled, push
@@ -198,3 +202,20 @@ def test_doctor_finds_a_fault_in_a_remote_that_can_never_work(tmp_path):
             member.bench.env["CACHESVC_REMOTE"] = url
             check = remote_check(member)
             assert (check["status"], words in check["detail"]) == (status, True), check
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize("page", ["README.md", "docs/using/mcp.md"])
+def test_an_agent_that_codex_starts_as_documented_reaches_the_remote(tmp_path, page):
+    text = (Path(__file__).parents[2] / page).read_text()
+    lines = re.search(r"(?s)`(?:toml\n)?(\[?mcp_servers\.cachesvc.*?)`", text)[1]
+    named = tomllib.loads(lines)["mcp_servers"]["cachesvc"]["env_vars"]
+    with serving(Dav(TOKEN)) as server:
+        team = Team(tmp_path, Server(f"{server.url}/remote", {"CACHESVC_TOKEN": TOKEN}))
+        push(team.ci())
+        bench = (member := team.member()).bench
+        # The last two keep the test to its own store.
+        passed = ("HOME", "PATH", "LANG", *named, "CACHESVC_DIR", "CACHESVC_CONFIG")
+        bench.env = {name: bench.env[name] for name in passed}
+        with connect(bench, member.path) as agent:
+            assert agent.build("hit")["cache"]["tier"] == "remote"
