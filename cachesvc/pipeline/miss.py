@@ -21,7 +21,7 @@ from cachesvc.pipeline.execute.run import Execution
 from cachesvc.pipeline.execute.steady import choose as steady
 from cachesvc.pipeline.lookup import observations
 from cachesvc.pipeline.lookup.checker import Checker
-from cachesvc.pipeline.notes import hidden_files, landlock, logs, repeats, scripts
+from cachesvc.pipeline.notes import hidden_files, landlock, logs, repeats, scripts, submodules
 from cachesvc.pipeline.notes.scripts import Scripts
 from cachesvc.pipeline.notes.wording import some
 from cachesvc.pipeline.plan import Plan
@@ -54,7 +54,7 @@ def build(
     context.analyzer.start()
     with steady.settled(context, image.placed(context, plan)) as plan:
         built = _build(context, call, plan, log_path, writers, supply, publish=publish)
-    notes = [*built.notes, *steady.first_use(context, plan)]
+    notes = [*built.notes, *steady.first_use(context, plan), *submodules.empty(plan)]
     return built._replace(notes=notes)
 
 

@@ -68,6 +68,14 @@ def shallow_commits(common: str) -> str:
     return "".join(f"{each}\n" for each in re.findall(r"(?m)^[0-9a-f]{40,64}$", text))
 
 
+def submodule_paths(listing: str) -> list[str]:
+    """Those that the .gitmodules file at this path names."""
+    text = os.fsdecode(read_patterns(listing))
+    return [
+        path for path in re.findall(r'(?mi)^[ \t]*path[ \t]*=[ \t]*"?(.*?)"?\s*$', text) if path
+    ]
+
+
 def config_variables() -> dict[str, str]:
     """The part of the environment that decides what git's config comes to."""
     variables = {name: os.environ[name] for name in _CONFIG_VARIABLES if name in os.environ}

@@ -2,6 +2,8 @@
 
 import pytest
 
+from tests.remote.mocks import serving
+from tests.service import submodules
 from tests.workbench import Project
 
 FILES = {"Makefile": "out:\n\tcat in $(MORE) > out\n", "in": "one"}
@@ -71,6 +73,66 @@ def test_a_submodule_is_built_at_the_commit_that_the_ref_names(bench):
     project.git("checkout", "-q", "--recurse-submodules", "HEAD~")
     project.build("-e", "MORE=lib/part", expect="hit")
     assert (project / "out").read_text() == "one old"
+
+
+@pytest.mark.heavy
+def test_a_commit_that_a_submodule_lacks_is_fetched_and_its_own_submodules_are_kept(bench):
+    origin, clone = submodules.upstream(bench), bench.project({}, "clone")
+    clone.git("clone", "-q", str(origin.path), ".")
+    clone.git("submodule", "update", "-q", "--init", "--recursive")
+    library = Project(bench, bench.path / "library")
+    library.write({"part": "newer "})
+    library.commit()
+    origin.git("submodule", "update", "-q", "--remote", "lib")
+    origin.git("commit", "-qam", "Update")
+    clone.git("fetch", "-q", "--no-recurse-submodules")
+    library.path.rename(away := bench.path / "away")
+    assert "The submodule lib lacks commit" in clone.cachesvc("prewarm", "--ref=origin/main").stdout
+    away.rename(library.path)
+    prewarm(clone, "--ref=origin/main")
+    clone.git("merge", "-q", "origin/main")
+    clone.git("submodule", "update", "-q", "--recursive")
+    clone.build(expect="hit")
+    assert (clone / "out").read_text() == "newer leaf "
+
+
+@pytest.mark.heavy
+def test_a_refs_new_submodule_is_fetched_with_the_checkouts_credentials_if_it_wants_all(bench):
+    def files(request, _):
+        path = library / ".git" / request.path.partition("?")[0].removeprefix("/library/")
+        if request.headers.get("Authorization") != "Basic planted":
+            return 403, b"", {}
+        return (200, path.read_bytes(), {}) if path.is_file() else (404, b"", {})
+
+    library, project = bench.project({"part": " two"}, "library"), bench.project(FILES)
+    library.commit()
+    library.git("update-server-info")
+    project.commit()
+    project.git("checkout", "-qb", "topic")
+    project.write({".gitmodules": '[submodule "a.b"]\r\n\tpath = lib\r\n\turl = ../library\r\n'})
+    project.git("add", ".gitmodules")
+    pinned = f"160000,{library.git('rev-parse', 'HEAD')},lib"
+    project.git("update-index", "--add", "--cacheinfo", pinned)
+    project.git("commit", "-qm", "Add a library")
+    project.git("checkout", "-q", "main")
+    with serving(files) as server:
+        project.git("remote", "add", "origin", f"{server.url}/project")
+        project.git("config", f"http.{server.url}/.extraheader", "Authorization: Basic planted")
+        done = project.cachesvc("prewarm", "--ref=topic")
+        assert ("The submodule lib is empty" in done.stdout, server.seen) == (True, [])
+        project.git("config", "submodule.active", ".")
+        prewarm(project, "--ref=topic", "-e", "MORE=lib/part")
+
+
+def test_an_empty_submodule_gets_a_note_whether_the_build_fails_or_not(bench):
+    origin, clone = submodules.upstream(bench), bench.project({}, "clone")
+    clone.git("clone", "-q", str(origin.path), ".")
+    assert "The submodule lib is empty" in " ".join(clone.build()["notes"])
+    clone.git("submodule", "update", "-q", "--init")
+    notes = clone.build("--", "touch", "out", expect="miss")["notes"]
+    assert "The submodule lib/inner is empty" in " ".join(notes)
+    clone.git("submodule", "update", "-q", "--init", "--recursive")
+    assert clone.build(expect="miss")["notes"] == []
 
 
 def test_all_targets_are_built_unless_some_are_named(bench):

@@ -131,7 +131,7 @@ def prewarmed(builds: Sequence[Prewarmed], pushed: bool) -> Page:
     ]
     yield Table("wlwlrl", ("Ref", "Commit", "Target", "Result", "Took", "Build"), rows)
     for each in builds:
-        if each.result.status != "success":
+        if each.result.status != "success" or each.result.notes:
             yield []
             yield [Span(" ".join(filter(None, (each.ref, each.target))) or "(checkout)", "bold")]
             yield from outcome(each.result, with_log=False)

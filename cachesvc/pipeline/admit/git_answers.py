@@ -18,7 +18,7 @@ from cachesvc.source.tree import parents
 from toolchains.git_commands import ALL_REFS, ALL_TAGS
 
 if TYPE_CHECKING:
-    from cachesvc.pipeline.resolve.refs import Repository
+    from cachesvc.pipeline.resolve.repository import Repository
 
 _MOST_ALTERNATES = 6  # git follows no deeper
 
@@ -157,7 +157,7 @@ def remembered(
     known, _, text = (context.stamps.recall("gitview", subject) or b"").partition(b"\n")
     if is_covered and known == state.encode() and is_usable(answer := json.loads(text)):
         return answer
-    from cachesvc.pipeline.resolve.refs import Repository
+    from cachesvc.pipeline.resolve.repository import Repository
 
     try:
         answer = ask(Repository(context, own))

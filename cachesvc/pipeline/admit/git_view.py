@@ -29,7 +29,7 @@ from cachesvc.store.asked import Asked
 from toolchains.git_commands import ALL_REFS, ALL_TAGS, OWN_BRANCH
 
 if TYPE_CHECKING:
-    from cachesvc.pipeline.resolve.refs import Repository
+    from cachesvc.pipeline.resolve.repository import Repository
 
 _OBJECTS = "/cachesvc/git"
 # Those that change an answer, and name no program, path or address.

@@ -20,7 +20,7 @@ from cachesvc.model.errors import CachesvcError
 from cachesvc.model.request import Observer
 from cachesvc.pipeline.context import PAUSE_SECONDS, Call, Context, SourceChanged
 from cachesvc.pipeline.plan import GitView, Plan
-from cachesvc.pipeline.resolve.refs import Repository
+from cachesvc.pipeline.resolve.repository import Repository
 from cachesvc.sandbox.spec import Mount
 from cachesvc.sandbox.view import shows
 from cachesvc.source import git

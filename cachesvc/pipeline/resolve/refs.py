@@ -3,22 +3,20 @@
 import contextlib
 import os
 import re
-import subprocess
 from collections.abc import Iterator
-from typing import IO
 
 from cachesvc.config.project import Project
 from cachesvc.model.errors import CachesvcError
 from cachesvc.model.request import new_build_id
 from cachesvc.pipeline.context import Context
 from cachesvc.pipeline.resolve.origins import GitRef
+from cachesvc.pipeline.resolve.repository import Repository as Repository
+from cachesvc.pipeline.resolve.submodules import Submodules
 from cachesvc.sandbox.view import within
 from cachesvc.source import git
 from cachesvc.store import history
 
 _GITLINK = "160000 "
-# Inside a git hook these point at another repository.
-_FOREIGN = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_PREFIX")
 
 
 def commit_of(context: Context, directory: str, ref: str) -> str:
@@ -89,7 +87,7 @@ def checked_out(
     top = _top(directory)
     with history.job(context.store, new_build_id()) as folder:
         copy = f"{folder}/checkout"
-        commits = _export(context, top, commit, copy)
+        commits = _export(context, top, commit, copy, top, Submodules(context, top, folder))
         place = os.path.realpath(copy + directory[len(top) :])
         if not within(place, copy) or not os.path.isdir(place):
             message = f"Commit {commit[:10]} has no {directory[len(top) + 1 :]}."
@@ -113,7 +111,9 @@ def _top(directory: str) -> str:
     return top
 
 
-def _export(context: Context, top: str, commit: str, place: str) -> dict[str, tuple[str, str]]:
+def _export(
+    context: Context, top: str, commit: str, place: str, beside: str, finder: Submodules
+) -> dict[str, tuple[str, str]]:
     """As `git checkout` would write it, with an index that says what is tracked."""
     os.makedirs(f"{place}/.git")
     with open(f"{place}/.git/config", "w") as config:
@@ -126,69 +126,8 @@ def _export(context: Context, top: str, commit: str, place: str) -> dict[str, tu
     for line in repository.git("ls-files", "--stage", "-z").split("\0"):
         if line.startswith(_GITLINK):
             details, _, path = line.partition("\t")
-            if os.path.exists(f"{top}/{path}/.git"):  # else it stays empty, as in a clone
-                commits |= _export(context, f"{top}/{path}", details.split()[1], f"{place}/{path}")
+            pinned = details.split()[1]
+            if holder := finder.holder(top, commit, beside, path, pinned):
+                folders = f"{place}/{path}", f"{beside}/{path}"
+                commits |= _export(context, holder, pinned, *folders, finder)
     return commits
-
-
-class Repository:
-    """An agent can edit .git/config, so for an agent git runs no program that it names."""
-
-    def __init__(self, context: Context, top: str) -> None:
-        self.top = top
-        self.is_trusted = context.rights.trusts_git_config
-        self._settings = {"core.fsmonitor": "false", "core.hooksPath": os.devnull}
-        self._environment = {k: v for k, v in os.environ.items() if k not in _FOREIGN}
-        if not self.is_trusted:
-            self._environment["GIT_ALLOW_PROTOCOL"] = "none"  # a partial clone would fetch
-
-    def run_no_filters(self) -> None:
-        """For an agent, before git reads or writes a file of the work tree."""
-        if not self.is_trusted:
-            fields = self.git("config", "--list", "--show-scope", "--name-only", "-z").split("\0")
-            for scope, key in zip(fields[::2], fields[1::2], strict=False):
-                if key.startswith("filter.") and scope in ("local", "worktree"):
-                    self._settings[key] = ""
-
-    def aim_at(self, place: str) -> None:
-        """Use another work tree and index from now on."""
-        self.run_no_filters()
-        self._settings |= {"core.sparseCheckout": "false", "core.splitIndex": "false"}
-        self._environment |= {"GIT_WORK_TREE": place, "GIT_INDEX_FILE": f"{place}/.git/index"}
-
-    def write_objects_to(self, folder: str, own: str) -> None:
-        """From now on git reads those in `own`, and puts not even a temporary file there."""
-        for name in ("info", "pack"):
-            os.makedirs(f"{folder}/{name}")
-        with open(f"{folder}/info/alternates", "wb") as file:
-            file.write(os.fsencode(f"{own}\n"))
-        self._environment["GIT_OBJECT_DIRECTORY"] = folder
-
-    def git(
-        self,
-        *arguments: str,
-        may_fail: bool = False,
-        files: tuple[IO[bytes], IO[bytes]] | None = None,
-    ) -> str:
-        """`files` are its input and output, for more than should be held in memory."""
-        stdin, stdout = files or (subprocess.DEVNULL, subprocess.PIPE)
-        # These go after any that the caller has set. -c could not carry a key that holds "=".
-        environment = dict(self._environment)
-        count = int(environment.get("GIT_CONFIG_COUNT") or 0)
-        for number, (key, value) in enumerate(self._settings.items(), count):
-            environment |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": value}
-        environment["GIT_CONFIG_COUNT"] = str(count + len(self._settings))
-        try:
-            done = subprocess.run(
-                ["git", *arguments],
-                cwd=self.top,
-                env=environment,
-                stdin=stdin,
-                stdout=stdout,
-                stderr=subprocess.PIPE,
-            )
-        except FileNotFoundError as error:
-            raise CachesvcError("tool_missing", "git is not installed.", fixable=False) from error
-        if done.returncode and not may_fail:
-            raise CachesvcError("git_failed", f"git says: {os.fsdecode(done.stderr).strip()}")
-        return os.fsdecode(done.stdout or b"")

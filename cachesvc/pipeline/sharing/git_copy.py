@@ -6,7 +6,6 @@ build would come to by asking for everything, with its packs inside.
 """
 
 import os
-import re
 from collections.abc import Iterator
 
 from cachesvc.config.project import Project
@@ -15,12 +14,10 @@ from cachesvc.pipeline.admit import git_view
 from cachesvc.pipeline.context import Context
 from cachesvc.pipeline.execute.git_objects import packed
 from cachesvc.pipeline.plan import Given, Scanned
-from cachesvc.source.git import read_patterns
+from cachesvc.source.git import submodule_paths
 from cachesvc.source.tree import FILE, Folder, Node, join
 from cachesvc.store.asked import Asked
 from toolchains.git_commands import ALL_REFS
-
-_SUBMODULE = r'(?m)^\s*path\s*=\s*"?(.*?)"?\s*$'  # in .gitmodules
 
 
 def of(context: Context, project: Project, tree: Folder, observer: Observer) -> Given:
@@ -47,8 +44,7 @@ def _repositories(project: Project, tree: Folder, folder: str) -> Iterator[str]:
         yield folder
     listing = join(folder, ".gitmodules")
     if (node := tree.find(listing)) and node.is_file:
-        text = os.fsdecode(read_patterns(f"{project.root}/{listing}"))
-        for inner in (join(folder, path) for path in re.findall(_SUBMODULE, text) if path):
+        for inner in (join(folder, path) for path in submodule_paths(f"{project.root}/{listing}")):
             yield from _repositories(project, tree, inner) if tree.folder(inner) else ()
 
 
