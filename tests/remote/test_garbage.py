@@ -36,6 +36,7 @@ def test_an_entry_that_was_hit_or_pushed_again_outlives_one_that_was_not(team):
     assert list(team.objects.glob("*/*")) == []
 
 
+@pytest.mark.heavy
 def test_an_entry_that_is_pushed_again_while_gc_reads_keeps_its_blobs(team, monkeypatch):
     push(ci := team.ci())
     age(team, 10)

@@ -18,6 +18,7 @@ jobs:
       - uses: actions/checkout@v5
         with:
           fetch-depth: 0
+          submodules: recursive
       - uses: OWNER/cachesvc/examples/ci/github@COMMIT
         env:
           AWS_ACCESS_KEY_ID: ${{ secrets.CACHE_WRITER_ID }}
@@ -32,10 +33,18 @@ jobs:
   pull-request:
     if: github.event_name == 'pull_request'
     runs-on: ubuntu-24.04
+    permissions:
+      contents: read
+      pull-requests: write # for the size comment
+    # A slow run must not write its sizes over those of a later commit.
+    concurrency:
+      group: cachesvc-${{ github.ref }}
+      cancel-in-progress: true
     steps:
       - uses: actions/checkout@v5
         with:
           fetch-depth: 0
+          submodules: recursive
       - uses: OWNER/cachesvc/examples/ci/github@COMMIT
         env:
           # A fork gets no secrets, and then builds without the remote.
