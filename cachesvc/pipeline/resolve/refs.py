@@ -10,7 +10,7 @@ from cachesvc.model.errors import CachesvcError
 from cachesvc.model.request import new_build_id
 from cachesvc.pipeline.context import Context
 from cachesvc.pipeline.resolve.origins import GitRef
-from cachesvc.pipeline.resolve.repository import Repository as Repository
+from cachesvc.pipeline.resolve.repository import Repository
 from cachesvc.pipeline.resolve.submodules import Submodules
 from cachesvc.sandbox.view import within
 from cachesvc.source import git

@@ -10,6 +10,7 @@ from fnmatch import fnmatchcase
 
 from cachesvc.pipeline.context import Context
 from cachesvc.pipeline.resolve import refs
+from cachesvc.pipeline.resolve.repository import Repository
 from cachesvc.source import git
 
 _LOCAL, _ORIGIN = "refs/heads/", "refs/remotes/origin/"
@@ -33,8 +34,7 @@ def _tips(context: Context, directory: str, patterns: Sequence[str]) -> set[str]
         return set()
     fields = "--format=%(refname) %(symref) %(objectname) %(*objectname)"
     rows = [
-        row.split(" ")
-        for row in refs.Repository(context, top).git("for-each-ref", fields).splitlines()
+        row.split(" ") for row in Repository(context, top).git("for-each-ref", fields).splitlines()
     ]
     tips = {name: peeled or tip for name, alias, tip, peeled in rows if not alias}
     if patterns:
