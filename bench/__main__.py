@@ -21,6 +21,7 @@ SUITES = {
     "shared-files": "sharing.steps:files",
     "server": "sharing.server:server",
     "mixed": "sharing.mixed:mixed",
+    "overview": "sharing.overview:overview",
     "cluster": "sharing.cluster:cluster",
     "sizes": "analyzer.sizes:sizes",
     "strip": "analyzer.strip:savings",

@@ -173,7 +173,7 @@ COMMANDS = {
     "stats": Subcommand(
         commands.stats,
         "show the hit rate, the time saved and the disk use",
-        (_SINCE, _JSON),
+        (_SINCE, _flag("--html", "write one offline page with charts", metavar="FILE"), _JSON),
     ),
     "prewarm": Subcommand(
         commands.prewarm,

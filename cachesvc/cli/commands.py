@@ -98,9 +98,21 @@ def report(options: Namespace) -> Answer:
 def stats(options: Namespace) -> Answer:
     from cachesvc.cli.views import store
 
+    if options.html is not None:
+        return _stats_page(options)
     with _service() as service:
         figures = service.stats(options.since)
     return Answer(as_json(figures), store.stats(figures))
+
+
+def _stats_page(options: Namespace) -> Answer:
+    from cachesvc.cli import html
+    from cachesvc.pages import overview
+
+    path = html.checked_path(options.html, os.getcwd())
+    with _service() as service:
+        figures = service.overview(options.since)
+    return html.written(path, options.html, overview.document("Build cache", *figures))
 
 
 def prewarm(options: Namespace) -> Answer:

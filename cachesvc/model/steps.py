@@ -30,3 +30,7 @@ class StepReport(NamedTuple):
     changed: tuple[str, ...]
     duration_ms: int
     not_stored: str | None = None  # why not, as a clause: "it read a pipe from outside itself"
+    start_ms: int | None = (
+        None  # after the first Step's start; None for one that a Patch left alone
+    )
+    children: int = 0  # the Steps that it started, whose time is part of its own

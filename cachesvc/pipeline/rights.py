@@ -6,6 +6,7 @@ from threading import Event
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from cachesvc.model.request import Observer, Pushing
+from cachesvc.model.result import Result
 
 if TYPE_CHECKING:
     from cachesvc.pipeline.peers import Peers
@@ -45,6 +46,7 @@ class Rights(NamedTuple):
     turn: Turn = at_once  # waits until the caller may run something
     peers: Peers | None = None  # the other guests, if they share equal builds
     uploads: str | None = None  # the folder of the guest's uploads, whose Builds are theirs too
+    counted: Callable[[Result], None] = lambda _: None  # hears of each Build that is recorded
     pulls_entries: bool = True  # else only Steps come from the remote
     pushing: Pushing | None = None
 

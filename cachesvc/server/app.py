@@ -33,7 +33,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from cachesvc.config import settings
 from cachesvc.mcp.server import create_server
 from cachesvc.model.errors import CachesvcError
-from cachesvc.server import api, config, oauth
+from cachesvc.server import api, config, oauth, page
 from cachesvc.server.access import ScopeGate, TeamAccess
 from cachesvc.server.cache import own as own_cache
 from cachesvc.server.cache.routes import SharedCache, as_bearer, top_of
@@ -92,6 +92,7 @@ class _App:
         most = max(1, team.config.calls_per_minute // 4)
         self._session_rates = defaultdict[str, Rate](lambda: Rate(most, "new sessions"))
         self.cache = SharedCache(team.cache_traffic, team.config.url, team.audited, api.refusal)
+        self._page = page.Page(team, self._identities, self._challenge)
         self._router = Router(
             [
                 Route("/mcp", ScopeGate(team, StreamableHTTPASGIApp(self.sessions))),
@@ -117,6 +118,8 @@ class _App:
         incoming = Request(scope)
         response = await self._public_answer(scope["path"])
         response = response or await self._hosts.validate_request(incoming)
+        if response is None and scope["path"] in page.PATHS:
+            response = await self._page.answer(Request(scope, receive))
         if response is None:
             authorization = as_bearer(scope["path"], incoming.headers.get("authorization", ""))
             user = await self._identities.user_of(authorization)
@@ -179,7 +182,8 @@ class _App:
         try:
             with self._team.audited(incoming.scope["cachesvc"], client, "/metrics", {}) as call:
                 self._team.admit(call, "admin")
-                text = self._team.metrics.text()
+                usage = await asyncio.to_thread(self._team.disk.usage)
+                text = self._team.metrics.text(usage, self._team.workers.alive)
                 call.outcome, call.response_bytes = "ok", len(text)
         except CachesvcError as error:
             return api.refusal(error)

@@ -107,6 +107,11 @@ class Audit:
             c._replace(arguments=json.loads(c.arguments), refused=bool(c.refused)) for c in calls
         ]
 
+    def users_from(self, prefix: str) -> list[str]:
+        query = "SELECT DISTINCT user FROM calls WHERE user GLOB ?"
+        with database.reported("the audit"):
+            return [user for (user,) in self._database.execute(query, (f"{prefix}*",))]
+
     def tool_totals(self, wanted: Filter) -> list[ToolTotal]:
         columns = "tool, count(*), sum(refused), sum(duration_ms), sum(response_bytes)"
         return [

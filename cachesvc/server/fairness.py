@@ -74,6 +74,11 @@ class Queue:
                 self._usual_seconds += (time.monotonic() - started - self._usual_seconds) * _WEIGHT
                 self._changed.notify_all()
 
+    def counts(self) -> tuple[Counter[str], Counter[str]]:
+        """By user, the builds that run and those that wait."""
+        with self._changed:
+            return +self.running, Counter(self.waiting.values())
+
     def _wait(self, user: str, observer: Observer, gives_up: Callable[[], bool]) -> None:
         config, ticket = self._config, next(self._tickets)
         own = sum(each == user for each in self.waiting.values())

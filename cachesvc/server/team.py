@@ -25,7 +25,7 @@ from cachesvc.server.metrics import Metrics
 from cachesvc.server.oauth import Forbidden
 from cachesvc.server.space.cap import Disk
 from cachesvc.server.space.usage import folder_of
-from cachesvc.server.tokens import User
+from cachesvc.server.tokens import OAUTH, User
 from cachesvc.server.workers import Workers, outages_explained
 from cachesvc.service import Service
 
@@ -49,7 +49,9 @@ class Member:
         self._empty = f"{self.folder}/empty"  # the root of a user who has none
         os.makedirs(self._empty, 0o700, exist_ok=True)
         rights = of_guest(name, self._empty, config.registries, partial(team.turn, name))
-        rights = rights._replace(peers=team.peers, uploads=f"{self.folder}/uploads")
+        rights = rights._replace(
+            peers=team.peers, uploads=f"{self.folder}/uploads", counted=team.metrics.count_build
+        )
         settings = team.settings._replace(store=self.folder)
         self.service = Service.open(rights, resident=True, settings=settings, private=config.folder)
         with contextlib.suppress(CachesvcError):  # each call will say what is wrong
@@ -115,6 +117,9 @@ class Team:
         self.is_stopping = False
         self._outliving: set[asyncio.Task[None]] = set()
         self._audit = audit.Audit(config.folder, config.audit_rows)
+        for name in self._audit.users_from(OAUTH):  # their folders' names do not tell
+            if os.path.isdir(folder_of(config, name)):
+                self.disk.spaces.of(name)
         self._members: dict[str, Member] = {}
 
     @contextlib.contextmanager

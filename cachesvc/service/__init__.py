@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from cachesvc.cluster.messages import Reply
     from cachesvc.model.answers import Description, Listed, Prewarmed, Stats, Verification
     from cachesvc.model.findings import ArtifactReport, ReportRequest
+    from cachesvc.model.overview import Disk, Overview, Workers
     from cachesvc.model.platforms import Matrix
     from cachesvc.model.steps import StepReport
     from cachesvc.service.builds import Delivery
@@ -242,10 +243,10 @@ class Service:
             return [record.build for record in newest(context, directory, limit)]
 
     def log(self, build: Build) -> str:
-        from cachesvc.service.builds import log
+        from cachesvc.service.builds import log_in
 
         with self._operation() as context:
-            return log(context, build)
+            return log_in(context.store, build)
 
     def delivery(self, build_id: str) -> Delivery:
         from cachesvc.service.builds import delivery
@@ -268,6 +269,13 @@ class Service:
 
         with self._operation() as context:
             return stats(context, since)
+
+    def overview(self, since: float | None) -> tuple[Overview, Disk, Workers | None]:
+        """For the page of the whole store."""
+        from cachesvc.service.overview import of_store
+
+        with self._operation() as context:
+            return of_store(context, since)
 
     def gc(self, max_size: int | None) -> Freed:
         with self._operation() as context:

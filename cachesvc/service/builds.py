@@ -117,13 +117,13 @@ def evict(context: Context, build_id: str, remote: bool) -> Freed:
     return Freed(int(entry is not None), max(0, before - after), after)
 
 
-def log(context: Context, build: Build) -> str:
+def log_in(store: Store, build: Build) -> str:
     if build.result.status == "running":
-        if text := logs.read_clean(history.live_log_path(context.store, build.build_id)):
+        if text := logs.read_clean(history.live_log_path(store, build.build_id)):
             return logs.from_root(text, WORKSPACE)
-        finished = history.with_id(context.store, build.build_id)
+        finished = history.with_id(store, build.build_id)
         build = finished[0].build if finished else build
-    return context.store.blobs.get(build.log).decode() if build.log else ""
+    return store.blobs.get(build.log).decode() if build.log else ""
 
 
 def _if_stored(store: Store, digest: str | None) -> str | None:

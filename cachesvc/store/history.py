@@ -9,7 +9,7 @@ import contextlib
 import json
 import os
 from collections.abc import Iterator
-from itertools import islice
+from itertools import islice, takewhile
 from typing import Any, NamedTuple, TypedDict
 
 from cachesvc.model.errors import CachesvcError, Problem
@@ -102,6 +102,30 @@ def records(txn: Transaction, key_part: str = "/") -> Iterator[Record]:
             yield record
 
 
+def starts(txn: Transaction, limit: int) -> list[float]:
+    """When the newest finished Builds began. No record is read for it."""
+    return [_start_of(key) for key in islice(txn.keys(PREFIX), limit)]
+
+
+def since(store: Store, moment: float) -> list[Record]:
+    """The running Builds, and those that began at that moment or later."""
+
+    def read(txn: Transaction) -> list[Record]:
+        return [record for key in _keys_since(txn, moment) if (record := _get(txn, key))]
+
+    return _merged(_running(store), store.index.read(read))
+
+
+def released_misses(store: Store, moment: float) -> Iterator[Record]:
+    """The misses since then that version 0.1.0 recorded. A later one adds a key for each."""
+
+    def read(txn: Transaction) -> list[bytes]:
+        keys = (key for key in _keys_since(txn, moment) if not txn.has(_ADDED + key))
+        return [data for key in keys if (data := txn.get(key)) and b'"outcome":"miss"' in data]
+
+    return (_decode(json.loads(data)) for data in store.index.read(read))
+
+
 def prune(txn: Transaction) -> None:
     """Drop what was added to records that are gone, whichever version removed them."""
     for key in [key for key in txn.keys(_ADDED) if not txn.has(key.removeprefix(_ADDED))]:
@@ -147,6 +171,14 @@ def live_log_path(store: Store, build_id: str) -> str:
 def _key(build: Build) -> str:
     age = _END_OF_TIME_US - int(build.started * 1e6)
     return f"{PREFIX}{age:016x}/{name_for(build.root)}/{build.build_id}"
+
+
+def _start_of(key: str) -> float:
+    return (_END_OF_TIME_US - int(key.split("/")[1], 16)) / 1e6
+
+
+def _keys_since(txn: Transaction, moment: float) -> Iterator[str]:
+    return takewhile(lambda key: _start_of(key) >= moment, txn.keys(PREFIX))
 
 
 def _running(store: Store) -> list[Record]:

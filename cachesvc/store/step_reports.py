@@ -19,7 +19,7 @@ _MOST_CHANGED = 50
 def put(store: Store, reports: Sequence[StepReport]) -> str | None:
     """Gives the Blob's Digest, or None for an empty list."""
     rows = [
-        each._asdict() | {"command": _cut(each.command), "changed": each.changed[:_MOST_CHANGED]}
+        each._asdict() | {"command": cut(each.command), "changed": each.changed[:_MOST_CHANGED]}
         for each in reports
     ]
     return store.blobs.put(encode(rows)) if rows else None
@@ -30,8 +30,8 @@ def get(store: Store, digest: str) -> tuple[StepReport, ...]:
     return tuple(from_fields(StepReport, row | {"changed": tuple(row["changed"])}) for row in rows)
 
 
-def _cut(command: str) -> str:
+def cut(command: str, longest: int = _LONGEST_COMMAND) -> str:
     """Both ends stay: one names the program, and the other often the file."""
-    half = _LONGEST_COMMAND // 2
-    is_long = len(command) > _LONGEST_COMMAND
+    half = longest // 2
+    is_long = len(command) > longest
     return f"{command[:half]}…{command[1 - half :]}" if is_long else command

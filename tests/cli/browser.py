@@ -28,12 +28,17 @@ class Browser:
         self._ask("Emulation.setFocusEmulationEnabled", enabled=True)
 
     def open(self, path, scheme="light", width=1280, height=800):
+        """A file, or a URL."""
         size = {"width": width, "height": height, "deviceScaleFactor": 1, "mobile": False}
         self._ask("Emulation.setDeviceMetricsOverride", **size)
         feature = {"name": "prefers-color-scheme", "value": scheme}
         self._ask("Emulation.setEmulatedMedia", features=[feature])
         self.events.clear()
-        self._ask("Page.navigate", url=path.as_uri())
+        self._ask("Page.navigate", url=path if isinstance(path, str) else path.as_uri())
+        self.await_load()
+
+    def await_load(self):
+        """Of the first page since `events` was cleared."""
         while not self.heard("Page.loadEventFired"):
             self.events.append(self._read())
 
@@ -59,7 +64,11 @@ class Browser:
                 fields = {"type": kind, "key": key, "text": text, "windowsVirtualKeyCode": code}
                 self._ask("Input.dispatchKeyEvent", **fields)
 
+    def type(self, text):
+        self._ask("Input.insertText", text=text)
+
     def click(self, selector):
+        self.value(f"document.querySelector({selector!r}).scrollIntoView({{block: 'nearest'}})")
         box = self.each(selector, "e.getBoundingClientRect().toJSON()")[0]
         place = {"x": box["x"] + 8, "y": box["y"] + 8, "button": "left", "clickCount": 1}
         for kind in ("mousePressed", "mouseReleased"):

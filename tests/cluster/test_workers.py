@@ -11,6 +11,7 @@ import pytest
 from cachesvc.remote.keys import generate
 from tests.cluster.farm import farm as running_farm
 from tests.mcp.client import Sleeper
+from tests.overview import sample
 from tests.server.cache.shared import Shared
 from tests.server.site import Site, http
 from tests.workbench import HELLO, wait_until
@@ -150,6 +151,14 @@ def test_a_servers_users_stay_apart_on_a_worker(farm, tmp_path):
     with farm.worker("behind") as worker, site.serving():
         users = [site.user(files=slow(0)) for _ in range(2)]
         assert {user.build(expect="miss")["cache"]["worker"] for user in users} == {"behind"}
+        admin = site.user("admin")
+        assert http(site, None, "GET", "/health").status_code == 200  # once they have been counted
+        assert "cachesvc_workers 1.0" in http(site, admin.token, "GET", "/metrics").text
+        team, own = (
+            sample.data_in(http(site, u.token, "GET", "/").text) for u in (admin, users[0])
+        )
+        assert [each["name"] for each in team["workers"]["alive"]] == ["behind"]
+        assert own["workers"] is None and own["overview"]["projects"][0]["steps"]
         assert len({(user.laptop / "out").read_text() for user in users}) == 2
         assert len(list(worker.bench.store.glob("worker/users/*/v1"))) == 2
 

@@ -19,6 +19,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from tests.compatibility.comparison import assert_none, lost_values
 from tests.compatibility.programs import request, serving
 from tests.compatibility.stored import FIRST_NOTES, ORIGIN, PATCH, PRODUCER, SECOND_NOTES, Copy
+from tests.overview import sample
 
 
 @pytest.fixture
@@ -81,6 +82,22 @@ def test_the_statistics_are_whole(copy, developer):
     # No build or gc comes first, since either may drop counts that are over 400 days old.
     counts = without(copy.facts["stats"], "store", "size_bytes", "max_size_bytes")
     assert_none(lost_values(counts, developer.json("stats")))
+
+
+def test_the_page_shows_the_builds_with_their_costs_sizes_and_logs(copy, developer):
+    builds, data = copy.facts["history"]["builds"], sample.written(developer, "--since=400d")
+    shown = data["overview"]["builds"]
+    assert [each["build_id"] for each in shown] == [each["build_id"] for each in builds]
+    failed = next(each for each in shown if each["build_id"] == copy.facts["ids"]["failed"])
+    assert failed["opened"]["log"] == copy.facts["logs"]["failed"]["log"].rstrip()
+    # Of the figures, the page has only the last 400 days.
+    recent = [b["result"] for b in builds if time.time() - b["started"] < 399 * 86400]
+    missed = [each for each in recent if each["cache"]["reason"] == "input_changed"]
+    uses = data["overview"]["projects"]
+    files = {cost["name"] for use in uses for cost in use["files"]}
+    assert files >= {path for each in missed for path in each["cache"]["changed"]}
+    sized = {series["path"] for use in uses for series in use["sizes"]}
+    assert sized >= {artifact["path"] for each in recent for artifact in each["artifacts"]}
 
 
 def test_an_entry_hits_under_its_released_key(copy):
@@ -167,6 +184,8 @@ def test_a_server_goes_on_with_its_users_their_entries_and_its_audit(copy):
             name: issue(name.removeprefix("oauth:")) for name in ("oauth:revoked", "oauth:b")
         }
         statuses = {user: request(url, "GET /metrics", token)[0] for user, token in tokens.items()}
+        team = sample.data_in(request(url, "GET /", tokens["admin"])[1])["overview"]
+    assert copy.facts["served"]["build_id"] in [each["build_id"] for each in team["builds"]]
     assert cache["key"] == copy.facts["served"]["cache"]["key"]
     assert statuses == {
         "admin": 200,

@@ -115,7 +115,7 @@ def success(
     name = None if tested and not tested.has_passed else name  # nor has a run whose tests failed
     record = Record(_build(call, plan, result, entry.log), name, entry.details, previous)
     record = record._replace(request=_repeatable(call, plan), step_reports=_steps(context, built))
-    return _keep(context, call, record, also)
+    return _keep(context, call, record, also, built)
 
 
 def failure(
@@ -148,7 +148,7 @@ def failure(
     result = _timed(call, result)
     log = context.store.blobs.put(built.log.encode())
     record = Record(_build(call, plan, result, log), about and about.name)
-    return _keep(context, call, record._replace(step_reports=_steps(context, built)))
+    return _keep(context, call, record._replace(step_reports=_steps(context, built)), built=built)
 
 
 def shared_failure(
@@ -213,13 +213,19 @@ def _keep(
     call: Call,
     record: Record,
     also: Callable[[Transaction], None] = lambda _: None,
+    built: Built | None = None,
 ) -> Result:
     def write(txn: Transaction) -> None:
         history.add(txn, record._replace(aside=call.is_aside), context.store.max_size)
         counters.count(txn, record.build)
+        if built or result.cache.tier == "remote":
+            from cachesvc.store.counters import costs  # a local hit does not pay for it
+
+            costs.count(txn, record.build, built.step_reports if built else (), aside=call.is_aside)
         also(txn)
 
     result = record.build.result
+    context.rights.counted(result)
     try:
         context.store.index.update(write)
     except CachesvcError as error:

@@ -37,7 +37,7 @@ class Parts(NamedTuple):
 
 class Usage(NamedTuple):
     parts: Parts  # of the whole server
-    users: Mapping[str, Parts]  # by name; an OAuth user not seen since the start has a folder's
+    users: Mapping[str, Parts]  # by name; an OAuth user whom the audit lacks has a folder's
     cap: int | None
 
 

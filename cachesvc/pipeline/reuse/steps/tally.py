@@ -22,6 +22,7 @@ class Tally:
         self._ran = self._reused = 0
         self.saved_ms = 0.0
         self._reports: list[StepReport] = []
+        self._first_ns = 0
 
     @property
     def counts(self) -> StepCounts:
@@ -34,6 +35,7 @@ class Tally:
     def add(self, journal: Journal, taken: Taken, causes: Mapping[int, Iterable[str]]) -> None:
         """`causes` has the changed paths for which a Patch launched some of them."""
         shelf, timed = self._shelf, []
+        self._first_ns = self._first_ns or min((s.began for s in journal.steps.values()), default=0)
         for number, step in journal.steps.items():
             weight = taken.weights.get(number, Weight(0, 0))
             if not step.replayed:
@@ -46,12 +48,14 @@ class Tally:
         for duration, number in heapq.nlargest(_MOST_REPORTS, timed):
             step = journal.steps[number]
             if step.replayed:
-                self._reports.append(reused(shlex.join(step.exec.words), duration))
+                report = reused(shlex.join(step.exec.words), duration)
             else:
                 why = self._why(step, taken.passed_over.get(number), causes.get(number, ()))
                 clause = taken.not_stored.get(number) or _not_stored(step, duration)
                 command = shlex.join(step.exec.words)
-                self._reports.append(StepReport(command, "ran", *why, duration, clause))
+                report = StepReport(command, "ran", *why, duration, clause)
+            start_ms = (step.began - self._first_ns) // 1_000_000
+            self._reports.append(report._replace(start_ms=start_ms, children=len(step.children)))
 
     def add_reused(self, weight: Weight, reports: Iterable[StepReport]) -> None:
         self._reused += weight.steps

@@ -10,6 +10,8 @@ from cachesvc.source.digest import name_for
 from cachesvc.store.index import Transaction
 
 PREFIX = "count/"
+COSTS = "cost/1/"  # see costs.py, which a hit does not load
+FILE_REASONS = ("input_changed", "outside_changed")  # for these, what changed is files
 KEPT_SECONDS = 400 * 86400  # a choice: a year, with a month over to compare
 REMOTE_FIELDS: Final = ("remote_hits", "pulled_bytes", "pushed_bytes")
 _HOUR = 3600
@@ -48,7 +50,7 @@ def count(txn: Transaction, build: Build) -> None:
         row["build_ms"] += build.result.duration_ms
         if cache.reason:
             row["reasons"][cache.reason] = row["reasons"].get(cache.reason, 0) + 1
-        if cache.reason in ("input_changed", "outside_changed"):
+        if cache.reason in FILE_REASONS:
             files = Counter(row["files"]) + Counter(cache.changed)
             row["files"] = dict(files.most_common(_MOST_FILES))
     txn.put_json(key, row)
@@ -87,13 +89,18 @@ def rows(txn: Transaction, since: float | None) -> list[Row]:
 
 
 def expire(txn: Transaction) -> None:
-    first = _first_key(KEPT_SECONDS)
-    for key in [key for key in txn.keys(PREFIX) if key < first]:
-        txn.delete(key)
+    firsts = {PREFIX: _first_key(KEPT_SECONDS), COSTS: COSTS + day_at(time.time() - KEPT_SECONDS)}
+    for prefix, first in firsts.items():
+        for key in [key for key in txn.keys(prefix) if key < first]:
+            txn.delete(key)
 
 
 def day_of(row: Row) -> str:
-    return time.strftime("%Y-%m-%d", time.localtime(row["hour"] * _HOUR))
+    return day_at(row["hour"] * _HOUR)
+
+
+def day_at(moment: float) -> str:
+    return time.strftime("%Y-%m-%d", time.localtime(moment))
 
 
 def _first_key(seconds_back: float) -> str:
