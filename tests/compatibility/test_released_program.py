@@ -4,6 +4,7 @@
 So a new field is stored beside those records, and is sent only to clients that ask for it.
 """
 
+import os
 import subprocess
 import sys
 import sysconfig
@@ -92,6 +93,13 @@ def test_an_entry_that_the_release_pushed_hits_and_outlives_a_push_and_gc(releas
     assert assert_hit(new, "1")["cache"]["tier"] == "remote"
     new.write(EDIT)
     assert assert_hit(new, "2")["cache"]["tier"] == "remote"
+
+    for path in (tmp_path / "remote").rglob("*"):
+        os.utime(path, (0, 0))
+    assert ci.using(TODAY).cachesvc("prewarm", "--push").returncode == 0  # it is there already
+    assert ci.using(released).json("gc", "--remote", "--max-age=30d")["entries"] == 1
+    later = machine(tmp_path / "later", TODAY, HELLO | EDIT, **remote)
+    assert assert_hit(later, "2")["cache"]["tier"] == "remote"
 
 
 def test_the_release_opens_and_collects_a_store_that_today_wrote_to(released, tmp_path):

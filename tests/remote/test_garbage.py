@@ -42,8 +42,8 @@ def test_an_entry_that_is_pushed_again_while_gc_reads_keeps_its_blobs(team, monk
     age(team, 10)
     judge = garbage._Run.judge
 
-    def judge_and_push(run, max_size):
-        judge(run, max_size)
+    def judge_and_push(*arguments):
+        judge(*arguments)
         monkeypatch.undo()
         push(ci)
 
