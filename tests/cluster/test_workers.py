@@ -12,6 +12,7 @@ from cachesvc.remote.keys import generate
 from tests.cluster.farm import farm as running_farm
 from tests.mcp.client import Sleeper
 from tests.overview import sample
+from tests.remote.team import push
 from tests.server.cache.shared import Shared
 from tests.server.site import Site, http
 from tests.workbench import HELLO, wait_until
@@ -112,6 +113,20 @@ def test_a_prewarm_spreads_over_the_workers_and_only_its_push_is_shared(farm, pa
     assert sorted(pin.read_text() for found in pins for pin in found) == [*"0123"]
     for more, outcome in (({"in": "2", ".nvmrc": "2"}, "hit"), ({"in": "unpushed"}, "miss")):
         farm.caller(files | more, CACHESVC_TEMPORAL="", **keys).build(expect=outcome)
+
+
+def test_steps_that_one_worker_made_for_a_push_serve_another(farm):
+    secret, public = generate()
+    keys = {"CACHESVC_TRUSTED_KEYS": public}
+    ci = farm.caller(CACHESVC_SIGNING_KEY=secret, **keys)
+    ci.commit()
+    with farm.worker("pushing"):
+        assert "with 2 Steps" in push(ci)[0]["summary"]
+    user = farm.caller(HELLO | {"Makefile": HELLO["Makefile"] + "LDFLAGS = -s\n"}, **keys)
+    with farm.worker("trusting", **keys):
+        assert user.build(expect="miss")["cache"]["steps"] == {"reused": 1, "ran": 1}
+    assert user.run("./app") == "1"
+    user.build(expect="hit")
 
 
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGSTOP, signal.SIGTERM])

@@ -102,6 +102,22 @@ def test_an_entry_that_the_release_pushed_hits_and_outlives_a_push_and_gc(releas
     assert assert_hit(later, "2")["cache"]["tier"] == "remote"
 
 
+def test_the_release_hits_on_what_rests_on_shared_steps_and_its_gc_spares_them(released, tmp_path):
+    (tmp_path / "remote").mkdir()
+    secret, public = generate()
+    remote = {"CACHESVC_REMOTE": f"file://{tmp_path}/remote", "CACHESVC_TRUSTED_KEYS": public}
+    ci = machine(tmp_path / "ci", TODAY, HELLO, CACHESVC_SIGNING_KEY=secret, **remote)
+    push(ci, "--trust-ref=HEAD")
+    for path in (tmp_path / "remote").rglob("*"):
+        os.utime(path, (moment := path.stat().st_mtime - 86400, moment))
+    assert ci.using(released).json("gc", "--remote", "--max-age=30d")["entries"] == 0
+    assert_hit(machine(tmp_path / "old", released, HELLO, **remote), "1")
+    stripped = HELLO | {"Makefile": HELLO["Makefile"] + "LDFLAGS = -s\n"}
+    new = machine(tmp_path / "new", TODAY, stripped, **remote)
+    assert new.build(expect="miss")["cache"]["steps"] == {"reused": 1, "ran": 1}
+    assert_hit(new.using(released), "1")
+
+
 def test_the_release_opens_and_collects_a_store_that_today_wrote_to(released, tmp_path):
     old = machine(tmp_path, released, HELLO)
     new, first = old.using(TODAY), old.build(expect="miss")

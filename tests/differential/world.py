@@ -64,6 +64,7 @@ class World:
         self.branches = {"first": dict(self.checkout.files)}
         self.build_ids = []
         self.failures_in_a_row = 0
+        self.has_only_shared_steps = False
         self.counts = counts
         self._references = {}
 
@@ -77,6 +78,9 @@ class World:
         result = ask(self)
         right, kind = self._reference(inputs), self._kind_of(result)
         self.counts.update(["answers", kind, ask.__name__])
+        if kind == "replay" and self.has_only_shared_steps:
+            self.counts["shared"] += 1
+        self.has_only_shared_steps = False
         faults = [
             *_faults_in_status(result, right),
             *self._faults_in_messages(result, right),

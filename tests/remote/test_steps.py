@@ -174,7 +174,9 @@ def test_another_ref_gets_no_library_and_leaves_nothing_until_it_is_merged(team)
 def test_trust_goes_by_the_commits_that_the_named_refs_point_at(bench):
     project = bench.project({"in": ""})
     project.commit()
-    names = "heads/topic heads/release/1 tags/v1 tags/trunk remotes/fork/trunk"
+    names = (
+        "heads/topic heads/release/1 tags/v1 tags/trunk remotes/fork/trunk remotes/origin/master"
+    )
     names += " remotes/origin/trunk remotes/origin/origin/trunk"
     tips = {project.git("rev-parse", "HEAD"): "heads/main", None: "the checkout"}
     for name in names.split():
@@ -192,6 +194,8 @@ def test_trust_goes_by_the_commits_that_the_named_refs_point_at(bench):
     project.write({"in": "edited"})
     assert trusted() == {"heads/main"}
     assert trusted("HEAD") == {"heads/main", "the checkout"}
+    project.git("checkout", "-q", "--detach")
+    assert trusted() == set()  # main or master?
     project.git("symbolic-ref", "refs/remotes/origin/HEAD", "refs/remotes/origin/trunk")
     assert trusted() == {"remotes/origin/trunk"}
     assert project.json("prewarm", "--trust-ref=main")["error"]["code"] == "bad_argument"

@@ -33,17 +33,17 @@ def _tips(context: Context, directory: str, patterns: Sequence[str]) -> set[str]
     if top is None:
         return set()
     fields = "--format=%(refname) %(symref) %(objectname) %(*objectname)"
-    rows = [
-        row.split(" ") for row in Repository(context, top).git("for-each-ref", fields).splitlines()
-    ]
+    repository = Repository(context, top)
+    rows = [row.split(" ") for row in repository.git("for-each-ref", fields).splitlines()]
     tips = {name: peeled or tip for name, alias, tip, peeled in rows if not alias}
     if patterns:
         return {tip for pattern in patterns for tip in _named(tips, pattern)}
     named = [alias.removeprefix(_ORIGIN) for name, alias, _, _ in rows if name == _ORIGIN + "HEAD"]
-    for branch in (*named, *_USUAL_DEFAULTS):
-        if found := {tips[at + branch] for at in (_LOCAL, _ORIGIN) if at + branch in tips}:
-            return found
-    return set()
+    present = [b for b in named or _USUAL_DEFAULTS if _LOCAL + b in tips or _ORIGIN + b in tips]
+    if len(present) > 1:  # either may be a stranger's, but hardly the one that is checked out
+        own = repository.git("symbolic-ref", "--quiet", "HEAD", may_fail=True).strip()
+        present = [branch for branch in present if own == _LOCAL + branch]
+    return {tips[at + b] for b in present for at in (_LOCAL, _ORIGIN) if at + b in tips}
 
 
 def _named(tips: Mapping[str, str], pattern: str) -> set[str]:

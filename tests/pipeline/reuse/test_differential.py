@@ -4,7 +4,7 @@ from collections import Counter
 
 import pytest
 
-from tests.differential import driver, image
+from tests.differential import driver, image, sharing
 from tests.differential.c import habits, shapes
 
 # Each seed with its number of answers.
@@ -44,6 +44,13 @@ def test_so_does_every_answer_under_landlock():
         _play(seed, answers, counts, config='sandbox = "landlock"')
     for kind in ("hit", "patch", "replay"):
         assert counts[kind], counts
+
+
+@pytest.mark.heavy
+def test_so_does_every_answer_from_shared_steps(tmp_path):
+    counts, subject = Counter(), sharing.through(tmp_path / "remote", shapes.subject("make-3"))
+    driver.play(subject, driver.deal(subject, 3), counts, 10)
+    assert counts["shared"], counts
 
 
 def test_no_two_habits_share_a_target_or_a_source():
