@@ -16,7 +16,11 @@ _AHEAD = 16  # packs; a choice: two round trips' worth, and little to waste if t
 
 
 class Packs(Generic[T]):
-    """`expected` gives the Blobs that the build is likely to want, in that order."""
+    """`expected` gives the Blobs that the build is likely to want, in that order.
+
+    If the build is not `alike` to the one that was pushed, it may want few of those. It then looks
+    ahead only by as many packs as it has used.
+    """
 
     def __init__(
         self,
@@ -24,7 +28,10 @@ class Packs(Generic[T]):
         packs: Sequence[Pack],
         fetch: Callable[[Pack], T],
         expected: Callable[[], Iterable[str]],
+        *,
+        alike: bool,
     ) -> None:
+        self._is_alike, self._used = alike, set[int]()
         self._downloads, self._packs = downloads, packs
         self._fetch, self._expected = fetch, expected
         self._started: dict[int, Future[T]] = {}
@@ -43,13 +50,21 @@ class Packs(Generic[T]):
     def _places(self) -> dict[int, int]:
         return {number: place for place, number in enumerate(self._order)}
 
+    def begin(self) -> None:
+        self._start((), 0)
+
+    def _start(self, needed: Iterable[int], place: int) -> None:
+        ahead = _AHEAD if self._is_alike else min(_AHEAD, len(self._used))
+        for number in (*needed, *self._order[place : place + ahead]):
+            if number not in self._started:
+                request = partial(self._fetch, self._packs[number])
+                self._started[number] = self._downloads.start(request)
+
     def holding(self, digests: Iterable[str], worth: float = inf) -> list[T] | None:
         """As `Downloads.results`."""
         needed = sorted({self._holder[each] for each in digests})
         place = max((self._places.get(each, -1) for each in needed), default=-1)
-        for number in (*needed, *self._order[place + 1 : place + 1 + _AHEAD]):
-            if number not in self._started:
-                request = partial(self._fetch, self._packs[number])
-                self._started[number] = self._downloads.start(request)
+        self._start(needed, place + 1)
+        self._used.update(needed)
         size = sum(self._packs[n].size for n in needed if not self._started[n].done())
         return self._downloads.results([self._started[each] for each in needed], size, worth)

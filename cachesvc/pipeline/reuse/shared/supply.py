@@ -115,22 +115,24 @@ class Supply:
             by_key[step.key].append(number)
 
         def but(numbers: Collection[int]) -> Iterator[steps.SharedStep]:
-            """Nobody knows which Steps another command will come to."""
-            if record.command == choice.command_of(plan):
-                yield from (step for n, step in enumerate(catalog.steps) if n not in numbers)
+            return (step for n, step in enumerate(catalog.steps) if n not in numbers)
 
+        alike = record.command == choice.command_of(plan)
         descriptions = Packs(
             self.downloads,
             catalog.descriptions,
             lambda pack: dict(steps.unpacked(pack, self._remembered(pack.digest, pack.size))),
             lambda: (each for step in but(outlook.edited) for each in (step.name, step.outside)),
+            alike=alike,
         )
         contents = Packs(
             self.downloads,
             catalog.contents,
             self._spool_pack,
             lambda: (d for s in but(outlook.doubtful) for d in s.contents if self._is_lacking(d)),
+            alike=alike,
         )
+        descriptions.begin()
         return _Opened(catalog, by_key, outlook, descriptions, contents)
 
     def _is_lacking(self, digest: str) -> bool:
