@@ -31,9 +31,10 @@ def overview(work: Path) -> None:
             user = site.user()
             page = http(site, user.token, "GET", "/")  # which makes the store
             page.raise_for_status()
-            past.repeat(
-                _store_of(user), records, count, _DAYS, as_released=as_released, steps_in=real
-            )
+            store = _store_of(user)
+            root = records[0].build.root.replace(real.place, store.place)
+            own = [r._replace(build=r.build._replace(root=root, project=root)) for r in records]
+            past.repeat(store, own, count, _DAYS, as_released=as_released, steps_in=real)
             return user
 
         for _ in range(_USERS):

@@ -117,13 +117,18 @@ def since(store: Store, moment: float) -> list[Record]:
 
 
 def released_misses(store: Store, moment: float) -> Iterator[Record]:
-    """The misses since then that version 0.1.0 recorded. A later one adds a key for each."""
+    """The misses since then that version 0.1.0 recorded. A later one adds a key for each.
+
+    They come without their errors and warnings, which would be most of the time of reading them.
+    """
 
     def read(txn: Transaction) -> list[bytes]:
         keys = (key for key in _keys_since(txn, moment) if not txn.has(_ADDED + key))
         return [data for key in keys if (data := txn.get(key)) and b'"outcome":"miss"' in data]
 
-    return (_decode(json.loads(data)) for data in store.index.read(read))
+    for fields in map(json.loads, store.index.read(read)):
+        fields["build"]["result"] |= {"errors": (), "warnings": ()}
+        yield _decode(fields)
 
 
 def prune(txn: Transaction) -> None:

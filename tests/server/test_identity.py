@@ -310,3 +310,19 @@ def test_version_1_of_the_tokens_and_the_audit_is_read_and_written(tmp_path):
     with closing(sqlite3.connect(folder / "tokens.db")) as database:
         database.execute("PRAGMA user_version=2")
     assert "newer cachesvc" in site.operator.json("token", "list")["error"]["message"]
+
+
+def test_an_oauth_user_signs_in_to_the_page_and_keeps_their_name_past_a_restart(oauth, key, tmp_path):
+    def sign_in(site, **changed):
+        form = {"token": signed(key, sub="paged", **changed)}
+        return http(site, None, "POST", "/sign-in", {"Accept": "text/html"}, data=form)
+
+    site = Site(tmp_path, oauth.bench.config.read_text())
+    with site.serving():
+        assert "needs the scope" in sign_in(site, scope="openid").text
+        cookie = {"Cookie": sign_in(site).headers["set-cookie"].partition(";")[0]}
+        assert "The builds of oauth:paged" in http(site, None, "GET", "/", cookie).text
+    with site.serving():
+        assert http(site, None, "GET", "/", cookie).status_code == 401
+        admin = signed(key, scope="cachesvc:admin")
+        assert http(site, admin, "GET", "/?user=oauth:paged").status_code == 200

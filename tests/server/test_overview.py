@@ -36,6 +36,11 @@ def page_of(user, path="/"):
     return sample.data_in(http(user.site, user.token, "GET", path).text)
 
 
+def clear(user):
+    store = user.site.bench.store / "server/users" / user.name
+    user.site.operator.json("clear", env={"CACHESVC_DIR": str(store)})
+
+
 def signed_in(site, token):
     response = http(site, None, "POST", "/sign-in", data={"token": f" {token}\r\n"})
     assert (response.status_code, response.headers["location"]) == (303, "./")
@@ -46,14 +51,15 @@ def test_an_admin_sees_the_team_and_a_user_their_own(site, admin, builder):
     other = site.user("viewer")
     ids = [each["build_id"] for each in builder.results]
     for reader in (admin, builder):
-        data = page_of(reader)
+        data = page_of(reader, f"/?user={builder.name}")
         assert [each["build_id"] for each in data["overview"]["builds"]] == ids
         assert [each["name"] for each in data["overview"]["projects"]] == ["project"]
         assert (sample.total(data, "hits"), sample.total(data, "misses")) == (2, 3)
     text = http(site, other.token, "GET", "/").text
     assert builder.name not in text and sample.data_in(text)["overview"]["builds"] == []
     team = page_of(admin)
-    assert {"name": builder.name, "hits": 2}.items() <= team["overview"]["users"][0].items()
+    assert {each["name"]: each["hits"] for each in team["overview"]["users"]}[builder.name] == 2
+    assert set(ids) <= {each["build_id"] for each in team["overview"]["builds"]}
     assert builder.name in [each["name"] for each in team["disk"]["users"] if each["size"]]
     assert page_of(admin, f"/?user={other.name}")["overview"]["projects"] == []
 
@@ -81,9 +87,6 @@ def test_a_token_does_not_show_the_root_of_another_of_the_same_user(site, builde
     figures = sample.data_in(http(site, rootless, "GET", "/").text)["overview"]
     assert figures["builds"] == figures["projects"] == []
     assert http(site, rootless, "GET", f"/page/log?id={own['build_id']}").status_code == 404
-    site.operator.json(
-        "clear", env={"CACHESVC_DIR": f"{site.bench.store}/server/users/{user.name}"}
-    )
 
 
 @pytest.mark.parametrize(
@@ -133,7 +136,7 @@ def test_one_broken_store_does_not_hide_the_team(site, admin, builder):
     figures = page_of(admin)["overview"]
     folder.unlink()
     assert figures["notes"] == [f"The store of {user.name} cannot be read, so it is left out."]
-    assert len(figures["builds"]) == 5
+    assert [each["user"] for each in figures["builds"]].count(builder.name) == 5
 
 
 def test_metrics_count_what_builds_saved_and_clearing_a_store_lowers_nothing(site, admin, builder):
@@ -143,9 +146,7 @@ def test_metrics_count_what_builds_saved_and_clearing_a_store_lowers_nothing(sit
 
     before, user = scrape(), site.user()
     miss, hit = user.build(expect="miss"), user.build(expect="hit")
-    site.operator.json(
-        "clear", env={"CACHESVC_DIR": f"{site.bench.store}/server/users/{user.name}"}
-    )
+    clear(user)
     assert page_of(user)["overview"]["builds"] == []
     after = scrape()
     grown = {key: after[key] - before[key] for key in before}
@@ -163,6 +164,9 @@ def test_a_browser_signs_in_opens_a_build_and_is_put_out_by_a_revoke(site, build
     user = site.user("admin")
     with chromium(tmp_path) as browser:
         sample.sign_in(browser, user)
+        browser.events.clear()
+        browser.click(f"#team a[href$='={builder.name}']")
+        browser.await_load()
         assert browser.each("summary .tag") == ["Hit", "Failed", "Miss", "Hit", "Miss"]
         browser.click(".build:nth-child(2) summary")
         assert sample.MARKUP in wait_until(lambda: browser.each(".messages li"))[0]
@@ -175,3 +179,24 @@ def test_a_browser_signs_in_opens_a_build_and_is_put_out_by_a_revoke(site, build
         browser.click("summary")
         browser.await_load()
         assert browser.each("#problem") == ["Your session has ended."]
+
+
+def test_the_page_has_the_queue_a_running_builds_log_and_the_shared_caches_traffic(site, admin):
+    user = site.user("builder", {"Makefile": "all:\n\techo begun; sleep 100\n"}, "--cache-writer")
+    for method, key in (("PUT", "a"), ("GET", "a"), ("GET", "b")):
+        headers = {"User-Agent": "ccache/4.10"}
+        http(site, user.token, method, f"/cache/c/{key}", headers, content=b"12345" * (method == "PUT"))
+    process = user.laptop.start("build", "--server", site.url)
+    try:
+        (live,) = wait_until(lambda: page_of(user)["overview"]["builds"])
+        path = f"/page/build?id={live['build_id']}"
+        wait_until(lambda: "begun" in http(site, user.token, "GET", path).json()["log"])
+        team, other = page_of(admin)["served"], page_of(site.user("viewer"))["served"]
+    finally:
+        process.terminate()
+        process.communicate()
+    assert live["status"] == "running"
+    assert team["queue"]["users"] == [{"name": user.name, "running": 1, "waiting": 0}]
+    assert (other["queue"]["running"], other["queue"]["users"], other["cache"]) == (1, [], None)
+    traffic = {"name": "ccache", "hits": 1, "misses": 1, "sent": 5, "received": 5}
+    assert team["cache"]["protocols"] == [traffic]

@@ -10,6 +10,7 @@ from cachesvc.model.errors import CachesvcError
 from cachesvc.pages import sign_in
 from cachesvc.server import api
 from cachesvc.server.identity import Identities
+from cachesvc.server.oauth import Forbidden
 from cachesvc.server.page import content, sessions
 from cachesvc.server.team import Team
 
@@ -75,7 +76,11 @@ class Page:
 
     async def _sign_in(self, incoming: Request) -> Response:
         token = await _token_in(incoming)
-        if not (user := await self._identities.user_of(f"Bearer {token}")):
+        try:
+            user = await self._identities.user_of(f"Bearer {token}")
+        except Forbidden as error:
+            return self._form(incoming, error.problem.message)
+        if user is None:
             return self._form(incoming, "That token is wrong, expired or revoked.")
         client = incoming.headers.get("user-agent", "")
         with self._team.audited(user, client, _SIGN_IN, {}) as call:

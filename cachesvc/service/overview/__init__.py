@@ -96,7 +96,8 @@ def _add(source: Source, first_day: str, midnight: float, sums: dict[str, Sums])
         counted, rows = store.index.read(
             lambda txn: (counters.rows(txn, time.time() - midnight), costs.rows(txn, first_day))
         )
-        rows += _released_costs(store, midnight)
+        if sum(row["misses"] for row in counted) > sum(row["misses"] for row in rows):
+            rows += _released_costs(store, midnight)
 
     @cache
     def sums_of(project: str) -> Sums | None:

@@ -35,6 +35,7 @@ class Sizes(TypedDict):
 
 class Row(TypedDict):
     name: str  # the project's identity
+    misses: int  # that it covers
     files: Costs  # the files that changed for a miss share its time equally
     steps: Costs  # the innermost ones that ran, by command
     sizes: list[Sizes]  # the day's last few that differed
@@ -42,8 +43,9 @@ class Row(TypedDict):
 
 def count(txn: Transaction, build: Build, steps: Sequence[StepReport], *, aside: bool) -> None:
     key = f"{COSTS}{day_at(build.started)}/{name_for(build.project)}"
-    before: Row = txn.get_json(key) or Row(name=build.project, files={}, steps={}, sizes=[])
+    before: Row = txn.get_json(key) or _empty(build)
     row = of(build, steps, aside=aside)
+    row["misses"] += before["misses"]
     for part in ("files", "steps"):
         add(row[part], before[part])
         row[part] = costliest(row[part], _MOST_COSTS)
@@ -56,8 +58,9 @@ def count(txn: Transaction, build: Build, steps: Sequence[StepReport], *, aside:
 def of(build: Build, steps: Sequence[StepReport], *, aside: bool) -> Row:
     """The row of one Build. The outputs of other refs and of trials are not the project's."""
     result = build.result
-    row = Row(name=build.project, files={}, steps={}, sizes=[])
-    if result.cache.outcome == "miss" and result.cache.reason in FILE_REASONS:
+    row = _empty(build)
+    row["misses"] += result.cache.outcome == "miss"
+    if row["misses"] and result.cache.reason in FILE_REASONS:
         share = result.duration_ms // (len(result.cache.changed) or 1)
         row["files"] = {path: [1, share] for path in result.cache.changed}
     for step in steps:
@@ -71,6 +74,10 @@ def of(build: Build, steps: Sequence[StepReport], *, aside: bool) -> Row:
             Sizes(at=build.started, target=cut(target, _LONGEST_NAME), total=total, largest=largest)
         ]
     return row
+
+
+def _empty(build: Build) -> Row:
+    return Row(name=build.project, misses=0, files={}, steps={}, sizes=[])
 
 
 def add(totals: Costs, more: Costs) -> None:
