@@ -312,7 +312,9 @@ def test_version_1_of_the_tokens_and_the_audit_is_read_and_written(tmp_path):
     assert "newer cachesvc" in site.operator.json("token", "list")["error"]["message"]
 
 
-def test_an_oauth_user_signs_in_to_the_page_and_keeps_their_name_past_a_restart(oauth, key, tmp_path):
+def test_an_oauth_user_signs_in_to_the_page_and_keeps_their_name_past_a_restart(
+    oauth, key, tmp_path
+):
     def sign_in(site, **changed):
         form = {"token": signed(key, sub="paged", **changed)}
         return http(site, None, "POST", "/sign-in", {"Accept": "text/html"}, data=form)

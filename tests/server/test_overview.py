@@ -185,7 +185,14 @@ def test_the_page_has_the_queue_a_running_builds_log_and_the_shared_caches_traff
     user = site.user("builder", {"Makefile": "all:\n\techo begun; sleep 100\n"}, "--cache-writer")
     for method, key in (("PUT", "a"), ("GET", "a"), ("GET", "b")):
         headers = {"User-Agent": "ccache/4.10"}
-        http(site, user.token, method, f"/cache/c/{key}", headers, content=b"12345" * (method == "PUT"))
+        http(
+            site,
+            user.token,
+            method,
+            f"/cache/c/{key}",
+            headers,
+            content=b"12345" * (method == "PUT"),
+        )
     process = user.laptop.start("build", "--server", site.url)
     try:
         (live,) = wait_until(lambda: page_of(user)["overview"]["builds"])
