@@ -81,7 +81,7 @@ class _Endpoint:
 def routes(team: Team) -> list[Route]:
     handlers: dict[str, tuple[Role, Handler]] = {
         "trees": ("viewer", _offer_tree),
-        "blobs": ("builder", _take_blobs),
+        "blobs": ("viewer", _take_blobs),
         "builds": ("builder", _build),
         "outputs": ("viewer", _list_outputs),
         "download": ("viewer", _send_blobs),
@@ -136,6 +136,9 @@ async def _take_blobs(incoming: Request, member: Member, call: AuditedCall, _: S
             tempfile.NamedTemporaryFile(dir=member.uploads.blobs.incoming) as spool,
         ):
             async for chunk in incoming.stream():
+                # A body too short to hold a file is a bad one for any role, as it always was.
+                if spool.tell() + len(chunk) >= frames.length([("0" * 64, 0, "")]):
+                    member.team.require(call, "builder")
                 if stopped.is_set():
                     raise Cancelled
                 member.uploads.check_room(spool.tell() * 9 // 10)  # the rest may be framing

@@ -71,7 +71,7 @@ def load(settings: Settings) -> Config:
     oauth = _oauth(table.table("oauth")) if "oauth" in table.values else None
     if oauth and not url:
         raise table.error("url", "is needed with OAuth, since clients ask it for the issuer")
-    disk_size = int(table.amount("disk_size", parse_size) or 0)
+    disk_size = _large_size(table, "disk_size", 0)
     upload_size = int(table.amount("upload_size", parse_size) or _UPLOAD_BYTES)
     return Config(
         os.path.join(settings.store, "server"),
@@ -80,7 +80,7 @@ def load(settings: Settings) -> Config:
         min(upload_size, disk_size // 2 or upload_size),  # a build copies its sources
         disk_size or None,
         table.flag("share_builds", False),
-        _cache_size(table),
+        _large_size(table, "cache_size", _CACHE_BYTES),
         registries,
         url and url.rstrip("/"),
         table.amount("grace", parse_duration) or _GRACE_SECONDS,
@@ -89,10 +89,10 @@ def load(settings: Settings) -> Config:
     )
 
 
-def _cache_size(table: Table) -> int:
-    size = int(table.amount("cache_size", parse_size) or _CACHE_BYTES)
-    if size < _SMALLEST_CACHE:
-        raise table.error("cache_size", 'must be at least 1 MiB, with its unit, as in "50 GiB"')
+def _large_size(table: Table, key: str, default: int) -> int:
+    size = int(table.amount(key, parse_size) or default)
+    if key in table.values and size < _SMALLEST_CACHE:
+        raise table.error(key, 'must be at least 1 MiB, with its unit, as in "50 GiB"')
     return size
 
 

@@ -91,3 +91,8 @@ def test_usage_is_by_part_and_by_user_and_near_what_du_says(tmp_path, monkeypatc
         usage = disk.usage()
     assert [size // MIB for size in usage.users[user.name][:4]] == [2, 3, 1, 4]
     assert abs(usage.parts.total - du(site.bench.store / "server")) < MIB // 2
+
+
+def test_a_cap_without_its_unit_is_refused(tmp_path):
+    error = Site(tmp_path, "[server]\ndisk_size = 50\n").operator.json("token", "list")["error"]
+    assert (error["code"], error["field"]) == ("bad_config", "server.disk_size")

@@ -149,7 +149,7 @@ def test_a_viewer_is_refused_before_anything_is_uploaded(site):
     viewer = site.user("viewer")
     assert viewer.build()["error"]["code"] == "forbidden"
     assert [call["tool"] for call in site.audit("--user", viewer.name)["calls"]] == ["/v1/trees"]
-    assert viewer.post("blobs", content=b"x").status_code == 403
+    assert viewer.post("blobs", content=bytes(100)).status_code == 403
     assert not list((site.bench.store / f"server/users/{viewer.name}/uploads/blobs").iterdir())
     with connect(viewer.bench, viewer.laptop.path, flags=("--server", site.url)) as agent:
         assert agent.call("cache_stats")["error"] is None

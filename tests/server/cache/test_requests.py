@@ -216,8 +216,9 @@ def test_the_cap_a_parallel_build_and_a_kill(tmp_path):
 def test_the_cache_makes_way_under_the_cap_on_the_whole_disk(tmp_path):
     site = Shared(tmp_path, more="disk_size = '16 MiB'")
     with site.serving():
-        site.ask("PUT", "/cache/a/old", bytes(10 * KIB * KIB))
+        (site.folder.parent / "other").write_bytes(bytes(9 * KIB * KIB))
+        site.ask("PUT", "/cache/a/old", bytes(4000 * KIB))
         time.sleep(1)  # ages are told apart by the second
-        site.ask("PUT", "/cache/a/new", bytes(10 * KIB * KIB))
+        site.ask("PUT", "/cache/a/new", bytes(4000 * KIB))
         wait_until(lambda: len(files_in(site.folder / "objects")) == 1)
         assert [site.status("HEAD", f"/cache/a/{name}") for name in ("old", "new")] == [404, 200]
