@@ -51,6 +51,7 @@ function partsOf(build, { result, log, is_log_cut, steps, artifacts }, address) 
     tests && `tests: ${tests.passed} passed, ${tests.failed} failed, ${tests.skipped} skipped`,
     smoke && `smoke test: ${smoke.status.replace("_", " ")}`,
   ];
+  const wholeLog = whole("the whole log", address?.("log"), `log ${build.build_id}`);
   const failures = (tests?.failures ?? []).map((each) => ({ ...each, message: `${each.name}: ${each.message}` }));
   return [
     element("div", "", element("p", "", result.summary), ...result.notes.map((note) => element("p", "faint", note)),
@@ -60,7 +61,7 @@ function partsOf(build, { result, log, is_log_cut, steps, artifacts }, address) 
     messages("Warnings", "miss", result.warnings, result.warning_count),
     timeline(steps, result),
     sizeReport(build, artifacts, result.artifact_count, address),
-    section("Log", [is_log_cut ? "its end; " : "", log && whole("the whole log", address?.("log"), `log ${build.build_id}`) || ""],
+    section("Log", [is_log_cut ? "its end; " : "", is_log_cut || (log && address) ? wholeLog : ""],
       log ? focusable(element("pre", "log", log), "Log") : nothing(log === null ? "It has been evicted." : "It is empty.")),
   ].filter(Boolean);
 }

@@ -115,8 +115,9 @@ function sizeChart({ path, target, points, project }) {
     const change = at && points[at][1] - points[at - 1][1];
     return [formatMoment(points[at][0]), `${counted(points[at][1])} bytes${change ? `, ${formatChange(change)}` : ""}`];
   };
-  const isFine = formatSize(low) === formatSize(high) && high > 1 << 20;
-  const scale = [low, high].map((size) => (isFine ? `${counted(Math.round(size / 1024))} KiB` : formatSize(size)));
+  const [unit, unitName] = high >= 1 << 30 ? [1 << 20, "MiB"] : high >= 1 << 20 ? [1024, "KiB"] : [1, "B"];
+  const finely = (size) => `${counted(Math.round(size / unit))} ${unitName}`;
+  const scale = [low, high].map(formatSize(low) === formatSize(high) ? finely : formatSize);
   return element("div", "",
     element("div", "heading", title, element("span", "",
       last === first ? "" : element("span", signOf(last - first), `${formatChange(last - first)}  `),
