@@ -27,7 +27,10 @@ ARGUMENTS = {tool.name: {argument.name for argument in tool.arguments} for tool 
 OTHERS_FLAGS = {"--bin", "--no-deps", "--privileged"}
 OTHERS_NAMES = {"binfmt_misc", "env_vars", "setup_requires", "user_version"}
 OTHERS_NAMES |= {"npm_config_registry", "pidfd_getfd", "unused_variables"}
-OTHERS_NAMES |= {"cachesvc_calls_total"}  # Prometheus adds the ending
+OTHERS_NAMES |= {
+    "cachesvc_calls_total",
+    "cachesvc_cache_evictions_total",
+}  # Prometheus adds the ending
 NOT_COMMANDS = {"cachesvc shared entry 1"}
 
 FENCE = re.compile(r"^ *```.*?\n(.*?)^ *```", re.DOTALL | re.MULTILINE)

@@ -130,7 +130,7 @@ class Objects:
         query = "SELECT name FROM needs JOIN objects USING (id) WHERE needed = ?"
         with self._locked():
             for (dependent,) in self._index.execute(query, (name,)).fetchall():
-                self._remove(dependent)
+                self.delete(dependent)
             return self._remove(name)
 
     def page(self, folder: str, after: str) -> list[Stored]:

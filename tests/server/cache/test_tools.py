@@ -1,5 +1,6 @@
 """Other tools' real clients. One machine builds and writes; a second, which only reads, hits."""
 
+import hashlib
 import json
 import os
 import subprocess
@@ -171,6 +172,9 @@ def test_bazel(shared, tmp_path):
     )
     assert build(*reading) == (True, built)
     assert_counted(shared, "bazel")
+    before, inner = shared.metric("objects"), hashlib.sha256(b"inner\n").hexdigest()
+    shared.ask("DELETE", f"/cache/bazel/cas/{inner}")
+    assert shared.metric("objects") == before - 2  # its action went with it
 
 
 def test_turborepo(shared, tmp_path):
