@@ -218,6 +218,7 @@ def test_evict_withdraws_the_steps_also_from_later_pushes(seeded):
     assert built(reader, "1 1") == ALL
 
 
+@pytest.mark.heavy
 def test_gc_drops_steps_with_their_entry_or_for_room_and_keeps_those_in_use(seeded):
     def total():
         return sum(p.stat().st_size for p in seeded.objects.parent.rglob("*") if p.is_file())
@@ -234,6 +235,7 @@ def test_gc_drops_steps_with_their_entry_or_for_room_and_keeps_those_in_use(seed
     assert not list(seeded.steps.glob("*/*"))
 
 
+@pytest.mark.heavy
 def test_a_shared_step_does_not_hide_that_make_would_regenerate_a_source(team):
     inner = "../b.o: b.c\n\t$(CC) -c -o $@ b.c\n\ttouch ../done\nb.c: b.in\n\tcp b.in b.c\n"
     files = FILES | {"lib/Makefile": inner, "lib/b.c": FILES["b.c"], "lib/b.in": FILES["b.c"]}
@@ -281,6 +283,7 @@ def test_a_remote_that_falls_silent_over_steps_is_left_alone(tmp_path):
     assert "is skipped for 300 s: it did not answer in time" in said(result)
 
 
+@pytest.mark.heavy
 def test_a_servers_user_replays_the_steps_of_ci(seeded):
     operator = seeded.member({})
     token = operator.json("token", "create", "ada", "--role=builder")["token"]
@@ -302,6 +305,7 @@ def test_an_unused_program_in_the_users_own_folder_costs_neither_entry_nor_steps
     assert (reader / "out").read_text() == "1\n"
 
 
+@pytest.mark.heavy
 def test_a_changed_header_is_named_and_not_the_file_of_another_branch(team):
     (header := team.path / "system/value.h").parent.mkdir()
     (other := header.with_name("zero.h")).write_text("")

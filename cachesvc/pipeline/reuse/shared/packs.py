@@ -31,7 +31,8 @@ class Packs(Generic[T]):
         *,
         alike: bool,
     ) -> None:
-        self._is_alike, self._used = alike, set[int]()
+        self._is_alike = alike
+        self._arrived: dict[int, T] = {}  # those that the build has used
         self._downloads, self._packs = downloads, packs
         self._fetch, self._expected = fetch, expected
         self._started: dict[int, Future[T]] = {}
@@ -54,7 +55,7 @@ class Packs(Generic[T]):
         self._start((), 0)
 
     def _start(self, needed: Iterable[int], place: int) -> None:
-        ahead = _AHEAD if self._is_alike else min(_AHEAD, len(self._used))
+        ahead = _AHEAD if self._is_alike else min(_AHEAD, len(self._arrived))
         for number in (*needed, *self._order[place : place + ahead]):
             if number not in self._started:
                 request = partial(self._fetch, self._packs[number])
@@ -63,8 +64,11 @@ class Packs(Generic[T]):
     def holding(self, digests: Iterable[str], worth: float = inf) -> list[T] | None:
         """As `Downloads.results`."""
         needed = sorted({self._holder[each] for each in digests})
+        if all(each in self._arrived for each in needed):
+            return [self._arrived[each] for each in needed]
         place = max((self._places.get(each, -1) for each in needed), default=-1)
         self._start(needed, place + 1)
-        self._used.update(needed)
         size = sum(self._packs[n].size for n in needed if not self._started[n].done())
-        return self._downloads.results([self._started[each] for each in needed], size, worth)
+        found = self._downloads.results([self._started[each] for each in needed], size, worth)
+        self._arrived.update(zip(needed, found or (), strict=False))
+        return found

@@ -82,13 +82,15 @@ class Shelf:
 
             self._shared = shared_offers.SharedOffers(context, plan, supply, spool)
         self._shared_programs: dict[str, str] = {}  # by name, for the shared Steps on offer
+        self._only_shared: set[str] = set()  # the programs of which the store has no Steps
         self._order: list[str] = []  # the names of those that were made or replayed
         disk.remove(spool)
 
     def recording(self, emptied_ns: int, *, patches: bool = False) -> Recording:
         store = self._context.store
         stored = {*steps.programs(store, self.salt)} if self._reuses else set()
-        stored.update(self._shared.programs() if self._shared else ())
+        self._only_shared = {*self._shared.programs()} - stored if self._shared else set()
+        stored |= self._only_shared
         self.forget_offers()
         self.host = Host(self._context, self._plan)
         return Recording(
@@ -117,7 +119,8 @@ class Shelf:
         """The reply to the supervisor. It keeps the offers for a key, so they are sent once."""
         key, offers, elsewhere = self.key_of(given), None, []
         if key not in self._offered:
-            names, self._offered[key] = self._fitting(key)
+            has_own = given.program not in self._only_shared
+            names, self._offered[key] = self._fitting(key) if has_own else ([], None)
             if self._shared:
                 shared = self._fitting_shared(self._shared, key, given, names)
                 names, elsewhere = names + shared, self._shared.not_here(shared)
