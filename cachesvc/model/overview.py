@@ -28,6 +28,7 @@ class Cost(NamedTuple):
 class Series(NamedTuple):
     path: str | None  # None for all the outputs together
     target: str  # or the command
+    user: str  # whose Builds, if several users have a folder of the project's name
     points: tuple[tuple[int, int], ...]  # seconds since the epoch and bytes, oldest first
 
 

@@ -98,7 +98,7 @@ function sizesCard(projects) {
 }
 
 // A size holds until the next build, so the line moves in steps.
-function sizeChart({ path, target, points, project }) {
+function sizeChart({ path, target, user, points, project }) {
   const [[start, first], [end, last]] = [points[0], points.at(-1)];
   const top = most(points, ([, size]) => size), bottom = Math.min(...points.map(([, size]) => size));
   const margin = Math.max((top - bottom) / 6, top / 100, 1);
@@ -108,9 +108,10 @@ function sizeChart({ path, target, points, project }) {
   const line = points.flatMap(([, size], at) => [[x(at), y(size)], [x(at + 1), y(size)]]);
   const spans = points.map((_, at) => sized(element("div", "point"), x(at + 1) - x(at), x(at)));
   const plot = element("div", "plot", ...spans, drawing("blue", { line }));
-  const name = path ?? "All outputs", title = cut("span", "", `${name}, of ${project.name}: ${target}`);
+  const whose = user ? `${user}'s ${project.name}` : project.name;
+  const name = path ?? "All outputs", title = cut("span", "", `${name}, of ${whose}: ${target}`);
   const hasTargets = project.sizes.some((other) => other.target !== target);
-  title.replaceChildren(element("b", "", name), element("span", "faint", `  ${project.name}${hasTargets ? `: ${target}` : ""}`));
+  title.replaceChildren(element("b", "", name), element("span", "faint", `  ${whose}${hasTargets ? `: ${target}` : ""}`));
   const told = (at) => {
     const change = at && points[at][1] - points[at - 1][1];
     return [formatMoment(points[at][0]), `${counted(points[at][1])} bytes${change ? `, ${formatChange(change)}` : ""}`];

@@ -61,7 +61,7 @@ def overview(
     for source, record in recent:  # a hit can bring back earlier sizes, and no row says so
         if record.build.result.cache.outcome == "hit" and record.build.started >= midnight:
             row = costs.of(record.build, (), aside=record.aside)
-            sums[source.name_of(record.build.project)].add_costs(row)
+            sums[source.name_of(record.build.project)].add_costs(row, source.user)
     names = _short([*sums, *(source.name_of(each.build.project) for source, each in recent)])
     lines = [
         _line(source, record, names[source.name_of(record.build.project)], with_builds_opened)
@@ -111,7 +111,7 @@ def _add(source: Source, first_day: str, midnight: float, sums: dict[str, Sums])
                 totals[field] += row[field]
     for cost in rows:
         if project := sums_of(cost["name"]):
-            project.add_costs(cost)
+            project.add_costs(cost, source.user)
     return UserUse(source.user, *(totals[field] for field in UserUse._fields[1:]))
 
 

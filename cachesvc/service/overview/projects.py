@@ -1,7 +1,7 @@
 """Sum the rows of counts and costs up, for one project."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from cachesvc.model.answers import Count
 from cachesvc.model.overview import Cost, Day, ProjectUse, Series
@@ -19,7 +19,7 @@ class Sums:
         self._reasons = Counter[str]()
         self._files: costs.Costs = {}
         self._steps: costs.Costs = {}
-        self._sizes: list[costs.Sizes] = []
+        self._sizes = defaultdict[tuple[str, str], list[costs.Sizes]](list)  # by target and user
 
     def add_counts(self, day: str, row: counters.Row) -> None:
         by_steps = row.get("steps_saved_ms", 0)
@@ -31,10 +31,11 @@ class Sums:
             self._reasons[reason] += misses
         self.requests += row["hits"] + row["misses"]
 
-    def add_costs(self, row: costs.Row) -> None:
+    def add_costs(self, row: costs.Row, user: str) -> None:
         costs.add(self._files, row["files"])
         costs.add(self._steps, row["steps"])
-        self._sizes += row["sizes"]
+        for each in row["sizes"]:
+            self._sizes[each["target"], user].append(each)
 
     def use(self, name: str) -> ProjectUse:
         return ProjectUse(
@@ -51,18 +52,24 @@ def _costliest(found: costs.Costs) -> tuple[Cost, ...]:
     return tuple(Cost(name, *each) for name, each in costs.costliest(found, _MOST_COSTS).items())
 
 
-def _series(sizes: Sequence[costs.Sizes]) -> Iterator[Series]:
-    """Of what each target made last. The total also follows outputs whose names hold a hash."""
-    by_target = defaultdict[str, list[costs.Sizes]](list)
-    for each in sorted(sizes, key=lambda each: each["at"]):
-        by_target[each["target"]].append(each)
-    for target in sorted(by_target, key=lambda name: -len(by_target[name]))[:_MOST_TARGETS]:
-        builds = by_target[target]
+def _series(sizes: Mapping[tuple[str, str], list[costs.Sizes]]) -> Iterator[Series]:
+    """Of what each target made last. The total also follows outputs whose names hold a hash.
+
+    A line is one user's. Another's folder of the same name may hold another branch, or another
+    project, and a line through both would show growth that never was.
+    """
+    is_shared, seen, turns = len({user for _, user in sizes}) > 1, Counter[str](), {}
+    for target, user in sorted(sizes, key=lambda each: -len(sizes[each])):
+        turns[target, user] = seen[target]  # each target once, before any for a second user
+        seen[target] += 1
+    for target, user in sorted(turns, key=turns.__getitem__)[:_MOST_TARGETS]:
+        builds, whose = sorted(sizes[target, user], key=lambda b: b["at"]), user * is_shared
         if len(builds[-1]["largest"]) > 1:
-            yield Series(None, target, _thinned([(int(b["at"]), b["total"]) for b in builds]))
+            points = [(int(b["at"]), b["total"]) for b in builds]
+            yield Series(None, target, whose, _thinned(points))
         for path in builds[-1]["largest"]:
             points = [(int(b["at"]), b["largest"][path]) for b in builds if path in b["largest"]]
-            yield Series(path, target, _thinned(points))
+            yield Series(path, target, whose, _thinned(points))
 
 
 def _thinned(points: Sequence[tuple[int, int]]) -> tuple[tuple[int, int], ...]:
