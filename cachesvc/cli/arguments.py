@@ -278,6 +278,7 @@ COMMANDS = {
             ),
             _flag("--root", "the user's own folder on the server", metavar="DIR"),
             _switch("--cache-writer", "the token may write to the shared cache"),
+            _switch("--metrics", "the token may read /metrics"),
             _flag("--expires", "default: 90d", metavar="DURATION", type=_duration),
             _JSON,
         ),

@@ -13,7 +13,7 @@ from cachesvc.model.result import as_json
 from cachesvc.model.units import format_duration, format_size
 from cachesvc.server import audit as audits
 from cachesvc.server import config
-from cachesvc.server.tokens import Token, Tokens, User
+from cachesvc.server.tokens import Grant, Token, Tokens, User
 
 _TOKEN_SECONDS = 90 * 86400  # a choice: a forgotten token lapses within a quarter
 
@@ -28,8 +28,9 @@ def serve(options: Namespace) -> Answer:
 def token(options: Namespace) -> Answer:
     own = settings.load()
     tokens, creates = Tokens(config.load(own).folder), options.action == "create"
-    has_rights = options.role or options.cache_writer
-    is_extra = not creates and (has_rights or options.root or options.expires)
+    asked: dict[Grant, bool] = {"cache-writer": options.cache_writer, "metrics": options.metrics}
+    grants = tuple(name for name, is_asked in asked.items() if is_asked)
+    is_extra = not creates and (options.role or grants or options.root or options.expires)
     if (options.user is None) != (options.action == "list") or is_extra:
         hint = "Use `create USER [--role ROLE] [--root DIR]`, `list`, or `revoke USER`."
         raise CachesvcError("usage", "Those arguments do not go together.", hint=hint)
@@ -39,7 +40,7 @@ def token(options: Namespace) -> Answer:
         count = tokens.revoke(options.user)
         return Answer({"revoked": count}, [[f"Revoked {counted(count, 'token')}."]], skip_rich=True)
     root = options.root and os.path.expanduser(options.root)
-    user = User(options.user, options.role or "viewer", root, options.cache_writer)
+    user = User(options.user, options.role or "viewer", root, grants)
     secret, made = tokens.create(own, user, options.expires or _TOKEN_SECONDS)
     remark = f"# For {made.user} ({made.role}), until {_when(made.expires)}. It is shown only once."
     page = [[remark], [f"CACHESVC_TOKEN={secret}"]]
@@ -59,7 +60,7 @@ def _tokens(tokens: list[Token]) -> Table:
         (
             t.id,
             t.user,
-            t.role + ", cache writer" * t.cache_writer,
+            t.role + ", cache writer" * t.cache_writer + ", metrics" * t.metrics,
             Span(_when(t.expires), "red" * (t.expires < time.time())),
             t.root or "",
         )

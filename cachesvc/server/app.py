@@ -38,6 +38,7 @@ from cachesvc.server.access import ScopeGate, TeamAccess
 from cachesvc.server.cache import own as own_cache
 from cachesvc.server.cache.routes import SharedCache, as_bearer, top_of
 from cachesvc.server.fairness import Busy, Rate
+from cachesvc.server.guard import guarded
 from cachesvc.server.identity import Identities
 from cachesvc.server.team import Team
 from cachesvc.server.tokens import Tokens, User
@@ -178,10 +179,10 @@ class _App:
         return response
 
     async def _metrics(self, incoming: Request) -> Response:
-        client = incoming.headers.get("user-agent", "")
+        user, client = incoming.scope["cachesvc"], incoming.headers.get("user-agent", "")
         try:
-            with self._team.audited(incoming.scope["cachesvc"], client, "/metrics", {}) as call:
-                self._team.admit(call, "admin")
+            with self._team.audited(user, client, "/metrics", {}) as call:
+                self._team.admit(call, "viewer" if "metrics" in user.grants else "admin")
                 usage = await asyncio.to_thread(self._team.disk.usage)
                 text = self._team.metrics.text(usage, self._team.workers.alive)
                 call.outcome, call.response_bytes = "ok", len(text)
@@ -271,7 +272,7 @@ def _uvicorn_config(app: ASGIApp, options: Options) -> uvicorn.Config:
     if options.key and not options.certificate:
         raise CachesvcError("bad_tls", "--tls-key needs --tls-cert.")
     made = uvicorn.Config(
-        app,
+        guarded(app),
         ssl_certfile=options.certificate,
         ssl_keyfile=options.key,
         interface="asgi3",

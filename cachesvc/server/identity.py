@@ -8,13 +8,18 @@ import jwt
 from cachesvc.model.request import ROLES
 from cachesvc.server.config import Config
 from cachesvc.server.oauth import Forbidden, is_audience, scope_of
-from cachesvc.server.tokens import OAUTH, PREFIX, Tokens, User
+from cachesvc.server.tokens import OAUTH, PREFIX, Grant, Tokens, User
 
 # No HMAC: the issuer's public key must never serve as a shared secret.
 _ALGORITHMS = ("RS256", "RS384", "RS512", "PS256", "PS384", "PS512", "ES256", "ES384", "EdDSA")
 _LEEWAY_SECONDS = 5  # a choice: clocks that NTP keeps differ by much less
 _KEYS_SECONDS = 5  # a choice: a request waits this long for an issuer that is down
 _LONGEST_TOKEN = 16_384  # a choice, twice the header line that nginx passes by default
+_SCOPES: dict[Grant, str] = {
+    "cache-writer": "cachesvc:cache-writer",
+    "metrics": "cachesvc:metrics",
+    "team": scope_of("admin"),
+}
 
 
 class Identities:
@@ -63,4 +68,5 @@ class Identities:
             return None
         if not roles:
             raise Forbidden(self._config, name, "builder", None)
-        return User(name, roles[-1], None, "cachesvc:cache-writer" in scopes)
+        grants = tuple(each for each, scope in _SCOPES.items() if scope in scopes)
+        return User(name, roles[-1], None, grants)

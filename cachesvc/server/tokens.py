@@ -4,7 +4,7 @@ import os
 import re
 import secrets
 import time
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from cachesvc.config.settings import Settings
 from cachesvc.model.errors import CachesvcError
@@ -21,15 +21,18 @@ CREATE TABLE IF NOT EXISTS tokens (
 CREATE TABLE IF NOT EXISTS revoked (user TEXT PRIMARY KEY, at REAL);
 """
 # Beside version 1's tables, so that a release which does not know it still reads and writes those.
-_WRITERS = "CREATE TABLE IF NOT EXISTS cache_writers (hash TEXT PRIMARY KEY)"
-_WRITES = "hash IN cache_writers"
+_GRANTS = "CREATE TABLE IF NOT EXISTS grants (hash TEXT, name TEXT, PRIMARY KEY (hash, name))"
+
+# A right beside the role. `team` is to see every user's Builds. An admin's token gets it when it is
+# made, so that one from 0.1.0, which may be Prometheus's, does not gain it by an upgrade.
+Grant = Literal["cache-writer", "metrics", "team"]
 
 
 class User(NamedTuple):
     name: str
     role: Role
     root: str | None  # None: only what they upload
-    cache_writer: bool = False
+    grants: tuple[Grant, ...] = ()
 
 
 class Token(NamedTuple):
@@ -40,17 +43,21 @@ class Token(NamedTuple):
     created: float
     expires: float
     cache_writer: bool
+    metrics: bool
 
 
 class Tokens:
     def __init__(self, folder: str) -> None:
         self._database = database.connect(folder, "tokens.db", _SCHEMA)
-        self._run(_WRITERS)
+        self._run(_GRANTS)
 
     def user_of(self, token: str) -> User | None:
-        query = f"SELECT user, role, root, {_WRITES} FROM tokens WHERE hash = ? AND expires > ?"
-        rows = self._run(query, digest_of(token.encode()), time.time())
-        return User(rows[0][0], rows[0][1], rows[0][2], bool(rows[0][3])) if rows else None
+        query = "SELECT user, role, root, name FROM tokens LEFT JOIN grants USING (hash)"
+        digest = digest_of(token.encode())
+        if not (rows := self._run(f"{query} WHERE hash = ? AND expires > ?", digest, time.time())):
+            return None
+        name, role, root, _ = rows[0]
+        return User(name, role, root, tuple(row[3] for row in rows if row[3]))
 
     def is_revoked(self, name: str, issued: float) -> bool:
         return bool(self._run("SELECT 1 FROM revoked WHERE user = ? AND at >= ?", name, issued))
@@ -64,14 +71,13 @@ class Tokens:
         token, now = PREFIX + secrets.token_hex(24), time.time()
         row = digest_of(token.encode()), name, user.role, root, now, now + seconds
         self._run("INSERT INTO tokens VALUES (?, ?, ?, ?, ?, ?)", *row)
-        if user.cache_writer:
-            self._run("INSERT INTO cache_writers VALUES (?)", row[0])
-        return token, Token(row[0][:8], *row[1:], user.cache_writer)
+        for grant in {*user.grants, *["team"] * (user.role == "admin")}:
+            self._run("INSERT INTO grants VALUES (?, ?)", row[0], grant)
+        return token, self._listed(*row)
 
     def all(self) -> list[Token]:
-        query = f"SELECT substr(hash, 1, 8), user, role, root, created, expires, {_WRITES}"
-        found = map(Token._make, self._run(f"{query} FROM tokens ORDER BY user, created"))
-        return [each._replace(cache_writer=bool(each.cache_writer)) for each in found]
+        query = "SELECT hash, user, role, root, created, expires FROM tokens ORDER BY user, created"
+        return [self._listed(*row) for row in self._run(query)]
 
     def revoke(self, who: str) -> int:
         """All tokens of a user, or the one with that id. Gives how many."""
@@ -80,10 +86,14 @@ class Tokens:
             return 1
         query = "DELETE FROM tokens WHERE ? IN (user, substr(hash, 1, 8)) RETURNING 1"
         if count := len(self._run(query, who.strip().lower())):
-            self._run("DELETE FROM cache_writers WHERE hash NOT IN (SELECT hash FROM tokens)")
+            self._run("DELETE FROM grants WHERE hash NOT IN (SELECT hash FROM tokens)")
             return count
         hint = "`cachesvc token list` shows the users and the ids."
         raise CachesvcError("unknown_user", "No token has that user or id.", hint=hint)
+
+    def _listed(self, digest: str, *fields: Any) -> Token:
+        grants = [name for (name,) in self._run("SELECT name FROM grants WHERE hash = ?", digest)]
+        return Token._make((digest[:8], *fields, "cache-writer" in grants, "metrics" in grants))
 
     def _checked(self, settings: Settings, name: str, given: str) -> str:
         root = os.path.realpath(given)

@@ -177,6 +177,7 @@ def test_the_tokens_and_the_audit_are_whole(copy):
 
 def test_a_server_goes_on_with_its_users_their_entries_and_its_audit(copy):
     operator, tokens = copy.machine("operator"), copy.facts["tokens"]
+    new = operator.json("token", "create", "admin", "--role=admin")["token"]
     with oauth_issuer(operator) as issue, serving(operator) as url:
         laptop = copy.machine("laptop", CACHESVC_TOKEN=tokens["builder"])
         cache = assert_hit(laptop, FIRST_NOTES, "--server", url)
@@ -184,7 +185,14 @@ def test_a_server_goes_on_with_its_users_their_entries_and_its_audit(copy):
             name: issue(name.removeprefix("oauth:")) for name in ("oauth:revoked", "oauth:b")
         }
         statuses = {user: request(url, "GET /metrics", token)[0] for user, token in tokens.items()}
-        team = sample.data_in(request(url, "GET /", tokens["admin"])[1])["overview"]
+        team, own = (
+            sample.data_in(request(url, "GET /", token)[1])["overview"]
+            for token in (new, tokens["admin"])
+        )
+        log = f"GET /page/log?user={team['builds'][0]['user']}&id={team['builds'][0]['build_id']}"
+        # A released admin's token may be Prometheus's, and gains nothing by the upgrade.
+        assert [request(url, log, token)[0] for token in (new, tokens["admin"])] == [200, 403]
+    assert own["builds"] == [] and "token create admin --role admin" in own["notes"][0]
     assert copy.facts["served"]["build_id"] in [each["build_id"] for each in team["builds"]]
     assert cache["key"] == copy.facts["served"]["cache"]["key"]
     assert statuses == {

@@ -89,6 +89,10 @@ def test_a_jwt_gives_the_role_of_its_scope_and_a_store_of_its_own(oauth, key):
         assert ("get_build" in agent.tools, "compile" in agent.tools) == (True, False)
     assert http(oauth, signed(key), "GET", "/metrics").status_code == 403
     assert http(oauth, signed(key, scope="cachesvc:admin"), "GET", "/metrics").status_code == 200
+    scraper = signed(key, sub="scraper", scope="cachesvc:viewer cachesvc:metrics")
+    assert http(oauth, scraper, "GET", "/metrics").status_code == 200
+    readers = scraper, signed(key, scope="cachesvc:admin")
+    assert [http(oauth, t, "GET", "/?user=oauth:ada").status_code for t in readers] == [403, 200]
 
 
 def test_a_jwt_writes_to_the_cache_only_with_the_scope_for_it(oauth, key):

@@ -78,6 +78,26 @@ def test_a_build_opens_to_its_user_and_to_an_admin_only(site, admin, builder, ro
     assert http(site, None, "GET", path).status_code == 401
 
 
+def test_a_token_for_metrics_reads_them_and_nothing_of_the_team(site, builder):
+    made = site.operator.json("token", "create", "prometheus", "--metrics")
+    assert (made["role"], made["metrics"], made["cache_writer"]) == ("viewer", True, False)
+    paths = "/metrics", f"/?user={builder.name}"
+    assert [http(site, made["token"], "GET", path).status_code for path in paths] == [200, 403]
+
+
+def test_a_line_of_sizes_never_joins_two_users_folders_of_one_name(site, admin):
+    def making(size):
+        user = site.user()
+        folder = user.bench.project({"Makefile": f"out:\n\thead -c {size} /dev/zero >out\n"}, "app")
+        folder.build("--server", site.url, expect="miss")
+        return user.name, [size]
+
+    made = dict(map(making, (10, 5000)))
+    (app,) = (each for each in page_of(admin)["overview"]["projects"] if each["name"] == "app")
+    assert {each["user"]: [size for _, size in each["points"]] for each in app["sizes"]} == made
+    assert sum(day["misses"] for day in app["days"]) == 2
+
+
 def test_a_token_does_not_show_the_root_of_another_of_the_same_user(site, builder):
     user = site.user()
     with user.agent() as agent:

@@ -19,7 +19,6 @@ from cachesvc.server.tokens import User
 T = TypeVar("T")
 
 _CHUNK = 256 << 10  # a choice: what a transfer holds in memory, and enough to be worth a thread
-_SILENT_SECONDS = 60  # as nginx's `client_body_timeout`
 _LONGEST_NAME = 512  # a choice: five times the longest that these clients send
 _PART = re.compile(r"(?!\.\.?$)[\w.+=@~-]+", re.ASCII)
 # An object is a stranger's bytes on the origin of the team's page, so no browser may run it.
@@ -54,7 +53,7 @@ class Exchange:
         self.outcome, self.sent, self.received = "look", 0, 0
 
     def require_writer(self, what: str = "Writing to the cache") -> None:
-        if not self.user.cache_writer:
+        if "cache-writer" not in self.user.grants:
             message = f"{what} needs a token that was made with --cache-writer."
             raise CachesvcError("forbidden", message, hint="Ask the operator.", fixable=False)
 
@@ -85,7 +84,7 @@ class Exchange:
         async with self._turn:
             upload, pending = self.objects.upload(name, self.user.name, headers), bytearray()
             try:
-                async for chunk in self.body():
+                async for chunk in self.incoming.stream():
                     pending += chunk
                     if len(pending) >= _CHUNK:
                         await off_loop(upload.write, pending)
@@ -111,19 +110,6 @@ class Exchange:
         self.require_writer()
         self.outcome = "delete"
         return Response(status_code=204 if await off_loop(self.objects.delete, name) else 404)
-
-    async def body(self) -> AsyncIterator[bytes]:
-        chunks = aiter(self.incoming.stream())
-        while True:
-            try:
-                async with asyncio.timeout(_SILENT_SECONDS):
-                    chunk = await anext(chunks, None)
-            except TimeoutError:
-                message = f"Nothing came for {_SILENT_SECONDS} s."
-                raise CachesvcError("upload_stalled", message, hint="Send it again.") from None
-            if chunk is None:
-                return
-            yield chunk
 
     def _begin(
         self, name: str, is_head: bool

@@ -37,6 +37,8 @@ COMMIT;
 BLOCK = 4096  # the usual unit of a file system, so that many tiny objects cannot pass the cap
 _COST = f"(size / {BLOCK} + 1) * {BLOCK}"
 _LARGEST_SHARE = 4  # a choice: one upload must not be able to empty the cache
+# Choices. What the cache leaves free of its disk, for builds, the audit and its own index.
+_LEFT_BYTES, _LEFT_SHARE = 1 << 30, 10
 _PAGE = 500  # rows; a choice, small enough not to hold up other requests
 _ROW = "SELECT id, name, size, written, headers FROM objects"
 
@@ -183,6 +185,15 @@ class Objects:
                 raise CachesvcError("cache_full", message, hint="Try again.")
             self._arriving += size
 
+    def _make_room(self, size: int) -> None:
+        """A disk may be smaller than the cap. Once full, it would keep stale objects for good."""
+        self.shrink(self.cap)
+        with _reported():
+            disk = shutil.disk_usage(self._folder)
+        lacking = min(_LEFT_BYTES, disk.total // _LEFT_SHARE) + size - disk.free
+        if 0 < lacking <= self._stored:  # else something else fills it, and evicting is in vain
+            self.shrink(self.used - lacking)
+
     def _publish(self, upload: "Upload", needs: Collection[str]) -> None:
         now, path = time.time(), self._path(upload.number)
         row = upload.name, upload.size, now, now, upload.writer, json.dumps(upload.headers)
@@ -260,7 +271,7 @@ class Upload:
         objects.check_size(self.size)
         objects._reserve(_cost(self.size) - self.reserved)
         self.reserved = _cost(self.size)
-        objects.shrink(objects.cap)
+        objects._make_room(len(data))
         with _reported(), open(self.path, "ab") as file:
             file.write(data)
 

@@ -20,7 +20,7 @@ from cachesvc.config.settings import Settings
 from cachesvc.server.cache.routes import SharedCache, as_bearer
 from cachesvc.server.tokens import User
 
-_USER = User("(server)", "viewer", None, cache_writer=True)  # no token can have that name
+_USER = User("(server)", "viewer", None, ("cache-writer",))  # no token can have that name
 _SECONDS = 30  # a choice: a busy server must not take itself for a dead remote
 
 

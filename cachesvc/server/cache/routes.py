@@ -30,7 +30,7 @@ from cachesvc.server.tokens import User
 
 _TOPS = {"/remote/": "cachesvc", "/cache/": "other", f"{turborepo.TOP}/": "turborepo"}
 _CLIENTS = re.compile("s?ccache|gradle|bazel", re.IGNORECASE)  # as User-Agent starts
-_STATUSES = {"upload_stalled": 408, "cache_full": 507, "cache_unusable": 503}
+_STATUSES = {"cache_full": 507, "cache_unusable": 503}
 _UPLOADS_AT_ONCE = 32  # for each user; a choice, to bound memory
 _UPKEEP_SECONDS = 60  # a choice: how late the audit may be
 

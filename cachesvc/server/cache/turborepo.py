@@ -43,7 +43,7 @@ async def artifact(exchange: Exchange) -> Response:
 
 async def query(exchange: Exchange) -> Response:
     body = bytearray()
-    async for chunk in exchange.body():
+    async for chunk in exchange.incoming.stream():
         body += chunk
         if len(body) > _MOST_QUERY_BYTES:
             raise CachesvcError("upload_too_large", "The list of hashes passes 256 KiB.")

@@ -27,6 +27,10 @@ Query = Mapping[str, str]
 
 _PERIODS = (7, USUAL_DAYS, 90, 365)
 _FIRST_CENSUS_SECONDS = 0.2  # a choice: a small part of the second in which the page is to open
+_OLD_TOKEN = (
+    "This admin's token is older than the page, so it shows only your own builds. To see the team, "
+    "make a new one: cachesvc token create {} --role admin"
+)
 _PARTS = {
     "stores": "Outputs, Steps, logs and history",
     "workspaces": "Workspaces and dependencies",
@@ -43,7 +47,7 @@ async def whole(team: Team, reader: User, query: Query) -> Response:
     if days not in map(str, _PERIODS):
         message = f"`days` must be one of {', '.join(map(str, _PERIODS))}."
         raise CachesvcError("bad_argument", message, field="days")
-    is_admin, spaces = may(reader, "admin"), team.disk.spaces.users()
+    is_admin, spaces = "team" in reader.grants, team.disk.spaces.users()
     user = query.get("user") or (None if is_admin else reader.name)
     sources = [_source(team, reader, user)] if user else [_whole_of(each) for each in spaces]
     served = page.Served(
@@ -60,6 +64,8 @@ async def whole(team: Team, reader: User, query: Query) -> Response:
 
     def render() -> str:
         figures = overview(sources, (served.days - 1) * DAY, with_builds_opened=False)
+        if may(reader, "admin") and not is_admin:
+            figures = figures._replace(notes=(*figures.notes, _OLD_TOKEN.format(reader.name)))
         title = f"The builds of {user}" if user else "The team's builds"
         return page.document(title, figures, _disk(team, user), workers, served)
 
@@ -108,7 +114,7 @@ async def report(team: Team, reader: User, query: Query) -> Response:
 
 
 def _source(team: Team, reader: User, user: str) -> Source:
-    if may(reader, "admin"):
+    if "team" in reader.grants:
         if space := next((each for each in team.disk.spaces.users() if each.name == user), None):
             return _whole_of(space)
         raise CachesvcError("unknown_user", "No such user has used this server.", field="user")
@@ -125,7 +131,7 @@ def _whole_of(space: Space) -> Source:
 
 def _queue(team: Team, reader: User) -> page.Queue:
     running, waiting = team.queue.counts()
-    is_admin = may(reader, "admin")
+    is_admin = "team" in reader.grants
     names = sorted(name for name in running + waiting if is_admin or name == reader.name)
     users = tuple(page.InQueue(name, running[name], waiting[name]) for name in names)
     return page.Queue(running.total(), waiting.total(), team.config.builds, users)
