@@ -142,7 +142,7 @@ def reply_as_json(reply: Reply | SourcesMissing, last: News) -> dict[str, object
 def reply_from_json(data: Mapping[str, Any]) -> tuple[Reply | SourcesMissing, News]:
     if "missing" in data:
         return SourcesMissing(data["missing"]), news_from_json(data)
-    salt, steps = data.get("used") or UsedSteps()
+    salt, steps, *_ = data.get("used") or UsedSteps()
     reply = from_fields(Reply, data)._replace(
         used=UsedSteps(salt, tuple((key, program, name) for key, program, name in steps)),
         result=result_from_json(data["result"], data.get("added")),

@@ -19,6 +19,7 @@ class UsedSteps(NamedTuple):
 
     salt: str = ""  # of their keys
     steps: tuple[tuple[str, str, str], ...] = ()  # each a key, a program and a name
+    missed: tuple[str, ...] = ()  # paths of the host that it looked for, and was not shown
 
 
 class StepReport(NamedTuple):

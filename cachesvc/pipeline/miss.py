@@ -26,7 +26,7 @@ from cachesvc.pipeline.notes.scripts import Scripts
 from cachesvc.pipeline.notes.wording import some
 from cachesvc.pipeline.plan import Plan
 from cachesvc.pipeline.product import details_of, product_of, refused_in
-from cachesvc.pipeline.reuse import pool
+from cachesvc.pipeline.reuse import hidden_rules, pool
 from cachesvc.pipeline.reuse.attempt import attempt
 from cachesvc.pipeline.reuse.runs import Attempt, Runs
 from cachesvc.source.digest import encode
@@ -78,10 +78,12 @@ def _build(
         is_flaky = False
         started, runs = time.monotonic(), Runs(lease, log_path, supply)
         done, tally = attempt(runs), runs.tally
-        said = _makefiles(lease, done, runs.shelf.shared_rules())
+        trace, (rules, missed) = done.execution.outcome.trace, runs.shelf.of_shared_build()
+        said = _makefiles(lease, done, rules)
+        hidden = asking.not_shown(context, plan, trace, missed) if trace else []
         own = scripts.among(plan, _read_by(done))
         said = said._replace(variables=tuple(sorted({*said.variables, *own.variables})))
-        asked = _asked(context, plan, done, said, own, is_whole=not tally.counts.reused)
+        asked = _asked(context, plan, done, said, own, hidden, is_whole=not tally.counts.reused)
         built = Built(
             outcome=done.execution.outcome,
             log=logs.from_root(done.execution.log, done.execution.seen_at),
@@ -95,7 +97,7 @@ def _build(
         )
         writers.acquire(shared=True)
         if publish and not git_asking.was_misled(plan, asked):
-            built = built._replace(used=runs.publish_steps(done))
+            built = built._replace(used=runs.publish_steps(done)._replace(missed=(*hidden,)))
         runs.shelf.close()
         if runs.lacking:
             lease.put_back()
@@ -152,17 +154,29 @@ def _makefiles(lease: pool.Lease, done: Attempt, shared: Mapping[str, Rule]) -> 
         return Makefiles({}, ())
     traced, made = (outcome.trace, outcome.journal), done.differences.made
     said = makefiles_of(lease.context, lease.call, plan, lease.workspace, traced, made)
-    # A Step that was reused whole shows no make within it, and a script no file that it found.
-    hides = done.taken and any(each.steps > 1 for each in done.taken.weights.values())
-    earlier = {t: rule for t, rule in plan.asked.rules.items() if hides or t in plan.given.ignored}
-    said = said._replace(rules={**(shared if hides else {}), **earlier, **said.rules})
+    weights, earlier = done.taken.weights.values() if done.taken else (), plan.asked.rules
+    of_project = memory.rules_of_project(lease.context, plan)
+    rules = hidden_rules.completed(
+        said.rules, outcome.journal, weights, (shared, earlier), of_project
+    )
+    # A script shows no file that it found.
+    rules = {t: rule for t, rule in earlier.items() if t in plan.given.ignored} | rules
+    memory.add_rules_of_project(lease.context, plan, of_project, rules)
+    said = said._replace(rules=rules)
     if lease.state and done.execution.passed:
         lease.state = lease.state._replace(makefiles=said)
     return said
 
 
 def _asked(
-    context: Context, plan: Plan, done: Attempt, said: Makefiles, own: Scripts, *, is_whole: bool
+    context: Context,
+    plan: Plan,
+    done: Attempt,
+    said: Makefiles,
+    own: Scripts,
+    hidden: list[str],
+    *,
+    is_whole: bool,
 ) -> Asked:
     """A Step that is reused shows nothing of what it did not find, so what is known stays."""
     trace, journal, given = done.execution.outcome.trace, done.execution.outcome.journal, plan.given
@@ -181,7 +195,7 @@ def _asked(
         packages=plan.asked.packages,
         rewritten=tuple(p for p in done.differences.rewritten if given.views and not dot_git_of(p)),
     )
-    asked = asked.joined(asking.of_trace(context, plan, trace, done.differences.made, own))
+    asked = asked.joined(asking.of_trace(context, plan, trace, hidden, done.differences.made, own))
     return asked.joined(git_asking.of_trace(plan, trace, journal))
 
 

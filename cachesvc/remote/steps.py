@@ -68,6 +68,7 @@ class Catalog(NamedTuple):
     descriptions: list[Pack]  # of the Steps' own Blobs and their Observations of the host
     contents: list[Pack]
     rules: Mapping[str, Any]  # of the build's Makefiles, as in store/asked.py
+    missed: Sequence[str] = ()  # as in UsedSteps. No Step observes these, so a replay hides them
 
     def sizes(self) -> dict[str, int]:
         return {pack.digest: pack.size for pack in (*self.descriptions, *self.contents)}
@@ -97,9 +98,9 @@ def put(bucket: Bucket, record: Record, secret: str) -> None:
 
 def catalog_from(data: bytes) -> Catalog:
     try:
-        steps, sources, descriptions, contents, rules = json.loads(data)
+        steps, sources, descriptions, contents, *others = json.loads(data)
         descriptions, contents = ([Pack(*p) for p in some] for some in (descriptions, contents))
-        return Catalog([SharedStep(*s) for s in steps], sources, descriptions, contents, rules)
+        return Catalog([SharedStep(*s) for s in steps], sources, descriptions, contents, *others)
     except _UNREADABLE:
         raise Damaged("their catalog cannot be read") from None
 

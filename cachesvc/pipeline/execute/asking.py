@@ -66,13 +66,17 @@ def at_once(plan: Plan, path: str) -> Asked | None:
     return Asked(files=(wanted,)) if os.path.lexists(f"{plan.project.root}/{wanted}") else None
 
 
-def of_trace(
-    context: Context, plan: Plan, trace: Trace, made: Iterable[str], own: Scripts
-) -> Asked:
-    missing = missing_beyond(trace) if context.rights.sees_host else set()
+def not_shown(context: Context, plan: Plan, trace: Trace, replayed: Iterable[str]) -> list[str]:
+    """The hidden paths that a build looked for. `replayed` has those that its trace cannot show."""
+    missing = missing_beyond(trace).union(replayed) if context.rights.sees_host else set()
     mounts = plan.mounts
     hidden = sorted(p for p in missing if not shows(p, mounts, plan.hidden))
-    hidden = [path for path in hidden if not git_asking.is_answered(plan, path)]
+    return [path for path in hidden if not git_asking.is_answered(plan, path)]
+
+
+def of_trace(
+    context: Context, plan: Plan, trace: Trace, hidden: list[str], made: Iterable[str], own: Scripts
+) -> Asked:
     beyond = _beyond(context, plan, hidden, own)
     return Asked(place=_why_bound(plan, trace, hidden, made), beyond=beyond)
 

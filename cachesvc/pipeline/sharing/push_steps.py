@@ -46,6 +46,7 @@ def push(
         descriptions=_send(store, bucket, descriptions, _DESCRIPTIONS_BYTES, overwrite),
         contents=_send(store, bucket, contents, _CONTENTS_BYTES, overwrite),
         rules=asked.rules if asked else {},
+        missed=used.missed,
     )
     data = encode(catalog)
     record = Record(

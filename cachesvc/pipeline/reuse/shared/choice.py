@@ -36,7 +36,8 @@ def lists_of(plan: Plan) -> list[str]:
     """Nearest first. A project's top folders stand in for its name, as they do for Entries."""
     plan = plan.plain
     action, project = plan.action, name_for(*sorted(plan.tree.folders))
-    setting = encode([action.platform, action.image, action.tools, action.environment]).decode()
+    # Not its tools, which are those that the command names.
+    setting = encode([action.platform, action.image, action.environment]).decode()
     return [
         name_for(plan.action_digest, project),
         name_for(setting, project),

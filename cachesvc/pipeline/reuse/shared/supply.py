@@ -3,7 +3,7 @@
 import contextlib
 import os
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from concurrent.futures import Future
 from functools import partial
 from typing import NamedTuple
@@ -98,8 +98,9 @@ class Supply:
             self._has_fetched = True
             self.downloads.saved(seconds)
 
-    def rules(self) -> dict[str, Rule]:
-        return rules_from_json(self._opened.catalog.rules) if self._opened else {}
+    def of_build(self) -> tuple[dict[str, Rule], Sequence[str]]:
+        catalog = self._open_now().catalog
+        return rules_from_json(catalog.rules), catalog.missed
 
     def close(self) -> None:
         self.downloads.close()

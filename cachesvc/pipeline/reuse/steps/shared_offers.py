@@ -6,7 +6,7 @@ counting when the key is dropped. A pushed build adds none, since the same key s
 """
 
 import json
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from functools import cache
 from typing import NamedTuple
 
@@ -114,8 +114,8 @@ class SharedOffers:
     def blobs_of(self, name: str) -> tuple[bytes, bytes]:
         return self._sources[name].data, self._sources[name].outside
 
-    def rules(self) -> dict[str, Rule]:
-        return self._supply.rules()
+    def of_build(self) -> tuple[dict[str, Rule], Sequence[str]]:
+        return self._supply.of_build()
 
     def stop(self) -> None:
         self._has_stopped = True

@@ -1,7 +1,7 @@
 """The stored Steps, for one request: it offers them to the supervisor, and adds new ones."""
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache, partial
 from math import inf
 from stat import S_ISDIR, S_ISREG
@@ -306,10 +306,10 @@ class Shelf:
             steps.publish(context.store, project, self.salt, named, sizes)
         return UsedSteps(self.salt, tuple(dict.fromkeys(used[n] for n in self._order if n in used)))
 
-    def shared_rules(self) -> dict[str, Rule]:
-        """What make said in the pushed build, if a Step of that has stood in for it here."""
+    def of_shared_build(self) -> tuple[dict[str, Rule], Sequence[str]]:
+        """The rules and the missed paths of the pushed build, if a Step of it was replayed."""
         is_used = not self._replayed.isdisjoint(self._shared_programs)
-        return self._shared.rules() if self._shared and is_used else {}
+        return self._shared.of_build() if self._shared and is_used else ({}, ())
 
     def close(self) -> None:
         if self._shared:
