@@ -51,6 +51,7 @@ class UploadedTree(NamedTuple):
     scan: Scan
     scanned: Folder  # the part of `tree` that is in the checkout
     copies: Mapping[str, str] = {}  # where the bytes of the rest are
+    to_build: bool = True  # else it is only to be read
 
     def file(self, path: str) -> str:
         return self.copies.get(path) or f"{self.project.root}/{path}"
@@ -111,7 +112,8 @@ class Client:
         path = screenshots.path_of(store, digest) if store.blobs.is_sound(digest) else None
         return result._replace(smoke=result.smoke._replace(screenshot=path))
 
-    def send(self, directory: str, observer: Observer) -> UploadedTree:
+    def send(self, directory: str, observer: Observer, *, to_build: bool = True) -> UploadedTree:
+        """A viewer who sends it `to_build` is refused before any file is sent."""
         context = self._context
         with self._operation():
             project = context.project(directory)
@@ -123,6 +125,7 @@ class Client:
                 began_ns = time.time_ns()
                 tree = context.tree(project, ())
                 sent = UploadedTree(project, tree, name, Scan(began_ns, time.time_ns()), tree)
+                sent = sent._replace(to_build=to_build)
                 try:
                     if lacks_git(context, project):
                         sent = self._with_git(sent, observer)
@@ -241,7 +244,8 @@ class Client:
 
     def _offer(self, sent: UploadedTree, base: str | None) -> tuple[Offer, set[str]]:
         found = changes(base, sent.tree, entries.listing_loader(self._context.store))
-        offer = Offer(sent.checkout, sent.tree.digest, base, [(c.path, c.new) for c in found])
+        listed = [(each.path, each.new) for each in found]
+        offer = Offer(sent.checkout, sent.tree.digest, base, listed, sent.to_build)
         return offer, self._missing(offer)
 
     def _missing(self, offer: Offer) -> set[str]:

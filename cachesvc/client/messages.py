@@ -36,6 +36,7 @@ class Offer(NamedTuple):
     tree: str
     base: str | None
     changes: Sequence[tuple[str, Node | None]]
+    to_build: bool = False  # which a viewer may not. Release 0.1.0 does not say
 
 
 class BuildRequest(NamedTuple):
@@ -99,7 +100,8 @@ def request_as_json(request: BuildRequest) -> Mapping[str, object]:
 
 def offer_from_json(data: Mapping[str, Any]) -> Offer:
     """Raises ValueError, TypeError or LookupError."""
-    return Offer(str(data["checkout"]), data["tree"], data["base"], delta.parsed(data["changes"]))
+    changes, to_build = delta.parsed(data["changes"]), bool(data.get("to_build"))
+    return Offer(str(data["checkout"]), data["tree"], data["base"], changes, to_build)
 
 
 def line_as_json(line: Line) -> Mapping[str, object]:

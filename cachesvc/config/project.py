@@ -1,6 +1,7 @@
 """Find a project's root, and read its cachesvc.toml. That file is untrusted."""
 
 import os
+from collections.abc import Callable
 from typing import NamedTuple
 
 from cachesvc.config import settings, tomlfile
@@ -65,9 +66,12 @@ class Project(NamedTuple):
     targets: dict[str, Target]
     checkout: str  # the user's own folder: `root`, unless that is a temporary copy of a git ref
     blobs: str = ""  # of a checkout on another machine: the folder with its files, by Digest
+    fetch: Callable[[str], None] | None = None  # puts one there, if they are not there already
 
     def file(self, path: str, digest: str) -> str:
         """Where a source's bytes are."""
+        if self.fetch:
+            self.fetch(digest)
         return f"{self.blobs}/{digest}" if self.blobs else f"{self.root}/{path}"
 
     @property

@@ -17,6 +17,7 @@ from cachesvc.client.checkout import Client, UploadedTree
 from cachesvc.mcp import guidance, resources
 from cachesvc.mcp.reply import reply
 from cachesvc.mcp.server import CHECKOUT, INSTRUCTIONS, TREE, Context, checked_root, run_stdio
+from cachesvc.mcp.tools import TOOLS
 from cachesvc.model.errors import CachesvcError
 from cachesvc.model.request import Observer
 from cachesvc.model.result import refusal
@@ -24,7 +25,7 @@ from cachesvc.model.result import refusal
 T = TypeVar("T")
 
 _BUILDING = ("compile", "run_tests")
-_WITHOUT_SOURCES = ("get_build", "read_log", "size_report", "cache_stats")
+_READING = tuple(tool.name for tool in TOOLS if tool.role == "viewer")
 _MOST_AWAITED = 100  # a choice, above the 64 calls at once that a server allows by default
 # Choices. A tool answers `running` within a minute, so only a stalled server reaches the second.
 _CONNECT_SECONDS, _SILENCE_SECONDS = 10, 600
@@ -51,13 +52,13 @@ class _Bridge:
     ) -> types.CallToolResult:
         report = context.session.report_progress
         try:
-            sent = await self._send(is_needed=params.name not in _WITHOUT_SOURCES)
+            sent = await self._send(to_build=params.name not in _READING)
             answer = await self._ask(
                 lambda server: server.call_tool(
                     params.name, params.arguments, None, report, meta=_meta(sent)
                 )
             )
-            return await self._restored(params.name, sent, answer) if sent else answer
+            return await self._restored(params.name, sent, answer)
         except CachesvcError as error:
             is_build = params.name in (*_BUILDING, "get_build", "cancel_build")
             return reply(refusal(error.problem) if is_build else {"error": error.problem})
@@ -66,21 +67,15 @@ class _Bridge:
         self, context: Context, params: types.ReadResourceRequestParams
     ) -> types.ReadResourceResult:
         try:
-            sent = await self._send(is_needed=not params.uri.startswith("cachesvc:"))
+            sent = await self._send(to_build=False)
             return await self._ask(
                 lambda server: server.read_resource(params.uri, meta=_meta(sent))
             )
         except CachesvcError as error:
             raise resources.as_mcp_error(error.problem) from error
 
-    async def _send(self, *, is_needed: bool) -> UploadedTree | None:
-        """None for a viewer, who may not upload."""
-        try:
-            return await asyncio.to_thread(self._client.send, self._root, Observer())
-        except CachesvcError as error:
-            if is_needed or error.problem.code != "forbidden":
-                raise
-            return None
+    async def _send(self, *, to_build: bool) -> UploadedTree:
+        return await asyncio.to_thread(self._client.send, self._root, Observer(), to_build=to_build)
 
     async def _restored(
         self, tool: str, sent: UploadedTree, answer: types.CallToolResult
@@ -166,5 +161,5 @@ def serve_bridge(root: str, url: str) -> None:
         run_stdio(server, close)
 
 
-def _meta(sent: UploadedTree | None) -> Any:
-    return sent and {CHECKOUT: sent.checkout, TREE: sent.tree.digest}
+def _meta(sent: UploadedTree) -> Any:
+    return {CHECKOUT: sent.checkout, TREE: sent.tree.digest}

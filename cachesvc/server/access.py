@@ -46,7 +46,7 @@ class TeamAccess(Access):
             try:
                 member = self._team.admit(call, role)
                 self._team.begin(call)
-                answer = await work(member.at(user, meta.get(CHECKOUT), meta.get(TREE)))
+                answer = await work(member.at(call, meta.get(CHECKOUT), meta.get(TREE)))
                 data = getattr(answer, "structured_content", {})
                 call.outcome, call.build_id = outcome_of(data), data.get("build_id")
             except CachesvcError as error:

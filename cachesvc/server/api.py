@@ -4,7 +4,7 @@ import asyncio
 import json
 import tempfile
 import threading
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
 from typing import Any
 
 import anyio
@@ -24,9 +24,10 @@ from cachesvc.model.result import as_json
 from cachesvc.pipeline.context import Cancelled
 from cachesvc.server.fairness import Busy
 from cachesvc.server.oauth import Forbidden
-from cachesvc.server.team import AuditedCall, Member, Team, outcome_of
+from cachesvc.server.team import AuditedCall, Member, Team, may, outcome_of
 from cachesvc.source import delta
 from cachesvc.source.digest import encode
+from cachesvc.source.tree import Folder
 from cachesvc.store import screenshots
 from cachesvc.store.blobs import Damaged
 from cachesvc.store.uploads import frames
@@ -106,50 +107,85 @@ def refusal(error: CachesvcError, status: int | None = None) -> Response:
 async def _offer_tree(incoming: Request, member: Member, call: AuditedCall, _: Send) -> Response:
     body = await _body(incoming)
 
-    def offer() -> dict[str, int]:
+    def offer() -> Iterable[str]:
         try:
             fields = json.loads(body)
             call.project = str(fields["checkout"])
-            checkout, digest, base, changes = messages.offer_from_json(fields)
-            if member.uploads.get(checkout, digest) is None:
+            checkout, digest, base, changes, to_build = messages.offer_from_json(fields)
+            if to_build:
                 member.team.require(call, "builder")
-            known = member.uploads.get(checkout, base) if base else None
+            if not _may_upload(call) and member.uploads.get(checkout, digest):
+                return ()  # the user's other token has uploaded it
+            known = _known_tree(member, call, checkout, base) if base else None
             if base and known is None:
                 raise CachesvcError("unknown_tree", "The server lacks the earlier Tree.")
-            tree = delta.applied(known.tree if known else delta.EMPTY, changes)
+            tree = delta.applied(known or delta.EMPTY, changes)
             if tree.digest != digest:
                 raise ValueError("it does not have its Digest")
         except (ValueError, TypeError, LookupError, RecursionError) as error:
             raise CachesvcError("bad_upload", f"The Tree was refused: {error}.") from error
         call.arguments = {"changes": len(changes), "bytes": len(body)}
-        return member.uploads.offer(checkout, tree, (n for _, n in changes if n and n.is_file))
+        new = (node for _, node in changes if node and node.is_file)
+        if _may_upload(call):
+            return member.uploads.offer(checkout, tree, new)
+        member.uploads.root(checkout)  # which checks the name
+        return member.shown.offer(checkout, tree, new)
 
-    return _json({"missing": list(await asyncio.to_thread(offer))})
+    missing = list(await asyncio.to_thread(offer))
+    if not _may_upload(call):
+        member.forget_shown_soon()
+    return _json({"missing": missing})
+
+
+def _may_upload(call: AuditedCall) -> bool:
+    """A viewer only shows their sources."""
+    return call.user is not None and may(call.user, "builder")
+
+
+def _known_tree(member: Member, call: AuditedCall, checkout: str, digest: str) -> Folder | None:
+    if not _may_upload(call):
+        return member.shown.tree(checkout, digest)
+    upload = member.uploads.get(checkout, digest)
+    return upload.tree if upload else None
 
 
 async def _take_blobs(incoming: Request, member: Member, call: AuditedCall, _: Send) -> Response:
-    stopped = threading.Event()
     member.team.begin(call)
     async with member.uploading:  # one at a time, so that the spool is bounded too
-        with (
-            member.team.disk.used_by(member.name, stopped),
-            tempfile.NamedTemporaryFile(dir=member.uploads.blobs.incoming) as spool,
-        ):
-            async for chunk in incoming.stream():
-                # A body too short to hold a file is a bad one for any role, as it always was.
-                if spool.tell() + len(chunk) >= frames.length([("0" * 64, 0, "")]):
-                    member.team.require(call, "builder")
-                if stopped.is_set():
-                    raise Cancelled
-                member.uploads.check_room(spool.tell() * 9 // 10)  # the rest may be framing
-                spool.write(chunk)
-            call.arguments = {"bytes": spool.tell()}
-            spool.seek(0)
-            try:
-                await asyncio.to_thread(frames.unpack, spool.file, member.uploads.blobs)
-            except Damaged as error:
-                raise CachesvcError("bad_upload", f"A file was refused: {error}.") from error
+        try:
+            await (_keep_blobs if _may_upload(call) else _see_blobs)(incoming, member, call)
+        except Damaged as error:
+            raise CachesvcError("bad_upload", f"A file was refused: {error}.") from error
     return _json({})
+
+
+async def _keep_blobs(incoming: Request, member: Member, call: AuditedCall) -> None:
+    stopped = threading.Event()
+    with (
+        member.team.disk.used_by(member.name, stopped),
+        tempfile.NamedTemporaryFile(dir=member.uploads.blobs.incoming) as spool,
+    ):
+        async for chunk in incoming.stream():
+            if stopped.is_set():
+                raise Cancelled
+            member.uploads.check_room(spool.tell() * 9 // 10)  # the rest may be framing
+            spool.write(chunk)
+        call.arguments = {"bytes": spool.tell()}
+        spool.seek(0)
+        await asyncio.to_thread(frames.unpack, spool.file, member.uploads.blobs)
+
+
+async def _see_blobs(incoming: Request, member: Member, call: AuditedCall) -> None:
+    # A body too short to hold a file is a bad one for any role, as it always was.
+    most = max(member.shown.most_bytes(), frames.length([("0" * 64, 0, "")]) - 1)
+    body = bytearray()
+    async for chunk in incoming.stream():
+        body += chunk
+        if len(body) > most:
+            member.team.require(call, "builder")
+        member.forget_shown_soon()
+    call.arguments = {"bytes": len(body)}
+    await asyncio.to_thread(member.shown.take, bytes(body))
 
 
 async def _build(incoming: Request, member: Member, call: AuditedCall, send: Send) -> None:
@@ -226,9 +262,8 @@ async def _send_blobs(incoming: Request, member: Member, call: AuditedCall, _: S
 
 
 def _builds(member: Member, call: AuditedCall, given: BuildRequest | BuildRef) -> Builds:
-    assert call.user is not None
     call.project = given.checkout or "."
-    return member.at(call.user, given.checkout, given.tree)
+    return member.at(call, given.checkout, given.tree)
 
 
 async def _fields(incoming: Request, call: AuditedCall) -> dict[str, Any]:

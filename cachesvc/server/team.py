@@ -28,8 +28,10 @@ from cachesvc.server.space.usage import folder_of
 from cachesvc.server.tokens import OAUTH, User
 from cachesvc.server.workers import Workers, outages_explained
 from cachesvc.service import Service
+from cachesvc.store.uploads.shown import ShownSources
 
 _IDLE_SECONDS = 900  # a choice: longer than a pause between edits, so those stay fast
+_SHOWN_SECONDS = 30  # a choice: from a viewer's request to the next, or their agent's next call
 _WAITING = ("get_build", "cancel_build")  # the tools that follow a build which another call began
 _POLL_SECONDS = 0.2  # a choice: how soon the end of a build that outlives its call is noticed
 # Codes of the gates, as against a request that was tried and went wrong.
@@ -57,20 +59,33 @@ class Member:
         with contextlib.suppress(CachesvcError):  # each call will say what is wrong
             self.service.recover()
         self.uploads = team.disk.spaces.of(name).uploads
+        self.shown = ShownSources(self.uploads.blobs.incoming)
+        self._forgetting: asyncio.TimerHandle | None = None
         self.uploading = asyncio.Lock()
         self.rate = Rate(config.calls_per_minute)
         self.builds = Builds(self.service, self.folder)
         self.calls, self.last_call = 0, time.monotonic()
 
-    def at(self, user: User, checkout: object, tree: object) -> Builds:
-        """Confined to the user's root, or to one Tree that they have uploaded."""
+    def at(self, call: "AuditedCall", checkout: object, tree: object) -> Builds:
+        """Confined to the user's root, or to one Tree that they have uploaded or shown."""
+        user = call.user
+        assert user is not None
         if checkout is None:
             root = user.root or self._empty
             return self.builds.at(self.service.for_folder(root), root)
         upload = self.uploads.get(str(checkout), str(tree))
+        if upload is None and not may(user, "builder"):
+            lent = self.shown.lent(str(checkout), str(tree), self.uploads.root(str(checkout)))
+            upload = call.under_way.enter_context(lent)
+            self.forget_shown_soon()
         if upload is None:
             raise CachesvcError("unknown_tree", "The server lacks that Tree.", hint="Call again.")
         return self.builds.at(self.service.for_upload(upload), upload.root)
+
+    def forget_shown_soon(self) -> None:
+        if self._forgetting:
+            self._forgetting.cancel()
+        self._forgetting = asyncio.get_running_loop().call_later(_SHOWN_SECONDS, self.shown.forget)
 
 
 class AuditedCall:

@@ -87,9 +87,9 @@ def request(url, route, token=None):
 
 
 @contextmanager
-def mcp_session(checkout):
+def mcp_session(checkout, *flags):
     """Gives `ask(method, **params)`. It uses no SDK, so it stays the client that it is now."""
-    process = checkout.start("mcp", stdin=PIPE, stderr=None)
+    process = checkout.start("mcp", *flags, stdin=PIPE, stderr=None)
 
     def send(**message):
         print(json.dumps({"jsonrpc": "2.0", **message}), file=process.stdin, flush=True)

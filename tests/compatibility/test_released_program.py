@@ -4,17 +4,18 @@
 So a new field is stored beside those records, and is sent only to clients that ask for it.
 """
 
+import json
 import os
 import subprocess
 import sys
-import sysconfig
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
 from cachesvc.remote.keys import generate
 from tests.cluster.farm import farm
-from tests.compatibility.programs import TODAY, Checkout, machine, serving
+from tests.compatibility.programs import TODAY, Checkout, machine, mcp_session, serving
 from tests.compatibility.stored import CHECKOUT
 from tests.remote.team import push
 from tests.sandbox.images import engines, making
@@ -46,7 +47,7 @@ def released(release, tmp_path_factory):
     # file adds, so no module of today's can stand in for one of the release's.
     run(sys.executable, "-m", "venv", "--without-pip", top / "venv")
     (site_packages,) = top.glob("venv/lib/python*/site-packages")
-    (site_packages / "release.pth").write_text(f"{code}\n{sysconfig.get_path('purelib')}\n")
+    (site_packages / "release.pth").write_text(f"{code}\n{Path(pytest.__file__).parents[1]}\n")
     where = run(python, "-c", "import importlib.util as u; print(u.find_spec('cachesvc').origin)")
     assert where.startswith(str(code))
     return (python, "-m", "cachesvc")
@@ -156,6 +157,53 @@ def test_the_released_client_builds_on_todays_server(released, tmp_path):
         failed = laptop.build("--server", url)
         assert failed["status"] == "failed"
         assert "undeclared" in failed["errors"][0]["message"]
+
+
+def seen_by_a_viewer(operator, url, laptop, programs):
+    """Checks each program's bridge, after the user has built with another token and edited."""
+    builder, viewer = (
+        operator.json("token", "create", "ada", f"--role={role}")["token"]
+        for role in ("builder", "viewer")
+    )
+    laptop.bench.env["CACHESVC_TOKEN"] = builder
+    build_id = laptop.build("--server", url)["build_id"]
+    laptop.bench.env["CACHESVC_TOKEN"] = viewer
+    for number, program in enumerate(programs):
+        laptop.write({"value.h": f"// a viewer's {number}\n"})
+        laptop.write({"cachesvc.toml": f'[targets.viewers{number}]\ncommand = "make app"\n'})
+        assert laptop.using(program).build("--server", url)["error"]["code"] == "forbidden"
+        with mcp_session(laptop.using(program), "--server", url) as ask:
+            tools = ("describe_workspace", "get_build", "read_log", "size_report", "cache_stats")
+            said = {t: ask("tools/call", name=t, arguments={})["structuredContent"] for t in tools}
+            uris = ["workspace://tree/", "workspace://file/value.h"]
+            uris += [f"cachesvc://builds/{build_id}/{part}" for part in ("log", "report")]
+            tree, file, log, report = (
+                ask("resources/read", uri=uri)["contents"][0]["text"] for uri in uris
+            )
+        assert [each["error"] for each in said.values()] == [None] * 5
+        described = said["describe_workspace"]
+        assert (described["command"], described["problem"]) == ("make app", None)
+        assert described["targets"][0]["name"] == f"viewers{number}"
+        assert "make" in [tool["name"] for tool in described["tools"]]
+        assert described["latest_build_id"] == said["get_build"]["build_id"] == build_id
+        assert "value.h" in [each["name"] for each in json.loads(tree)["entries"]]
+        assert (file, "main.c" in log, "app" in report) == (f"// a viewer's {number}\n", True, True)
+
+
+def test_a_viewer_reads_through_either_bridge_and_the_server_keeps_no_file(released, tmp_path):
+    operator, laptop = machine(tmp_path / "operator"), machine(tmp_path / "laptop", TODAY, HELLO)
+    with serving(operator) as url:
+        seen_by_a_viewer(operator, url, laptop, (released, TODAY))
+        kept = [path.read_bytes() for path in operator.bench.store.rglob("*") if path.is_file()]
+    assert HELLO["main.c"].encode() in kept
+    assert not [data for data in kept if b"a viewer's" in data or b"[targets.viewers" in data]
+
+
+def test_a_viewer_reads_the_same_on_the_released_server(released, tmp_path):
+    operator = machine(tmp_path / "operator", released)
+    with serving(operator) as url:
+        laptop = machine(tmp_path / "laptop", released, HELLO)
+        seen_by_a_viewer(operator, url, laptop, (released, TODAY))
 
 
 def test_the_released_client_has_todays_server_for_its_remote(released, tmp_path):

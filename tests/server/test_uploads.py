@@ -9,8 +9,11 @@ from importlib.util import find_spec
 import pytest
 from blake3 import blake3
 
+from cachesvc.model.errors import CachesvcError
 from cachesvc.source import delta
+from cachesvc.source.digest import digest_of
 from cachesvc.source.tree import Node
+from cachesvc.store.uploads import shown
 from tests.mcp.client import Sleeper, connect
 from tests.workbench import HELLO, wait_until
 
@@ -152,9 +155,31 @@ def test_a_viewer_is_refused_before_anything_is_uploaded(site):
     assert viewer.post("blobs", content=bytes(100)).status_code == 403
     assert not list((site.bench.store / f"server/users/{viewer.name}/uploads/blobs").iterdir())
     with connect(viewer.bench, viewer.laptop.path, flags=("--server", site.url)) as agent:
-        assert agent.call("cache_stats")["error"] is None
-        refused = agent.start("describe_workspace").result(60).structured_content
+        refused = agent.start("compile").result(60).structured_content
         assert refused["error"]["code"] == "forbidden"
+    assert {call["outcome"] for call in site.audit("--user", viewer.name)["calls"]} == {"forbidden"}
+
+
+def test_what_a_viewer_shows_is_bounded_and_forgotten(tmp_path, monkeypatch):
+    monkeypatch.setattr(shown, "_MOST_BYTES", 10)
+    texts = {"top": b"123456", "deep": b"1234567", "next": b"abcdefgh"}
+    top, deep, other = (Node("f", digest_of(text), len(text)) for text in texts.values())
+    tree = delta.applied(delta.EMPTY, [("a", Node("d", "")), ("a/deep", deep), ("top", top)])
+    sources = shown.ShownSources(str(tmp_path))
+    assert sources.offer("c", tree, [deep, top]) == {top.content}
+    for name in ("top", "deep"):
+        sources.put_chunks(digest_of(texts[name]), [texts[name]])
+    with sources.lent("c", tree.digest, "") as upload:
+        upload.fetch(top.content)
+        assert [path.read_bytes() for path in tmp_path.glob("*/*")] == [texts["top"]]
+        with pytest.raises(CachesvcError, match="a viewer may show"):
+            upload.fetch(deep.content)
+    assert not list(tmp_path.iterdir())
+    later = delta.applied(delta.EMPTY, [("next", other)])
+    sources.offer("c", later, [other])
+    assert (sources.tree("c", tree.digest), sources.tree("c", later.digest)) == (None, later)
+    sources.forget()
+    assert sources.most_bytes() == 0
 
 
 def test_an_uploaded_build_is_found_by_a_direct_call_of_its_user(site):

@@ -41,8 +41,11 @@ class Uploaded(Origin):
         node = upload.tree.find(CONFIG_NAME)
         if node and not node.is_file:
             raise CachesvcError("bad_config", f"On a server, {CONFIG_NAME} must be a plain file.")
+        if node and upload.fetch:
+            upload.fetch(node.content)
         table = tomlfile.load(f"{upload.blobs}/{node.content}" if node else "", CONFIG_NAME)
-        return projects.from_table(upload.root, upload.root, table)._replace(blobs=upload.blobs)
+        project = projects.from_table(upload.root, upload.root, table)
+        return project._replace(blobs=upload.blobs, fetch=upload.fetch)
 
     def tree(self, context: Context, project: Project, mounts: tuple[str, ...]) -> Folder:
         return self._upload.tree

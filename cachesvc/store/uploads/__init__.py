@@ -4,7 +4,7 @@ import os
 import re
 import threading
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from analyzers.magic import HEAD, is_compiled
@@ -25,6 +25,7 @@ class Upload(NamedTuple):
     root: str
     tree: Folder
     blobs: str  # the folder that holds its files by Digest
+    fetch: Callable[[str], None] | None = None  # puts one there, if they are not there already
 
 
 class Uploads:
@@ -59,14 +60,14 @@ class Uploads:
     def get(self, checkout: str, digest: str) -> Upload | None:
         self.last_use = time.time()
         tree = self._trees.get((checkout, digest))
-        return Upload(self._root(checkout), tree, self.blobs.folder) if tree else None
+        return Upload(self.root(checkout), tree, self.blobs.folder) if tree else None
 
     def offer(self, checkout: str, tree: Folder, new: Iterable[Node]) -> dict[str, int]:
         """Remembers the Tree, or else gives the sizes of the Blobs that it still lacks.
 
         `new` has its files that are not in a remembered Tree.
         """
-        root = self._root(checkout)
+        root = self.root(checkout)
         with self._lock:
             self.last_use = time.time()
             missing = {node.content: node.size for node in new if not self._has(node)}
@@ -84,7 +85,7 @@ class Uploads:
         if self._used + size > self._most_bytes:
             raise self._too_large()
 
-    def _root(self, checkout: str) -> str:
+    def root(self, checkout: str) -> str:
         if not re.fullmatch(r"\w[\w.-]{0,79}", checkout, re.ASCII):
             raise CachesvcError("bad_upload", "That is not the name of a checkout.")
         return f"{self._folder}/checkouts/{checkout}"
@@ -131,7 +132,7 @@ class Uploads:
         checkout, _ = oldest = next(iter(self._trees))
         del self._trees[oldest]
         if all(name != checkout for name, _ in self._trees):
-            disk.remove(self._root(checkout))
+            disk.remove(self.root(checkout))
 
     def _count_bytes(self, size: int) -> None:
         with self._lock:

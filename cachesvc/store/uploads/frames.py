@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from typing import Protocol
 
 from cachesvc.source.digest import CHUNK
-from cachesvc.store.blobs import Blobs, Damaged
+from cachesvc.store.blobs import Damaged
 
 _LONGEST_HEAD = 100  # more than a Digest, a space, 15 digits and a line end
 
@@ -15,6 +15,10 @@ Files = Iterable[tuple[str, int, str]]  # the Digest, size and path of each
 class Reader(Protocol):
     def read(self, size: int, /) -> bytes: ...
     def readline(self, size: int, /) -> bytes: ...
+
+
+class Sink(Protocol):
+    def put_chunks(self, digest: str, chunks: Iterable[bytes]) -> None: ...
 
 
 def length(files: Files) -> int:
@@ -35,7 +39,7 @@ def packed(files: Files) -> Iterator[bytes]:
     yield bytes(pending)
 
 
-def unpack(stream: Reader, blobs: Blobs) -> None:
+def unpack(stream: Reader, blobs: Sink) -> None:
     """Raises Damaged at the first that is not what it claims."""
     while line := stream.readline(_LONGEST_HEAD):
         head = re.fullmatch(rb"([0-9a-f]{64}) (\d{1,15})\n", line)
