@@ -171,6 +171,11 @@ class Fetch(NamedTuple):
     probe: Probe | None = None  # stands in for `steps`; `made_up` gives the hooks for the tool
     additions: Additions | None = None
 
+    @property
+    def has_unkeyed_inputs(self) -> bool:
+        """Whether sources that it does not depend on could still tamper with it."""
+        return bool(self.keyed or self.probe)
+
 
 class Preset(NamedTuple):
     """A choice of compilers, as named by `--toolchain`."""

@@ -78,6 +78,7 @@ class Order(NamedTuple):
     request: Request  # its directory is relative to the Tree's top
     resend: bool  # a file in the remote was damaged, so both sides overwrite what is there
     pushing: Pushing | None = None
+    mark: str = ""  # of the build, if the Reply is to have its lineage
 
 
 class News(NamedTuple):
@@ -94,6 +95,7 @@ class Reply(NamedTuple):
     tools: Mapping[str, tuple[str, str]] = {}  # the worker's, as in an Action
     step_reports: str | None = None  # one of those Blobs
     used: UsedSteps = UsedSteps()  # of a trusted push; their Blobs are among those too
+    lineage: Sequence[str] | None = None  # if it was asked for, and is known
 
 
 class SourcesMissing(NamedTuple):
@@ -105,6 +107,7 @@ class SourcesMissing(NamedTuple):
 def order_as_json(order: Order) -> dict[str, object]:
     request = {name: getattr(order.request, name) for name in _REQUEST_FIELDS}
     fields = {"tree": order.tree, "files": order.files, "request": request, "again": order.resend}
+    fields |= {"mark": order.mark} if order.mark else {}
     return fields | ({"pushing": order.pushing._asdict()} if order.pushing else {})
 
 
@@ -116,7 +119,8 @@ def order_from_json(data: Mapping[str, Any]) -> Order:
         extra_flags=tuple(given.extra_flags),
     )
     pushing = from_fields(Pushing, data["pushing"]) if data.get("pushing") else None
-    return Order(data["tree"], delta.parsed(data["files"]), request, data["again"], pushing)
+    files = delta.parsed(data["files"])
+    return Order(data["tree"], files, request, data["again"], pushing, data.get("mark", ""))
 
 
 def news_as_json(news: News) -> dict[str, object]:

@@ -4,7 +4,7 @@ import threading
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from analyzers.client import Analyzer
 from cachesvc.config.project import Project
@@ -16,6 +16,11 @@ from cachesvc.source.tree import Folder
 from cachesvc.store.asked import Asked
 from cachesvc.store.stamps import Stamps
 from cachesvc.store.store import Store
+
+if TYPE_CHECKING:
+    from cachesvc.pipeline.lineage import Lineage
+else:  # a hit does not pay for it
+    Lineage = object
 
 PAUSE_SECONDS = 0.05  # a choice: short beside any fetch
 
@@ -96,6 +101,7 @@ class Call(NamedTuple):
     label: str = ""  # gives it workspaces of its own, so that it does not take the project's
     unfetched: Mapping[str, str] = {}  # by ecosystem, why a script must do without its packages
     asked: Asked | None = None  # what its build asks for, if the request has learned more of that
+    lineage: Lineage | None = None  # of its build, if other users may get that
 
     def elapsed_ms(self) -> int:
         return round((time.monotonic() - self.clock) * 1000)

@@ -95,12 +95,14 @@ class Service:
         observer: Observer,
         cancel: threading.Event,
         pushing: Pushing | None = None,
+        mark: str = "",
     ) -> Reply:
         """Build as a worker. The reply names Blobs, which `blob_path` finds."""
         from cachesvc.cluster.messages import Reply
         from cachesvc.service import handover
 
-        outcome = self._serve(partial(handover.build, pushing=pushing), request, observer, cancel)
+        work = partial(handover.build, pushing=pushing, mark=mark)
+        outcome = self._serve(work, request, observer, cancel)
         return Reply(outcome) if isinstance(outcome, Result) else outcome
 
     def blob_path(self, digest: str) -> str:

@@ -47,10 +47,12 @@ def carry_out(context: Context, eviction: EvictionPlan) -> int:
     """Gives the bytes freed."""
     store = context.store
     before = garbage.size(store)
-    entries.remove(store, eviction.names)
     if peers := context.rights.peers:  # or the next build would take them back
-        peers.store.prepare()
-        entries.remove(peers.store, eviction.names)
+        from cachesvc.pipeline.sharing import equal
+
+        found = store.index.read(lambda txn: [entries.get(txn, name) for name in eviction.names])
+        equal.withdraw(context, peers, [entry.key for entry in found if entry])
+    entries.remove(store, eviction.names)
     for project in eviction.projects:
         garbage.forget_work(store, project)
     return max(0, before - garbage.collect(store, store.max_size).size_bytes)

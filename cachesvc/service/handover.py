@@ -6,11 +6,13 @@ from cachesvc.cluster.messages import Reply
 from cachesvc.model.request import Pushing
 from cachesvc.pipeline import flow
 from cachesvc.pipeline.context import Call, Context
+from cachesvc.pipeline.lineage import Lineage
 from cachesvc.pipeline.plan import Plan
 from cachesvc.store import history, steps
 
 
-def build(context: Context, call: Call, pushing: Pushing | None) -> Reply:
+def build(context: Context, call: Call, pushing: Pushing | None, mark: str) -> Reply:
+    call = call._replace(lineage=Lineage(context.store, mark) if mark else None)
     context = context._replace(rights=context.rights._replace(pushing=pushing))
     return flow.with_steady_sources(context, call, _build)
 
@@ -21,6 +23,9 @@ def _build(context: Context, call: Call, plan: Plan) -> Reply:
         context, call, plan._replace(smoke=(), budgets=())
     )
     store, reply = context.store, Reply(result, tools=plan.action.tools)
+    # An Entry does not say what it rests on, so that is known only of a build that has just run.
+    if call.lineage and call.lineage.marks and result.cache.outcome != "hit":
+        reply = reply._replace(lineage=sorted(call.lineage.marks))
     for record in history.with_id(store, call.build_id):
         log = record.build.log or store.blobs.put(b"")
         digests = {log}

@@ -45,7 +45,8 @@ class Guest:
         except Abandoned:
             return Reply(Result("cancelled", "Cancelled.", exit_code=CANCELLED_EXIT))
         request = order.request._replace(directory=order.request.directory or ".")
-        reply = self.service.for_upload(upload).hand_over(request, observer, cancel, order.pushing)
+        service = self.service.for_upload(upload)
+        reply = service.hand_over(request, observer, cancel, order.pushing, order.mark)
         results = Prefix(remote, ticket.user, threading.Event())  # a cancelled build's log goes too
         results.send(self.service.blob_path, reply.sizes, overwrite=order.resend)
         return reply

@@ -198,6 +198,10 @@ def test_a_server_shares_a_workers_build_and_says_when_no_worker_answers(farm, t
         assert first.build(expect="miss")["cache"]["worker"] == "shared"
         second.build(expect="hit")
         assert (first.laptop / "out").read_text() == (second.laptop / "out").read_text()
+        newcomer = site.user(files={})
+        for user, outcome in ((first, "miss"), (second, "hit"), (newcomer, "miss")):
+            user.laptop.write(slow(0.01))
+            user.build(expect=outcome)
     with site.serving():
         second.build(expect="hit")
         health = http(site, None, "GET", "/health")

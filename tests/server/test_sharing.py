@@ -3,6 +3,7 @@
 import itertools
 import json
 import os
+import shutil
 import signal
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -13,6 +14,7 @@ import pytest
 from cachesvc.config import settings
 from cachesvc.server.tokens import Tokens, User
 from tests.mcp.client import Sleeper
+from tests.overview import sample
 from tests.server.site import Site, connected, http
 from tests.workbench import wait_until
 
@@ -107,7 +109,6 @@ def test_25_users_cause_one_build_at_once_and_in_turn(site):
     files = sources()
     for user in crowd:
         user.root.write(files)
-    # The first now has a workspace, and so would rebuild in private.
     assert [user.outcome() for user in crowd[::-1]] == ["miss"] + ["hit"] * 24
     assert len({user.out for user in crowd}) == 1
 
@@ -130,20 +131,163 @@ def test_a_user_learns_nothing_else_of_the_one_who_built(site):
             agent.call("get_build", build_id=built["build_id"])["error"]["code"] == "unknown_build"
         )
 
+    page = http(site, second.token, "GET", "/").text
+    assert (first.name in page, built["build_id"] in page) == (False, False)
+    for user, counts in ((first, [0, 1]), (second, [1, 0])):
+        data = sample.data_in(http(site, user.token, "GET", "/").text)
+        assert [sample.total(data, each) for each in ("hits", "misses")] == counts
+
     # For the first user, a file that the build never reads would still be a hit.
     near = Colleague(site, files | {"README": "x"}).build()["cache"]
     assert (near["outcome"], near["reason"], near["changed"]) == ("miss", "new", [])
     assert Colleague(site, files).outcome(environment={"MODE": "other"}) == "miss"
 
 
-def test_what_reused_a_users_earlier_work_is_not_shared(site):
-    author, later = Colleague(site, sources()), sources()
-    author.build()
+def commits(count):
+    """Of a C project in which each changes one file of two."""
+    salt = f"// {next(NUMBERS)}\n"
+    files = {
+        "Makefile": "out: a.o b.o\n\t$(CC) -o out $^\n",
+        "a.c": salt + '#include <stdio.h>\nint b(void);\nint main(void) { printf("%d", b()); }\n',
+    }
+    return [files | {"b.c": f"{salt}int b(void) {{ return {n}; }}\n"} for n in range(count)]
+
+
+def pull(users, files):
+    """What came of each one's build, in turn: "hit", or the state of its workspace."""
+    for user in users:
+        user.root.write(files)
+    caches = [user.build()["cache"] for user in users]
+    return [each["workspace"] if each["outcome"] == "miss" else each["outcome"] for each in caches]
+
+
+def test_a_team_that_follows_three_commits_builds_each_once(site):
+    history, team = commits(4), [Colleague(site, {}) for _ in range(4)]
+    for number, state in enumerate(("empty", "warm", "warm")):
+        assert pull(team, history[number]) == [state, "hit", "hit", "hit"]
+        assert [user.root.run("./out") for user in team] == [str(number)] * 4
+    # A newcomer has built none of what that rests on. Whoever comes next can have theirs.
+    assert pull([Colleague(site, {}), Colleague(site, {})], history[2]) == ["empty", "hit"]
+    assert pull(team[::-1], history[3]) == ["empty", "hit", "hit", "hit"]
+
+
+def test_users_who_all_have_a_workspace_wait_for_one_rebuild_but_for_no_slower_build(site):
+    sleeper = Sleeper()
+    files = sources(f"[ ! -e hold ] || sleep {sleeper.seconds}; true")
+    team = [Colleague(site, files) for _ in range(3)]
+    assert [user.outcome(clean=True) for user in team] == ["bypass"] * 3
+    for user in team:
+        user.root.write({"hold": "1"})
+    with team[0].building() as lines:
+        wait_until(sleeper.is_running)
+        with team[1].building() as one, team[2].building() as two:
+            for each in (one, two):
+                hear(each, "Waiting for an equal build")
+            release(sleeper)
+            outcomes = [result_of(each)["cache"]["outcome"] for each in (lines, one, two)]
+    assert (outcomes, len({user.out for user in team})) == (["miss", "hit", "hit"], 1)
+
+    files |= {"hold": "1", "in": "later"}  # a rebuild only runs `cat` again
+    team[0].root.write(files)
+    with Colleague(site, files).building() as cold:
+        wait_until(sleeper.is_running)
+        assert team[0].outcome() == "miss"
+        assert sleeper.is_running()
+        release(sleeper)
+        assert result_of(cold)["cache"]["outcome"] == "miss"
+
+
+@pytest.mark.parametrize("through", ["workspace", "steps"])
+def test_nothing_is_shared_that_rests_on_other_sources(site, through):
+    common, private, second, third = commits(4)
+    author, other, stranger = (Colleague(site, {}) for _ in range(3))
+    assert pull([other], common) + pull([author], private) == ["empty", "empty"]
+    assert pull([author], common) == ["hit"]
+    for files in (second, third):  # the third rests on them only by way of the second
+        if through == "steps":
+            shutil.rmtree(site.bench.store / f"server/users/{author.name}/v1/workspaces")
+            (site.bench.store / f"server/users/{author.name}/v1/workspaces").mkdir()
+        assert pull([author, other], files) == ["warm", "warm"]
+    assert pull([stranger], third) == ["empty"]
+    later = third | {"b.c": third["b.c"] + "int c;\n"}
     author.root.write(later)
-    assert author.outcome() == "miss"
-    second, third = Colleague(site, later), Colleague(site, later)
-    assert (second.outcome(), third.outcome()) == ("miss", "hit")
+    assert (author.outcome(clean=True), Colleague(site, later).outcome()) == ("bypass", "hit")
+
+
+def test_nobody_waits_for_a_build_that_they_may_not_take(site):
+    sleeper = Sleeper()
+    author, files = Colleague(site, sources()), held(sleeper)
+    author.build()
+    author.root.write(files)
+    second, third = Colleague(site, files), Colleague(site, files)
+    with author.building() as private:
+        wait_until(sleeper.is_running)
+        with second.building() as one:
+            wait_until(lambda: len(sleeper.ids()) == 2)
+            with third.building() as two:
+                hear(two, "Waiting for an equal build")
+                release(sleeper, 2)
+                outcomes = [result_of(each)["cache"]["outcome"] for each in (private, one, two)]
+    assert outcomes == ["miss", "miss", "hit"]
     assert author.out != second.out == third.out
+
+
+def test_another_project_is_no_obstacle_but_a_workspace_of_unknown_history_is(site):
+    first, second, third = commits(3)
+    author, other = (
+        Colleague(site, {"own/cachesvc.toml": "", "cachesvc.toml": ""}),
+        Colleague(site, {}),
+    )
+    author.root.write({f"own/{name}": text for name, text in sources().items()})
+    assert author.outcome(cwd="own") == "miss"
+    shutil.rmtree(author.root / "own")
+    (author.root / "cachesvc.toml").unlink()
+    assert pull([author, other], first) + pull([author, other], second) == [
+        *("empty", "hit"),
+        *("warm", "hit"),
+    ]
+    # As after a build while `share_builds` was off.
+    for path in (site.bench.store / f"server/users/{author.name}").glob("v1/workspaces/*/state"):
+        os.utime(path)
+    assert pull([author, other], third) == ["warm", "empty"]
+
+
+def test_a_root_shows_a_shared_build_nothing_that_its_key_lacks(site):
+    recipe = f"{DICE}; pwd >> out; cat local.txt >> out || :; git describe --tags >> out || :"
+    files = {
+        "Makefile": f"out:\n\t{recipe}\n",
+        ".gitignore": "local.txt\n",
+        "in": str(next(NUMBERS)),
+    }
+    team = [Colleague(site, files) for _ in range(2)]
+    for user in team:
+        user.root.commit()
+        user.root.git("tag", f"{user.name}-tag")
+        user.root.write({"local.txt": f"{user.name}-local\n"})
+    results = [user.build() for user in team]
+    assert [each["cache"]["outcome"] for each in results] == ["miss", "hit"]
+    assert team[1].out.split()[2:] == [str(team[1].root.path)]
+    assert team[0].name not in json.dumps(results[1])
+    with connected(site.url, team[1].token, "modern") as agent:
+        stats = agent.call("cache_stats")
+    assert [stats["hits"], stats["misses"], stats["entries"]] == [1, 0, 1]
+    for included, shown in (("local.txt", "local"), (".git", "tag")):
+        for user in team:
+            user.root.write({"cachesvc.toml": f'include = ["{included}"]\n'})
+            assert user.outcome() == "miss"
+            assert user.out.split()[3:] == [f"{user.name}-{shown}"]
+
+
+def test_tests_that_pass_are_shared_and_those_that_fail_are_not(site):
+    for verdict, outcomes in (("ok", ["miss", "hit"]), ("not ok", ["miss", "miss"])):
+        files = sources()
+        files["Makefile"] += f"test: out\n\t@echo 1..1; echo {verdict} 1 - only\n"
+        results = []
+        for user in (Colleague(site, files), Colleague(site, files)):
+            with connected(site.url, user.token, "modern") as agent:
+                results.append(agent.call("run_tests"))
+        assert [each["cache"]["outcome"] for each in results] == outcomes
+        assert [each["tests"]["passed"] for each in results] == [verdict == "ok"] * 2
 
 
 def test_clean_replaces_the_shared_entry_and_eviction_withdraws_it(site):
@@ -159,6 +303,31 @@ def test_clean_replaces_the_shared_entry_and_eviction_withdraws_it(site):
         agent.call("evict_cache", plan_id=agent.call("evict_cache")["plan_id"])
     assert (fourth.outcome(), third.outcome()) == ("miss", "hit")
     assert admin.out != fourth.out == third.out
+
+
+def test_after_an_eviction_its_user_takes_nothing_that_rests_on_earlier_builds(site):
+    first, second = commits(2)
+    author, admin = Colleague(site, {}), Colleague(site, {}, "admin")
+    assert pull([author, admin], first) == ["empty", "hit"]
+    with connected(site.url, admin.token, "modern") as agent:
+        agent.call("evict_cache", plan_id=agent.call("evict_cache")["plan_id"])
+    assert pull([author, admin], second) == ["warm", "empty"]
+
+
+def test_gos_cache_carries_its_lineage(site):
+    def module(number):
+        code = f"package main\nfunc main() {{ println({number}) }}\n"
+        return {"go.mod": "module out\ngo 1.19\n", "main.go": code}
+
+    author, other = Colleague(site, {}), Colleague(site, {})
+    assert pull([author, other], module(1)) == ["empty", "hit"]
+    assert pull([author, other], module(2)) == ["warm", "hit"]
+    assert pull([author], module(3)) == ["warm"]
+    for record in site.bench.store.glob(f"server/users/{author.name}/v1/workspaces/*/work/go.mod"):
+        shutil.rmtree(record.parents[1])
+    assert pull([author], module(4)) == ["warm"]
+    other.root.write(module(4))
+    assert other.build(dry_run=True)["cache"]["outcome"] == "miss"
 
 
 @pytest.mark.parametrize("spoil", [os.unlink, lambda path: path.write_text("spoilt")])

@@ -19,10 +19,11 @@ from cachesvc.model.request import Steps
 from cachesvc.pipeline.context import Call, Cancelled, Context, SourceChanged, Unfetched
 from cachesvc.pipeline.execute import image
 from cachesvc.pipeline.execute.jobs import carry_out, job_for, log_with_refusals
-from cachesvc.pipeline.execute.probe import Fetcher, Prober
+from cachesvc.pipeline.execute.probe import Fetcher, Fill, Prober
 from cachesvc.pipeline.execute.redaction import redacted
 from cachesvc.pipeline.execute.stage import stage
 from cachesvc.pipeline.execute.steady import erase
+from cachesvc.pipeline.lineage import Lineage
 from cachesvc.pipeline.notes import logs
 from cachesvc.pipeline.plan import Plan
 from cachesvc.pipeline.resolve.ecosystems import keyed_as, sources_of, translated
@@ -68,7 +69,8 @@ def dependencies(context: Context, call: Call, plan: Plan) -> Iterator[tuple[Mou
             name = name_for(key, plan.project.identity if fetch.files or fetch.chosen else "")
             fill = partial(_fill, context, call, plan, fetch)
             try:
-                place = stack.enter_context(share(context.store, name, fill, call.pause))
+                lineage = call.lineage if fetch.has_unkeyed_inputs else None
+                place = stack.enter_context(_shared(context, call, lineage, name, fill))
             except CachesvcError as error:
                 if optional_for is None:
                     raise
@@ -87,7 +89,7 @@ def dependencies(context: Context, call: Call, plan: Plan) -> Iterator[tuple[Mou
             if wanted.fetch.chosen and now not in plan.action.dependencies.values():
                 raise SourceChanged(f"What {wanted.fetch.name} fetched")
         fetcher = Fetcher(
-            lambda name, fill: share(context.store, name, fill, call.pause),
+            partial(_shared, context, call, call.lineage),
             partial(_fill, context, call, plan),
         )
         for wanted in plan.wanted:
@@ -95,6 +97,21 @@ def dependencies(context: Context, call: Call, plan: Plan) -> Iterator[tuple[Mou
                 prober = Prober(context, call, plan, wanted, fetcher, tuple(mounts))
                 mounts += stack.enter_context(prober.mounts())
         yield tuple(mounts)
+
+
+@contextlib.contextmanager
+def _shared(
+    context: Context, call: Call, lineage: Lineage | None, name: str, fill: Fill
+) -> Iterator[Dependencies]:
+    def fill_and_sign(place: Dependencies) -> None:
+        fill(place)
+        if lineage and place.kept:
+            lineage.leave_in(place)
+
+    with share(context.store, name, fill_and_sign, call.pause) as place:
+        if lineage:
+            lineage.use_folder(place)
+        yield place
 
 
 def _record_chosen(place: Dependencies, folder: str) -> None:

@@ -33,6 +33,8 @@ class Lease:
         self.source_bytes = self.emptied_ns = 0
         self.is_new_copy = False  # every source in it was copied for this request
         is_usable = not context.rights.pushing  # no signature vouches for what it holds
+        # Other users may get this clean build, so it takes not even the copy of the sources.
+        is_usable = is_usable and not (call.lineage and call.request.clean)
         if is_usable and workspace.previous and _is_owned(workspace.contents, plan):
             with contextlib.suppress(Damaged):
                 load = entries.listing_loader(context.store)
@@ -40,6 +42,8 @@ class Lease:
                 self.state = state.load(workspace)
         if self.state:
             self.source_bytes, self.emptied_ns = self.state.source_bytes, self.state.emptied_ns
+            if call.lineage:
+                call.lineage.use_folder(workspace)
 
     @property
     def has_same_action(self) -> bool:
@@ -118,6 +122,8 @@ class Lease:
             ),
         )
         workspace.save_record(self.record)
+        if self.call.lineage:
+            self.call.lineage.leave_in(workspace)
         own = sum(disk.usage(e.path) for e in os.scandir(workspace.folder) if e.name != "work")
         store.index.update(lambda txn: entries.put_tree(txn, plan.tree))
         root = plan.project.checkout

@@ -90,7 +90,7 @@ class Runs:
     def build(self, inherited: State) -> Attempt:
         """Runs the whole command, with Replay. Raises StartEmpty if a kept file misled it."""
         lease = self.lease
-        with tool_cache.claim(lease.context, lease.plan, clean=lease.call.request.clean) as held:
+        with tool_cache.claim(lease.context, lease.call, lease.plan) as held:
             if held is None:
                 return self._build(inherited, ())
             inherited = inherited._replace(inputs=inherited.inputs | held.inputs)
@@ -176,6 +176,8 @@ class Runs:
         """`arranged` has paths of the workspace that were changed for the run, and not by it."""
         lease, trace = self.lease, execution.outcome.trace
         context, plan, top = lease.context, lease.plan, lease.workspace.contents
+        if lease.call.lineage:
+            lease.call.lineage.use_steps(self.shelf.replayed_from_store())
         flags = workspace_flags(trace) if trace else None
         changes = None
         if flags is not None:
@@ -227,4 +229,9 @@ class Runs:
         if done.verdict and not done.verdict.tested.has_passed:
             passed = False
             self.shelf.forget_tests(only_failed=done.verdict.is_explained)
-        return self.shelf.publish(passed=passed, vouched=vouched, started_ns=self.started_ns)
+        used = self.shelf.publish(passed=passed, vouched=vouched, started_ns=self.started_ns)
+        if lineage := self.lease.call.lineage:
+            signed = self.shelf.replayed_from_remote()
+            made = {(key, name) for key, _, name in used.steps} - self.shelf.replayed_from_store()
+            lineage.leave_with(made - signed, signed)
+        return used

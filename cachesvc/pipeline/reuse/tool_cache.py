@@ -11,7 +11,7 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 
 import toolchains
-from cachesvc.pipeline.context import Context
+from cachesvc.pipeline.context import Call, Context
 from cachesvc.pipeline.execute.inputs import Inputs, inside_question, relative
 from cachesvc.pipeline.lookup import observations
 from cachesvc.pipeline.lookup.checker import Checker, stamps_below
@@ -121,11 +121,11 @@ class HeldCache:
 
 
 @contextlib.contextmanager
-def claim(context: Context, plan: Plan, *, clean: bool) -> Iterator[HeldCache | None]:
+def claim(context: Context, call: Call, plan: Plan) -> Iterator[HeldCache | None]:
     """None if the build has no such tool, or could not be traced."""
     action, kind = plan.action, plan.hashed_cache
     is_traced = plan.runs_in in TRACED and context.settings.trace
-    if clean or kind is None or not is_traced:
+    if call.request.clean or kind is None or not is_traced:
         yield None
         return
     key: list[object] = [kind.folder, action.tools, action.environment, action.mounts, action.files]
@@ -133,4 +133,9 @@ def claim(context: Context, plan: Plan, *, clean: bool) -> Iterator[HeldCache | 
     key += [action.image] if action.image else []
     key += [plan.steady] if plan.steady.folder else []
     with caches.claim(context.store, plan.project.identity, digest_of(encode(key))) as place:
-        yield HeldCache(context, plan, kind, place)
+        held = HeldCache(context, plan, kind, place)
+        if call.lineage and held.is_filled:
+            call.lineage.use_folder(place)
+        yield held
+        if call.lineage and place.kept:
+            call.lineage.leave_in(place)

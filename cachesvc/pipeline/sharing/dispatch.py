@@ -110,7 +110,8 @@ class _Job:
             timeout=plan.limits.seconds,
         )
         files = [(each.path, each.new) for each in changes(None, plan.tree, str.encode)]
-        return Order(plan.tree.digest, files, wanted, resend, self._context.rights.pushing)
+        mark = self._call.lineage.mark if self._call.lineage else ""
+        return Order(plan.tree.digest, files, wanted, resend, self._context.rights.pushing, mark)
 
     def _send(self, everything: bool) -> None:
         plan, store = self._plan, self._context.store
@@ -161,6 +162,8 @@ class _Job:
         result = reply.result
         if reply.log is None:
             raise CachesvcError.of(result.error) if result.error else Cancelled
+        if self._call.lineage:
+            self._call.lineage.inherit(reply.lineage)
         writers.acquire(shared=True)
         self._reading.receive(store.blobs, reply.sizes)
         store.index.remember({self._warm: encode(self._worker)})

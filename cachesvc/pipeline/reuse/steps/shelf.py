@@ -74,6 +74,8 @@ class Shelf:
         self._offered: dict[str, Why | None] = {}  # by key, since the supervisor last forgot
         self._passed_over: dict[int, Why] = {}
         self._replayed: set[str] = set()
+        self._own_offers: set[tuple[str, str]] = set()  # the key and the name of each
+        self._signed_offers: set[tuple[str, str]] = set()
         self._new: dict[str, _New] = {}  # under names of their own
         self.offers_new = False  # whether a Step of an abandoned run may stand in for itself
         self._shared: SharedOffers | None = None
@@ -121,8 +123,10 @@ class Shelf:
         if key not in self._offered:
             has_own = given.program not in self._only_shared
             names, self._offered[key] = self._fitting(key) if has_own else ([], None)
+            self._own_offers.update((key, name) for name in names)
             if self._shared:
                 shared = self._fitting_shared(self._shared, key, given, names)
+                self._signed_offers.update((key, name) for name in shared)
                 names, elsewhere = names + shared, self._shared.not_here(shared)
             if self.offers_new:
                 names = [name for name, new in self._new.items() if new.key == key] + names
@@ -239,6 +243,13 @@ class Shelf:
     def is_own(self, name: str) -> bool:
         """Whether this request has run the Step of that name."""
         return name in self._new
+
+    def replayed_from_store(self) -> set[tuple[str, str]]:
+        """The key and the name of each."""
+        return {each for each in self._own_offers if each[1] in self._replayed}
+
+    def replayed_from_remote(self) -> set[tuple[str, str]]:
+        return {each for each in self._signed_offers if each[1] in self._replayed}
 
     def outside_of_replayed(self) -> Observations:
         found: Observations = {}
