@@ -112,6 +112,8 @@ def test_another_header_tool_or_source_is_a_miss_that_says_so(team):
 
     cache = team.member(FILES | {"in": "two"}).build(*arguments, expect="miss")["cache"]
     assert (cache["reason"], cache["changed"]) == ("input_changed", ["in"])
+    unrelated = team.member({"Makefile": "out: other\n\tcat other > out\n", "other": "one"})
+    assert unrelated.build(*arguments, expect="miss")["cache"]["reason"] == "new"
     for name, reason, changed in (
         ("header", "outside_changed", f"{tools}/header"),
         ("cc", "toolchain_changed", "cc"),

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from cachesvc.model.errors import CachesvcError
 from cachesvc.pipeline.context import Call, Cancelled, Context
-from cachesvc.pipeline.lookup import reasons, search
+from cachesvc.pipeline.lookup import observations, reasons, search
 from cachesvc.pipeline.lookup.checker import Checker
 from cachesvc.pipeline.lookup.reasons import Miss
 from cachesvc.pipeline.notes import wording
@@ -131,7 +131,7 @@ class Search:
 
     def nearest(self) -> Miss | None:
         """Why no Entry matched."""
-        if nearest := reasons.nearest_of(self._rejected):
+        if nearest := reasons.nearest_of(filter(self._is_akin, self._rejected)):
             return reasons.explained(nearest)
         found = [e for e in self._read(self._lists[-1]) if e.entry.tree == self._plan.tree.digest]
         self._fetch(found, "action")
@@ -140,6 +140,22 @@ class Search:
             with contextlib.suppress(Damaged):
                 actions.append(json.loads(self._context.store.blobs.get(shared.entry.action))[1])
         return reasons.other_action(actions, self._plan.action) if actions else None
+
+    def _is_akin(self, rejected: reasons.Difference) -> bool:
+        """Many projects have the same top folders. One whose sources are mostly not here is
+        another, and the miss must not be blamed on its files."""
+        if not rejected.inside:
+            return True
+        tree, answers = (
+            self._plan.tree,
+            observations.get(self._context.store, rejected.entry.inside),
+        )
+        are_here = [
+            tree.find(path) is not None
+            for (aspect, path), answer in answers.items()
+            if path and aspect == observations.CONTENT and answer != observations.ABSENT
+        ]
+        return sum(are_here) * 2 > len(are_here) or not are_here
 
     def _read(self, names: list[str]) -> list[Shared]:
         def read(name: str) -> Shared | None:
