@@ -26,9 +26,10 @@ from cachesvc.pipeline.notes.scripts import Scripts
 from cachesvc.pipeline.notes.wording import some
 from cachesvc.pipeline.plan import Plan
 from cachesvc.pipeline.product import details_of, product_of, refused_in
-from cachesvc.pipeline.reuse import hidden_rules, pool
+from cachesvc.pipeline.reuse import pool
 from cachesvc.pipeline.reuse.attempt import attempt
 from cachesvc.pipeline.reuse.runs import Attempt, Runs
+from cachesvc.pipeline.reuse.steps import hidden_rules
 from cachesvc.source.digest import encode
 from cachesvc.source.git import dot_git_of
 from cachesvc.store import entries, garbage
@@ -78,8 +79,8 @@ def _build(
         is_flaky = False
         started, runs = time.monotonic(), Runs(lease, log_path, supply)
         done, tally = attempt(runs), runs.tally
-        trace, (rules, missed) = done.execution.outcome.trace, runs.shelf.of_shared_build()
-        said = _makefiles(lease, done, rules)
+        said = _makefiles(lease, done, runs.shelf.rules_of_replayed())
+        trace, missed = done.execution.outcome.trace, runs.shelf.missed_by_shared()
         hidden = asking.not_shown(context, plan, trace, missed) if trace else []
         own = scripts.among(plan, _read_by(done))
         said = said._replace(variables=tuple(sorted({*said.variables, *own.variables})))
@@ -97,7 +98,8 @@ def _build(
         )
         writers.acquire(shared=True)
         if publish and not git_asking.was_misled(plan, asked):
-            built = built._replace(used=runs.publish_steps(done)._replace(missed=(*hidden,)))
+            used = runs.publish_steps(done, said.rules)
+            built = built._replace(used=used._replace(missed=(*hidden,)))
         runs.shelf.close()
         if runs.lacking:
             lease.put_back()
@@ -145,7 +147,7 @@ def _forget_passes(lease: pool.Lease, done: Attempt) -> bool:
     return any(passes.values())
 
 
-def _makefiles(lease: pool.Lease, done: Attempt, shared: Mapping[str, Rule]) -> Makefiles:
+def _makefiles(lease: pool.Lease, done: Attempt, of_replayed: Mapping[str, Rule]) -> Makefiles:
     """A Patch runs no make, so what it said last time holds."""
     plan, outcome = lease.plan, done.execution.outcome
     if lease.state and lease.state.makefiles:
@@ -155,13 +157,9 @@ def _makefiles(lease: pool.Lease, done: Attempt, shared: Mapping[str, Rule]) -> 
     traced, made = (outcome.trace, outcome.journal), done.differences.made
     said = makefiles_of(lease.context, lease.call, plan, lease.workspace, traced, made)
     weights, earlier = done.taken.weights.values() if done.taken else (), plan.asked.rules
-    of_project = memory.rules_of_project(lease.context, plan)
-    rules = hidden_rules.completed(
-        said.rules, outcome.journal, weights, (shared, earlier), of_project
-    )
+    rules = hidden_rules.completed(said.rules, outcome.journal, weights, (earlier, of_replayed))
     # A script shows no file that it found.
     rules = {t: rule for t, rule in earlier.items() if t in plan.given.ignored} | rules
-    memory.add_rules_of_project(lease.context, plan, of_project, rules)
     said = said._replace(rules=rules)
     if lease.state and done.execution.passed:
         lease.state = lease.state._replace(makefiles=said)

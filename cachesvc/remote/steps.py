@@ -10,8 +10,8 @@ no Entry names. Any object may be missing at any time, which costs only the Step
 
 import json
 import re
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 from cachesvc.remote import blobs, keys
 from cachesvc.remote.bucket import Bucket
@@ -67,8 +67,7 @@ class Catalog(NamedTuple):
     sources: list[tuple[str, str, list[int]]]  # a path, its Digest, and the Steps that read it
     descriptions: list[Pack]  # of the Steps' own Blobs and their Observations of the host
     contents: list[Pack]
-    rules: Mapping[str, Any]  # of the build's Makefiles, as in store/asked.py
-    missed: Sequence[str] = ()  # as in UsedSteps. No Step observes these, so a replay hides them
+    missed: Sequence[str]  # as in UsedSteps. No Step observes these, so a replay hides them
 
     def sizes(self) -> dict[str, int]:
         return {pack.digest: pack.size for pack in (*self.descriptions, *self.contents)}
@@ -98,9 +97,9 @@ def put(bucket: Bucket, record: Record, secret: str) -> None:
 
 def catalog_from(data: bytes) -> Catalog:
     try:
-        steps, sources, descriptions, contents, *others = json.loads(data)
+        steps, sources, descriptions, contents, missed = json.loads(data)
         descriptions, contents = ([Pack(*p) for p in some] for some in (descriptions, contents))
-        return Catalog([SharedStep(*s) for s in steps], sources, descriptions, contents, *others)
+        return Catalog([SharedStep(*s) for s in steps], sources, descriptions, contents, missed)
     except _UNREADABLE:
         raise Damaged("their catalog cannot be read") from None
 

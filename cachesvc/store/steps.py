@@ -10,7 +10,7 @@ import json
 import time
 from collections.abc import Iterable, Iterator, Mapping
 from stat import S_ISREG
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from cachesvc.source.digest import encode, name_for
 from cachesvc.store.blobs import Damaged
@@ -37,6 +37,7 @@ class StoredStep(NamedTuple):
     innermost: int  # how many Steps within it had none within them
     work_ms: float  # its share of the build's time
     duration_ms: int
+    rules: Mapping[str, Any] = {}  # for the generated files that it deals with, as in asked.py
 
     def encoded(self) -> bytes:
         return encode({"format": FORMAT, **self._asdict()})

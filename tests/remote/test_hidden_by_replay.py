@@ -37,11 +37,11 @@ def test_a_file_that_a_shared_step_makes_only_if_it_is_missing_stays_the_users(t
     assert (reader / "out").read_text() == "mine 3"
 
 
-def test_so_does_one_that_the_step_of_another_command_makes(bench):
+def test_so_does_one_that_the_step_of_another_clone_and_command_makes(bench):
     project = bench.project(GUARDED)
     project.build(expect="miss")
     assert reused(project.build("--", "make", "-j1", expect="miss")) == 1
-    project.write(OWN)
+    project = bench.project(GUARDED | OWN, "second")
     project.build("--", "make", "all", expect="miss")
     assert (project / "out").read_text() == "mine 1"
 

@@ -1,7 +1,7 @@
 """Remember what a command of a project asks for, and start a request over when that grows."""
 
 import contextlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import NoReturn
 
 from cachesvc.model.errors import CachesvcError
@@ -11,10 +11,8 @@ from cachesvc.pipeline.resolve.scan import lacks_git
 from cachesvc.source.digest import encode, name_for
 from cachesvc.source.git import dot_git_of
 from cachesvc.store import asked as stored
-from cachesvc.store.asked import Asked, Rule
+from cachesvc.store.asked import Asked
 from cachesvc.store.garbage import ASKED
-
-_MOST_RULES = 10_000  # a choice: twice what one build keeps
 
 
 def applied(context: Context, call: Call, plan: Plan) -> Plan:
@@ -64,29 +62,6 @@ def doubting_packages(context: Context, plan: Plan) -> Iterator[None]:
         ):
             _remember(context, plan, plan.asked._replace(packages=()))
         raise
-
-
-def rules_of_project(context: Context, plan: Plan) -> dict[str, Rule]:
-    """Those of all its commands, since one replays the Steps of another. A push does not."""
-    if context.rights.pushing:
-        return {}
-    version, rules = context.store.index.get_json(_rules_key(plan), [None, {}])
-    return stored.rules_from_json(rules) if version == stored.FORMAT else {}
-
-
-def add_rules_of_project(
-    context: Context, plan: Plan, known: Mapping[str, Rule], new: Mapping[str, Rule]
-) -> None:
-    if not context.rights.pushing and any(
-        known.get(target) != rule for target, rule in new.items()
-    ):
-        rules = [*((t, rule) for t, rule in known.items() if t not in new), *new.items()]
-        data = encode([stored.FORMAT, dict(rules[-_MOST_RULES:])])
-        context.store.index.remember({_rules_key(plan): data})
-
-
-def _rules_key(plan: Plan) -> str:
-    return f"{ASKED}{name_for(plan.project.identity)}/rules"
 
 
 def _remember(context: Context, plan: Plan, asked: Asked) -> None:

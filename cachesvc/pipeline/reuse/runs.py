@@ -2,7 +2,7 @@
 
 import json
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import cache
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -30,7 +30,7 @@ from cachesvc.sandbox.runner import STOP, Answer
 from cachesvc.sandbox.spec import WORKSPACE, Mount
 from cachesvc.sandbox.steps.journal import Exec, Journal
 from cachesvc.sandbox.tracing.flags import CHANGES, WRITE
-from cachesvc.store.asked import Asked
+from cachesvc.store.asked import Asked, Rule
 
 if TYPE_CHECKING:
     from cachesvc.pipeline.reuse.shared.supply import Supply
@@ -221,7 +221,7 @@ class Runs:
         )
         return list(dict.fromkeys(diagnostics))
 
-    def publish_steps(self, done: Attempt) -> UsedSteps:
+    def publish_steps(self, done: Attempt, rules: Mapping[str, Rule]) -> UsedSteps:
         if done.host_changes or not self.lease.context.rights.trusts_build:
             return UsedSteps()
         vouched = done.inputs.outside if done.inputs else {}
@@ -229,7 +229,9 @@ class Runs:
         if done.verdict and not done.verdict.tested.has_passed:
             passed = False
             self.shelf.forget_tests(only_failed=done.verdict.is_explained)
-        used = self.shelf.publish(passed=passed, vouched=vouched, started_ns=self.started_ns)
+        used = self.shelf.publish(
+            passed=passed, vouched=vouched, started_ns=self.started_ns, rules=rules
+        )
         if lineage := self.lease.call.lineage:
             signed = self.shelf.replayed_from_remote()
             made = {(key, name) for key, _, name in used.steps} - self.shelf.replayed_from_store()

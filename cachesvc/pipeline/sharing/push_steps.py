@@ -41,12 +41,9 @@ def push(
 ) -> None:
     """A build with no Steps gets a Record too, which says that there is nothing more to push."""
     catalog, descriptions, contents = _described(store, plan, used)
-    asked = product.details.asked
     catalog = catalog._replace(
         descriptions=_send(store, bucket, descriptions, _DESCRIPTIONS_BYTES, overwrite),
         contents=_send(store, bucket, contents, _CONTENTS_BYTES, overwrite),
-        rules=asked.rules if asked else {},
-        missed=used.missed,
     )
     data = encode(catalog)
     record = Record(
@@ -99,7 +96,7 @@ def _described(store: Store, plan: Plan, used: UsedSteps) -> tuple[Catalog, _Lab
         for digest in rows[-1].contents:
             contents[digest], makers[digest] = paths.get(digest, key), rows[-1]
     listed = [(path, digest, readers) for (path, digest), readers in sources.items()]
-    return Catalog(rows, listed, [], [], {}), descriptions, contents
+    return Catalog(rows, listed, [], [], used.missed), descriptions, contents
 
 
 def _send(

@@ -17,7 +17,6 @@ from cachesvc.pipeline.reuse.shared.downloads import Downloads
 from cachesvc.pipeline.reuse.shared.packs import Packs
 from cachesvc.remote import blobs, steps
 from cachesvc.remote.steps import Catalog, Pack
-from cachesvc.store.asked import Rule, rules_from_json
 from cachesvc.store.blobs import Blobs, Damaged
 
 
@@ -98,9 +97,8 @@ class Supply:
             self._has_fetched = True
             self.downloads.saved(seconds)
 
-    def of_build(self) -> tuple[dict[str, Rule], Sequence[str]]:
-        catalog = self._open_now().catalog
-        return rules_from_json(catalog.rules), catalog.missed
+    def missed(self) -> Sequence[str]:
+        return self._open_now().catalog.missed
 
     def close(self) -> None:
         self.downloads.close()

@@ -27,7 +27,6 @@ from cachesvc.sandbox.steps.journal import Exec
 from cachesvc.sandbox.view import shows
 from cachesvc.source.digest import digest_of, encode
 from cachesvc.store import steps
-from cachesvc.store.asked import Rule
 from cachesvc.store.steps import StoredStep
 
 
@@ -114,8 +113,8 @@ class SharedOffers:
     def blobs_of(self, name: str) -> tuple[bytes, bytes]:
         return self._sources[name].data, self._sources[name].outside
 
-    def of_build(self) -> tuple[dict[str, Rule], Sequence[str]]:
-        return self._supply.of_build()
+    def missed(self) -> Sequence[str]:
+        return self._supply.missed()
 
     def stop(self) -> None:
         self._has_stopped = True

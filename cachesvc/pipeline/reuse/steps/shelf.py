@@ -1,7 +1,7 @@
 """The stored Steps, for one request: it offers them to the supervisor, and adds new ones."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache, partial
 from math import inf
 from stat import S_ISDIR, S_ISREG
@@ -15,6 +15,7 @@ from cachesvc.pipeline.lookup import observations
 from cachesvc.pipeline.lookup.checker import Checker
 from cachesvc.pipeline.lookup.observations import Observations, Question
 from cachesvc.pipeline.plan import TESTS_BEGIN, Plan
+from cachesvc.pipeline.reuse.steps import hidden_rules
 from cachesvc.pipeline.reuse.steps.footprint import Footprint, History, NotClosed, shown
 from cachesvc.pipeline.reuse.steps.keys import added_to_path, key_of, salt_of
 from cachesvc.pipeline.reuse.steps.weights import Weight, weights_in
@@ -23,7 +24,7 @@ from cachesvc.sandbox.steps.journal import NOBODY, Exec, Journal
 from cachesvc.sandbox.steps.states import CONTENT, FRESH, KIND, answer, listing_answer
 from cachesvc.source.digest import digest_of, encode
 from cachesvc.store import disk, steps
-from cachesvc.store.asked import Rule
+from cachesvc.store.asked import Rule, rules_from_json
 from cachesvc.store.blobs import Damaged
 from cachesvc.store.steps import StoredStep
 from toolchains import programs, role_of
@@ -265,7 +266,9 @@ class Shelf:
     def duration_ms(self, name: str) -> int:
         return self._known[name].duration_ms
 
-    def publish(self, *, passed: bool, vouched: Observations, started_ns: int) -> UsedSteps:
+    def publish(
+        self, *, passed: bool, vouched: Observations, started_ns: int, rules: Mapping[str, Rule]
+    ) -> UsedSteps:
         """`vouched` has answers that are known to have held since the request's first run began.
 
         A Step that failed is stored only from a build that passed: a probe, never an error.
@@ -296,7 +299,8 @@ class Shelf:
             for questions in sets
         }
         for name, each in reversed(new.items()):
-            data = each.step._replace(outside=outsides[each.questions()]).encoded()
+            own = hidden_rules.of_step(each.step, each.program, rules)
+            data = each.step._replace(outside=outsides[each.questions()], rules=own).encoded()
             sizes[each.key][digest := spooled(data)] = len(data)
             used[name] = each.key, each.program, digest
             blobs |= each.step.contents()
@@ -317,10 +321,14 @@ class Shelf:
             steps.publish(context.store, project, self.salt, named, sizes)
         return UsedSteps(self.salt, tuple(dict.fromkeys(used[n] for n in self._order if n in used)))
 
-    def of_shared_build(self) -> tuple[dict[str, Rule], Sequence[str]]:
-        """The rules and the missed paths of the pushed build, if a Step of it was replayed."""
+    def rules_of_replayed(self) -> dict[str, Rule]:
+        steps = (self._known[name] for name in sorted(self._replayed))
+        return rules_from_json({t: rule for step in steps for t, rule in step.rules.items()})
+
+    def missed_by_shared(self) -> Sequence[str]:
+        """The hidden paths that the pushed build looked for, if a Step of it was replayed."""
         is_used = not self._replayed.isdisjoint(self._shared_programs)
-        return self._shared.of_build() if self._shared and is_used else ({}, ())
+        return self._shared.missed() if self._shared and is_used else ()
 
     def close(self) -> None:
         if self._shared:
