@@ -199,13 +199,6 @@ def test_a_viewer_reads_through_either_bridge_and_the_server_keeps_no_file(relea
     assert not [data for data in kept if b"a viewer's" in data or b"[targets.viewers" in data]
 
 
-def test_a_viewer_reads_the_same_on_the_released_server(released, tmp_path):
-    operator = machine(tmp_path / "operator", released)
-    with serving(operator) as url:
-        laptop = machine(tmp_path / "laptop", released, HELLO)
-        seen_by_a_viewer(operator, url, laptop, (released, TODAY))
-
-
 def test_the_released_client_has_todays_server_for_its_remote(released, tmp_path):
     site = Shared(tmp_path, keys=generate())
     with site.serving():

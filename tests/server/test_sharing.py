@@ -12,10 +12,15 @@ import httpx2
 import pytest
 
 from cachesvc.config import settings
+from cachesvc.remote.keys import generate
 from cachesvc.server.tokens import Tokens, User
 from tests.mcp.client import Sleeper
 from tests.overview import sample
+from tests.remote.team import push
+from tests.server.cache.shared import Shared
 from tests.server.site import Site, connected, http
+from tests.toolchains import mirrors
+from tests.toolchains.rust.test_rust import WITH_CRATE, with_crate
 from tests.workbench import wait_until
 
 pytestmark = pytest.mark.heavy
@@ -394,3 +399,30 @@ def test_a_build_that_waits_in_its_users_queue_holds_up_nobody(site):
             assert same[1].outcome() == "hit"
     admin = Colleague(site, {}, "admin")
     wait_until(lambda: "builds_running 0.0" in http(site, admin.token, "GET", "/metrics").text)
+
+
+def test_signed_steps_add_nothing_to_a_lineage_and_fetched_crates_do(tmp_path):
+    more = "share_builds = true\nregistries = ['localhost:1']\n"  # the crates lie in a folder
+    site = Shared(tmp_path, keys=generate(), more=more)
+    pushed, edited = commits(2)
+    site.bench.env["PATH"] = mirrors.tool_path()
+    site.operator.path.rmdir()
+    cargo = with_crate(site.bench)
+    files = {name: (cargo / name).read_text() for name in (*WITH_CRATE, "Cargo.lock")}
+    with site.serving():
+        push(site.member(site.writer, pushed), "--trust-ref=HEAD")
+        author, other = Colleague(site, edited), Colleague(site, edited)
+        assert author.build()["cache"]["workspace"] == "warm"
+        assert (other.outcome(), other.root.run("./out")) == ("hit", "1")
+
+        author, other = Colleague(site, files | {"private": ""}), Colleague(site, files)
+        assert author.build()["status"] == "success"
+        (author.root / "private").unlink()
+        assert author.outcome(clean=True) == "bypass"
+        assert [other.outcome(), Colleague(site, files).outcome()] == ["miss", "hit"]
+
+
+@pytest.mark.parametrize("where", ["", "> mounts"])
+def test_a_build_that_tells_whose_store_it_ran_in_is_not_shared(site, where):
+    files = sources(f"cat /proc/self/mountinfo {where}")
+    assert [Colleague(site, files).outcome() for _ in range(2)] == ["miss", "miss"]

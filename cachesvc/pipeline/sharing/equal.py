@@ -10,6 +10,8 @@ The look-up in a user's own store, and so every reason for a miss, knows nothing
 """
 
 import contextlib
+import mmap
+import os
 import time
 from collections.abc import Callable, Iterable
 
@@ -178,13 +180,23 @@ def _offer(
         shared.prepare()
         if is_clean:
             entries.remove(shared, [entry.name for entry in _entries(shared, plan.key)])
-        if built.is_cached and marks:
+        if built.is_cached and marks and not _names_user(context.store, product):
             key = Key(name_for(plan.key, *sorted(marks)))
             with shared.writers().held(shared=True):
                 _lend(context.store, shared, product.blobs())
                 lineage.note(shared, key, marks)
                 _publish(shared, plan, product.entry._replace(key=key, project=""))
             garbage.keep_within_cap(shared)
+
+
+def _names_user(store: Store, product: Product) -> bool:
+    """A container's table of mounts shows the path of its user's store."""
+    sign = os.fsencode("/".join(store.folder.split("/")[-3:]))  # the start may be another mount's
+    for path in filter(os.path.getsize, map(store.blobs.path, product.blobs())):
+        with open(path, "rb") as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as data:
+            if data.find(sign) >= 0:
+                return True
+    return False
 
 
 def _trusted(context: Context, shared: Store, plan: Plan) -> list[Entry]:
