@@ -19,6 +19,8 @@ class ReportRequest(NamedTuple):
     try_flags: bool = False  # rebuild with flags that may shrink it, and measure each
     every_view: bool = False  # list each artifact once for each view, whatever `by` says
 
+    why: tuple[str, ...] = ()  # symbols, members, libraries, source files or packages to explain
+
 
 class ReportRow(NamedTuple):
     name: str
@@ -50,6 +52,18 @@ class ReportAdvice(NamedTuple):
     how: str
 
 
+class ReportWhy(NamedTuple):
+    """Why a part of an artifact is there."""
+
+    name: str  # as it was asked for
+    retained: int  # the bytes of the file that would go with it
+    chain: tuple[str, ...]  # from the project's own code to it; empty if nothing refers to it
+    found: str = ""  # what the name stands for, such as "the archive member libc.a(printf.o)"
+    size: int = 0  # its own bytes
+    origins: tuple[str, ...] = ()  # for each of the chain, its source file or member, or ""
+    notes: tuple[str, ...] = ()
+
+
 class ArtifactReport(NamedTuple):
     """One artifact's Report in one view. The rows add up to `size`.
 
@@ -77,3 +91,5 @@ class ArtifactReport(NamedTuple):
     hardening: tuple[str, ...] = ()
     advice: tuple[ReportAdvice, ...] = ()
     notes: tuple[str, ...] = ()
+    why: tuple[ReportWhy, ...] = ()
+    causes: tuple[str, ...] = ()  # such as "+1.3 MiB from libstdc++, through `label` in util.cc"
