@@ -93,3 +93,12 @@ class ArtifactReport(NamedTuple):
     notes: tuple[str, ...] = ()
     why: tuple[ReportWhy, ...] = ()
     causes: tuple[str, ...] = ()  # such as "+1.3 MiB from libstdc++, through `label` in util.cc"
+    # Sentences that lead: lost hardening, a missing library or version, a higher system floor.
+    warnings: tuple[str, ...] = ()
+    flash_size: int | None = None  # of bare-metal firmware, as `ram_size` is
+    ram_size: int | None = None
+    memory_delta: int | None = None
+    flash_delta: int | None = None
+    ram_delta: int | None = None
+    compressed_delta: int | None = None
+    previous_path: str | None = None  # of what it is compared with, if a hash or version differs

@@ -1,0 +1,55 @@
+"""Which earlier file each artifact is compared with."""
+
+import os
+from collections.abc import Collection
+
+from cachesvc.model.errors import CachesvcError
+from cachesvc.pipeline.notes.wording import some
+from cachesvc.service.reports.subjects import Subject, Subjects
+from cachesvc.source.tree import Node
+
+
+def named(artifact: str, paths: Collection[str]) -> str:
+    alike = _alike(artifact, paths)
+    if len(alike) == 1:
+        return alike[0]
+    raise CachesvcError(
+        "unknown_artifact",
+        f"The build has {'several artifacts' if alike else 'no artifact'} named {artifact}.",
+        field="artifact",
+        hint=f"Choose among: {some(alike or [*paths], 10)}." if paths else "It made no outputs.",
+    )
+
+
+def _alike(name: str, paths: Collection[str]) -> list[str]:
+    wanted = os.path.normpath(name)
+    return [wanted] if wanted in paths else [p for p in paths if p.endswith("/" + wanted)]
+
+
+def paired(
+    current: Subjects, paths: list[str], base: Subjects, *, is_whole: bool
+) -> list[tuple[Subject | None, Subject | None]]:
+    """Builds pair up by path. A lone file pairs with the only artifact, or that of its name."""
+    news, olds = {path: current.by_path[path] for path in paths}, base.by_path
+    if current.record and base.record:
+        gone = [(None, old) for path, old in olds.items() if is_whole and path not in news]
+        return [*((new, olds.get(path)) for path, new in news.items()), *gone]
+    (lone,), many = (olds.values(), news) if current.record else (news.values(), olds)
+    ending = [path for path in many if lone.file.endswith("/" + path)]
+    if len(many) == 1 or len(ending) == 1:
+        other = many[(ending or [*many])[0]]
+    else:
+        other = many[named(os.path.basename(lone.path), many)]
+    return [(other, lone) if current.record else (lone, other)]
+
+
+def previous(current: Subjects, path: str) -> Subject | None:
+    subject = current.by_path[path]
+    digest = (current.record.previous or {}).get(path) if current.record else None
+    if digest is None or subject.node is None:
+        return None
+    file = subject.context.store.blobs.path(digest)
+    if not os.path.exists(file):
+        return None
+    node: Node = subject.node._replace(content=digest, size=os.path.getsize(file))
+    return subject._replace(file=file, node=node)
