@@ -14,6 +14,7 @@ from analyzers.report import FolderUse, Report, Row, from_json
 if TYPE_CHECKING:
     from subprocess import Popen
 
+    from analyzers.debug_files import DebugFiles
     from analyzers.inspection import Inspection, Surroundings
 
 Task = Literal["report", "view", "inspect", "fingerprints", "settle_folder"]
@@ -57,9 +58,9 @@ class Analyzer:
         """Return the Report of a file, or raise AnalysisFailed. `name` is the Artifact's own."""
         return from_json(self._call("report", path, name=name))
 
-    def view(self, path: str, by: str) -> tuple[Row, ...]:
+    def view(self, path: str, by: str, debug: DebugFiles | None = None) -> tuple[Row, ...]:
         """Return the rows of a deeper view, or raise AnalysisFailed."""
-        return tuple(map(Row._make, self._call("view", path, by=by)))
+        return tuple(map(Row._make, self._call("view", path, by=by, debug=debug)))
 
     def inspect(self, path: str, surroundings: Surroundings) -> Inspection:
         """Return what a file needs and how it could shrink, or raise AnalysisFailed."""

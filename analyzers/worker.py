@@ -13,6 +13,7 @@ import sys
 from importlib import import_module
 from typing import Any
 
+from analyzers import debug_files
 from analyzers.client import Task
 from analyzers.formats import analyze, fingerprints
 from analyzers.inspection import Surroundings
@@ -35,7 +36,7 @@ def _work(task: Task, path: str, **more: Any) -> Any:
     if task == "view":
         from analyzers.views import view
 
-        return view(path, more["by"])
+        return view(path, more["by"], debug_files.from_json(more["debug"]))
     if task == "inspect":
         from analyzers.needs import inspect
 

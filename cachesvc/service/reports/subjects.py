@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import toolchains
 from analyzers.client import AnalysisFailed
+from analyzers.debug_files import NO_DEBUG_FILES, DebugFiles
 from analyzers.inspection import Inspection, Surroundings
 from analyzers.report import Report, Row, plain
 from cachesvc.model.errors import CachesvcError
@@ -38,6 +39,7 @@ class Subject(NamedTuple):
     path: str
     file: str
     node: Node | None = None
+    debug: DebugFiles = NO_DEBUG_FILES
 
     def report(self) -> Report:
         if self.node:
@@ -51,9 +53,9 @@ class Subject(NamedTuple):
         """Raises AnalysisFailed."""
         if by == "sections" or report.format == "other":
             return report.rows
-        if self.node:
+        if self.node and not self.debug.used:
             return view_of(self.context, self.node.content, by)
-        return self.context.analyzer.view(self.file, by)
+        return self.context.analyzer.view(self.file, by, self.debug)
 
 
 class Subjects(NamedTuple):
