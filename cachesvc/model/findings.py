@@ -20,6 +20,8 @@ class ReportRequest(NamedTuple):
     every_view: bool = False  # list each artifact once for each view, whatever `by` says
 
     why: tuple[str, ...] = ()  # symbols, members, libraries, source files or packages to explain
+    more_files: tuple[str, ...] = ()  # beside `file`; each of them may be a folder
+    filter: str | None = None  # only rows whose name, or mangled name, holds this text
 
 
 class ReportRow(NamedTuple):
@@ -102,3 +104,4 @@ class ArtifactReport(NamedTuple):
     ram_delta: int | None = None
     compressed_delta: int | None = None
     previous_path: str | None = None  # of what it is compared with, if a hash or version differs
+    inside: str | None = None  # the path of the folder or archive whose size counts this one

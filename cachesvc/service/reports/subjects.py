@@ -40,6 +40,9 @@ class Subject(NamedTuple):
     file: str
     node: Node | None = None
     debug: DebugFiles = NO_DEBUG_FILES
+    # For a file in a folder or an archive: the path of that, and what lies beside the file.
+    inside: str | None = None
+    surroundings: Surroundings | None = None
 
     def report(self) -> Report:
         if self.node:
@@ -65,15 +68,19 @@ class Subjects(NamedTuple):
 
     def inspect(self, subject: Subject) -> Inspection:
         """Raises AnalysisFailed."""
+        return subject.context.analyzer.inspect(subject.file, self.around(subject))
+
+    def around(self, subject: Subject) -> Surroundings:
+        """Where the file is taken to live, with no more of the host than the caller may see."""
         place = (
             os.path.join(self.surroundings.place, subject.path) if subject.node else subject.file
         )
-        analyzer = subject.context.analyzer
-        surroundings, context = self.surroundings._replace(place=place), subject.context
+        surroundings = subject.surroundings or self.surroundings._replace(place=place)
+        context = subject.context
         if not context.rights.sees_host:
             seen = (*SYSTEM_PATHS, *context.settings.mounts, *surroundings.library_folders)
             surroundings = surroundings._replace(readable=(*seen, context.rights.root or "/usr"))
-        return analyzer.inspect(subject.file, surroundings)
+        return surroundings
 
 
 def of_file(context: Context, directory: str, path: str, field: str) -> Subjects:
