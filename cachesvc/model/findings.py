@@ -66,6 +66,15 @@ class ReportWhy(NamedTuple):
     notes: tuple[str, ...] = ()
 
 
+class ReportRunsOn(NamedTuple):
+    """Whether a program or library would load on a system."""
+
+    system: str
+    ok: bool
+    reasons: tuple[str, ...]  # sentences that name the libraries, versions and symbols at fault
+    assumed: tuple[str, ...] = ()  # libraries that the system has to supply, and were not checked
+
+
 class ArtifactReport(NamedTuple):
     """One artifact's Report in one view. The rows add up to `size`.
 
