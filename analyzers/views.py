@@ -9,16 +9,16 @@ from analyzers import formats
 from analyzers.debug_files import NO_DEBUG_FILES, DebugFiles
 from analyzers.owners import ownership_of
 from analyzers.report import Row
-from analyzers.symbols import names
+from analyzers.symbols import definitions, names
 from analyzers.symbols.ownership import Ownership, RowRange, merge_rows
 
-View = Literal["symbols", "templates", "units", "packages"]
-VIEWS: tuple[View, ...] = get_args(View)
+View = Literal["symbols", "templates", "units", "packages", "definitions"]
+VIEWS: tuple[View, ...] = get_args(View)[:-1]  # those that add up
 
 
 def view(path: str, by: View, debug: DebugFiles = NO_DEBUG_FILES) -> tuple[Row, ...]:
     """Return rows that add up to both sizes of the file's Report, largest first."""
-    if by not in VIEWS:
+    if by not in (*VIEWS, "definitions"):
         raise ValueError(f"there is no view by {by}")
     gc.disable()  # a million tuples and no cycles: looking for some takes an eighth of the time
     try:
@@ -36,6 +36,8 @@ def _view(path: str, by: View, debug: DebugFiles) -> tuple[Row, ...]:
         if not row_ranges or (report.format, by) == ("ar", "units"):
             return report.rows
         ownership = ownership_of(binary, report.format, debug, by_unit=by == "units")
+    if by == "definitions":
+        return definitions.rows(ownership, names.symbols(ownership.names))
     return ownership.rows(_labels(ownership, by), report.rows, row_ranges)
 
 

@@ -77,6 +77,7 @@ class Ownership:
         self.compressed: set[str] = set()  # the names of sections
         self.has_addresses = True  # false where DWARF's numbers still wait for relocations
         self.has_go = False
+        self.own_sizes: dict[int, int] = {}  # of an owner's code or data alone, in the file
         self._area_starts = [area.address for area in self.areas]
 
     def owner(self, name: str, address: int = -1) -> int:
@@ -143,6 +144,8 @@ class Ownership:
         done = reached = 0
         for area in self.areas:
             limit, shift, stored = area.end, area.offset - area.address, area.address + area.size
+            # MinGW names a function's tables there after the function.
+            own_sizes = {} if area.name in (".xdata", ".pdata") else self.own_sizes
             first = bisect_left(places, area.address, done)
             done = bisect_left(places, limit, first)
             for start, following in pairwise([*places[first:done], limit]):
@@ -150,6 +153,7 @@ class Ownership:
                 end = end if end < limit else limit
                 if end <= reached or not (owner := starts[start]):
                     continue
+                is_own = self.addresses[owner] == start  # and not attached
                 start, reached = start if start > reached else reached, end
                 bodies.append((start, end, owner))
                 if end > stored:
@@ -157,6 +161,8 @@ class Ownership:
                     end = stored
                 if start < end:
                     self.ranges.append((start + shift, end + shift, owner))
+                    if is_own:
+                        own_sizes[owner] = end - start
         self.starts, self.ends = {}, {}
         return owner_lookup(bodies)
 
@@ -172,6 +178,7 @@ class Ownership:
             if start < size
         ]
         self.zeroed += [(prefix + name, n, first + owner) for name, n, owner in inner.zeroed]
+        self.own_sizes.update((first + owner, n) for owner, n in inner.own_sizes.items())
         self.has_go |= inner.has_go
 
     def split_by_owner(

@@ -37,9 +37,11 @@ def read(binary: Binary) -> Ownership:
             owner = owners.get((FUNCTION, index)) or ownership.owner(f"[function {index}]")
             ownership.addresses[owner] = start + size - 1 - (code.offset if code else 0)
             ownership.charge(owner, start, size)
+            ownership.own_sizes[owner] = size
         for index, start, size in _items(binary, find(sections, "data"), 0):
             owner = owners.get((_DATA, index)) or ownership.owner(f"[data segment {index}]")
             ownership.charge(owner, start, size)
+            ownership.own_sizes[owner] = size
     return ownership
 
 
