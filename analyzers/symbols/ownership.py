@@ -70,6 +70,7 @@ class Ownership:
         self.addresses = [-1]  # of each owner
         self.starts: dict[int, int] = {}  # the owner of what starts at an address
         self.ends: dict[int, int] = {}  # by its start; without one, it runs to the next start
+        self.bodies: list[OwnedRange] = []  # by address, once they are charged
         self.ranges: list[OwnedRange] = []  # of the file
         self.tables: dict[int, TableEntries] = {}  # by the owner that stands in for the whole
         self.zeroed: list[tuple[str, int, int]] = []  # a section, a size and an owner
@@ -164,7 +165,17 @@ class Ownership:
                     if is_own:
                         own_sizes[owner] = end - start
         self.starts, self.ends = {}, {}
+        self.bodies += bodies
         return owner_lookup(bodies)
+
+    def charge_piece(self, owner: int, start: int, end: int, area: MappedSection) -> None:
+        """Charge the addresses of a section that lie between the bodies."""
+        self.bodies.append((start, end, owner))
+        stored = min(end, max(start, area.address + area.size))
+        if stored < end:
+            self.zeroed.append((area.name, end - stored, owner))
+        if start < stored:
+            self.charge(owner, area.offset + start - area.address, stored - start)
 
     def merge(self, inner: "Ownership", offset: int, size: int, prefix: str = "") -> None:
         """Take in the owners of a range of the file, whose sections' rows have a prefix here."""
