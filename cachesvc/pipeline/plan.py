@@ -102,6 +102,7 @@ class Given(NamedTuple):
     lent: tuple[Mount, ...] = ()  # git's objects, once they are there
     ignored: Mapping[str, Node] = {}  # the git-ignored files among the sources
     outdated: Mapping[str, str] = {}  # the sources that make is to make again, with their Digests
+    older: frozenset[str] = frozenset()  # those, and the sources that are dated back with them
 
 
 class ImageSource(NamedTuple):

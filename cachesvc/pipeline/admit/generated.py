@@ -7,10 +7,14 @@ All sources get one time, so make would take any generated file among them as up
     untracked                         left out, unless it differs from what the build makes of it
     needed before make can make it    always there, and dated older once it is out of date
 
+Those of an outdated file's prerequisites that have not overtaken it are dated older with it, since
+a recipe may go by `$?`, as automake's does in a subfolder.
+
 A git-ignored file joins the sources when the build asks for it by name, and the user wrote it.
 """
 
 import os
+from collections.abc import Mapping
 from functools import cache
 
 import toolchains
@@ -25,6 +29,7 @@ from cachesvc.store.asked import Asked, Rule
 
 # A choice: longer than git takes to write a checkout, whose files it dates in no useful order.
 _CHECKOUT_NS = 60 * 10**9
+_EDIT_NS = 10**9  # a choice: nobody edits a file sooner after a checkout
 
 
 class Checkout:
@@ -56,14 +61,14 @@ class Checkout:
             return any(self._time(path) >= self._time(target) for path in rule.prerequisites)
         return bool(self.newer_than(target, rule))
 
-    def is_overtaken(self, target: str, rule: Rule, was_outdated: bool) -> bool:
-        """For a tracked file: whether a prerequisite is newer for another reason than a clone."""
+    def overtaking(self, target: str, rule: Rule, was_outdated: bool) -> list[str]:
+        """For a tracked file: the prerequisites that are newer for another reason than a clone."""
         newer, made = self.newer_than(target, rule), self._time(target)
         if not (newer and self._context.origin.takes_outputs):
-            return False
-        return was_outdated or any(
-            self._time(path) > made + _CHECKOUT_NS or self._is_edited(path) for path in newer
-        )
+            return []
+        since = made + (_EDIT_NS if was_outdated else _CHECKOUT_NS)
+        found = [path for path in newer if self._time(path) > since or self._is_edited(path)]
+        return found or (newer if was_outdated else [])
 
     def users_file(self, path: str) -> Node | None:
         """A file that is no source, if it may well be one that the user wrote."""
@@ -105,7 +110,7 @@ def files_for(context: Context, plan: Plan, asked: Asked) -> Given:
     checkout, scanned, wanted = Checkout(context, plan), plan.scanned, set(asked.files)
     own = wanted.difference(asked.leftovers)
     overlay: dict[str, Node | None] = {}
-    ignored, outdated = {}, {}
+    ignored, outdated, causes = {}, {}, set()
     for path in asked.leftovers:
         node = scanned.find(path)
         if node and node.compiled and path not in wanted and not checkout.is_tracked(path):
@@ -118,13 +123,33 @@ def files_for(context: Context, plan: Plan, asked: Asked) -> Given:
         if node is None or not node.is_file or node.compiled:
             continue
         if checkout.is_tracked(target):
-            is_old = checkout.is_overtaken(target, rule, asked.outdated.get(target) == node.content)
+            newer = checkout.overtaking(target, rule, asked.outdated.get(target) == node.content)
         elif checkout.is_untracked(target) and not (target in own or rule.is_read_early):
             overlay[target] = None
             continue
         else:
-            is_old = bool(checkout.newer_than(target, rule))
-        if is_old:
+            newer = checkout.newer_than(target, rule)
+        if newer:
+            outdated[target] = node.content
+            causes.update(newer)
+    older = _older(asked.rules, {*outdated}, causes)
+    for path in older:
+        node = overlay.get(path, scanned.find(path))
+        if node and node.is_file:
             # Marked as compiled, it is dated before the sources, and may be made again.
-            overlay[target], outdated[target] = node._replace(compiled=True), node.content
-    return Given(overlay=overlay, ignored=ignored, outdated=outdated)
+            overlay[path] = node._replace(compiled=True)
+    return Given(overlay=overlay, ignored=ignored, outdated=outdated, older=frozenset(older))
+
+
+def _older(rules: Mapping[str, Rule], outdated: set[str], causes: set[str]) -> set[str]:
+    """The outdated files, and all that they rest on which can be as old and yet up to date."""
+
+    def needs(path: str) -> tuple[str, ...]:
+        return rules.get(path, Rule()).prerequisites
+
+    others, last = set[str](), outdated
+    while last := {each for path in last for each in needs(path)} - others - outdated - causes:
+        others |= last
+    while overtaken := {p for p in others if any(n not in others for n in needs(p))}:
+        others -= overtaken
+    return outdated | others

@@ -46,7 +46,7 @@ def review(
         *hidden_files.on_host(context, plan, (*asked.beyond, *_behind_links(plan))),
         *hidden_files.of_variables(context, plan, details.variables),
     ]
-    return Review(notes, frozenset((*edited, *plan.given.ignored, *plan.given.outdated)))
+    return Review(notes, frozenset((*edited, *plan.given.ignored, *plan.given.older)))
 
 
 def foresee(context: Context, call: Call, plan: Plan, near: Collection[Entry]) -> None:

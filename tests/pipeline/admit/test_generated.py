@@ -83,6 +83,37 @@ def test_a_tracked_file_is_made_again_after_an_edit_of_its_prerequisite(bench):
     assert project.run("./app") == "2"
 
 
+def test_a_recipe_is_told_only_the_prerequisites_that_were_edited(bench):
+    makefile = (
+        "app: list\n\tcp list $@\nlist: a b kept\n\techo $? > $@\nkept: c\n\techo remade > $@\n"
+    )
+    files = dict.fromkeys(("a", "b", "c", "kept", "list"), "old\n")
+    project = committed(bench, files | {"Makefile": makefile, ".gitignore": "app\n"})
+    edit(project, {"b": "new\n"})
+    project.build(expect="miss")
+    assert (project / "app").read_text() == "b\n"
+    project.commit()
+    project.build(expect="hit")
+
+
+@pytest.mark.heavy
+def test_an_edit_of_a_subfolders_makefile_am_reaches_the_program(bench):
+    configure = "AC_INIT(p, 1)\nAM_INIT_AUTOMAKE(foreign)\nAC_PROG_CC\n"
+    program = "bin_PROGRAMS = app\napp_SOURCES = main.c\nAM_CFLAGS = -DV={}\n"
+    project = bench.project(
+        {
+            "configure.ac": configure + "AC_CONFIG_FILES(Makefile src/Makefile)\nAC_OUTPUT\n",
+            "Makefile.am": "SUBDIRS = src\n",
+            "src/Makefile.am": program.format(1),
+            "src/main.c": MAIN.replace('#include "v.h"\n', ""),
+        }
+    )
+    project.run("sh", "-c", "autoreconf --install && rm -r autom4te.cache")
+    edit(project, {"src/Makefile.am": program.format(2)})
+    project.build("--", "sh", "-c", "./configure && make", expect="miss")
+    assert project.run("src/app") == "2"
+
+
 def test_a_fresh_clone_makes_no_tracked_file_again(bench):
     project = committed(bench, GENERATED | {"v.h": value(5)})
     project.git("clone", "-q", ".", "../clone")
