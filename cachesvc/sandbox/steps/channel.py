@@ -17,6 +17,7 @@ import marshal
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Iterator
     from typing import Any
 
     Message = tuple[Any, ...]
@@ -33,14 +34,13 @@ class Inbox:
     def __init__(self) -> None:
         self._data = bytearray()
 
-    def add(self, chunk: bytes) -> "list[Message]":
-        """Gives the messages that this completes."""
+    def add(self, chunk: bytes) -> "Iterator[Message]":
+        """Yields the messages that this completes. Those not taken come with the next chunk."""
         self._data += chunk
-        messages = []
         while len(self._data) >= _HEAD:
             end = _HEAD + int.from_bytes(self._data[:_HEAD], "little")
             if len(self._data) < end:
                 break
-            messages.append(marshal.loads(self._data[_HEAD:end]))
+            message = marshal.loads(self._data[_HEAD:end])
             del self._data[:end]
-        return messages
+            yield message
