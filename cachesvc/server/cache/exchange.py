@@ -54,7 +54,7 @@ class Exchange:
 
     def require_writer(self, what: str = "Writing to the cache") -> None:
         if "cache-writer" not in self.user.grants:
-            message = f"{what} needs a token that was made with --cache-writer."
+            message = f"{what} needs a token from `cachesvc token create --cache-writer`."
             raise CachesvcError("forbidden", message, hint="Ask the operator.", fixable=False)
 
     async def get(self, name: str) -> Response:

@@ -29,7 +29,7 @@ _PERIODS = (7, USUAL_DAYS, 90, 365)
 _FIRST_CENSUS_SECONDS = 0.2  # a choice: a small part of the second in which the page is to open
 _OLD_TOKEN = (
     "This admin's token is older than the page, so it shows only your own builds. To see the team, "
-    "make a new one: cachesvc token create {} --role admin"
+    "make a new one: `cachesvc token create {} --role admin`"
 )
 _PARTS = {
     "stores": "Outputs, Steps, logs and history",
