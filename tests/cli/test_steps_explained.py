@@ -9,6 +9,8 @@ from tests.cluster.farm import farm
 from tests.mcp.client import connect
 from tests.server.site import Site
 
+pytestmark = pytest.mark.heavy
+
 COUNTS = r"\d+ Steps? reused, \d+ ran"
 # Slow enough to compile that storing its Step pays.
 HEAVY = "".join(f"int f{n}(int x) {{ return x * {n} + x / {n + 1}; }}\n" for n in range(600))
@@ -83,13 +85,11 @@ def test_an_agent_hears_the_counts_and_finds_them_in_the_result(bench):
     assert any(re.fullmatch(COUNTS, message) for message in heard)
 
 
-@pytest.mark.heavy
 def test_a_build_on_a_server_is_explained(tmp_path):
     with Site(tmp_path).serving() as site:
         assert_an_edit_is_explained(site.user(files=FILES).laptop, "--server", site.url)
 
 
-@pytest.mark.heavy
 def test_a_build_on_a_worker_is_explained(tmp_path):
     with farm(tmp_path) as running, running.worker("only"):
         assert_an_edit_is_explained(running.caller(FILES))

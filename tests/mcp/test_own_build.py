@@ -11,6 +11,8 @@ from tests.pipeline.admit.test_generated import BY_MAKE
 from tests.pipeline.admit.test_git import EVERY_OBJECT
 from tests.workbench import Project
 
+pytestmark = pytest.mark.heavy
+
 
 def test_an_ignored_file_is_named_and_not_shown(agent, new_project):
     project = new_project(writing("cat .env || echo none") | {".gitignore": "out\n.env\n"})

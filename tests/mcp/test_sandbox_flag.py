@@ -4,6 +4,8 @@ import pytest
 
 from tests.mcp.client import connect
 
+pytestmark = pytest.mark.heavy
+
 
 def peeking(secret):
     return {"Makefile": f"out:\n\tcat {secret} > out || echo hidden > out\n"}

@@ -7,6 +7,8 @@ import pytest
 from tests.mcp.client import connect
 from tests.pages import CLICKER, copied
 
+pytestmark = pytest.mark.heavy
+
 ECHO = {
     "Makefile": "all:\n\tmkdir -p out/.libs && cp tool.sh out/fzy && cp /bin/false out/.libs/fzy\n"
     "\tmkdir a b && cp tool.sh a/twin && cp tool.sh b/twin && echo text > out/make\n",
@@ -51,7 +53,6 @@ def test_the_text_of_a_build_that_passed_is_short(agent, new_project):
         assert len(result["cache"]["key"]) == len(result["artifacts"][0]["digest"]) == 64
 
 
-@pytest.mark.heavy
 def test_an_agent_clicks_through_a_page_and_sees_it(agent, new_project):
     build = agent.build("miss", cwd=new_project(copied(CLICKER)).name)["build_id"]
     seen = smoke(agent, build_id=build, page="dist", click="Add", expect_text="1 item (new)")
@@ -63,7 +64,6 @@ def test_an_agent_clicks_through_a_page_and_sees_it(agent, new_project):
     assert seen["reason"] == 'The page does not show the text "Sold out".'
 
 
-@pytest.mark.heavy
 def test_a_click_is_followed_as_a_user_would_and_only_visible_text_counts(agent, new_project):
     pages = {
         "index.html": """<a href="paid.html" target="_blank" onclick="return confirm('?')">Pay</a>

@@ -1,4 +1,8 @@
+import pytest
+
 from tests.mcp.node_clients import assert_the_sdk_accepts_every_tool_and_error, install, on_stdio
+
+pytestmark = pytest.mark.heavy
 
 
 def test_the_typescript_sdk_accepts_every_tool_and_error(bench):

@@ -6,6 +6,8 @@ from cachesvc.remote.blobs import zstd
 from tests.pipeline.admit.projects import text, writing
 from tests.remote.team import pulled, push, said
 
+pytestmark = pytest.mark.heavy
+
 
 def test_a_build_that_asks_git_is_pulled_by_a_new_member(team):
     ci = team.ci(writing("git rev-parse HEAD"))

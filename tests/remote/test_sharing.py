@@ -4,10 +4,14 @@ import json
 import os
 import random
 
+import pytest
+
 from cachesvc.remote.blobs import PART_BYTES
 from tests import ordinary_user
 from tests.remote.team import FILES, pulled, push, said
 from tests.workbench import CACHESVC, HELLO
+
+pytestmark = pytest.mark.heavy
 
 
 def test_a_pushed_build_is_a_hit_elsewhere_and_names_its_producer(any_team):

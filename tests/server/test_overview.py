@@ -10,6 +10,8 @@ from tests.overview import sample
 from tests.server.site import Site, http
 from tests.workbench import wait_until
 
+pytestmark = pytest.mark.heavy
+
 BROWSING = {"Accept": "text/html"}
 
 
@@ -179,7 +181,6 @@ def test_metrics_count_what_builds_saved_and_clearing_a_store_lowers_nothing(sit
     assert after["cachesvc_disk_bytes", "stores"] > sample.GROWTH
 
 
-@pytest.mark.heavy
 def test_a_browser_signs_in_opens_a_build_and_is_put_out_by_a_revoke(site, builder, tmp_path):
     user = site.user("admin")
     with chromium(tmp_path) as browser:

@@ -17,6 +17,8 @@ from cachesvc.store.uploads import shown
 from tests.mcp.client import Sleeper, connect
 from tests.workbench import HELLO, wait_until
 
+pytestmark = pytest.mark.heavy
+
 
 def uploaded(user):
     calls = user.site.audit("--user", user.name)["calls"]

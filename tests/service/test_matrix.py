@@ -9,6 +9,8 @@ import ziglang
 
 from tests.workbench import HELLO, SYSTEM_PATH, wait_until
 
+pytestmark = pytest.mark.heavy
+
 WITH_ZIG = {"PATH": f"{SYSTEM_PATH}:{os.path.dirname(ziglang.__file__)}"}
 EXITS = "int main(int count, char **words) { return count - 1; }\n"
 SMOKED = '[targets.default]\nsmoke = "{}"\n'
@@ -83,7 +85,6 @@ def test_a_build_that_ignores_the_toolchain_does_not_pass_for_its_platform(bench
         assert cell["status"] == "wrong_platform"
 
 
-@pytest.mark.heavy
 def test_five_platforms_are_built_cached_and_run_where_they_can_be(bench):
     makefile = "app: main.o\n\t$(AR) rc libm.a main.o\n\t$(CC) -o app libm.a\n"
     project = bench.project(HELLO | {"Makefile": makefile})

@@ -6,6 +6,8 @@ from tests.remote.mocks import serving
 from tests.service import submodules
 from tests.workbench import Project
 
+pytestmark = pytest.mark.heavy
+
 FILES = {"Makefile": "out:\n\tcat in $(MORE) > out\n", "in": "one"}
 
 
@@ -75,7 +77,6 @@ def test_a_submodule_is_built_at_the_commit_that_the_ref_names(bench):
     assert (project / "out").read_text() == "one old"
 
 
-@pytest.mark.heavy
 def test_a_commit_that_a_submodule_lacks_is_fetched_and_its_own_submodules_are_kept(bench):
     origin, clone = submodules.upstream(bench), bench.project({}, "clone")
     clone.git("clone", "-q", str(origin.path), ".")
@@ -96,7 +97,6 @@ def test_a_commit_that_a_submodule_lacks_is_fetched_and_its_own_submodules_are_k
     assert (clone / "out").read_text() == "newer leaf "
 
 
-@pytest.mark.heavy
 def test_a_refs_new_submodule_is_fetched_with_the_checkouts_credentials_if_it_wants_all(bench):
     def files(request, _):
         path = library / ".git" / request.path.partition("?")[0].removeprefix("/library/")

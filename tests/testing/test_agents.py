@@ -6,6 +6,8 @@ from tests.mcp.client import connect
 from tests.server.site import Site
 from tests.testing.projects import CMAKE, MAKE, WRONG_SUM, places, run_tests
 
+pytestmark = pytest.mark.heavy
+
 
 def test_an_agent_gets_failures_and_stays_within_the_allowed_commands(bench):
     project = bench.project(CMAKE | WRONG_SUM)
@@ -24,7 +26,6 @@ def test_an_agent_gets_failures_and_stays_within_the_allowed_commands(bench):
         assert agent.call("run_tests")["error"]["code"] == "command_not_allowed"
 
 
-@pytest.mark.heavy
 def test_a_team_server_runs_the_tests_of_a_client_and_of_the_bridge(tmp_path):
     site = Site(tmp_path)
     with site.serving():

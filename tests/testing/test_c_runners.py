@@ -4,6 +4,8 @@ import pytest
 
 from tests.testing.projects import C_FILES, WRONG_SUM, messages, places, run_tests
 
+pytestmark = pytest.mark.heavy
+
 FILES = (
     C_FILES
     | WRONG_SUM
@@ -51,7 +53,7 @@ AUTOMAKE = {
     [
         pytest.param({"CMakeLists.txt": CMAKE}, id="ctest"),
         pytest.param({"meson.build": MESON}, id="meson"),
-        pytest.param(AUTOMAKE, id="automake", marks=pytest.mark.heavy),
+        pytest.param(AUTOMAKE, id="automake"),
     ],
 )
 def test_each_failure_has_its_place_and_message(bench, build):

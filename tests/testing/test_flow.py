@@ -13,6 +13,8 @@ from tests.testing.projects import (
     run_tests,
 )
 
+pytestmark = pytest.mark.heavy
+
 
 def digests(result):
     return {each["path"]: each["digest"] for each in result["artifacts"]}

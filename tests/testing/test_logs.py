@@ -7,6 +7,8 @@ import pytest
 
 from tests.testing.projects import messages, places, run_tests
 
+pytestmark = pytest.mark.heavy
+
 PYTHON = {
     "test_sums.py": (
         "import unittest\nclass Sums(unittest.TestCase):\n    def test_good(self): pass\n"

@@ -11,6 +11,8 @@ from tests.pipeline.reuse.steps.projects import BUILD_TOOLS, LIBTOOL, SOURCES
 from tests.rebuilds import last_build, programs
 from tests.workbench import HELLO
 
+pytestmark = pytest.mark.heavy
+
 CMAKE = {
     "CMakeLists.txt": "cmake_minimum_required(VERSION 3.16)\nproject(p C)\n"
     "set(CMAKE_BUILD_TYPE Debug)\nadd_executable(app src/m.c)\n",
@@ -120,7 +122,6 @@ def test_the_cure_for_a_sibling_folder_works(bench):
     assert text(project) == "two"
 
 
-@pytest.mark.heavy
 def test_a_libtool_program_runs_where_make_leaves_it(bench):
     program = "bin_PROGRAMS = app\napp_SOURCES = main.c\napp_LDADD = libx.la\n"
     project = committed(
@@ -149,7 +150,6 @@ def test_one_command_never_removes_the_outputs_of_another(bench):
     assert (project / "b").exists()
 
 
-@pytest.mark.heavy
 def test_a_library_stays_when_the_tests_are_chained_on(bench):
     script = "project('p', 'c')\nshared_library('x', 'x.c', version: '0.1.0')\n"
     project = committed(bench, {"meson.build": script, "x.c": "int x;", ".gitignore": "build\n"})

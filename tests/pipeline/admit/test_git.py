@@ -5,6 +5,8 @@ import pytest
 from tests.pipeline.admit.projects import committed, text, worktree, writing
 from tests.workbench import Project
 
+pytestmark = pytest.mark.heavy
+
 DESCRIBE = "git describe --tags --dirty"
 EVERY_OBJECT = "git cat-file --batch-all-objects --batch"
 SLOWLY = "i=0; while [ $i -lt 20000 ]; do i=$((i+1)); done"  # so that its Step is stored

@@ -6,6 +6,8 @@ from tests.pipeline.admit.projects import said, text, worktree, writing
 from tests.pipeline.admit.test_git import DESCRIBE, SLOWLY, assert_as_native
 from tests.workbench import Project
 
+pytestmark = pytest.mark.heavy
+
 
 def nested(bench, command):
     outer = bench.project({"README": "one", ".gitignore": "out\n"})

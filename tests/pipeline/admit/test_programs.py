@@ -17,6 +17,8 @@ from tests.pipeline.admit.projects import (
 from tests.rebuilds import compiled, last_build
 from tests.workbench import HELLO
 
+pytestmark = pytest.mark.heavy
+
 
 def venv(place, module):
     subprocess.run(["/usr/bin/python3", "-m", "venv", "--without-pip", place], check=True)
@@ -147,7 +149,6 @@ def test_an_interpreter_gets_its_search_path(bench, variable, name, module, comm
     assert text(project) == "none"
 
 
-@pytest.mark.heavy
 def test_a_class_path_may_have_a_wildcard(bench):
     source = 'class Gen { public static void main(String[] a) { System.out.print("jar"); } }'
     library = bench.project({"Gen.java": source}, "library")

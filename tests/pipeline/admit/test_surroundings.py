@@ -7,6 +7,8 @@ import pytest
 
 from tests.pipeline.admit.projects import committed, said, text, writing
 
+pytestmark = pytest.mark.heavy
+
 
 def running(command):
     return {"Makefile": f"out:\n\t{command} > $@\n"}

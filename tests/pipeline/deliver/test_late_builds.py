@@ -11,6 +11,8 @@ from tests.mcp.client import Sleeper, connect
 from tests.server.site import Site
 from tests.workbench import CACHESVC, HELLO, wait_until
 
+pytestmark = pytest.mark.heavy
+
 FILES = HELLO | {
     "Makefile": "app: main.c value.h $(wildcard more/*.c)\n\t$(CC) -o app $(filter %.c,$^)\n",
     "more/one.c": "int one;\n",
@@ -193,7 +195,6 @@ def test_a_watched_checkout_is_checked(bench):
         assert_outdated(project, reply.result(60).structured_content)
 
 
-@pytest.mark.heavy
 def test_a_build_on_a_server_is_checked(tmp_path):
     with Site(tmp_path).serving() as site:
         project, flags = site.user(files=FILES).laptop, ("--server", site.url)

@@ -7,6 +7,8 @@ import pytest
 
 from tests.workbench import HELLO, SYSTEM_PATH, Project
 
+pytestmark = pytest.mark.heavy
+
 
 @pytest.fixture
 def plain_program(bench):

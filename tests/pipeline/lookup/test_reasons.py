@@ -9,6 +9,8 @@ from cachesvc.store import stamps
 from cachesvc.store.store import Store
 from tests.workbench import HELLO, SYSTEM_PATH
 
+pytestmark = pytest.mark.heavy
+
 COPY = {"Makefile": "out:\n\tcat a b > out\n", "a": "1", "b": "1", "README": "1"}
 
 

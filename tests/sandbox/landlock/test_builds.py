@@ -11,6 +11,8 @@ from tests.remote import servers
 from tests.remote.team import Team, pulled, push, said
 from tests.workbench import HELLO
 
+pytestmark = pytest.mark.heavy
+
 BROKEN = "#!/bin/sh\necho 'bwrap: No permissions to create new namespace' >&2; exit 1\n"
 DEBUG = HELLO | {
     "Makefile": "all: app where.txt\napp: main.c value.h\n\tcc -g -o app $(CURDIR)/main.c\n"

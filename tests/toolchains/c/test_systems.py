@@ -8,6 +8,8 @@ import pytest
 import toolchains
 from tests.toolchains.project import MAIN, SYSTEM_PATH, detected, listing, run, write
 
+pytestmark = pytest.mark.heavy
+
 SOURCES = {"x.c": "int x(void) { return 0; }\n", "main.c": "int x(void);\nint main() { x(); }\n"}
 CMAKE = "cmake_minimum_required(VERSION 3.16)\nproject(p C)\n"
 PROGRAMS = {
