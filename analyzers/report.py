@@ -3,7 +3,7 @@
 from typing import Any, Literal, NamedTuple
 
 # Reports are cached under this number: raise it whenever the same bytes would get another Report.
-VERSION: int = 1
+VERSION: int = 2
 
 Format = Literal["elf", "pe", "coff", "macho", "wasm", "ar", "zip", "script", "other"]
 Kind = Literal[
@@ -71,6 +71,8 @@ class Report(NamedTuple):
     rows: tuple[Row, ...]
     search_paths: tuple[str, ...] = ()
     compressed_size: int | None = None  # of a web asset
+    flash_size: int | None = None  # of bare-metal firmware, as `ram_size` is
+    ram_size: int | None = None
 
 
 class FolderUse(NamedTuple):

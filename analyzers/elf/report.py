@@ -1,6 +1,6 @@
 """Report on ELF files: by section, or by segment where there is no section table."""
 
-from analyzers.elf import tables
+from analyzers.elf import firmware, tables
 from analyzers.elf.tables import Header, SectionHeader, Segment
 from analyzers.reading.binary import Binary
 from analyzers.reading.ranges import HEADERS, Claim, charge
@@ -33,6 +33,8 @@ def read(binary: Binary) -> Report:
     rows = charge(
         binary.size, claims if sections else claims + _segment_claims(segments), binary.visit
     )
+    is_static = kind == "static" and not binary.damaged
+    flash, ram = (firmware.footprint(binary) if is_static else None) or (None, None)
     return Report(
         format="elf",
         kind=kind,
@@ -43,6 +45,8 @@ def read(binary: Binary) -> Report:
         dependencies=tuple(Dependency(name, "needed") for name in dict.fromkeys(needed)),
         rows=rows,
         search_paths=tuple(folder for path in paths if path for folder in path.split(":")),
+        flash_size=flash,
+        ram_size=ram,
     )
 
 

@@ -26,6 +26,8 @@ _TARGET_KEYS = (
     "test",
     "budget",
 )
+_MEASURES = ("size", "memory", "flash", "ram", "gzip")
+_BUDGET_KEYS = (*_MEASURES, "total", "growth", "against")
 _ARTIFACT_EXTENSIONS = ("exe", "dll", "so", "a", "dylib", "wasm", "js", "jar", "bin", "elf")
 _MISPLACED = (
     dict.fromkeys(settings.KEYS, "Put it in the user's config, ~/.config/cachesvc/config.toml.")
@@ -38,10 +40,11 @@ class Budget(NamedTuple):
     """Limits for the artifacts that a glob matches."""
 
     glob: str
-    size: int | None = None
+    limits: tuple[tuple[str, int], ...] = ()  # in bytes, by measure
     growth: float | None = None  # in bytes, or as a share of the size at `against`
     is_share: bool = False
     against: str | None = None  # a git ref
+    is_total: bool = False  # the limits are for the sum of the files, not for each
 
 
 class Target(NamedTuple):
@@ -161,26 +164,28 @@ def _variables(table: tomlfile.Table) -> tuple[tuple[str, str], ...]:
 def _budget(budgets: tomlfile.Table, glob: str) -> Budget:
     path = os.path.normpath(glob)
     if not isinstance(budgets.values[glob], dict):
-        return Budget(path, int(budgets.amount(glob, parse_size) or 0))
+        return Budget(path, (("size", int(budgets.amount(glob, parse_size) or 0)),))
     hint = 'Quote a path that holds a dot, as in "app.exe" = "2 MiB".'
     unquoted = {key: hint for key in budgets.values[glob] if key in _ARTIFACT_EXTENSIONS}
-    table = budgets.table(glob).only(("size", "growth", "against"), unquoted)
-    size, against = table.amount("size", parse_size), table.text("against")
-    growth = table.values.get("growth")
-    if (growth is None) != (against is None) or (growth is None and size is None):
+    table = budgets.table(glob).only(_BUDGET_KEYS, unquoted)
+    amounts = ((name, table.amount(name, parse_size)) for name in _MEASURES)
+    limits = tuple((name, int(amount)) for name, amount in amounts if amount is not None)
+    growth, against = table.values.get("growth"), table.text("against")
+    if (growth is None) != (not against) or (growth is None and not limits):
         hint = 'Write { size = "2 MiB" }, or { growth = "5%", against = "main" }, or both.'
-        raise budgets.error(glob, "needs `size`, or both `growth` and `against`", hint)
+        raise budgets.error(glob, "needs a limit, or both `growth` and `against`", hint)
+    budget = Budget(path, limits, is_total=table.flag("total", False))
     if growth is None:
-        return Budget(path, int(size or 0))
+        return budget
     text = str(growth).strip()
     try:
         is_share = text.endswith("%")
         amount = float(text[:-1]) / 100 if is_share else parse_size(text)
-        if not 0 <= amount < tomlfile.AMOUNT_LIMIT:
+        if not 0 <= amount < tomlfile.AMOUNT_LIMIT or (isinstance(growth, float) and growth % 1):
             raise ValueError
     except ValueError as error:
         raise table.error("growth", 'must be a size such as "10 KiB", or "5%"') from error
-    return Budget(path, None if size is None else int(size), amount, is_share, against)
+    return budget._replace(growth=amount, is_share=is_share, against=against)
 
 
 def _steps(table: tomlfile.Table, key: str) -> Steps:

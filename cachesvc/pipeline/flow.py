@@ -13,7 +13,7 @@ from cachesvc.model.errors import CachesvcError
 from cachesvc.model.result import Cache, CacheOutcome, Result, Tier
 from cachesvc.pipeline.admit import memory, review
 from cachesvc.pipeline.context import Call, Cancelled, Context, Learned, SourceChanged, Unfetched
-from cachesvc.pipeline.deliver import analyze, budgets, record
+from cachesvc.pipeline.deliver import analyze, record
 from cachesvc.pipeline.deliver.restore import placement_of, restore
 from cachesvc.pipeline.lookup.checker import watcher_agrees
 from cachesvc.pipeline.lookup.reasons import Miss
@@ -62,7 +62,10 @@ def push(context: Context, call: Call, commit: str | None, is_trusted: bool) -> 
 
 def answer_plan(context: Context, call: Call, plan: Plan) -> Answer:
     """look up -> (miss: stage -> run -> collect -> store) -> analyze -> restore -> record"""
-    plan = budgets.with_bases(context, call, plan, answer)
+    if any(budget.against for budget in plan.budgets):
+        from cachesvc.pipeline.deliver.budgets.bases import with_bases
+
+        plan = with_bases(context, call, plan, answer_whole)
     near: list[Entry] = []
     found = Miss("clean") if call.request.clean else _try_cache(context, call, plan, near)
     if isinstance(found, Miss) and _may_pull(context, plan, found):

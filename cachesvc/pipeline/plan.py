@@ -147,6 +147,10 @@ class Scanned(NamedTuple):
     scanned: Folder
 
 
+# What growth is measured from: by path, the fields of Measures. Or why that is not to be had.
+Base = Mapping[str, tuple[int | None, ...]] | str
+
+
 class Plan(NamedTuple):
     """A resolved request."""
 
@@ -161,8 +165,7 @@ class Plan(NamedTuple):
     limits: Limits
     notes: tuple[str, ...]
     budgets: tuple[Budget, ...]
-    # By ref, the sizes that growth is measured from; None for a ref that does not build.
-    bases: Mapping[str, Mapping[str, int] | None] = {}
+    bases: Mapping[str, Base] = {}  # by ref
     wanted: tuple[Wanted, ...] = ()
     fetched: tuple[Mount, ...] = ()  # once they are there
     tool_environment: Mapping[str, str] = {}  # the part that no project has a say in

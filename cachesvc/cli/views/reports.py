@@ -14,12 +14,16 @@ _MARK_COLOURS = {"missing": "red", "unused": "yellow", "new": "yellow"}
 def page(reports: Sequence[ArtifactReport], over_budget: str | None = None) -> Page:
     if not reports:
         yield ["This build has no artifacts. `cachesvc show` gives its result."]
-    was_long = False
+    warnings = [(report.path, text) for report in reports for text in report.warnings]
+    yield from (
+        [Span("warning", "red"), ": ", Span(path, "bold"), ": ", text] for path, text in warnings
+    )
+    was_long = bool(warnings)
     for index, report in enumerate(reports):
         body: list[Block] = [*_facts(report)]
         for table in (make(report) for make in (_rows, _dependencies, _modules, _advice)):
             body += ([], table) if table.rows else ()
-        if index and (body or was_long):
+        if was_long or (index and body):
             yield []
         yield _title(report)
         yield from body
@@ -34,14 +38,22 @@ def _title(report: ArtifactReport) -> Line:
     line: list[str | Span] = [Span(report.path, "bold"), f": {findings.kind(report)}, "]
     line.append(format_size(size))
     since = f" against {report.against}" if report.against else ""
+    memory = report.memory_size or None if report.flash_size is None else None
+    others = (
+        (memory, report.memory_delta, "in memory"),
+        (report.flash_size, report.flash_delta, "of flash"),
+        (report.ram_size, report.ram_delta, "of RAM"),
+        (report.compressed_size, report.compressed_delta, "with gzip"),
+    )
     if delta:
         line += [" (", change(delta), f", {percent_change(size, delta)}{since})"]
     elif delta == 0 and since:
-        line.append(f" (no change in size{since})")
-    if report.memory_size:
-        line.append(f", {format_size(report.memory_size)} in memory")
-    if report.compressed_size is not None:
-        line.append(f", {format_size(report.compressed_size)} with gzip")
+        has_other = any(each for _, each, _ in others)
+        line.append(f" ({'the same file size' if has_other else 'no change in size'}{since})")
+    for amount, difference, words in others:
+        if amount is not None:
+            line.append(f", {format_size(amount)} {words}")
+            line += [" (", change(difference), ")"] if difference else []
     return line
 
 
@@ -49,6 +61,7 @@ def _facts(report: ArtifactReport) -> list[Line]:
     facts = {
         Span("damaged", "red"): [report.damaged] if report.damaged else [],
         Span("not compared", "red"): findings.uncompared(report),
+        Span("was", "dim"): [report.previous_path] if report.previous_path else [],
         Span("now needs", "yellow"): report.dependencies_gained,
         Span("no longer needs", "green"): report.dependencies_lost,
         Span("requires", "dim"): [f"{name} {version}" for name, version in report.requires],

@@ -1,7 +1,7 @@
 """The previous build that passed, against which sizes change and warnings are new."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from cachesvc.model.result import Message
@@ -28,6 +28,18 @@ class Baseline(NamedTuple):
             known[_name(warning)] -= 1
             found.append(warning._replace(new=known[_name(warning)] < 0))
         return sorted(found, key=lambda warning: not warning.new)
+
+    def renamed(self, sizes: Mapping[str, int]) -> "Baseline":
+        """With each file under the path that it has now, and its earlier hashes forgotten."""
+        if sizes.keys() <= self.sizes.keys() or self.sizes.keys() <= sizes.keys():
+            return self
+        from cachesvc.model.renames import earlier_paths, stem
+
+        earlier = earlier_paths(sizes, {path: each[0] for path, each in self.sizes.items()})
+        moved = {old for new, old in earlier.items() if new != old}
+        stems = {*map(stem, moved)}
+        kept = {path: each for path, each in self.sizes.items() if stem(path) not in stems}
+        return self._replace(sizes=kept | {new: self.sizes[old] for new, old in earlier.items()})
 
     def advance(self, txn: Transaction, sizes: Sizes, warnings: Iterable[Message]) -> None:
         kept = dict([*(self.sizes | sizes).items()][-_MOST_SIZES:])

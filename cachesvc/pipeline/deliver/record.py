@@ -18,7 +18,7 @@ from cachesvc.model.result import (
     Result,
 )
 from cachesvc.pipeline.context import Call, Context
-from cachesvc.pipeline.deliver import baseline, budgets
+from cachesvc.pipeline.deliver import baseline
 from cachesvc.pipeline.notes import wording
 from cachesvc.pipeline.plan import Plan
 from cachesvc.sandbox.spec import enforced_by
@@ -68,12 +68,12 @@ def success(
 ) -> Result:
     """Complete `result`, which so far holds the verdict of the cache and the notes."""
     entry, details = product
-    previous_build = baseline.load(context, call, plan)
-    before = previous_build.sizes
     paths = sorted(reports, key=lambda p: (reports[p].format == "other", -reports[p].size, p))
+    listed = {path: reports[path].size for path in paths[:MAX_ARTIFACTS]}
+    previous_build = baseline.load(context, call, plan).renamed(listed)
+    before = previous_build.sizes
     artifacts = tuple(
-        _artifact(path, details.outputs[path].content, reports[path], before)
-        for path in paths[:MAX_ARTIFACTS]
+        _artifact(path, details.outputs[path].content, reports[path], before) for path in listed
     )
     warnings = previous_build.marked(_messages(details.warnings, "warning"))
     cause = ""
@@ -96,7 +96,15 @@ def success(
     )
     if result.cache.tier != "local" and (size := garbage.too_large(context.store, product)):
         result = wording.over_cap(result, size, context.store.max_size)
-    result = _with_smoke(budgets.judge(plan, reports, result))
+    if changed := {a.path: before[a.path][1] for a in artifacts if _has_changed(a, before)}:
+        from cachesvc.pipeline.deliver import measures
+
+        result = measures.summed_up(context, result, reports, changed)
+    if plan.budgets:
+        from cachesvc.pipeline.deliver import budgets
+
+        result = budgets.judge(context, plan, details.outputs, reports, result)
+    result = _with_smoke(result)
     if tested := details.tested:
         from cachesvc.pipeline.deliver import testing
 
@@ -277,6 +285,10 @@ def _artifact(path: str, digest: str, report: Report, before: baseline.Sizes) ->
     delta = report.size - before[path][0] if path in before and not report.damaged else None
     names = tuple(dependency.name for dependency in report.dependencies)
     return Artifact(path, report.size, delta, digest, report.format, names)
+
+
+def _has_changed(artifact: Artifact, before: baseline.Sizes) -> bool:
+    return artifact.size_delta is not None and artifact.digest != before[artifact.path][1]
 
 
 def _messages(diagnostics: Iterable[Diagnostic], severity: str) -> list[Message]:

@@ -17,7 +17,7 @@ from cachesvc.model.findings import (
 from cachesvc.model.request import VIEWS
 from cachesvc.pipeline.context import Context
 from cachesvc.service.builds import find
-from cachesvc.service.reports import comparison, pairing, subjects
+from cachesvc.service.reports import comparison, pairing, regressions, subjects
 from cachesvc.service.reports.subjects import Builder, Subject, Subjects
 
 _BINARIES = ("elf", "pe", "coff", "macho", "wasm")
@@ -79,6 +79,7 @@ def _described(
         uninspected = _cause(error)
     advice = [*measured, *(ReportAdvice(*naming(each, new.path)) for each in inspection.advice)]
     needs = {each.name for each in report.dependencies}
+    earlier = None if uninspected else comparison.inspection_of(current, new, old)
     for request in views:
         rows, damaged = report.rows, report.damaged
         try:
@@ -88,7 +89,7 @@ def _described(
             request = request._replace(by=VIEWS[0])
         before = None if damaged else comparison.base_of(request, old)
         needed = {each.name for each in before[0].dependencies} if before else needs
-        yield ArtifactReport(
+        artifact = ArtifactReport(
             path=new.path,
             format=report.format,
             kind=report.kind,
@@ -110,7 +111,9 @@ def _described(
             hardening=inspection.hardening,
             advice=tuple(sorted(advice, key=lambda each: -each.saves)),
             notes=() if damaged else _why_unnamed(request.by, report.format, rows),
+            warnings=regressions.warnings(inspection, earlier),
         )
+        yield comparison.with_measures(artifact, report, old, before[0] if before else None)
 
 
 def _why_unnamed(by: str, format: str, rows: Sequence[Row]) -> tuple[str, ...]:

@@ -5,10 +5,15 @@ import heapq
 from collections.abc import Sequence
 
 from analyzers.client import AnalysisFailed
+from analyzers.inspection import Inspection
 from analyzers.report import Report, Row, plain
 from cachesvc.model.findings import ArtifactReport, ReportRequest, ReportRow
-from cachesvc.service.reports.subjects import Subject
+from cachesvc.model.renames import stem
+from cachesvc.pipeline.deliver import measures
+from cachesvc.service.reports.subjects import Subject, Subjects
 from cachesvc.store.blobs import Damaged
+
+_LOADED = ("executable", "pie", "static", "static_pie", "shared_library")
 
 
 def base_of(request: ReportRequest, old: Subject | None) -> tuple[Report, Sequence[Row]] | None:
@@ -22,17 +27,55 @@ def base_of(request: ReportRequest, old: Subject | None) -> tuple[Report, Sequen
     return None
 
 
+def inspection_of(current: Subjects, new: Subject, old: Subject | None) -> Inspection | None:
+    """The old file's, if it differs, and both are sound programs or libraries of one format."""
+    if old is None or (old.node and new.node and old.node.content == new.node.content):
+        return None
+    with contextlib.suppress(AnalysisFailed, Damaged):
+        now, then = new.report(), old.report()
+        if now.format == then.format and all(
+            each.kind in _LOADED and not each.damaged for each in (now, then)
+        ):
+            return current.inspect(old)
+    return None
+
+
+def with_measures(
+    artifact: ArtifactReport, report: Report, old: Subject | None, base: Report | None
+) -> ArtifactReport:
+    """With the measures besides size, and their changes from `base`, the old file's Report."""
+    artifact = artifact._replace(flash_size=report.flash_size, ram_size=report.ram_size)
+    if base is None:
+        return artifact
+    now = measures.of(report)
+    change = now.less(measures.of(base)) if old else now
+    is_renamed = old and old.path != artifact.path and stem(old.path) == stem(artifact.path)
+    return _changed(artifact, change)._replace(
+        previous_path=old.path if old and is_renamed else None
+    )
+
+
+def _changed(artifact: ArtifactReport, change: measures.Measures) -> ArtifactReport:
+    return artifact._replace(
+        memory_delta=change.memory,
+        flash_delta=change.flash,
+        ram_delta=change.ram,
+        compressed_delta=change.gzip,
+    )
+
+
 def gone(request: ReportRequest, old: Subject | None) -> ArtifactReport:
     """An artifact that only the base has."""
     assert old
     report, rows = base_of(request, old) or (old.report(), ())
-    return ArtifactReport(
+    artifact = ArtifactReport(
         *(old.path, report.format, report.kind, report.arch, 0, -report.size, 0, None, ()),
         rows=shown_rows(request, (), rows),
         by=request.by,
         against=request.against,
         dependencies_lost=tuple(each.name for each in report.dependencies),
     )
+    return _changed(artifact, measures.Measures._make(n and -n for n in measures.of(report)))
 
 
 def shown_rows(

@@ -1,9 +1,10 @@
 """Which earlier file each artifact is compared with."""
 
 import os
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 
 from cachesvc.model.errors import CachesvcError
+from cachesvc.model.renames import earlier_paths, stem
 from cachesvc.pipeline.notes.wording import some
 from cachesvc.service.reports.subjects import Subject, Subjects
 from cachesvc.source.tree import Node
@@ -23,24 +24,46 @@ def named(artifact: str, paths: Collection[str]) -> str:
 
 def _alike(name: str, paths: Collection[str]) -> list[str]:
     wanted = os.path.normpath(name)
-    return [wanted] if wanted in paths else [p for p in paths if p.endswith("/" + wanted)]
+    alike = [wanted] if wanted in paths else [p for p in paths if p.endswith("/" + wanted)]
+    return alike or [p for p in paths if f"/{stem(p)}".endswith(f"/{stem(wanted)}")]
 
 
 def paired(
     current: Subjects, paths: list[str], base: Subjects, *, is_whole: bool
 ) -> list[tuple[Subject | None, Subject | None]]:
-    """Builds pair up by path. A lone file pairs with the only artifact, or that of its name."""
-    news, olds = {path: current.by_path[path] for path in paths}, base.by_path
+    """Builds pair up by path. A lone file pairs with the only artifact, or that of its name.
+
+    Either way, a hash or a version in a name may differ.
+    """
+    news = {path: current.by_path[path] for path in paths}
+    olds = {path: old._replace(surroundings=base.around(old)) for path, old in base.by_path.items()}
     if current.record and base.record:
-        gone = [(None, old) for path, old in olds.items() if is_whole and path not in news]
-        return [*((new, olds.get(path)) for path, new in news.items()), *gone]
+        return _by_path(current.by_path, olds, paths, is_whole=is_whole)
     (lone,), many = (olds.values(), news) if current.record else (news.values(), olds)
     ending = [path for path in many if lone.file.endswith("/" + path)]
+    ending = ending or [path for path in many if stem(lone.file).endswith("/" + stem(path))]
     if len(many) == 1 or len(ending) == 1:
         other = many[(ending or [*many])[0]]
     else:
         other = many[named(os.path.basename(lone.path), many)]
     return [(other, lone) if current.record else (lone, other)]
+
+
+def _by_path(
+    news: Mapping[str, Subject], olds: Mapping[str, Subject], paths: list[str], *, is_whole: bool
+) -> list[tuple[Subject | None, Subject | None]]:
+    earlier = earlier_paths(_sizes(news), _sizes(olds))
+    partners = {new: olds[old] for new, old in earlier.items()}
+    kept = set(earlier.values())
+    gone = [(None, old) for path, old in olds.items() if is_whole and path not in kept]
+    return [*((news[path], partners.get(path)) for path in paths), *gone]
+
+
+def _sizes(subjects: Mapping[str, Subject]) -> dict[str, int]:
+    return {
+        path: each.node.size if each.node else os.path.getsize(each.file)
+        for path, each in subjects.items()
+    }
 
 
 def previous(current: Subjects, path: str) -> Subject | None:

@@ -1,0 +1,139 @@
+"""Budgets and comparisons in every measure, and across hashed names."""
+
+import gzip
+import random
+
+import pytest
+
+from tests.analyzers import firmware
+
+pytestmark = pytest.mark.heavy
+
+# What a bundler does: the name holds a hash of the content.
+BUNDLER = """all:
+\tmkdir dist
+\tfor f in *.src; do cp $$f dist/$${f%.src}-$$(md5sum < $$f | cut -c1-8).js; done
+\tcp logo dist/logo.png
+"""
+BUFFER = "char buf[%d];\nint main(int n, char **v) { return buf[n]; }\n"
+
+
+def text(size, seed=0):
+    return random.Random(seed).randbytes(size // 2).hex()
+
+
+def budget(project, lines):
+    config = f'[targets.default]\noutputs = ["dist/**"]\n[targets.default.budget]\n{lines}\n'
+    project.write({"cachesvc.toml": config})
+
+
+def committed(bench, files):
+    project = bench.project({".gitignore": "dist\n", **files})
+    budget(project, "")
+    project.commit()
+    project.build(expect="miss")
+    return project
+
+
+def compiled(bench, command, files):
+    return committed(bench, {"Makefile": f"all:\n\tmkdir dist\n\t{command}\n", **files})
+
+
+def excess(project, lines):
+    budget(project, lines)
+    result = project.build()
+    assert (result["status"], result["exit_code"]) == ("over_budget", 123), result["summary"]
+    return result["summary"].removeprefix("Over budget: ")
+
+
+def test_a_hashed_bundle_is_followed_through_budgets_summaries_and_comparisons(bench):
+    sources = {"index.src": text(1000), "vendor.src": text(9000), "logo": text(500)}
+    project = committed(bench, {"Makefile": BUNDLER, **sources})
+    (old,) = (path.name for path in (project / "dist").glob("index-*"))
+    project.write({"index.src": text(5960)})
+
+    said = excess(project, '"dist/*.js" = { growth = "2%", against = "main" }')
+
+    (new,) = (project / "dist").glob("index-*")
+    assert said.startswith(f"dist/{new.name} is +4.8 KiB from main, where 20 B is allowed.")
+    assert f"dist/{new.name}: 5.8 KiB, +4.8 KiB" in said and "KiB with gzip (+2." in said
+    packed = [len(gzip.compress(text(size).encode(), 6)) for size in (1000, 5960)]
+    for base, name in (((), None), (("--against", "main"), f"dist/{old}")):
+        artifacts = project.json("report", *base)["artifacts"]
+        (changed,) = (each for each in artifacts if each["size_delta"])
+        assert (len(artifacts), changed["size_delta"], changed["previous_path"]) == (3, 4960, name)
+        assert changed["compressed_delta"] == packed[1] - packed[0]
+
+    total = excess(project, '"dist/*.js" = { total = true, size = 14959 }')
+    assert total.startswith("the total of dist/*.js is 1 B over its 14.6 KiB.")
+    assert "Cache hit" in total
+    total = excess(project, '"dist/*" = { total = true, growth = "40%", against = "main" }')
+    assert total.startswith("the total of dist/* is +4.8 KiB from main, where 4.1 KiB")
+    limit = len(gzip.compress(text(500).encode(), 6)) - 1
+    assert f"1 B over its {limit} B with gzip" in excess(project, f'"dist/*.png".gzip = {limit}')
+
+    budget(project, '"dist/*.js" = { growth = "2%", against = "main" }')
+    project.write({"index.src": text(1000), "extra.src": "1"})
+    result = project.build(expect="miss")
+    assert ", -4.8 KiB" in result["summary"]  # from the last build, though its name is an old one
+    (note,) = result["notes"]
+    assert note.startswith("Growth was not checked for dist/extra-")
+    (warmed,) = project.json("prewarm")["builds"]
+    assert "growth of dist/*.js was not checked" in warmed["result"]["notes"][0]
+
+
+def test_firmware_that_grows_inside_its_padding_is_caught(bench):
+    command = f"{firmware.COMPILER} {firmware.FLAGS} -Tfw.ld fw.c -o dist/fw.elf"
+    project = compiled(bench, command, {"fw.ld": firmware.SCRIPT, "fw.c": firmware.source()})
+    project.write({"fw.c": firmware.source(table=96 + 30720)})
+
+    said = excess(project, '"dist/fw.elf" = { growth = "5%", against = "main" }')
+
+    assert said.startswith("dist/fw.elf is +30.0 KiB of flash from main")
+    assert said.endswith("of flash (+30.0 KiB).")
+    (artifact,) = project.json("report", "--against", "main")["artifacts"]
+    assert [artifact[f"{name}_delta"] for name in ("size", "flash", "ram")] == [0, 30720, 0]
+    shown = project.cachesvc("report", "--against", "main").stdout
+    assert "of flash (+30.0 KiB)" in shown and "no change" not in shown
+    flash, ram = artifact["flash_size"], artifact["ram_size"]
+    said = excess(project, f'"dist/*" = {{ flash = {flash - 2}, ram = {ram - 1} }}')
+    assert "2 B over its 30.2 KiB of flash, dist/fw.elf is 1 B over its 2.0 KiB of RAM" in said
+    budget(project, f'"dist/*" = {{ flash = {flash}, ram = {ram} }}')
+    project.build(expect="hit")
+
+
+def test_memory_is_gated_and_what_has_none_is_named(bench):
+    command = "cc main.c -o dist/app -Wl,-Map=dist/app.map"
+    project = compiled(bench, command, {"main.c": BUFFER % 1000})
+    project.write({"main.c": BUFFER % 100_001_000})
+
+    said = excess(project, '"dist/app" = { growth = "1 MB", against = "main" }')
+
+    assert said.startswith("dist/app is +95.4 MiB in memory from main")
+    assert said.endswith("dist/app takes 95.4 MiB in memory (+95.4 MiB).")
+    assert project.json("report")["artifacts"][0]["memory_delta"] == 100_000_000
+    assert "over its 20.0 MiB in memory" in excess(project, '"dist/*".memory = "20 MiB"')
+    assert "not checked for dist/app.map" in project.json("show")["notes"][0]
+    for line in ('"dist/app".flash = "1 GB"', '"dist/*.map".memory = "1 GB"'):
+        budget(project, line)
+        error = project.build()["error"]
+        assert error["code"] == "bad_budget" and "cannot be measured" in error["message"]
+
+
+def test_a_comparison_leads_with_what_was_lost(bench):
+    command = "cc main.c -o dist/app `cat flags`"
+    hardened = "-fPIE -pie -Wl,-z,relro,-z,now"
+    project = compiled(bench, command, {"main.c": BUFFER % 1, "flags": hardened})
+    newer = "unsigned arc4random(void);\nint main(void) { return arc4random(); }\n"
+    has_it = "arc4random" in project.run("sh", "-c", "nm -D `cc -print-file-name=libc.so.6`")
+    weak = "-no-pie -Wl,-z,norelro,-z,execstack"
+    project.write({"flags": weak, "main.c": newer if has_it else BUFFER % 1})
+    project.commit()
+    project.build(expect="miss")
+
+    lost, *floor = project.json("report")["artifacts"][0]["warnings"]
+
+    assert lost == "Lost hardening: PIE, NX, full RELRO."
+    assert floor == ["Needs a newer system: glibc 2.36 (was 2.34)."] * has_it
+    shown = project.cachesvc("report", "--against", "HEAD~").stdout
+    assert shown.startswith(f"warning: dist/app: {lost}\n")
