@@ -58,21 +58,23 @@ def footprint(binary: Binary) -> Footprint | None:
     loads = _loads(binary, header)
     parts = _parts(binary, header, loads)
     stored = [part for part in parts if part.is_stored]
-    is_copied = any(part.is_copied for part in stored)
-    if not stored or (_maps_its_headers(loads, stored) and not is_copied):
+    copied = next((part for part in stored if part.is_copied), None)
+    if not stored or (_maps_its_headers(loads, stored) and not copied):
         return None
-
-    def is_in_ram(part: _Part) -> bool:
-        if part.is_copied or not part.is_stored:
-            return part.is_copied or bool(part.flags & _WRITABLE)
-        # .init_array is marked as writable, and stays in flash. So does whatever is not copied
-        # by a program that copies its data.
-        return bool(part.flags & _WRITABLE) and part.type == _PROGBITS and not is_copied
-
     return Footprint(
         _extent((part.load_address, part) for part in stored),
-        _extent((part.address, part) for part in parts if is_in_ram(part)),
+        _extent((part.address, part) for part in parts if _is_in_ram(part, copied)),
     )
+
+
+def _is_in_ram(part: _Part, copied: _Part | None) -> bool:
+    """`copied` is any section that is copied at start-up, which shows where both memories lie."""
+    if part.is_copied or not part.flags & _WRITABLE:
+        return part.is_copied
+    # Tables such as .init_array are marked as writable, and stay in flash.
+    if part.is_stored and copied:
+        return abs(part.address - copied.address) < abs(part.address - copied.load_address)
+    return part.type in (_PROGBITS, tables.SHT_NOBITS)
 
 
 def _maps_its_headers(loads: list[_Load], stored: list[_Part]) -> bool:

@@ -15,9 +15,8 @@ def page(reports: Sequence[ArtifactReport], over_budget: str | None = None) -> P
     if not reports:
         yield ["This build has no artifacts. `cachesvc show` gives its result."]
     warnings = [(report.path, text) for report in reports for text in report.warnings]
-    yield from (
-        [Span("warning", "red"), ": ", Span(path, "bold"), ": ", text] for path, text in warnings
-    )
+    for path, text in warnings:
+        yield [Span("warning", "red"), ": ", Span(path, "bold"), ": ", text]
     was_long = bool(warnings)
     for index, report in enumerate(reports):
         body: list[Block] = [*_facts(report)]

@@ -24,6 +24,10 @@ _WHAT_HAS = {
     "ram": "Only the ELF file of bare-metal firmware has flash and RAM. For others use `memory`.",
     "gzip": "Files of more than 256 MiB are not compressed.",
 }
+# A small program is mostly padding, so the same new bytes are a far larger share of its memory than
+# of its file. Where the file shows this much of the growth, a percentage is taken of the file, as
+# version 0.1.0 takes it. A choice: the rest allows for padding.
+_SHOWN_BY_THE_FILE = 0.9
 
 Sizes = Mapping[str, Measures]  # by path
 
@@ -122,7 +126,7 @@ def _over_growth(
         yield from _growth(budget, path, judged[path], old)
 
 
-def _paired(own: Sizes, sizes: Sizes, base: Sizes) -> Sizes:
+def _paired(own: Sizes, sizes: Sizes, base: Sizes) -> dict[str, Measures]:
     """Among all files, as a comparison does, so that both tell the same."""
     if own.keys() <= base.keys():
         return {path: base[path] for path in own}
@@ -134,8 +138,10 @@ def _paired(own: Sizes, sizes: Sizes, base: Sizes) -> Sizes:
 
 def _growth(budget: Budget, path: str, new: Measures, old: Measures) -> Iterator[str]:
     """The measure that grew most, since the others mostly repeat it."""
-    over = []
-    for name, change, base in zip(Measures._fields, new.less(old), old, strict=True):
+    over, changes = [], new.less(old)
+    if budget.is_share and changes.size >= _SHOWN_BY_THE_FILE * (changes.memory or 0):
+        changes = changes._replace(memory=None)
+    for name, change, base in zip(Measures._fields, changes, old, strict=True):
         if change is not None and base is not None and budget.growth is not None:
             allowed = int(budget.growth * base if budget.is_share else budget.growth)
             if change > allowed:
