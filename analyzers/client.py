@@ -14,15 +14,18 @@ from analyzers.report import FolderUse, Report, Row, from_json
 if TYPE_CHECKING:
     from subprocess import Popen
 
+    from analyzers.contents import Allowance, Contents
     from analyzers.debug_files import DebugFiles
     from analyzers.inspection import Inspection, Surroundings
 
-Task = Literal["report", "view", "inspect", "fingerprints", "settle_folder"]
+Task = Literal["report", "contents", "view", "inspect", "fingerprints", "settle_folder"]
 
 # Both are choices that leave a wide margin, since they are there to stop a garbled file: the view
 # by symbols of node (99 MB) takes 2.9 s and 213 MB (docs/reference/performance.md).
 TIMEOUT_SECONDS = 60.0
 MEMORY_LIMIT = 2 << 30
+# How many times as long a task may take. An archive's limit on bytes is what stops a garbled one.
+PATIENCE: dict[Task, int] = {"contents": 15}
 
 # The worker runs isolated (-I) and without site (-S): it sees the standard library and the folders
 # given here, never the current folder or PYTHONPATH.
@@ -67,6 +70,16 @@ class Analyzer:
         from analyzers import inspection
 
         return inspection.from_json(self._call("inspect", path, surroundings=surroundings))
+
+    def contents(self, path: str, into: str, allowance: Allowance) -> Contents | None:
+        """Return the files in a folder or archive, None for another file, or raise AnalysisFailed.
+
+        Those of an archive that matter are copied `into` an empty folder.
+        """
+        from analyzers import contents
+
+        found = self._call("contents", path, into=into, allowance=allowance)
+        return contents.from_json(found) if found else None
 
     def fingerprints(self, path: str) -> dict[str, str]:
         """Return a hash for each row of the file's Report, or raise AnalysisFailed."""
@@ -124,7 +137,8 @@ class Analyzer:
             overdue.set()
             worker.kill()
 
-        timer = threading.Timer(self._timeout, give_up)
+        timeout = self._timeout * PATIENCE.get(question["task"], 1)
+        timer = threading.Timer(timeout, give_up)
         timer.start()
         try:
             worker.stdin.write(json.dumps(question).encode() + b"\n")
@@ -135,7 +149,7 @@ class Analyzer:
         finally:
             timer.cancel()
         if overdue.is_set():
-            raise AnalysisFailed(f"it took more than {self._timeout:g} s")
+            raise AnalysisFailed(f"it took more than {timeout:g} s")
         if not line.endswith(b"\n"):
             raise AnalysisFailed(f"the worker ended with status {worker.wait()}")
         answer = json.loads(line)

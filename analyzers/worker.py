@@ -14,7 +14,7 @@ from importlib import import_module
 from typing import Any
 
 from analyzers import debug_files
-from analyzers.client import Task
+from analyzers.client import PATIENCE, Task
 from analyzers.formats import analyze, fingerprints
 from analyzers.inspection import Surroundings
 from analyzers.report import to_json
@@ -27,8 +27,9 @@ def serve(timeout: float, memory_limit: int) -> None:
     import_module("analyzers.elf.report")  # the usual format, loaded while the build still runs
     for line in sys.stdin.buffer:
         # The client enforces the timeout; the alarm ends a stuck worker whose client has died.
-        _set_alarm(math.ceil(timeout) + 1)
-        print(json.dumps(_answer(**json.loads(line))), file=answers, flush=True)
+        question = json.loads(line)
+        _set_alarm(math.ceil(timeout * PATIENCE.get(question["task"], 1)) + 1)
+        print(json.dumps(_answer(**question)), file=answers, flush=True)
         _set_alarm(0)
 
 
@@ -41,6 +42,11 @@ def _work(task: Task, path: str, **more: Any) -> Any:
         from analyzers.needs import inspect
 
         return inspect(path, Surroundings(*more["surroundings"]))
+    if task == "contents":
+        from analyzers.archives.unpacking import contents
+        from analyzers.contents import Allowance
+
+        return contents(path, more["into"], Allowance(*more["allowance"]))
     if task == "settle_folder":
         from analyzers.folder.settle import settle
 

@@ -1,1 +1,1 @@
-"""Files that hold other files: ar archives, and zip files with jars and wheels."""
+"""Files that hold other files: ar archives, zip files, tarballs, Debian packages and folders."""

@@ -153,12 +153,17 @@ COMMANDS = {
         commands.report,
         "show where the bytes of a file or of a build's artifacts go",
         (
-            _flag("subject", "default: the latest build here", metavar="FILE|BUILD", nargs="?"),
+            _flag(
+                "subjects", "default: the latest build here", metavar="FILE|FOLDER|BUILD", nargs="*"
+            ),
             _DIRECTORY,
-            _flag("--artifact", "only this artifact of the build", metavar="PATH"),
+            _flag(
+                "--artifact", "only this artifact of the build, folder or archive", metavar="PATH"
+            ),
             _flag("--by", f"what a row is: {', '.join(VIEWS)}", metavar="VIEW", choices=VIEWS),
             _limit("rows for each file"),
-            _flag("--against", "show what changed from this", metavar="FILE|BUILD|GIT-REF"),
+            _flag("--filter", "only rows whose name holds this text", metavar="TEXT"),
+            _flag("--against", "show what changed from this", metavar="FILE|FOLDER|BUILD|GIT-REF"),
             _flag(
                 "--try",
                 "rebuild with flags that may shrink it, and measure each",

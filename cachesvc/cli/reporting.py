@@ -9,7 +9,7 @@ from cachesvc.cli.page import Answer, Log
 from cachesvc.cli.progress import Progress
 from cachesvc.cli.views import reports
 from cachesvc.model.errors import CachesvcError
-from cachesvc.model.findings import ArtifactReport, ReportRequest
+from cachesvc.model.findings import ArtifactReport, ReportRequest, total_of
 from cachesvc.model.request import VIEWS, Stage
 from cachesvc.model.result import as_json
 from cachesvc.pages import report
@@ -41,11 +41,12 @@ def answer(service: Service, options: Namespace, directory: str) -> Answer:
     # Before the report, whose side builds join the history.
     excess = _excess(service, request)
     artifacts = _reports(service, request)
-    data = {"artifacts": as_json(artifacts), "over_budget": excess}
+    data = {"artifacts": as_json(artifacts), "total": as_json(total_of(artifacts))}
+    data["over_budget"] = excess
     if options.markdown:
         text = markdown.comment(artifacts, over_budget=excess)
         return Answer(data | {"markdown": text}, [Log(text)], skip_rich=True)
-    return Answer(data, reports.page(artifacts, excess))
+    return Answer(data, reports.page(artifacts, excess, is_brief=bool(request.limit)))
 
 
 def _excess(service: Service, request: ReportRequest) -> str | None:
@@ -70,27 +71,29 @@ def _reports(service: Service, request: ReportRequest) -> list[ArtifactReport]:
 
 
 def _request(options: Namespace, directory: str) -> ReportRequest:
-    is_file = _names_file(options.subject, directory)
-    if is_file and options.artifact is not None:
-        message = f"--artifact picks from a build, and {options.subject} names a file."
-        raise CachesvcError("usage", message, hint="Give one or the other.")
+    subject, *more = options.subjects or [None]
+    is_file = bool(more) or _names_file(subject, directory)
+    if options.filter == "":
+        raise CachesvcError("usage", "--filter is empty.", hint="Give a part of a row's name.")
     if options.against == "":  # as from a variable that CI left unset
         raise CachesvcError("usage", "--against is empty.", hint="Name a file, build or git ref.")
     return ReportRequest(
         directory=directory,
-        file=options.subject if is_file else None,
-        build_id=None if is_file else options.subject,
+        file=subject if is_file else None,
+        build_id=None if is_file else subject,
         artifact=options.artifact,
         by=options.by or VIEWS[0],
         against=options.against,
         limit=options.limit,
         try_flags=options.try_flags,
+        more_files=tuple(more),
+        filter=options.filter,
     )
 
 
 def _names_file(subject: str | None, directory: str) -> bool:
-    """A build id is hexadecimal, and yields to a file of the same name."""
+    """A build id is hexadecimal, and yields to a file or folder of the same name."""
     if not subject:
         return False
     is_hexadecimal = not subject.strip("0123456789abcdef")
-    return not is_hexadecimal or os.path.isfile(os.path.join(directory, subject))
+    return not is_hexadecimal or os.path.exists(os.path.join(directory, subject))

@@ -1,5 +1,6 @@
 """What `report` is asked for, and what it finds in an artifact, as records."""
 
+from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
 from cachesvc.model.request import View
@@ -22,6 +23,7 @@ class ReportRequest(NamedTuple):
     why: tuple[str, ...] = ()  # symbols, members, libraries, source files or packages to explain
     more_files: tuple[str, ...] = ()  # beside `file`; each of them may be a folder
     filter: str | None = None  # only rows whose name, or mangled name, holds this text
+    every_member: bool = False  # of folders and archives, however many they have
 
 
 class ReportRow(NamedTuple):
@@ -113,4 +115,21 @@ class ArtifactReport(NamedTuple):
     ram_delta: int | None = None
     compressed_delta: int | None = None
     previous_path: str | None = None  # of what it is compared with, if a hash or version differs
+    runs_on: ReportRunsOn | None = None
     inside: str | None = None  # the path of the folder or archive whose size counts this one
+
+
+class ReportTotal(NamedTuple):
+    """Of the files that were asked for. What lies inside them is not counted again."""
+
+    artifacts: int
+    size: int
+    size_delta: int | None
+
+
+def total_of(reports: Iterable[ArtifactReport]) -> ReportTotal:
+    outer = {each.path: each for each in reports if each.inside is None}.values()
+    deltas = [each.size_delta for each in outer if each.size_delta is not None]
+    return ReportTotal(
+        len(outer), sum(each.size for each in outer), sum(deltas) if deltas else None
+    )

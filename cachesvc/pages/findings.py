@@ -16,6 +16,8 @@ def kind(report: ArtifactReport) -> str:
 
 
 def row_heading(report: ArtifactReport) -> str:
+    if report.kind in ("folder", "contents"):
+        return "Folder" if report.by == "packages" else "File"
     if report.by == "sections" and report.format in _PARTS:
         return _PARTS[report.format]
     return report.by.removesuffix("s").capitalize()

@@ -3,22 +3,26 @@
 from collections.abc import Sequence
 
 from cachesvc.cli.page import Bar, Block, Line, Page, Span, Table
-from cachesvc.cli.views.cells import change, percent_change
-from cachesvc.model.findings import ArtifactReport, ReportRow
+from cachesvc.cli.views import members
+from cachesvc.cli.views.cells import change, counted, percent_change
+from cachesvc.model.findings import ArtifactReport, ReportRow, total_of
 from cachesvc.model.units import format_size
 from cachesvc.pages import findings
 
 _MARK_COLOURS = {"missing": "red", "unused": "yellow", "new": "yellow"}
 
 
-def page(reports: Sequence[ArtifactReport], over_budget: str | None = None) -> Page:
+def page(
+    reports: Sequence[ArtifactReport], over_budget: str | None = None, *, is_brief: bool = True
+) -> Page:
     if not reports:
         yield ["This build has no artifacts. `cachesvc show` gives its result."]
     warnings = [(report.path, text) for report in reports for text in report.warnings]
     for path, text in warnings:
         yield [Span("warning", "red"), ": ", Span(path, "bold"), ": ", text]
     was_long = bool(warnings)
-    for index, report in enumerate(reports):
+    shown = members.in_full(reports) if is_brief else reports
+    for index, report in enumerate(shown):
         body: list[Block] = [*_facts(report)]
         for table in (make(report) for make in (_rows, _dependencies, _modules, _advice)):
             body += ([], table) if table.rows else ()
@@ -27,6 +31,14 @@ def page(reports: Sequence[ArtifactReport], over_budget: str | None = None) -> P
         yield _title(report)
         yield from body
         was_long = bool(body)
+    if len(shown) < len(reports):
+        yield []
+        yield from members.overview(reports)
+    if (total := total_of(reports)).artifacts > 1:
+        yield []
+        sums = f": {counted(total.artifacts, 'artifact')}, {format_size(total.size)}"
+        since = (" (", change(total.size_delta), ")") if total.size_delta else ()
+        yield [Span("total", "bold"), sums, *since]
     if over_budget:
         yield []
         yield [Span("over budget", "red"), ": ", over_budget]

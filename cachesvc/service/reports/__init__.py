@@ -1,7 +1,7 @@
 """Reports of a Build's artifacts or of any file, with what has changed."""
 
-import os
 from collections.abc import Iterator, Sequence
+from contextlib import closing
 
 from analyzers.advice.subject import naming
 from analyzers.client import AnalysisFailed
@@ -17,7 +17,8 @@ from cachesvc.model.findings import (
 from cachesvc.model.request import VIEWS
 from cachesvc.pipeline.context import Context
 from cachesvc.service.builds import find
-from cachesvc.service.reports import comparison, pairing, regressions, subjects
+from cachesvc.service.reports import choosing, comparison, filtering, regressions, subjects
+from cachesvc.service.reports.containers import Opener
 from cachesvc.service.reports.subjects import Builder, Subject, Subjects
 
 _BINARIES = ("elf", "pe", "coff", "macho", "wasm")
@@ -26,42 +27,27 @@ _NO_UNITS = "No readable debug information names its units. Build with -g, and d
 
 def report(context: Context, request: ReportRequest, build: Builder) -> list[ArtifactReport]:
     if request.file is not None:
-        current = subjects.of_file(context, request.directory, request.file, "file")
+        given = (request.file, *request.more_files)
+        current = subjects.of_files(context, request.directory, given, "file")
     else:
         current = subjects.of_build(context, find(context, request.build_id, request.directory))
-    paths = list(current.by_path)
-    if request.artifact is not None:
-        paths = [pairing.named(_from_root(request, current), paths)]
-    if request.against:
-        base = subjects.to_compare(
-            context, request.against, request.directory, current.record, build
-        )
-        pairs = pairing.paired(current, paths, base, is_whole=request.artifact is None)
-    else:
-        pairs = [(current.by_path[path], pairing.previous(current, path)) for path in paths]
-    measured = {}
-    if request.try_flags:
-        from cachesvc.service.reports.trials import try_flags
-
-        measured = try_flags(context, current.record, build)
     views = [request._replace(by=by) for by in VIEWS] if request.every_view else [request]
-    found: list[ArtifactReport] = []
-    for new, old in pairs[: request.most_artifacts or None]:
-        if new:
-            found += _described(views, current, new, old, measured.get(new.path, []))
-        else:
-            found += (comparison.gone(view, old) for view in views)
-    return found
+    with closing(Opener()) as opener:
+        walk, pairs = choosing.start(context, opener, current, views, build)
+        measured = {}
+        if request.try_flags:
+            from cachesvc.service.reports.trials import try_flags
 
+            measured = try_flags(context, current.record, build)
 
-def _from_root(request: ReportRequest, current: Subjects) -> str:
-    """The artifact's path in its build, also when it is absolute or starts from a subfolder."""
-    assert request.artifact is not None
-    if os.path.normpath(request.artifact) in current.by_path or not request.artifact:
-        return request.artifact
-    whole = os.path.join(request.directory, request.artifact)
-    path = os.path.relpath(whole, current.surroundings.place)
-    return path if path in current.by_path else request.artifact
+        def describe(
+            views: Sequence[ReportRequest], new: Subject | None, old: Subject | None
+        ) -> Iterator[ArtifactReport]:
+            if new is None:
+                return (comparison.gone(view, old) for view in views)
+            return _described(views, current, new, old, measured.get(new.path, []))
+
+        return walk.reports(pairs, describe)
 
 
 def _described(
@@ -88,6 +74,7 @@ def _described(
             damaged = damaged or _cause(error)
             request = request._replace(by=VIEWS[0])
         before = None if damaged else comparison.base_of(request, old)
+        matches = filtering.matcher(request, new, old if before else None)
         needed = {each.name for each in before[0].dependencies} if before else needs
         artifact = ArtifactReport(
             path=new.path,
@@ -100,7 +87,7 @@ def _described(
             damaged=damaged or uninspected,
             dependencies=tuple(ReportDependency(*each) for each in inspection.libraries)
             or tuple(ReportDependency(*each, status="system") for each in report.dependencies),
-            rows=comparison.shown_rows(request, rows, before[1] if before else None),
+            rows=comparison.shown_rows(request, rows, before[1] if before else None, matches),
             by=request.by,
             against=request.against,
             compressed_size=report.compressed_size,

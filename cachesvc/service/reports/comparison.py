@@ -2,7 +2,7 @@
 
 import contextlib
 import heapq
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from analyzers.client import AnalysisFailed
 from analyzers.inspection import Inspection
@@ -10,6 +10,7 @@ from analyzers.report import Report, Row, plain
 from cachesvc.model.findings import ArtifactReport, ReportRequest, ReportRow
 from cachesvc.model.renames import stem
 from cachesvc.pipeline.deliver import measures
+from cachesvc.service.reports import filtering
 from cachesvc.service.reports.subjects import Subject, Subjects
 from cachesvc.store.blobs import Damaged
 
@@ -70,7 +71,7 @@ def gone(request: ReportRequest, old: Subject | None) -> ArtifactReport:
     report, rows = base_of(request, old) or (old.report(), ())
     artifact = ArtifactReport(
         *(old.path, report.format, report.kind, report.arch, 0, -report.size, 0, None, ()),
-        rows=shown_rows(request, (), rows),
+        rows=shown_rows(request, (), rows, filtering.matcher(request, old)),
         by=request.by,
         against=request.against,
         dependencies_lost=tuple(each.name for each in report.dependencies),
@@ -79,18 +80,23 @@ def gone(request: ReportRequest, old: Subject | None) -> ArtifactReport:
 
 
 def shown_rows(
-    request: ReportRequest, rows: Sequence[Row], before: Sequence[Row] | None
+    request: ReportRequest,
+    rows: Sequence[Row],
+    before: Sequence[Row] | None,
+    matches: Callable[[str], bool] | None = None,
 ) -> tuple[ReportRow, ...]:
-    """Those past the limit become one, so the sizes and their changes still add up."""
+    """Those that do not match or are past the limit become one, so that all still adds up."""
     limit = request.limit
     if before is None:
-        shown = [ReportRow(*row, None) for row in rows[: limit or None]]
+        kept = [row for row in rows if matches(row.name)] if matches else rows
+        shown = [ReportRow(*row, None) for row in kept[: limit or None]]
         count, change = len(rows), None
     else:
         old = {row.name: row.size for row in before}
         every = [ReportRow(*row, row.size - old.pop(row.name, 0)) for row in rows]
         every += (ReportRow(name, 0, 0, -size) for name, size in old.items() if size)
         count, change = len(every), sum(row.size_delta or 0 for row in every)
+        every = [row for row in every if matches(row.name)] if matches else every
         shown = every[: limit or None]
         if request.against:
             listed = [row for row in every if row.size_delta] if limit else every

@@ -10,22 +10,22 @@ from cachesvc.service.reports.subjects import Subject, Subjects
 from cachesvc.source.tree import Node
 
 
-def named(artifact: str, paths: Collection[str]) -> str:
-    alike = _alike(artifact, paths)
-    if len(alike) == 1:
-        return alike[0]
+def named(artifact: str, paths: Collection[str], holder: str = "The build") -> str:
+    found = alike(artifact, paths)
+    if len(found) == 1:
+        return found[0]
     raise CachesvcError(
         "unknown_artifact",
-        f"The build has {'several artifacts' if alike else 'no artifact'} named {artifact}.",
+        f"{holder} has {'several artifacts' if found else 'no artifact'} named {artifact}.",
         field="artifact",
-        hint=f"Choose among: {some(alike or [*paths], 10)}." if paths else "It made no outputs.",
+        hint=f"Choose among: {some(found or [*paths], 10)}." if paths else "It made no outputs.",
     )
 
 
-def _alike(name: str, paths: Collection[str]) -> list[str]:
+def alike(name: str, paths: Collection[str]) -> list[str]:
     wanted = os.path.normpath(name)
-    alike = [wanted] if wanted in paths else [p for p in paths if p.endswith("/" + wanted)]
-    return alike or [p for p in paths if f"/{stem(p)}".endswith(f"/{stem(wanted)}")]
+    found = [wanted] if wanted in paths else [p for p in paths if p.endswith("/" + wanted)]
+    return found or [p for p in paths if f"/{stem(p)}".endswith(f"/{stem(wanted)}")]
 
 
 def paired(
@@ -60,10 +60,7 @@ def _by_path(
 
 
 def _sizes(subjects: Mapping[str, Subject]) -> dict[str, int]:
-    return {
-        path: each.node.size if each.node else os.path.getsize(each.file)
-        for path, each in subjects.items()
-    }
+    return {path: each.size for path, each in subjects.items()}
 
 
 def previous(current: Subjects, path: str) -> Subject | None:

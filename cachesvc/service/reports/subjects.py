@@ -3,7 +3,8 @@
 import contextlib
 import os
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from pathlib import PurePath
 from typing import NamedTuple
 
 import toolchains
@@ -44,6 +45,10 @@ class Subject(NamedTuple):
     inside: str | None = None
     surroundings: Surroundings | None = None
 
+    @property
+    def size(self) -> int:
+        return self.node.size if self.node else os.path.getsize(self.file)
+
     def report(self) -> Report:
         if self.node:
             return report_of(self.context, self.path, self.node)
@@ -66,6 +71,13 @@ class Subjects(NamedTuple):
     surroundings: Surroundings  # its `place` is the folder that the paths start from
     record: Record | None = None
 
+    @property
+    def title(self) -> str:
+        """To open a sentence with."""
+        if self.record:
+            return "The build"
+        return next(iter(self.by_path)) if len(self.by_path) == 1 else "The list of files"
+
     def inspect(self, subject: Subject) -> Inspection:
         """Raises AnalysisFailed."""
         return subject.context.analyzer.inspect(subject.file, self.around(subject))
@@ -83,11 +95,28 @@ class Subjects(NamedTuple):
         return surroundings
 
 
-def of_file(context: Context, directory: str, path: str, field: str) -> Subjects:
-    real = gate.confine(context, os.path.join(directory, path), field)
-    if not os.path.isfile(real) or not os.access(real, os.R_OK):
-        raise CachesvcError("no_such_file", f"{path} is not a readable file.", field=field)
-    return Subjects({path: Subject(context, path, real)}, Surroundings(directory))
+def of_files(context: Context, directory: str, paths: Sequence[str], field: str) -> Subjects:
+    """Any of them may be a folder. One that is named twice, or lies in another, counts once."""
+    given: dict[str, Subject] = {}
+    for path in paths:
+        real = gate.confine(context, os.path.join(directory, path), field)
+        is_folder = _may_list(context, real)
+        if not (is_folder or os.path.isfile(real)) or not os.access(real, os.R_OK):
+            raise CachesvcError("no_such_file", f"{path} is not a readable file.", field=field)
+        given.setdefault(
+            real, Subject(context, os.path.normpath(path) if is_folder else path, real)
+        )
+    by_path = {
+        each.path: each
+        for real, each in given.items()
+        if not any(str(parent) in given for parent in PurePath(real).parents)
+    }
+    return Subjects(by_path, Surroundings(directory))
+
+
+def _may_list(context: Context, real: str) -> bool:
+    """A folder's listing would show ignored files."""
+    return context.rights.sees_ignored and os.path.isdir(real)
 
 
 def outputs_of(context: Context, record: Record) -> dict[str, Node]:
@@ -124,11 +153,11 @@ def of_build(context: Context, record: Record) -> Subjects:
 def to_compare(
     context: Context, against: str, directory: str, record: Record | None, build: Builder
 ) -> Subjects:
-    """A file if there is one of that name, else a Build, else a git ref."""
+    """A file if there is one of that name, else a Build, else a git ref, else a folder."""
     # Confined first, or the error would tell whether a file outside exists.
     real = gate.confine(context, os.path.join(directory, against), "against")
     if os.path.isfile(real) and _may_measure(context, directory, real):
-        return of_file(context, directory, against, "against")
+        return of_files(context, directory, [against], "against")
     if len(against) >= 4 and not against.strip("0123456789abcdef"):
         with contextlib.suppress(CachesvcError):
             found = find(context, against, directory)
@@ -137,6 +166,8 @@ def to_compare(
     try:
         commit = refs.commit_of(context, request.directory, against)
     except CachesvcError as error:
+        if _may_list(context, real):
+            return of_files(context, directory, [against], "against")
         message = f"{against[:200]} is not a file, a build with artifacts or a git ref. {error}"
         hints = (error.problem.hint, None if context.rights.sees_ignored else _ONLY_SOURCES)
         hint = " ".join(filter(None, hints)) or None

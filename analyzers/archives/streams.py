@@ -1,0 +1,147 @@
+"""Walk through the members of a zip file, a tarball or a Debian package."""
+
+import bz2
+import gzip
+import io
+import lzma
+import stat
+import sys
+import tarfile
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import IO, Any, Literal, NamedTuple, cast
+
+from analyzers import magic
+from analyzers.archives import ar
+from analyzers.archives.zip import has_directory
+from analyzers.reading.binary import Binary, Damage
+from analyzers.reading.parts import Part
+
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
+
+# What the standard library raises for a garbled archive. zipfile has RuntimeError for encryption
+# and for methods that it lacks, and ValueError for a name or an offset that makes no sense.
+GARBLED = (
+    *(Damage, EOFError, OSError, OverflowError, RuntimeError, ValueError),
+    *(lzma.LZMAError, tarfile.TarError, zipfile.BadZipFile, zlib.error, zstd.ZstdError),
+)
+_DECOMPRESSORS: dict[bytes, Callable[[Any], Any]] = {
+    b"\x1f\x8b": gzip.open,
+    b"BZh": bz2.open,
+    b"\xfd7zXZ\0": lzma.open,
+    b"\x28\xb5\x2f\xfd": zstd.open,
+}
+_USTAR_AT, _USTAR = 257, b"ustar"
+_LONGEST_LINK = 4096  # Linux's PATH_MAX
+_MOST_PADDING = 1 << 20  # a choice: tar pads to 10 KiB unless it is told otherwise
+
+
+class Member(NamedTuple):
+    name: str  # as the archive spells it
+    size: int = 0
+    open: Callable[[], IO[bytes] | None] | None = None  # of a regular file, until the next is read
+    link: str | None = None  # its target: from its own folder, or with a slash, from the top
+
+
+class Walk(NamedTuple):
+    format: Literal["zip", "tar", "deb"]
+    members: Iterator[Member]  # raises one of GARBLED
+
+
+def walk(binary: Binary) -> Walk | None:
+    """None if it is no such archive."""
+    whole = Part(binary, 0, binary.size)
+    head = whole.head()
+    if head.startswith(magic.ZIP) or (head.startswith(b"#!") and has_directory(binary)):
+        return Walk("zip", _of_zip(whole))
+    if head.startswith(magic.ARCHIVES[0] + b"debian-binary"):
+        return Walk("deb", _of_deb(binary))
+    try:
+        is_tar = _inflated(whole).read(tarfile.BLOCKSIZE).startswith(_USTAR, _USTAR_AT)
+    except GARBLED:
+        return None
+    return Walk("tar", _of_tar(whole)) if is_tar else None
+
+
+def _of_zip(part: Part) -> Iterator[Member]:
+    with zipfile.ZipFile(_file(part)) as archive:
+        for entry in archive.infolist():
+            if entry.filename.endswith("/"):
+                yield Member(entry.filename)
+            elif stat.S_ISLNK(entry.external_attr >> 16):
+                with archive.open(entry) as link:
+                    target = link.read(_LONGEST_LINK).decode(errors="surrogateescape")
+                yield Member(entry.filename, link=target)
+            else:
+                yield Member(entry.filename, entry.file_size, partial(archive.open, entry))
+
+
+def _of_deb(binary: Binary) -> Iterator[Member]:
+    data = next((each for each in ar.members(binary) if each.name.startswith("data.tar")), None)
+    if data is None:
+        raise Damage("it has no data.tar")
+    yield from _of_tar(Part(binary, data.offset, data.size))
+
+
+def _of_tar(part: Part) -> Iterator[Member]:
+    stream = _inflated(part)
+    # It only ever seeks forward, so one pass inflates it all.
+    with tarfile.open(fileobj=stream, mode="r:", encoding="utf-8") as archive:
+        for entry in archive:
+            if entry.size < 0:  # older Pythons would go back, and loop
+                raise Damage(f"{entry.name} has a negative size")
+            if entry.issym() or entry.islnk():
+                yield Member(entry.name, link="/" * entry.islnk() + entry.linkname)
+            elif entry.isreg():
+                yield Member(entry.name, entry.size, partial(archive.extractfile, entry))
+            else:
+                yield Member(entry.name, entry.size)
+        # tarfile takes a garbled or missing header for the end. Reading on checks the checksum too.
+        rest = stream.read(_MOST_PADDING)
+        if stream.tell() < archive.offset + tarfile.BLOCKSIZE:
+            raise Damage("it ends early")
+        if rest.strip(b"\0"):
+            raise Damage("a member's header is garbled")
+
+
+def _inflated(part: Part) -> IO[bytes]:
+    head, file = part.head(), _file(part)
+    if head.startswith(_USTAR, _USTAR_AT):  # its first name may start as a compressor's mark does
+        return file
+    opener = next((each for mark, each in _DECOMPRESSORS.items() if head.startswith(mark)), None)
+    return opener(file) if opener else file
+
+
+def _file(part: Part) -> IO[bytes]:
+    return cast(IO[bytes], io.BufferedReader(_Window(part), 1 << 16))
+
+
+class _Window(io.RawIOBase):
+    """A Part as a file, for the standard library."""
+
+    def __init__(self, part: Part) -> None:
+        self._part, self._at = part, 0
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        at = offset + (0, self._at, self._part.size)[whence]
+        if at < 0:
+            raise OSError("an offset lies before its start")
+        self._at = at
+        return at
+
+    def readinto(self, buffer: Any) -> int:
+        size = max(0, min(len(buffer), self._part.size - self._at))
+        buffer[:size] = self._part.read(self._at, size, "the archive")
+        self._at += size
+        return size

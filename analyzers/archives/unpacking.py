@@ -1,0 +1,124 @@
+"""Copy out of an archive the files that get a Report, and those that their Reports read.
+
+A copy is named by a number. A member's name is only ever a key, so it cannot lead anywhere.
+"""
+
+import errno
+import os
+import posixpath
+import shutil
+import stat
+from typing import IO
+
+from analyzers import magic
+from analyzers.archives import folders, roles, streams
+from analyzers.archives.streams import Member
+from analyzers.contents import MOST_MEMBERS, Allowance, Contents
+from analyzers.reading.binary import Binary
+
+_MOST_HOPS = 40  # as many links as Linux follows
+_LONGEST_NAME = 4096  # Linux's PATH_MAX
+_LONGEST_PROBLEM = 300  # a choice, since a library's message may quote a name twice
+
+
+class _Stop(Exception):
+    """A limit is reached. The message says which."""
+
+
+def contents(path: str, into: str, allowance: Allowance) -> Contents | None:
+    """None if it is no folder and no archive. `into` is an empty folder for the copies."""
+    mode = os.stat(path).st_mode
+    if not stat.S_ISREG(mode):
+        return folders.contents(path) if stat.S_ISDIR(mode) else None
+    with open(path, "rb") as file:
+        walk = streams.walk(Binary(file))
+        if walk is None:
+            return None
+        # Only a zip file can pass over a member without inflating it.
+        copier = _Copier(into, allowance, is_solid=walk.format != "zip")
+        try:
+            for member in walk.members:
+                copier.take(member)
+        except (_Stop, *streams.GARBLED) as error:
+            copier.note(error)
+    return Contents(
+        walk.format, copier.sizes, copier.reported(), copier.linked(), copier.left, copier.problem
+    )
+
+
+class _Copier:
+    def __init__(self, into: str, allowance: Allowance, *, is_solid: bool) -> None:
+        self._into, self._is_solid = into, is_solid
+        self._files: dict[str, str] = {}
+        self._links: dict[str, str] = {}
+        self._reported: set[str] = set()
+        self.sizes: dict[str, int] = {}
+        self.left = allowance
+        self.problem: str | None = None
+
+    def take(self, member: Member) -> None:
+        if not self.left.members:
+            raise _Stop(f"it has more than {MOST_MEMBERS:,} members")
+        self.left = self.left._replace(members=self.left.members - 1)
+        name = _from_top("", member.name[:_LONGEST_NAME]) or "[unnamed]"
+        if self._is_solid:
+            self._spend(name, member.size)
+        for earlier in (self._files, self._links, self.sizes):  # the last of a name is unpacked
+            earlier.pop(name, None)
+        self._reported.discard(name)
+        if member.link is not None:
+            self._links[name] = _from_top(posixpath.dirname(name), member.link[:_LONGEST_NAME])
+        elif member.open:
+            self.sizes[name] = member.size
+            try:
+                if roles.may_matter(name, member.size) and (source := member.open()):
+                    with source:
+                        self._copy(name, member.size, source)
+            except streams.GARBLED as error:
+                if self._is_solid or getattr(error, "errno", None) == errno.ENOSPC:
+                    raise
+                self.note(error)
+
+    def note(self, error: Exception) -> None:
+        is_full = getattr(error, "errno", None) == errno.ENOSPC
+        text = "the temporary folder is full; set TMPDIR" if is_full else str(error)
+        text = text[:_LONGEST_PROBLEM].rstrip(".") or "it ends early"
+        self.problem = text if isinstance(error, _Stop) else self.problem or text
+
+    def reported(self) -> tuple[str, ...]:
+        """A script is one of thousands, unless its source map makes it a bundle."""
+        mapped = (name for name in self._files if f"{name}.map" in self._files)
+        return tuple(sorted(self._reported.union(mapped)))
+
+    def linked(self) -> dict[str, str]:
+        files = dict(self._files)
+        for name, target in self._links.items():
+            for _ in range(_MOST_HOPS):
+                target = self._links.get(target, target)
+            if target in self._files:
+                files[name] = self._files[target]
+        return files
+
+    def _copy(self, name: str, size: int, source: IO[bytes]) -> None:
+        head = source.read(magic.HEAD)
+        is_reported = roles.is_reported(name, head)
+        if not (is_reported or roles.is_bundle(name) or roles.describes_another(name, head)):
+            return
+        if not self._is_solid:
+            self._spend(name, size)
+        path = os.path.join(self._into, str(self.left.members))
+        with open(path, "xb") as copy:
+            copy.write(head)
+            shutil.copyfileobj(source, copy)  # neither reader gives more than the stated size
+        self._files[name] = path
+        if is_reported:
+            self._reported.add(name)
+
+    def _spend(self, name: str, size: int) -> None:
+        if size > self.left.inflated:
+            raise _Stop(f"it passes the limit on inflated size at {name}")
+        self.left = self.left._replace(inflated=self.left.inflated - size)
+
+
+def _from_top(folder: str, name: str) -> str:
+    return posixpath.normpath(posixpath.join("/", folder, name)).lstrip("/")
