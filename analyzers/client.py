@@ -17,8 +17,9 @@ if TYPE_CHECKING:
     from analyzers.contents import Allowance, Contents
     from analyzers.debug_files import DebugFiles
     from analyzers.inspection import Inspection, Surroundings
+    from analyzers.systems import Verdict
 
-Task = Literal["report", "contents", "view", "inspect", "fingerprints", "settle_folder"]
+Task = Literal["report", "contents", "view", "inspect", "runs_on", "fingerprints", "settle_folder"]
 
 # Both are choices that leave a wide margin, since they are there to stop a garbled file: the view
 # by symbols of node (99 MB) takes 2.9 s and 213 MB (docs/reference/performance.md).
@@ -80,6 +81,13 @@ class Analyzer:
 
         found = self._call("contents", path, into=into, allowance=allowance)
         return contents.from_json(found) if found else None
+
+    def runs_on(self, path: str, surroundings: Surroundings, system: str) -> Verdict | None:
+        """Judge a program or library for a named system or a sysroot, or raise AnalysisFailed."""
+        from analyzers.systems import Verdict
+
+        found = self._call("runs_on", path, surroundings=surroundings, system=system)
+        return None if found is None else Verdict(*map(tuple, found))
 
     def fingerprints(self, path: str) -> dict[str, str]:
         """Return a hash for each row of the file's Report, or raise AnalysisFailed."""

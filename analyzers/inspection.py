@@ -29,11 +29,19 @@ class Library(NamedTuple):
     status: LibraryStatus
     needed_by: str | None  # None for a direct dependency
     unused: bool  # direct, and no symbol is taken from it
+    lacks: tuple[str, ...] = ()  # symbol versions that are needed of it, so that nothing starts
 
 
 class Version(NamedTuple):
     name: str
     version: str
+
+
+class Fact(NamedTuple):
+    """Something that a file says of itself, such as its build id or who signed it."""
+
+    name: str
+    value: str
 
 
 AdviceAction = Literal[
@@ -60,14 +68,18 @@ class Inspection(NamedTuple):
     modules: tuple[Version, ...] = ()  # of a Go program
     hardening: tuple[str, ...] = ()  # the protections that it has: pie, nx, full_relro, ...
     advice: tuple[Advice, ...] = ()  # largest saving first
+    metadata: tuple[Fact, ...] = ()
+    notes: tuple[str, ...] = ()
 
 
 def from_json(fields: list[Any]) -> Inspection:
-    libraries, requires, modules, hardening, advice = fields
+    libraries, requires, modules, hardening, advice, metadata, notes = fields
     return Inspection(
-        tuple(map(Library._make, libraries)),
+        tuple(Library._make((*each, tuple(lacks))) for *each, lacks in libraries),
         tuple(map(Version._make, requires)),
         tuple(map(Version._make, modules)),
         tuple(hardening),
         tuple(map(Advice._make, advice)),
+        tuple(map(Fact._make, metadata)),
+        tuple(notes),
     )

@@ -47,6 +47,10 @@ def _work(task: Task, path: str, **more: Any) -> Any:
         from analyzers.contents import Allowance
 
         return contents(path, more["into"], Allowance(*more["allowance"]))
+    if task == "runs_on":
+        from analyzers.needs import runs_on
+
+        return runs_on(path, Surroundings(*more["surroundings"]), more["system"])
     if task == "settle_folder":
         from analyzers.folder.settle import settle
 

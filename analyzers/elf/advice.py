@@ -14,7 +14,7 @@ from analyzers.elf import loader_tables as elf
 from analyzers.elf import strip
 from analyzers.elf.loader_tables import LoaderImage
 from analyzers.inspection import Advice
-from analyzers.reading.binary import Binary, name_at, text
+from analyzers.reading.binary import Binary, name_at
 
 _PAGE = 4096  # the smallest page of the machines below
 _LONGEST_COMMENT = 1 << 16  # a choice: .comment holds one short line for each tool
@@ -36,7 +36,7 @@ _Symbol = tuple[int, int, int, int, int]  # as `elf.symbols` yields it
 
 
 def advise(
-    binary: Binary, image: LoaderImage, subject: Subject, unused: list[str], needless: set[bytes]
+    binary: Binary, image: LoaderImage, subject: Subject, unused: list[str], needless: set[str]
 ) -> tuple[Advice, ...]:
     section = image.section(".comment")
     tools = (
@@ -124,16 +124,14 @@ def _unused_libraries(image: LoaderImage, subject: Subject, unused: list[str]) -
         yield Advice("drop_unused_libraries", saves, "estimated", how)
 
 
-def _needless_exports(
-    image: LoaderImage, subject: Subject, needless: set[bytes]
-) -> Iterator[Advice]:
+def _needless_exports(image: LoaderImage, subject: Subject, needless: set[str]) -> Iterator[Advice]:
     if not needless or subject.language != "c":  # Go and Rust choose their exports themselves
         return
     tables = {elf.DT_VERSYM: 2, elf.DT_GNU_HASH: 5, elf.DT_HASH: 5}  # bytes for each symbol
     each = elf.symbol_size(image.target) + sum(n for tag, n in tables.items() if image.tag(tag))
     removed = sum(map(len, needless)) + len(needless) * (each + 1)
     saves = _file_saving(image, image.offset_of(elf.DT_SYMTAB), removed)
-    found = f"{len(needless):,} exports, such as {text(min(needless))[:LONGEST_EXAMPLE]}"
+    found = f"{len(needless):,} exports, such as {min(needless)[:LONGEST_EXAMPLE]}"
     if subject.report.kind == "shared_library":
         how = (
             f"No other output uses {found}. Compile with `-fvisibility=hidden`, and mark the "

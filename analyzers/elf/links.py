@@ -1,18 +1,21 @@
-"""Read what an ELF file asks of other files, and what it offers them."""
+"""Read with lief what an ELF file asks of other files, and what it offers them."""
 
 import os
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from analyzers.elf import loader_tables as elf
-from analyzers.elf.loader_tables import LoaderImage, Target
-from analyzers.reading.binary import Binary, Damage, c_string, text
+from lief import ELF
 
-_NO_DEFAULT_FOLDERS = 0x800
+from analyzers.elf import loader_tables
+from analyzers.elf.loader_tables import LoaderImage, Target
+from analyzers.reading import parsed
+from analyzers.reading.binary import Binary, Damage, text
+
 _WEAK_VERSION = 2
-_MOST_VERSIONS = 1 << 15  # a symbol has 15 bits for the number of its version
+_WEAK_BINDING = 2
 _COPY_RELOCATIONS = {3: 5, 20: 19, 21: 19, 22: 9, 40: 20, 62: 5, 183: 1024, 243: 4, 258: 4}
-_LONGEST_PATH = 4096  # Linux's PATH_MAX
+# A choice. lief copies all that it is given, and debug information can run to gigabytes.
+_LONGEST_TAIL = 64 << 20
 
 
 class Links(NamedTuple):
@@ -24,91 +27,146 @@ class Links(NamedTuple):
     runpath: tuple[str, ...] | None
     skips_default_folders: bool
     versions: tuple[tuple[str, str], ...]  # a library, and a version that it must have
+    defined_versions: frozenset[str]
+    packs_relocations: bool
 
 
 class Symbols(NamedTuple):
-    imports: frozenset[bytes]
-    exports: frozenset[bytes]
+    imports: frozenset[str]
+    exports: frozenset[str]
+
+
+class Import(NamedTuple):
+    name: str
+    library: str | None  # known only for a symbol with a version
+    version: str | None
+    is_weak: bool
+
+
+class Parsed(NamedTuple):
+    """Its holder keeps a copy of the file alive."""
+
+    binary: Binary
+    image: LoaderImage
+    file: ELF.Binary
+
+
+def parse(binary: Binary) -> Parsed:
+    image = loader_tables.image(binary)
+    end = max((each.end for each in image.segments if each.size), default=0)
+    binary.require(0, end, "a segment")
+    size = end if end and binary.size - end > _LONGEST_TAIL else binary.size
+    return Parsed(binary, image, parsed.elf(binary, symbols=True, size=size))
 
 
 def links(binary: Binary) -> Links:
-    image = elf.image(binary)
-    strings = elf.dynamic_strings(binary, image)
-
-    def values(tag: int) -> list[str]:
-        return [os.fsdecode(c_string(strings, at)) for each, at in image.dynamic if each == tag]
-
-    def folders(tag: int) -> tuple[str, ...]:
-        return tuple(folder for path in values(tag)[-1:] if path for folder in path.split(":"))
-
-    loader = None
-    if (segment := image.segment(elf.INTERP)) and segment.size:
-        loader = binary.string(segment.offset, segment.end, "the loader's name", _LONGEST_PATH)
-    runpath = folders(elf.DT_RUNPATH) if values(elf.DT_RUNPATH) else None
-    return Links(
-        image.target,
-        loader,
-        next(iter(values(elf.DT_SONAME)), None),
-        tuple(dict.fromkeys(values(elf.DT_NEEDED))),
-        folders(elf.DT_RPATH) if runpath is None else (),
-        runpath,
-        bool(image.tag(elf.DT_FLAGS_1) & _NO_DEFAULT_FOLDERS),
-        tuple(_versions(binary, image, strings)),
-    )
+    return links_in(parse(binary))
 
 
 def symbols(binary: Binary) -> Symbols:
-    image = elf.image(binary)
-    if not image.tag(elf.DT_SYMTAB):
-        return Symbols(frozenset(), frozenset())
-    strings = elf.dynamic_strings(binary, image)
-    # A program defines its own copy of a library's variable, and still takes it from there.
-    copy = _COPY_RELOCATIONS.get(image.target.machine)
-    copies = set()
-    if image.segment(elf.INTERP) and not image.tag(elf.DT_SONAME):
-        copies = {symbol for _, symbol, type in elf.relocations(binary, image) if type == copy}
-    imports, exports = [], []
-    table = elf.symbols(binary, image.target, image.offset_of(elf.DT_SYMTAB), _count(binary, image))
-    for index, (name, info, section, _, _) in enumerate(table):
-        if name and info >> 4:  # not local
-            if section and index not in copies:
-                exports.append(c_string(strings, name))
-            else:
-                imports.append(c_string(strings, name))
+    return symbols_in(parse(binary))
+
+
+def links_in(found: Parsed) -> Links:
+    file = found.file
+    needed, soname, runpath = [], None, None
+    rpath: tuple[str, ...] = ()
+    for entry in file.dynamic_entries:
+        if isinstance(entry, ELF.DynamicEntryLibrary):
+            needed.append(os.fsdecode(entry.name))
+        elif isinstance(entry, ELF.DynamicSharedObject):
+            soname = os.fsdecode(entry.name)
+        elif isinstance(entry, ELF.DynamicEntryRpath):
+            rpath = _folders(entry.rpath)
+        elif isinstance(entry, ELF.DynamicEntryRunPath):
+            runpath = _folders(entry.runpath)
+    return Links(
+        found.image.target,
+        _loader(file),
+        soname,
+        tuple(dict.fromkeys(needed)),
+        rpath if runpath is None else (),
+        runpath,
+        has_flag(file, ELF.DynamicEntryFlags.FLAG.NODEFLIB),
+        tuple(
+            (library, text(each.name))
+            for library, each in _needed_versions(file)
+            if not each.flags & _WEAK_VERSION
+        ),
+        frozenset(
+            text(each.name)
+            for definition in file.symbols_version_definition
+            for each in definition.auxiliary_symbols
+        ),
+        file.has(ELF.DynamicEntry.TAG.RELR),
+    )
+
+
+def has_flag(file: ELF.Binary, flag: ELF.DynamicEntryFlags.FLAG) -> bool:
+    entries = (file.get(ELF.DynamicEntry.TAG.FLAGS), file.get(ELF.DynamicEntry.TAG.FLAGS_1))
+    return any(isinstance(each, ELF.DynamicEntryFlags) and each.has(flag) for each in entries)
+
+
+def symbols_in(found: Parsed) -> Symbols:
+    imports, exports = set[str](), set[str]()
+    for symbol, is_defined in _global_symbols(found):
+        (exports if is_defined else imports).add(text(symbol.name))
     return Symbols(frozenset(imports), frozenset(exports))
 
 
-def _versions(binary: Binary, image: LoaderImage, strings: bytes) -> Iterator[tuple[str, str]]:
-    if not image.tag(elf.DT_VERNEED):
-        return
-    at, order, what = image.offset_of(elf.DT_VERNEED), image.target.order, "a needed version"
-    budget = _MOST_VERSIONS
-    while True:
-        count, library, first, following = binary.record(f"{order}2xHIII", at, what)
-        if (budget := budget - count - 1) < 0:
-            raise Damage("the list of needed versions has no end")
-        entry = at + first
-        for _ in range(count):
-            flags, name, step = binary.record(f"{order}4xH2xII", entry, what)
-            if not flags & _WEAK_VERSION:
-                yield os.fsdecode(c_string(strings, library)), text(c_string(strings, name))
-            entry += step
-        if not following:
-            return
-        at += following
+def versioned_imports(binary: Binary) -> tuple[Import, ...]:
+    found = parse(binary)
+    places = {each.other: (name, text(each.name)) for name, each in _needed_versions(found.file)}
+    imports = []
+    for symbol, is_defined in _global_symbols(found):
+        if not is_defined:
+            number = 0 if symbol.symbol_version is None else symbol.symbol_version.value & 0x7FFF
+            library, version = places.get(number, (None, None))
+            is_weak = symbol.information >> 4 == _WEAK_BINDING
+            imports.append(Import(text(symbol.name), library, version, is_weak))
+    return tuple(imports)
 
 
-def _count(binary: Binary, image: LoaderImage) -> int:
-    """The number of dynamic symbols, which the dynamic table does not give."""
-    order, what, size = image.target.order, "the hash table", elf.symbol_size(image.target)
-    if section := next((each for each in image.sections if each.type == elf.DYNSYM), None):
-        return section.size // size
-    if image.tag(elf.DT_HASH):
-        return int(binary.record(f"{order}4xI", image.offset_of(elf.DT_HASH), what)[0])
-    # Linkers put another of the loader's tables right after it.
-    start = image.tag(elf.DT_SYMTAB)
-    tags = (elf.DT_STRTAB, elf.DT_VERSYM, elf.DT_GNU_HASH, elf.DT_VERNEED, elf.DT_RELA, elf.DT_REL)
-    ends = [image.tag(tag) for tag in tags if image.tag(tag) > start]
-    if not ends:
-        raise Damage("the dynamic symbols have no end")
-    return (min(ends) - start) // size
+def versioned_exports(binary: Binary) -> dict[str, set[str | None]]:
+    """The versions under which each symbol is defined. None stands for no version."""
+    exports: dict[str, set[str | None]] = {}
+    for symbol, is_defined in _global_symbols(parse(binary)):
+        if is_defined:
+            entry = symbol.symbol_version
+            version = None if entry is None else entry.symbol_version_auxiliary
+            name = None if version is None else text(version.name)
+            exports.setdefault(text(symbol.name), set()).add(name)
+    return exports
+
+
+def _global_symbols(found: Parsed) -> Iterator[tuple[ELF.Symbol, bool]]:
+    """Yield each dynamic symbol that is not local, and whether the file defines it."""
+    binary, image, file = found
+    # A program defines its own copy of a library's variable, and still takes it from there.
+    copy, copies = _COPY_RELOCATIONS.get(image.target.machine), set()
+    if file.has_interpreter and not file.has(ELF.DynamicEntry.TAG.SONAME):
+        copies = {at for _, at, type in loader_tables.relocations(binary, image) if type == copy}
+    for index, symbol in enumerate(file.dynamic_symbols):
+        if symbol.information >> 4:
+            yield symbol, bool(symbol.shndx) and index not in copies
+
+
+def _needed_versions(file: ELF.Binary) -> Iterator[tuple[str, ELF.SymbolVersionAuxRequirement]]:
+    for library in file.symbols_version_requirement:
+        with parsed.decoding("the name of a library"):
+            name = library.name
+        yield from ((name, each) for each in library.get_auxiliary_symbols())
+
+
+def _loader(file: ELF.Binary) -> str | None:
+    """Not `interpreter`, which fails for a path that is not UTF-8."""
+    segment = file.get(ELF.Segment.TYPE.INTERP)
+    if segment is None or not segment.physical_size:
+        return None
+    if not (name := bytes(segment.content).partition(b"\0")[0]):
+        raise Damage("the loader's name is empty")
+    return os.fsdecode(name)
+
+
+def _folders(path: str | bytes) -> tuple[str, ...]:
+    return tuple(os.fsdecode(path).split(":")) if path else ()

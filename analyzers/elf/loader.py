@@ -52,14 +52,17 @@ def load(files: Files, links: Links, system: System) -> Process:
 
 def _search(files: Files, system: System, program: Links, parent: Loaded, name: str) -> Loaded:
     for path, source in _candidates(files, system, parent, name):
-        file = files.find(path)
+        file = files.find(path, is_shipped=source == "relative")
+        is_private = source == "relative" or bool(file and file.is_output)
+        if system.is_unseen and not is_private:
+            continue
         links = file and file.parsed(elf_links.links)
         if not file or not links or links.target != program.target:
             continue
         # A wrapper such as musl-gcc names the folders of the glibc compiler behind it.
         if source == "toolchain" and system.libc == "musl" and "libc.so.6" in links.needed:
             continue
-        return Loaded(name, parent, file, links, file.is_output or source == "relative")
+        return Loaded(name, parent, file, links, is_private)
     return Loaded(name, parent)
 
 

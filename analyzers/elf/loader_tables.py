@@ -1,4 +1,8 @@
-"""Read an ELF file as its loader does: by segments, so that it needs no section table."""
+"""Read the layout of an ELF file and its bulk tables by segments, with no need for sections.
+
+This checks the bounds that lief does not. It also reads relocations and the full symbol table,
+where `struct` is 5 to 8 times as fast as lief's objects.
+"""
 
 import struct
 from collections.abc import Iterator
@@ -104,11 +108,6 @@ def image(binary: Binary) -> LoaderImage:
     return found
 
 
-def dynamic_strings(binary: Binary, image: LoaderImage) -> bytes:
-    size = image.tag(DT_STRSZ)
-    return binary.read(image.offset_of(DT_STRTAB), size, "the dynamic strings") if size else b""
-
-
 def symbols(
     binary: Binary, target: Target, offset: int, count: int
 ) -> Iterator[tuple[int, int, int, int, int]]:
@@ -168,4 +167,5 @@ def _sections(binary: Binary, target: Target, at: int, count: int, names_in: int
         return []
     offset, size = table[names_in][4:6]
     names = binary.read(offset, size, "the section names")
+    table[0] = (0,) * len(table[0])  # which describes no section, whatever it holds
     return [Section(text(c_string(names, name)), *fields) for name, *fields in table]

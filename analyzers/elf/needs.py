@@ -1,39 +1,40 @@
 """Inspect an ELF file: its libraries, the versions that it needs, and its protections."""
 
 import platform
-import re
+from collections import defaultdict
 from collections.abc import Iterator
 
+from lief import ELF
+
 from analyzers.advice.subject import Subject
-from analyzers.elf import advice, loader_tables, usage
+from analyzers.elf import advice, runs_on, tables, usage
 from analyzers.elf import links as elf_links
 from analyzers.elf import loader as elf_loader
 from analyzers.elf import system as elf_system
 from analyzers.elf.loader import Process
-from analyzers.elf.loader_tables import LoaderImage
 from analyzers.elf.system import System
 from analyzers.go import build_info
-from analyzers.inspection import Inspection, Library, LibraryStatus, Version
+from analyzers.inspection import Fact, Inspection, Library, LibraryStatus, Version
+from analyzers.reading import identity
 from analyzers.reading.binary import Binary
 from analyzers.reading.files import Files
 from analyzers.report import Kind
 
-_VERSION = re.compile(r"(GLIBC|GLIBCXX|CXXABI)_([0-9]{1,6}(?:\.[0-9]{1,6}){0,3})")
 _VERSIONED = {"GLIBC": "glibc", "GLIBCXX": "libstdc++", "CXXABI": "cxxabi"}
-_VERSION_ALIASES = {"GLIBC_ABI_DT_RELR": "GLIBC_2.36"}
-_DT_BIND_NOW, _DT_FLAGS, _DF_BIND_NOW, _DF_1_NOW = 24, 30, 8, 1
-_EXECUTABLE = 1
-_LONGEST_NOTE = 4096  # a choice: a real one has a few properties, of 16 bytes or so each
-_X86_FEATURES = (0xC0000002, ("ibt", "shadow_stack"))
-_FEATURES = {3: _X86_FEATURES, 62: _X86_FEATURES, 183: (0xC0000000, ("bti", "pac"))}
+_FEATURES = {"IBT": "ibt", "SHSTK": "shadow_stack", "BTI": "bti", "PAC": "pac"}
+_JUNK = "Section header 0 should be empty and is not. It was ignored, as the loader ignores it."
 
 
 def inspect(binary: Binary, files: Files, subject: Subject) -> Inspection:
-    image, links, own = (
-        loader_tables.image(binary),
-        elf_links.links(binary),
-        elf_links.symbols(binary),
-    )
+    parsed = elf_links.parse(binary)
+    image, links, own = parsed.image, elf_links.links_in(parsed), elf_links.symbols_in(parsed)
+    hardening = tuple(_hardening(parsed.file, subject.report.kind, own.imports))
+    facts = identity.in_elf(parsed.file).facts()
+    del parsed  # lief's copy of the file, before it makes those of the libraries
+    if links.soname:
+        facts.insert(0, Fact("soname", links.soname))
+    if own.imports or own.exports:
+        facts += (Fact("imports", str(len(own.imports))), Fact("exports", str(len(own.exports))))
     arch, is_library = subject.report.arch or "", subject.report.kind == "shared_library"
     system = elf_system.linked_for(links, arch, files)
     process = elf_loader.load(files, links, system)
@@ -49,20 +50,26 @@ def inspect(binary: Binary, files: Files, subject: Subject) -> Inspection:
         libraries=tuple(_libraries(process, system, files, unused)),
         requires=_requires(process),
         modules=modules,
-        hardening=tuple(_hardening(binary, image, subject.report.kind, own.imports)),
+        hardening=hardening,
         advice=advice.advise(binary, image, subject, unused, needless),
+        metadata=tuple(facts),
+        notes=(_JUNK,) if tables.has_junk_in_first_section(binary) else (),
     )
 
 
 def _libraries(
     process: Process, system: System, files: Files, unused: list[str]
 ) -> Iterator[Library]:
+    lacks = defaultdict[str, dict[str, None]](dict)
+    for _, library, version in runs_on.lacking_versions(process, system):
+        lacks[library.name][version] = None
     for name, parent, file, _, _ in process.libraries:
         status: LibraryStatus = (
             "found" if file else "system" if system.may_have(name) else "missing"
         )
         needed_by = parent.name if parent and parent.parent else None
-        yield Library(name, "needed", file and file.path, status, needed_by, name in unused)
+        path, lacking = file and file.path, tuple(lacks[name])
+        yield Library(name, "needed", path, status, needed_by, name in unused, lacking)
     # Without its loader a program does not start, whatever else is found.
     loader = process.artifact.links and process.artifact.links.loader
     if loader and system.libc == "glibc" and system.is_native and not files.find(loader):
@@ -74,8 +81,9 @@ def _requires(process: Process) -> tuple[Version, ...]:
     numbers: dict[str, list[tuple[int, ...]]] = {name: [] for name in _VERSIONED}
     for each in (process.artifact, *process.libraries):
         for _, version in each.links.versions if each.links and each.is_private else ():
-            if match := _VERSION.fullmatch(_VERSION_ALIASES.get(version, version)):
-                numbers[match[1]].append(tuple(map(int, match[2].split("."))))
+            prefix, number = runs_on.numbered(version) or ("", "")
+            if prefix in numbers:
+                numbers[prefix].append(tuple(map(int, number.split("."))))
     return tuple(
         Version(_VERSIONED[name], ".".join(map(str, max(found))))
         for name, found in numbers.items()
@@ -83,34 +91,29 @@ def _requires(process: Process) -> tuple[Version, ...]:
     )
 
 
-def _hardening(
-    binary: Binary, image: LoaderImage, kind: Kind, imports: frozenset[bytes]
-) -> Iterator[str]:
-    stack = image.segment(loader_tables.STACK)
+def _hardening(file: ELF.Binary, kind: Kind, imports: frozenset[str]) -> Iterator[str]:
+    stack, flags = file.get(ELF.Segment.TYPE.GNU_STACK), ELF.DynamicEntryFlags.FLAG
     binds_now = (
-        image.tag(_DT_FLAGS) & _DF_BIND_NOW
-        or image.tag(loader_tables.DT_FLAGS_1) & _DF_1_NOW
-        or any(tag == _DT_BIND_NOW for tag, _ in image.dynamic)
+        elf_links.has_flag(file, flags.BIND_NOW)
+        or elf_links.has_flag(file, flags.NOW)
+        or file.has(ELF.DynamicEntry.TAG.BIND_NOW)
     )
     has = {
         "pie": kind in ("pie", "static_pie"),
-        "nx": stack and not stack.flags & _EXECUTABLE,
-        "full_relro" if binds_now else "partial_relro": image.segment(loader_tables.RELRO),
-        "stack_protector": b"__stack_chk_fail" in imports,
-        "fortify": any(name.startswith(b"__") and name.endswith(b"_chk") for name in imports),
+        "nx": stack is not None and not stack.has(ELF.Segment.FLAGS.X),
+        "full_relro" if binds_now else "partial_relro": file.has(ELF.Segment.TYPE.GNU_RELRO),
+        "stack_protector": "__stack_chk_fail" in imports,
+        "fortify": any(name.startswith("__") and name.endswith("_chk") for name in imports),
     }
     yield from (name for name, present in has.items() if present)
-    yield from _processor_features(binary, image)
+    features = set(_processor_features(file))
+    yield from (name for feature, name in _FEATURES.items() if feature in features)
 
 
-def _processor_features(binary: Binary, image: LoaderImage) -> Iterator[str]:
-    note, (order, _, machine) = image.segment(loader_tables.PROPERTY), image.target
-    if note is None or machine not in _FEATURES:
-        return
-    wanted, names = _FEATURES[machine]
-    at = note.offset + 16  # past the note's header and its owner, "GNU"
-    while at + 12 <= min(note.end, note.offset + _LONGEST_NOTE):
-        type, size, bits = binary.record(f"{order}III", at, "a property")
-        if type == wanted:
-            yield from (name for bit, name in enumerate(names) if bits >> bit & 1)
-        at += 8 + size + -size % image.target.word_size
+def _processor_features(file: ELF.Binary) -> Iterator[str]:
+    note = file.get(ELF.Note.TYPE.GNU_PROPERTY_TYPE_0)
+    for each in note.properties if isinstance(note, ELF.NoteGnuProperty) else ():
+        if isinstance(each, ELF.X86Features):
+            yield from (feature.name for _, feature in each.features)
+        elif isinstance(each, ELF.AArch64Feature):
+            yield from (feature.name for feature in each.features)

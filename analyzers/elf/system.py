@@ -36,6 +36,11 @@ class System(NamedTuple):
     loader: str | None
     default_folders: tuple[str, ...]
     toolchain_folders: tuple[str, ...]
+    is_unseen: bool = False  # it is another machine, so none of this one's libraries count
+
+    def without_libraries(self, *folders: str) -> "System":
+        """Only what ships with the file is found: through its search path, or in `folders`."""
+        return self._replace(default_folders=(), toolchain_folders=folders, is_unseen=True)
 
     def is_the_loader(self, name: str) -> bool:
         if self.libc == "musl":  # which is its C library too
@@ -98,6 +103,7 @@ def _cache(binary: Binary) -> dict[str, list[str]]:
 
 
 def _target(binary: Binary) -> loader_tables.Target:
+    """Not through lief, which would copy the whole of Python to read its header."""
     return loader_tables.image(binary).target
 
 

@@ -142,7 +142,25 @@ def read_sections(binary: Binary, header: Header) -> list[SectionHeader]:
     if count and header.section_size != struct.calcsize(layout):
         raise Damage(f"a section header cannot have {header.section_size} bytes")
     table = binary.table(layout, header.sections_at, count, "the section table")
-    return [SectionHeader(*fields[:8]) for fields in table]
+    sections = [SectionHeader(*fields[:8]) for fields in table]
+    # The first header describes no section, whatever it holds.
+    return [SectionHeader(*[0] * 8), *sections[1:]] if sections else []
+
+
+def has_junk_in_first_section(binary: Binary) -> bool:
+    """Its size, link and info may hold numbers that the ELF header has no room for."""
+    header = read_header(binary)
+    if not header.sections_at:
+        return False
+    name, type, flags, address, offset, size, link, info, *rest = binary.record(
+        header.section_layout, header.sections_at, "the section table"
+    )
+    spare = (
+        size and header.section_count,
+        link and header.names_index != _EXTENDED,
+        info and header.segment_count != _EXTENDED,
+    )
+    return any((name, type, flags, address, offset, *spare, *rest))
 
 
 def read_segments(binary: Binary, header: Header) -> list[Segment]:
@@ -210,7 +228,10 @@ def read_dynamic(binary: Binary, header: Header, segments: list[Segment]) -> lis
 def needed_and_search_paths(
     binary: Binary, segments: list[Segment], dynamic: list[tuple[int, int]]
 ) -> tuple[list[str], list[str]]:
-    """Return the needed libraries, and the RPATH and RUNPATH values."""
+    """Return the needed libraries, and the RPATH and RUNPATH values.
+
+    They are in the summary of every build, which cannot wait the 0.5 s that lief takes to load.
+    """
     needed = [value for tag, value in dynamic if tag == _DT_NEEDED]
     paths = [value for tag, value in dynamic if tag in (_DT_RPATH, _DT_RUNPATH)]
     if not needed and not paths:

@@ -37,7 +37,7 @@ def unused_libraries(process: Process, system: System, own: Symbols) -> list[str
     return [each.name for each in direct if each.name in unused]
 
 
-def needless_exports(process: Process, files: Files, own: Symbols, is_library: bool) -> set[bytes]:
+def needless_exports(process: Process, files: Files, own: Symbols, is_library: bool) -> set[str]:
     """The exports that no known file refers to. A library's users are the build's other outputs."""
     tables = [_symbols(each) for each in process.libraries]
     others = [
@@ -64,7 +64,7 @@ def _symbols(library: Loaded) -> Symbols | None:
     return library.file.parsed(elf_links.symbols) if library.file else None
 
 
-def _providers(process: Process, names: frozenset[bytes] | set[bytes]) -> set[str]:
+def _providers(process: Process, names: frozenset[str] | set[str]) -> set[str]:
     """The libraries that are the first to define one of the names."""
     waiting, found = set(names), set()
     for library in process.libraries:

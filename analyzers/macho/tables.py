@@ -12,16 +12,14 @@ OBJECT, EXECUTABLE = 1, 2  # file types
 SYMTAB, DYSYMTAB, CODE_SIGNATURE, FUNCTION_STARTS = 0x2, 0xB, 0x1D, 0x26  # load commands
 
 _SEGMENTS = {0x1: "I", 0x19: "Q"}
-_RPATH, _BUILD_VERSION = 0x8000001C, 0x32
-_DYLIBS: dict[int, DependencyKind] = {
+_RPATH = 0x8000001C
+DYLIBS: dict[int, DependencyKind] = {
     0xC: "dylib",
     0x20: "lazy_dylib",
     0x80000018: "weak_dylib",
     0x8000001F: "reexported_dylib",
     0x80000023: "upward_dylib",
 }
-_SYSTEMS = {1: "macOS", 2: "iOS", 3: "tvOS", 4: "watchOS", 6: "Mac Catalyst", 11: "visionOS"}
-_OLD_VERSION_COMMANDS = {0x24: 1, 0x25: 2, 0x2F: 3, 0x30: 4}  # and the system that each is for
 _CPUS = {
     7: "x86",
     12: "arm",
@@ -131,26 +129,15 @@ def image(binary: Binary) -> Image:
 
 
 def dylibs(image: Image) -> list[tuple[str, DependencyKind]]:
-    """List the name and kind of each library, in the order that symbols count them from 1."""
-    return [(c.path(), _DYLIBS[c.type]) for c in image.commands if c.type in _DYLIBS]
+    """List the name and kind of each library, for the summary of every build.
+
+    That cannot wait the 0.5 s that lief takes to load.
+    """
+    return [(c.path(), DYLIBS[c.type]) for c in image.commands if c.type in DYLIBS]
 
 
 def rpaths(image: Image) -> list[str]:
     return [command.path() for command in image.commands if command.type == _RPATH]
-
-
-def lowest_system(image: Image) -> tuple[str, str] | None:
-    """Return the system that the file is for and its lowest version, such as macOS and 11.0."""
-    for command in image.commands:
-        if command.type == _BUILD_VERSION:
-            system, version = command.fields("II")
-        elif command.type in _OLD_VERSION_COMMANDS:
-            system, version = _OLD_VERSION_COMMANDS[command.type], command.fields("I")[0]
-        else:
-            continue
-        number = f"{version >> 16}.{version >> 8 & 0xFF}.{version & 0xFF}".removesuffix(".0")
-        return _SYSTEMS.get(system, f"platform {system}"), number
-    return None
 
 
 def _commands(data: bytes, order: str, count: int) -> Iterator[LoadCommand]:

@@ -1,107 +1,132 @@
 """Inspect a PE image: the DLLs that Windows would load with it, and its protections."""
 
 import os
+import re
 import shutil
 from collections import deque
+from collections.abc import Iterator
+from typing import NamedTuple
 
-from analyzers.advice.subject import Subject
+from lief import PE
+
+from analyzers.advice.subject import Subject, abridged
 from analyzers.go import build_info
-from analyzers.inspection import Inspection, Library
-from analyzers.pe import advice, tables, windows
-from analyzers.pe.tables import Image
+from analyzers.inspection import Fact, Inspection, Library, LibraryStatus, Version
+from analyzers.pe import advice, metadata, tables, windows
+from analyzers.pe import links as pe_links
+from analyzers.pe.links import Import, Links
+from analyzers.reading import identity, parsed
 from analyzers.reading.binary import Binary
 from analyzers.reading.files import File, Files, check_library_count, listing
-from analyzers.report import DependencyKind
+from analyzers.report import Report
+from analyzers.systems import NamedSystem, Verdict
 
-_RELOCATIONS_STRIPPED = 0x1
-_HIGH_ENTROPY, _DYNAMIC_BASE, _NX, _GUARD = 0x20, 0x40, 0x100, 0x4000
 _WRITABLE_DATA = 0x80000040
 _TRIPLES = {"x86": "i686-w64-mingw32", "x86_64": "x86_64-w64-mingw32"}
+_PYTHON = re.compile(r"python3[0-9]*t?\.dll", re.IGNORECASE)
+
+
+class _Taken(NamedTuple):
+    """One import of a file in the tree, and the DLL that it leads to."""
+
+    user: str | None  # None for the Artifact
+    wanted: Import
+    file: File | None
+    links: Links | None
 
 
 def inspect(binary: Binary, files: Files, subject: Subject) -> Inspection:
     image = tables.image(binary)
+    file = parsed.pe(binary, links=True, resources=True)
+    links, hardening = pe_links.links_in(file, image), _hardening(file)
+    facts = (
+        *metadata.version_resource(file),
+        *metadata.signatures(file),
+        *identity.in_pe(file).facts(),
+        Fact("imports", str(sum(len(each.names) for each in links.imports))),
+        Fact("exports", str(len(links.exports))),
+    )
+    del file  # lief's copy, before it makes those of the DLLs
     data = [s for s in image.sections if s.flags & _WRITABLE_DATA == _WRITABLE_DATA and s.offset]
     modules = build_info.modules(binary, data[0].offset, data[0].size) if data else ()
     subject = subject._replace(
         language="go" if modules else "c", triple=_TRIPLES.get(image.header.arch)
     )
+    folders = [files.origin, *(files.toolchain_folders or _mingw_folders(subject.triple))]
+    libraries: dict[str, Library] = {}
+    for user, (name, kind, _), dll, _ in _tree(files, links, folders):
+        absent: LibraryStatus = "system" if windows.is_system(name) else "missing"
+        library = Library(name, kind, dll and dll.path, "found" if dll else absent, user, False)
+        libraries.setdefault(name.lower(), library)
     return Inspection(
-        libraries=_libraries(files, *_imports(binary), subject.triple),
+        libraries=tuple(libraries.values()),
+        requires=(Version("Windows NT", "{}.{}".format(*links.lowest_windows)),),
         modules=modules,
-        hardening=_hardening(image),
-        advice=advice.advise(binary, image, subject, _needless_exports(binary, image, files)),
+        hardening=hardening,
+        advice=advice.advise(binary, image, subject, _needless_exports(links, files)),
+        metadata=facts,
     )
 
 
-def _needless_exports(binary: Binary, image: Image, files: Files) -> set[str]:
+def on_system(binary: Binary, files: Files, report: Report, named: NamedSystem) -> Verdict:
+    """Only the DLLs beside it count, not its toolchain's. One loaded on first use stops nothing."""
+    links, reasons, assumed = pe_links.links(binary), [], dict[str, None]()
+    if links.lowest_windows > (*named.version, 0):
+        reasons.append("It needs Windows NT {}.{}.".format(*links.lowest_windows))
+    for user, (name, kind, names), _, dll in _tree(files, links, [files.origin]):
+        # An extension module finds the interpreter that loads it.
+        is_its_host = report.kind == "shared_library" and _PYTHON.fullmatch(name)
+        if kind == "delay_import" or (not dll and (windows.is_system(name) or is_its_host)):
+            if not dll and not tables.is_api_set(name):
+                assumed[name.lower()] = None
+        elif not dll:
+            absent = "does not lie beside it and is no part of Windows"
+            reasons.append(f"{user or 'It'} needs {name}, which {absent}.")
+        elif lacking := set(names).difference(*((e.name, f"#{e.ordinal}") for e in dll.exports)):
+            reasons.append(f"{user or 'It'} needs {abridged(sorted(lacking))}, which {name} lacks.")
+    return Verdict(tuple(reasons), tuple(assumed))
+
+
+def _needless_exports(links: Links, files: Files) -> set[str]:
     """The exports that the build's other outputs do not import, if any of them imports one."""
-    own = os.path.basename(files.artifact.path).lower()
-    taken = [
-        names
-        for file in files.other_outputs()
-        for library, names in file.parsed(_imported_names) or ()
-        if library == own
-    ]
-    if not taken or None in taken:
+    if not links.exports:
         return set()
-    exported = {name for name, _ in tables.exports(binary, image)}
-    return exported.difference(*filter(None, taken))
+    own = os.path.basename(files.artifact.path).lower()
+    others = filter(None, (file.parsed(pe_links.links) for file in files.other_outputs()))
+    taken = [e.names for other in others for e in other.imports if e.library.lower() == own]
+    # A change to the exports would shift the ordinals.
+    if not taken or any(map(pe_links.by_ordinal, taken)):
+        return set()
+    return {each.name for each in links.exports}.difference(*taken)
 
 
-def _imported_names(binary: Binary) -> list[tuple[str, list[str] | None]]:
-    """None for a library that is used by ordinals, which a change to its exports would shift."""
-    image, what = tables.image(binary), "an import table"
-    return [
-        (
-            library.lower(),
-            None if ordinals else [tables.string_at(binary, image, at, what) for at in names_at],
-        )
-        for library, _, ordinals, names_at in tables.imports(binary, image)
-    ]
-
-
-def _imports(binary: Binary) -> tuple[int, list[tuple[str, DependencyKind]]]:
-    """The machine, and the name and kind of each library."""
-    image = tables.image(binary)
-    imports = tables.imports(binary, image)
-    # GNU linkers may give one library several descriptors, and one with ordinals decides.
-    finer = {each.library: each.kind for each in imports if each.kind == "ordinal_import"}
-    return image.header.machine, [(i.library, finer.get(i.library, i.kind)) for i in imports]
-
-
-def _libraries(
-    files: Files, machine: int, direct: list[tuple[str, DependencyKind]], triple: str | None
-) -> tuple[Library, ...]:
-    folders = [files.origin, *(files.toolchain_folders or _mingw_folders(triple))]
-    found: list[Library] = []
-    seen = {os.path.basename(files.artifact.path).lower()}
-    queue = deque[tuple[str | None, list[tuple[str, DependencyKind]]]]([(None, direct)])
+def _tree(files: Files, program: Links, folders: list[str]) -> Iterator[_Taken]:
+    """Breadth first, with the imports of each DLL once."""
+    own = os.path.basename(files.artifact.path).lower()
+    seen = {own}
+    queue = deque[tuple[str | None, Links]]([(None, program)])
     while queue:
-        needed_by, imports = queue.popleft()
-        for name, kind in imports:
-            if name.lower() in seen:
+        user, links = queue.popleft()
+        for wanted in links.imports:
+            name = wanted.library
+            if name.lower() == own:
                 continue
+            file, dll = _search(files, folders, name, program.machine)
+            yield _Taken(user, wanted, file, dll)
+            if dll and name.lower() not in seen:
+                queue.append((name, dll))
             seen.add(name.lower())
             check_library_count(len(seen))
-            if windows.is_system(name):
-                found.append(Library(name, kind, None, "system", needed_by, False))
-            elif dll := _search(files, folders, name, machine):
-                found.append(Library(name, kind, dll[0].path, "found", needed_by, False))
-                queue.append((name, dll[1]))
-            else:
-                found.append(Library(name, kind, None, "missing", needed_by, False))
-    return tuple(found)
 
 
 def _search(
     files: Files, folders: list[str], name: str, machine: int
-) -> tuple[File, list[tuple[str, DependencyKind]]] | None:
-    for folder in folders:
+) -> tuple[File | None, Links | None]:
+    for folder in () if windows.is_system(name) else folders:
         file = files.find_in_any_case(folder, name if "." in name else f"{name}.dll")
-        if file and (dll := file.parsed(_imports)) and dll[0] == machine:
-            return file, dll[1]
-    return None
+        if file and (dll := file.parsed(pe_links.links)) and dll.machine == machine:
+            return file, dll
+    return None, None
 
 
 def _mingw_folders(triple: str | None) -> list[str]:
@@ -119,14 +144,21 @@ def _mingw_folders(triple: str | None) -> list[str]:
     ]
 
 
-def _hardening(image: Image) -> tuple[str, ...]:
-    flags = image.dll_flags
-    moves = flags & _DYNAMIC_BASE and not image.header.flags & _RELOCATIONS_STRIPPED
+def _hardening(file: PE.Binary) -> tuple[str, ...]:
+    header, flags = file.optional_header, PE.OptionalHeader.DLL_CHARACTERISTICS
+    is_fixed = file.header.has_characteristic(PE.Header.CHARACTERISTICS.RELOCS_STRIPPED)
+    moves = header.has(flags.DYNAMIC_BASE) and not is_fixed
+    is_wide = header.magic == PE.PE_TYPE.PE32_PLUS
     has = {
         "aslr": moves,
-        "high_entropy_aslr": moves and flags & _HIGH_ENTROPY and image.word == "Q",
-        "nx": flags & _NX,
-        "control_flow_guard": flags & _GUARD,
-        "signature": tables.SIGNATURE in image.directories,
+        "high_entropy_aslr": moves and is_wide and header.has(flags.HIGH_ENTROPY_VA),
+        "nx": header.has(flags.NX_COMPAT),
+        "control_flow_guard": header.has(flags.GUARD_CF),
+        "shadow_stack": any(
+            isinstance(each, PE.ExDllCharacteristics)
+            and each.has(PE.ExDllCharacteristics.CHARACTERISTICS.CET_COMPAT)
+            for each in file.debug
+        ),
+        "signature": file.cert_dir is not None and file.cert_dir.rva,
     }
     return tuple(name for name, present in has.items() if present)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from analyzers.pe import lief_parser, tables
+from analyzers.pe import tables
 from analyzers.pe.tables import Header, Image, Section
 from analyzers.reading.binary import Binary
 from analyzers.reading.ranges import HEADERS, Claim, charge
@@ -18,10 +18,10 @@ def read_image(binary: Binary) -> Report:
     claims = image_claims(binary, image)
     dependencies: list[Dependency] = []
     with binary.noting_damage():
-        dependencies = _dependencies(binary, image)
+        dependencies = tables.libraries(binary, image)
     kind: Kind = "shared_library" if image.header.flags & _FILE_DLL else "executable"
     report = _report(binary, image.header, "pe", kind, claims)
-    return report._replace(dependencies=tuple(dict.fromkeys(dependencies)))
+    return report._replace(dependencies=tuple(dependencies))
 
 
 def read_object(binary: Binary) -> Report:
@@ -88,14 +88,3 @@ def _report(
     rows = charge(binary.size, claims, binary.visit)
     memory_size = sum(row.memory_size for row in rows)
     return Report(form, kind, header.arch, binary.size, memory_size, binary.damaged, (), rows)
-
-
-def _dependencies(binary: Binary, image: Image) -> list[Dependency]:
-    imports = tables.imports(binary, image)
-    if imports and lief_parser.should_parse(binary):
-        listed = lief_parser.pe_imports(binary)
-    else:
-        listed = [Dependency(i.library, "delay_import" if i.delayed else "import") for i in imports]
-    # GNU linkers may give one library several descriptors, and one with ordinals decides.
-    finer = {i.library: i.kind for i in imports if i.kind in ("api_set", "ordinal_import")}
-    return [d._replace(kind=finer.get(d.name, d.kind)) if d.kind == "import" else d for d in listed]

@@ -36,9 +36,8 @@ def of_image(binary: Binary) -> Ownership:
     with binary.noting_damage():
         _read_table(_symbols(binary, image.header)[0], areas, ownership)
     with binary.noting_damage():
-        table_at, table_size = image.directories.get(tables.EXPORTS, (0, 0))
-        for name, address in tables.exports(binary, image):
-            if not 0 <= address - table_at < table_size:  # those there lead to another library
+        for name, _, address in _exports(binary, image):
+            if address:
                 ownership.symbol(name, image.base + address)
     with binary.noting_damage():
         data = next((area for area in areas if area.name == ".data"), None)
@@ -51,6 +50,14 @@ def of_image(binary: Binary) -> Ownership:
         if number != tables.SIGNATURE:
             ownership.end_symbols_at(image.base + address)
     return ownership
+
+
+def _exports(binary: Binary, image: tables.Image) -> tuple[tuple[str, int, int | None], ...]:
+    if tables.EXPORTS not in image.directories:
+        return ()
+    from analyzers.pe.links import links  # which loads lief
+
+    return links(binary).exports
 
 
 def of_object(binary: Binary) -> Ownership:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from analyzers.magic import COFF_MACHINES, is_big_coff
 from analyzers.reading.binary import Binary, Damage, text
-from analyzers.report import DependencyKind
+from analyzers.report import Dependency, DependencyKind
 
 # The numbers of data directories.
 EXPORTS, IMPORTS, EXCEPTIONS, SIGNATURE, LOAD_CONFIG, DELAY_IMPORTS = 0, 1, 3, 4, 10, 13
@@ -69,21 +69,12 @@ class Image(NamedTuple):
         raise Damage(f"{what} points outside every section")
 
 
-class Import(NamedTuple):
-    """What an image takes from one library."""
-
-    library: str
-    delayed: bool
-    ordinals: tuple[int, ...]
-    names_at: tuple[int, ...]  # the address of each name, for string_at
-
-    @property
-    def kind(self) -> DependencyKind:
-        if self.delayed:
-            return "delay_import"
-        if is_api_set(self.library):
-            return "api_set"
-        return "ordinal_import" if self.ordinals else "import"
+def kind(library: str, is_delayed: bool, has_ordinals: bool) -> DependencyKind:
+    if is_delayed:
+        return "delay_import"
+    if is_api_set(library):
+        return "api_set"
+    return "ordinal_import" if has_ordinals else "import"
 
 
 def is_api_set(library: str) -> bool:
@@ -156,20 +147,22 @@ def string_at(binary: Binary, image: Image, address: int, what: str) -> str:
     return binary.string(*image.locate(address, what), what)
 
 
-def imports(binary: Binary, image: Image) -> list[Import]:
-    """List the libraries that are loaded with the image, then those loaded on first use."""
-    found = []
+def libraries(binary: Binary, image: Image) -> list[Dependency]:
+    """List the libraries that are loaded with the image, then those loaded on first use.
+
+    They are in the summary of every build, which cannot wait the 0.5 s that lief takes to load.
+    """
+    # GNU linkers may give one library several descriptors, and one with ordinals decides.
+    has_ordinals: dict[tuple[str, bool], bool] = {}
     by_ordinal = 1 << 8 * struct.calcsize(image.word) - 1
     budget = binary.size // 4
     for delayed, name_at, entries_at in _descriptors(binary, image):
         entries = [e for (e,) in _records(binary, image, entries_at, f"<{image.word}", 0)]
         if (budget := budget - len(entries)) < 0:
             raise Damage("its import tables overlap")
-        ordinals = tuple(entry & 0xFFFF for entry in entries if entry & by_ordinal)
-        names_at = tuple(entry + 2 for entry in entries if not entry & by_ordinal)
-        library = string_at(binary, image, name_at, "an import table")
-        found.append(Import(library, delayed, ordinals, names_at))
-    return found
+        key = string_at(binary, image, name_at, "an import table"), delayed
+        has_ordinals[key] = has_ordinals.get(key) or any(entry & by_ordinal for entry in entries)
+    return [Dependency(key[0], kind(*key, ordinals)) for key, ordinals in has_ordinals.items()]
 
 
 def _descriptors(binary: Binary, image: Image) -> Iterator[tuple[bool, int, int]]:
@@ -195,23 +188,3 @@ def _records(
             return
         yield fields
     raise Damage(f"{what} has no end")
-
-
-def exports(binary: Binary, image: Image) -> list[tuple[str, int]]:
-    """List the name and address of each export. One that has only an ordinal is named "#7"."""
-    if EXPORTS not in image.directories:
-        return []
-    what = "the export table"
-
-    def column(code: str, address: int, count: int) -> list[int]:
-        at = image.locate(address, what)[0] if count else 0
-        return [value for (value,) in binary.table(f"<{code}", at, count, what)]
-
-    start, _ = image.locate(image.directories[EXPORTS][0], what)
-    first, count, named, addresses_at, names_at, slots_at = binary.record("<16x6I", start, what)
-    names = dict(zip(column("H", slots_at, named), column("I", names_at, named), strict=True))
-    return [
-        (string_at(binary, image, names[slot], what) if slot in names else f"#{first + slot}", at)
-        for slot, at in enumerate(column("I", addresses_at, count))
-        if at
-    ]

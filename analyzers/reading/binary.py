@@ -25,7 +25,6 @@ class Binary:
     def __init__(self, file: BinaryIO, visit: Visit | None = None) -> None:
         self.visit = visit
         self._file = file
-        self.descriptor: int | None = file.fileno()  # None for a piece of a file
         self.size = os.fstat(file.fileno()).st_size
         self.damaged: str | None = None
 

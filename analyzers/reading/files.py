@@ -17,6 +17,7 @@ _MOST_PROBES = 500_000
 # Parsed files. A choice: the outputs of a build share libraries, but the worker's memory is
 # limited.
 _MOST_REMEMBERED = 512
+_MOST_LINKS = 40  # on the way to one file, as in Linux
 
 
 class File(NamedTuple):
@@ -46,9 +47,10 @@ def _parsed(reader: Callable[[Binary], Any], path: str, _stamp: tuple[int, ...])
 
 
 class Files:
-    """The files that one Artifact's loader would see."""
+    """The files that one Artifact's loader would see. A `sysroot` takes the host's place."""
 
-    def __init__(self, path: str, surroundings: Surroundings) -> None:
+    def __init__(self, path: str, surroundings: Surroundings, sysroot: str | None = None) -> None:
+        self._sysroot = sysroot
         self.toolchain_folders = surroundings.library_folders
         self._outputs = surroundings.files
         self._listings: dict[str, dict[str, str]] = {}
@@ -59,21 +61,26 @@ class Files:
         # Loaders follow the links to a program before they take its folder.
         self.origin = os.path.dirname(place if self.artifact.is_output else os.path.realpath(place))
 
-    def find(self, path: str) -> File | None:
-        """Find a regular file. A relative path counts from the Artifact's folder."""
+    def find(self, path: str, *, is_shipped: bool = False) -> File | None:
+        """Find a regular file. A relative path counts from the Artifact's folder.
+
+        One that `is_shipped` with the Artifact lies beside it, whatever the sysroot.
+        """
         self._probes += 1
         if self._probes > _MOST_PROBES:
             raise OSError(f"its libraries take more than {_MOST_PROBES} tries to find")
         path = os.path.join(self.origin, path)
         plain = "/" + os.path.normpath(path).lstrip("/")
-        stored_at = self._outputs.get(plain, path)
+        is_output = plain in self._outputs
+        sysroot = None if is_output or is_shipped else self._sysroot
+        stored_at = _within(sysroot, path) if sysroot else self._outputs.get(plain, path)
         stamp = _stamp(stored_at)
         if stamp is None:
             return None
-        is_output = plain in self._outputs
-        if not (is_output or os.path.realpath(path).startswith(self._readable)):
+        if not (is_output or os.path.realpath(stored_at).startswith(self._readable)):
             return None
-        if not is_output and plain != path and _stamp(plain) != stamp:  # ".." follows a link
+        if not (is_output or sysroot) and plain != path and _stamp(plain) != stamp:
+            # ".." follows a link
             plain = os.path.realpath(path)
         return File(plain, stored_at, stamp, is_output)
 
@@ -106,6 +113,27 @@ def listing(folder: str) -> list[str]:
 def check_library_count(libraries: int) -> None:
     if libraries > _MOST_LIBRARIES:
         raise OSError(f"it needs more than {_MOST_LIBRARIES} libraries")
+
+
+def _within(root: str, path: str) -> str:
+    """Where a path leads for a process whose root folder is `root`, or "" if its links loop."""
+    done: list[str] = []
+    waiting, links = path.split("/")[::-1], 0
+    while waiting:
+        name = waiting.pop()
+        if name == "..":
+            del done[-1:]
+        elif name not in ("", "."):
+            whole = os.path.join(root, *done, name)
+            if not os.path.islink(whole):
+                done.append(name)
+                continue
+            if (links := links + 1) > _MOST_LINKS:
+                return ""
+            target = os.readlink(whole)
+            done = [] if target.startswith("/") else done
+            waiting += target.split("/")[::-1]
+    return os.path.join(root, *done)
 
 
 def _stamp(path: str) -> tuple[int, ...] | None:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from lief import ELF, PE, MachO
 
+from analyzers.inspection import Fact
 from analyzers.reading import parsed
 from analyzers.reading.binary import Binary
 
@@ -26,6 +27,16 @@ class Identity(NamedTuple):
     debug_link: DebugLink | None = None  # ELF, and MinGW's PE
     codeview: CodeView | None = None  # PE
     uuid: str | None = None  # Mach-O, with hyphens, in lower case
+
+    def facts(self) -> list[Fact]:
+        link, record = self.debug_link, self.codeview
+        values = {
+            "build_id": self.build_id,
+            "debug_link": link and link.name,
+            "pdb": record and record.path,
+            "pdb_id": record and f"{record.guid}, age {record.age}",
+        }
+        return [Fact(name, value) for name, value in values.items() if value]
 
 
 def of_elf(binary: Binary) -> Identity:

@@ -12,7 +12,6 @@ class Part(Binary):
         self._whole = whole
         self.offset = min(offset, whole.size)
         self.size = min(size, whole.size - self.offset)
-        self.descriptor = whole.descriptor if self.size == whole.size else None
         self.visit = None
         self.damaged = None
 

@@ -170,6 +170,7 @@ COMMANDS = {
                 action="store_true",
                 dest="try_flags",
             ),
+            _flag("--runs-on", "exit 123 unless it would load there", metavar="SYSTEM|SYSROOT"),
             _switch("--markdown", "print a comment for a pull request"),
             _flag("--html", "write one offline page with a treemap", metavar="FILE"),
             _JSON,

@@ -11,7 +11,7 @@ from cachesvc.cli.views import reports
 from cachesvc.model.errors import CachesvcError
 from cachesvc.model.findings import ArtifactReport, ReportRequest, total_of
 from cachesvc.model.request import VIEWS, Stage
-from cachesvc.model.result import as_json
+from cachesvc.model.result import OVER_BUDGET_EXIT, as_json
 from cachesvc.pages import report
 from cachesvc.service import Service
 
@@ -45,8 +45,13 @@ def answer(service: Service, options: Namespace, directory: str) -> Answer:
     data["over_budget"] = excess
     if options.markdown:
         text = markdown.comment(artifacts, over_budget=excess)
-        return Answer(data | {"markdown": text}, [Log(text)], skip_rich=True)
-    return Answer(data, reports.page(artifacts, excess, is_brief=bool(request.limit)))
+        return Answer(data | {"markdown": text}, [Log(text)], _status(artifacts), skip_rich=True)
+    page = reports.page(artifacts, excess, is_brief=bool(request.limit))
+    return Answer(data, page, _status(artifacts))
+
+
+def _status(artifacts: list[ArtifactReport]) -> int:
+    return OVER_BUDGET_EXIT if any(a.runs_on and not a.runs_on.ok for a in artifacts) else 0
 
 
 def _excess(service: Service, request: ReportRequest) -> str | None:
@@ -62,7 +67,8 @@ def _as_page(service: Service, request: ReportRequest, options: Namespace) -> An
         raise CachesvcError("usage", "--markdown and --html were both given.", hint="Choose one.")
     path = html.checked_path(options.html, request.directory)
     artifacts = _reports(service, request._replace(every_view=True, limit=0))
-    return html.written(path, options.html, report.document(artifacts, options.by or "symbols"))
+    document = report.document(artifacts, options.by or "symbols")
+    return html.written(path, options.html, document)._replace(status=_status(artifacts))
 
 
 def _reports(service: Service, request: ReportRequest) -> list[ArtifactReport]:
@@ -88,6 +94,7 @@ def _request(options: Namespace, directory: str) -> ReportRequest:
         try_flags=options.try_flags,
         more_files=tuple(more),
         filter=options.filter,
+        runs_on=options.runs_on,
     )
 
 

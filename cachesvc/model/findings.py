@@ -24,6 +24,7 @@ class ReportRequest(NamedTuple):
     more_files: tuple[str, ...] = ()  # beside `file`; each of them may be a folder
     filter: str | None = None  # only rows whose name, or mangled name, holds this text
     every_member: bool = False  # of folders and archives, however many they have
+    runs_on: str | None = None  # a system's name, or the folder of a sysroot
 
 
 class ReportRow(NamedTuple):
@@ -42,11 +43,19 @@ class ReportDependency(NamedTuple):
     status: Literal["found", "missing", "system"] = "found"
     needed_by: str | None = None  # None for a direct dependency
     unused: bool = False
+    lacks: tuple[str, ...] = ()  # symbol versions that are needed of it, so that nothing starts
 
 
 class ReportVersion(NamedTuple):
     name: str
     version: str
+
+
+class ReportFact(NamedTuple):
+    """Something that a file says of itself, such as its build id or who signed it."""
+
+    name: str
+    value: str
 
 
 class ReportAdvice(NamedTuple):
@@ -117,6 +126,7 @@ class ArtifactReport(NamedTuple):
     previous_path: str | None = None  # of what it is compared with, if a hash or version differs
     runs_on: ReportRunsOn | None = None
     inside: str | None = None  # the path of the folder or archive whose size counts this one
+    metadata: tuple[ReportFact, ...] = ()
 
 
 class ReportTotal(NamedTuple):

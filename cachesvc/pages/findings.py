@@ -47,6 +47,7 @@ def marks(library: ReportDependency, report: ArtifactReport) -> list[str]:
     """What is unusual about a library, gravest first."""
     applies = {
         "missing": library.status == "missing",
+        f"lacks {' and '.join(library.lacks)}": library.lacks,
         "unused": library.unused,
         "new": library.name in report.dependencies_gained,
         library.kind.replace("_", " "): library.kind not in _USUAL_KINDS,

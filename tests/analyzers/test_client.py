@@ -13,6 +13,7 @@ import pytest
 
 from analyzers import formats
 from analyzers.client import AnalysisFailed, Analyzer
+from analyzers.inspection import Surroundings
 from tests.analyzers.binaries import MINGW, build, library_names, run
 
 
@@ -103,8 +104,9 @@ def test_modules_of_the_current_folder_are_not_imported(analyzer, program, tmp_p
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
     assert "libm.so.6" in library_names(analyzer.analyze(os.path.relpath(program)))
-    windows_program = build(tmp_path, MINGW, name="a.exe")  # only a PE file loads lief
-    assert "msvcrt.dll" in library_names(analyzer.analyze(str(windows_program)))
+    windows_program = build(tmp_path, MINGW, name="a.exe")
+    inspection = analyzer.inspect(str(windows_program), Surroundings(str(windows_program)))  # lief
+    assert "msvcrt.dll" in [each.name for each in inspection.libraries]
 
 
 def test_the_worker_has_its_own_session_and_ends_with_its_parent(text):

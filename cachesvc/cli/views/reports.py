@@ -9,7 +9,7 @@ from cachesvc.model.findings import ArtifactReport, ReportRow, total_of
 from cachesvc.model.units import format_size
 from cachesvc.pages import findings
 
-_MARK_COLOURS = {"missing": "red", "unused": "yellow", "new": "yellow"}
+_MARK_COLOURS = {"missing": "red", "lacks": "red", "unused": "yellow", "new": "yellow"}
 
 
 def page(
@@ -23,7 +23,7 @@ def page(
     was_long = bool(warnings)
     shown = members.in_full(reports) if is_brief else reports
     for index, report in enumerate(shown):
-        body: list[Block] = [*_facts(report)]
+        body: list[Block] = [*_verdict(report), *_facts(report)]
         for table in (make(report) for make in (_rows, _dependencies, _modules, _advice)):
             body += ([], table) if table.rows else ()
         if was_long or (index and body):
@@ -68,6 +68,16 @@ def _title(report: ArtifactReport) -> Line:
     return line
 
 
+def _verdict(report: ArtifactReport) -> list[Line]:
+    if (verdict := report.runs_on) is None:
+        return []
+    if verdict.ok:
+        given = f", if it has {', '.join(verdict.assumed)}" if verdict.assumed else ""
+        return [["  ", Span(f"runs on {verdict.system}", "green"), given]]
+    reasons: list[Line] = [["    ", reason] for reason in verdict.reasons]
+    return [["  ", Span(f"does not run on {verdict.system}", "red"), ":"], *reasons]
+
+
 def _facts(report: ArtifactReport) -> list[Line]:
     facts = {
         Span("damaged", "red"): [report.damaged] if report.damaged else [],
@@ -77,6 +87,7 @@ def _facts(report: ArtifactReport) -> list[Line]:
         Span("no longer needs", "green"): report.dependencies_lost,
         Span("requires", "dim"): [f"{name} {version}" for name, version in report.requires],
         Span("hardening", "dim"): report.hardening,
+        **{Span(name.replace("_", " "), "dim"): [value] for name, value in report.metadata},
         Span("note", "yellow"): report.notes,
     }
     return [["  ", label, ": ", ", ".join(items)] for label, items in facts.items() if items]
@@ -123,7 +134,7 @@ def _dependencies(report: ArtifactReport) -> Table:
     for depth, library in findings.tree(report.dependencies):
         marks = findings.marks(library, report)
         place = library.path or ("(system)" if library.status == "system" else "")
-        note = Span(", ".join(marks), _MARK_COLOURS.get(marks[0], "") if marks else "")
+        note = Span(", ".join(marks), _MARK_COLOURS.get(marks[0].split()[0], "") if marks else "")
         rows.append(("  " * depth + library.name, Span(place, "dim"), note))
     end = None if any(note.text for *_, note in rows) else -1
     return Table("wwl"[:end], ("Library", "Found at", "Note")[:end], [row[:end] for row in rows])

@@ -11,13 +11,14 @@ from cachesvc.model.findings import (
     ArtifactReport,
     ReportAdvice,
     ReportDependency,
+    ReportFact,
     ReportRequest,
     ReportVersion,
 )
 from cachesvc.model.request import VIEWS
 from cachesvc.pipeline.context import Context
 from cachesvc.service.builds import find
-from cachesvc.service.reports import choosing, comparison, filtering, regressions, subjects
+from cachesvc.service.reports import choosing, comparison, filtering, regressions, runs_on, subjects
 from cachesvc.service.reports.containers import Opener
 from cachesvc.service.reports.subjects import Builder, Subject, Subjects
 
@@ -26,6 +27,8 @@ _NO_UNITS = "No readable debug information names its units. Build with -g, and d
 
 
 def report(context: Context, request: ReportRequest, build: Builder) -> list[ArtifactReport]:
+    if request.runs_on is not None:
+        request = request._replace(runs_on=runs_on.system_of(context, request))
     if request.file is not None:
         given = (request.file, *request.more_files)
         current = subjects.of_files(context, request.directory, given, "file")
@@ -47,7 +50,8 @@ def report(context: Context, request: ReportRequest, build: Builder) -> list[Art
                 return (comparison.gone(view, old) for view in views)
             return _described(views, current, new, old, measured.get(new.path, []))
 
-        return walk.reports(pairs, describe)
+        found = walk.reports(pairs, describe)
+    return runs_on.summed_up(request.runs_on, found) if request.runs_on else found
 
 
 def _described(
@@ -66,6 +70,8 @@ def _described(
     advice = [*measured, *(ReportAdvice(*naming(each, new.path)) for each in inspection.advice)]
     needs = {each.name for each in report.dependencies}
     earlier = None if uninspected else comparison.inspection_of(current, new, old)
+    system = views[0].runs_on
+    verdict = runs_on.verdict(system, current, new) if system and report.format != "other" else None
     for request in views:
         rows, damaged = report.rows, report.damaged
         try:
@@ -97,8 +103,11 @@ def _described(
             modules=tuple(ReportVersion(*each) for each in inspection.modules),
             hardening=inspection.hardening,
             advice=tuple(sorted(advice, key=lambda each: -each.saves)),
-            notes=() if damaged else _why_unnamed(request.by, report.format, rows),
             warnings=regressions.warnings(inspection, earlier),
+            notes=inspection.notes
+            + (() if damaged else _why_unnamed(request.by, report.format, rows)),
+            runs_on=verdict,
+            metadata=tuple(ReportFact(*each) for each in inspection.metadata),
         )
         yield comparison.with_measures(artifact, report, old, before[0] if before else None)
 

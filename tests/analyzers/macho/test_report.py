@@ -5,8 +5,6 @@ import sys
 import pytest
 
 from analyzers.formats import analyze
-from analyzers.macho import tables as macho_tables
-from analyzers.reading.binary import Binary
 from analyzers.report import Dependency, plain
 from tests.analyzers.binaries import assert_adds_up, library_names, named_rows, run
 from tests.analyzers.samples import SOURCE, compiled, fat, macho, named, sizes
@@ -79,8 +77,6 @@ def test_dylibs_come_by_kind_with_the_rpaths(tmp_path):
         Dependency("@rpath/libc.dylib", "reexported_dylib"),
     }
     assert report.search_paths == ("@loader_path",)
-    with path.open("rb") as file:
-        assert macho_tables.lowest_system(macho_tables.image(Binary(file))) == ("macOS", "11.2")
 
 
 def test_a_fat_file_has_the_rows_of_each_slice(tmp_path):

@@ -5,7 +5,6 @@ from base64 import b64encode
 import pytest
 
 from analyzers.formats import analyze
-from analyzers.pe import lief_parser
 from analyzers.report import Dependency
 from tests.analyzers.binaries import (
     MINGW,
@@ -46,7 +45,7 @@ def directory_at(path, number):
         ("-c", "coff", "object"),
     ],
 )
-def test_report_agrees_with_objdump(tmp_path, monkeypatch, flag, form, kind):
+def test_report_agrees_with_objdump(tmp_path, flag, form, kind):
     path = build(tmp_path, MINGW, flag)
     report = analyze(str(path))
     assert (report.format, report.kind, report.arch, report.damaged) == (form, kind, "x86_64", None)
@@ -55,8 +54,6 @@ def test_report_agrees_with_objdump(tmp_path, monkeypatch, flag, form, kind):
     assert library_names(report) == re.findall(r"DLL Name: (.*)", run(OBJDUMP, "-p", path))
     assert "[appended data]" not in [row.name for row in report.rows]
     assert_adds_up(report, path)
-    monkeypatch.setattr(lief_parser, "SIZE_LIMIT", 0)
-    assert analyze(str(path)) == report
 
 
 @pytest.mark.parametrize(
@@ -70,10 +67,8 @@ def test_msvc_style_and_big_objects_agree_with_objdump(tmp_path, sample, form):
     assert_adds_up(report, path)
 
 
-@pytest.mark.parametrize("limit", [0, lief_parser.SIZE_LIMIT])
 @pytest.mark.parametrize(("arch", "machine"), [("x86_64", "i386:x86-64"), ("i686", "i386")])
-def test_imports_are_told_apart_by_kind(tmp_path, monkeypatch, limit, arch, machine):
-    monkeypatch.setattr(lief_parser, "SIZE_LIMIT", limit)
+def test_imports_are_told_apart_by_kind(tmp_path, arch, machine):
     exports = {"a.dll": "a", "b.dll": "b @7 NONAME", "api-ms-win-c-l1-1-0.dll": "c", "d.dll": "d"}
     libraries = [import_library(tmp_path, dll, line, machine) for dll, line in exports.items()]
     helper = "void *__stdcall __delayLoadHelper2(void *a, void *b) { return 0; }"
