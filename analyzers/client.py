@@ -16,10 +16,12 @@ if TYPE_CHECKING:
 
     from analyzers.contents import Allowance, Contents
     from analyzers.debug_files import DebugFiles
-    from analyzers.inspection import Inspection, Surroundings
+    from analyzers.inspection import Declared, Inspection, Surroundings
     from analyzers.systems import Verdict
 
-Task = Literal["report", "contents", "view", "inspect", "runs_on", "fingerprints", "settle_folder"]
+Task = Literal[
+    "report", "contents", "view", "inspect", "declared", "runs_on", "fingerprints", "settle_folder"
+]
 
 # Both are choices that leave a wide margin, since they are there to stop a garbled file: the view
 # by symbols of node (99 MB) takes 2.9 s and 213 MB (docs/reference/performance.md).
@@ -88,6 +90,12 @@ class Analyzer:
 
         found = self._call("runs_on", path, surroundings=surroundings, system=system)
         return None if found is None else Verdict(*map(tuple, found))
+
+    def declared(self, path: str, name: str) -> Declared:
+        """Return the packages that a zip file is, holds and needs, or raise AnalysisFailed."""
+        from analyzers import inspection
+
+        return inspection.declared_from_json(self._call("declared", path, name=name))
 
     def fingerprints(self, path: str) -> dict[str, str]:
         """Return a hash for each row of the file's Report, or raise AnalysisFailed."""

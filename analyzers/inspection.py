@@ -72,6 +72,24 @@ class Inspection(NamedTuple):
     notes: tuple[str, ...] = ()
 
 
+class Declared(NamedTuple):
+    """A jar or a wheel by its own account, or a package that one holds or needs."""
+
+    type: str = ""  # maven or pypi, if it says which package it is
+    name: str = ""  # with Maven's group before a slash
+    version: str = ""
+    license: str = ""
+    is_optional: bool = False
+    holds: tuple["Declared", ...] = ()
+    needs: tuple["Declared", ...] = ()
+
+
+def declared_from_json(fields: list[Any]) -> Declared:
+    *plain, holds, needs = fields
+    inner = (tuple(map(declared_from_json, each)) for each in (holds, needs))
+    return Declared._make([*plain, *inner])
+
+
 def from_json(fields: list[Any]) -> Inspection:
     libraries, requires, modules, hardening, advice, metadata, notes = fields
     return Inspection(

@@ -51,6 +51,10 @@ def _work(task: Task, path: str, **more: Any) -> Any:
         from analyzers.needs import runs_on
 
         return runs_on(path, Surroundings(*more["surroundings"]), more["system"])
+    if task == "declared":
+        from analyzers.archives.declared import declared
+
+        return declared(path, **more)
     if task == "settle_folder":
         from analyzers.folder.settle import settle
 

@@ -40,7 +40,7 @@ from toolchains.records import (
     ToolchainError,
     Use,
 )
-from toolchains.used_ecosystems import uses
+from toolchains.used_ecosystems import lockfiles_of, uses
 
 __all__ = [
     "BUILD_COMMANDS",
@@ -74,6 +74,7 @@ __all__ = [
     "is_fragment",
     "is_manifest",
     "locate",
+    "lockfiles_of",
     "missing_step",
     "outputs_among",
     "parallel_environment",

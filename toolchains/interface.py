@@ -110,6 +110,13 @@ class Reuse(NamedTuple):
     is_bookkeeping: Callable[[str], bool] = lambda _path: False
 
 
+class Lockfiles(NamedTuple):
+    """The files that pin its packages. `read` in its module `lockfiles` makes a Lock of one."""
+
+    names: tuple[str, ...] = ()  # the first that a folder has is the one in force
+    manifest: str = ""  # those of this name, in and below that folder, are needed to read it
+
+
 class Ecosystem(NamedTuple):
     """All that is particular to one family of languages and build tools."""
 
@@ -126,3 +133,4 @@ class Ecosystem(NamedTuple):
     )
     presets: Presets = Presets()
     reuse: Reuse = Reuse()
+    lockfiles: Lockfiles = Lockfiles()

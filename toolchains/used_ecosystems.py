@@ -3,11 +3,12 @@
 import posixpath
 import re
 from collections.abc import Collection, Mapping
+from itertools import islice
 
 from toolchains.ecosystems import ECOSYSTEMS, program_of
 from toolchains.interface import Ecosystem, Task
 from toolchains.project_paths import upwards
-from toolchains.records import Sources, Steps, ToolchainError, Use
+from toolchains.records import Fetch, Sources, Steps, ToolchainError, Use
 
 _SCRIPTS = (
     *("GNUmakefile", "makefile", "Makefile", "Makefile.am", "CMakeLists.txt", "meson.build"),
@@ -70,3 +71,23 @@ def _called_in(
         if any(re.search(ecosystem.detection.script_pattern, text) for text in texts if text):
             folders.append(folder)
     return tuple(folders[:_MAX_FOLDERS])
+
+
+def lockfiles_of(
+    steps: Steps, directory: str, fetches: Collection[Fetch], sources: Sources
+) -> list[str]:
+    """Those that a build's packages were fetched by, else the nearest; and their manifests."""
+    programs = {posixpath.basename(program_of(step)) for step in steps}
+    programs.update(fetch.name for fetch in fetches)
+    found: list[str] = []
+    for each in ECOSYSTEMS:
+        names, manifest = each.lockfiles
+        if not (names and any(map(each.commands.matches, programs))):
+            continue
+        fetched = [p for fetch in fetches for p in fetch.files if posixpath.basename(p) in names]
+        nearby = ((folder, name) for folder in upwards(directory) for name in names)
+        present = (posixpath.join(f, name) for f, name in nearby if name in sources.names(f))
+        for path in fetched or islice(present, 1):
+            below = sources.named(manifest, posixpath.dirname(path)) if manifest else []
+            found += [path, *(other for other in below if "node_modules/" not in other)]
+    return found

@@ -171,6 +171,7 @@ COMMANDS = {
                 dest="try_flags",
             ),
             _flag("--runs-on", "exit 123 unless it would load there", metavar="SYSTEM|SYSROOT"),
+            _switch("--sbom", "print a bill of materials, as CycloneDX JSON"),
             _switch("--markdown", "print a comment for a pull request"),
             _flag("--html", "write one offline page with a treemap", metavar="FILE"),
             _JSON,

@@ -36,6 +36,10 @@ class _SideBuilds(Progress):
 
 def answer(service: Service, options: Namespace, directory: str) -> Answer:
     request = _request(options, directory)
+    if options.sbom:
+        from cachesvc.cli import sbom
+
+        return sbom.answer(service, request, options)
     if options.html is not None:
         return _as_page(service, request, options)
     # Before the report, whose side builds join the history.

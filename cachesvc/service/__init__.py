@@ -266,6 +266,14 @@ class Service:
             request = request._replace(directory=gate.confine(context, request.directory))
             return report(context, request, self._builder(observer))
 
+    def sbom(self, request: ReportRequest) -> tuple[dict[str, object], list[str]]:
+        """A CycloneDX document, and a sentence for each thing that it lacks."""
+        from cachesvc.service.sbom import sbom
+
+        with self._operation() as context:
+            request = request._replace(directory=gate.confine(context, request.directory))
+            return sbom(context, request, self._builder(None))
+
     def stats(self, since: float | None) -> Stats:
         from cachesvc.service.stats import stats
 

@@ -232,6 +232,8 @@ def _holders(store: Store) -> Iterator[_Holder]:
             yield _Holder(record.build.started, frozenset([record.build.log]))
         if record.step_reports:
             yield _Holder(record.build.started, frozenset([record.step_reports]))
+        if record.lockfiles:
+            yield _Holder(record.build.started, frozenset(record.lockfiles.values()))
         if record.details and not record.entry:  # built elsewhere, so no Entry holds it here
             with contextlib.suppress(Damaged):
                 outputs = entries.get_details(store, record.details).outputs.values()

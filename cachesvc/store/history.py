@@ -62,6 +62,8 @@ class Record(NamedTuple):
     request: SavedRequest | None = None  # enough to build the same of other sources
     aside: bool = False  # of a git ref, or a trial: not a step in the user's own work
     step_reports: str | None = None  # a Blob
+    # By path, the Digests of its lockfiles and their manifests. Their Blobs may be gone.
+    lockfiles: dict[str, str] | None = None
 
 
 def add(txn: Transaction, record: Record, max_size: int) -> None:
@@ -223,15 +225,18 @@ def _get(txn: Transaction, key: str) -> Record | None:
 
 def _encode(record: Record) -> bytes:
     fields = record._asdict() | {"build": released_build_json(record.build)}
-    del fields["step_reports"]
+    del fields["step_reports"], fields["lockfiles"]
     return encode(fields)
 
 
 def _encode_added(record: Record) -> bytes:
-    """Empty for a hit."""
-    result = added_json(record.build.result)
-    is_needed = result or record.step_reports
-    return encode({"result": result, "step_reports": record.step_reports}) if is_needed else b""
+    """Empty for a hit without lockfiles."""
+    added = {
+        "result": added_json(record.build.result),
+        "step_reports": record.step_reports,
+        "lockfiles": record.lockfiles,
+    }
+    return encode(added) if any(added.values()) else b""
 
 
 def _decode(data: dict[str, Any], added: dict[str, Any] | None = None) -> Record:

@@ -10,6 +10,7 @@ from toolchains.interface import (
     Commands,
     Detection,
     Ecosystem,
+    Lockfiles,
     Reuse,
     Setup,
     Task,
@@ -103,4 +104,5 @@ ECOSYSTEM = Ecosystem(
     log_parser=_log_parser,
     testing=_testing,
     reuse=Reuse(_role_of),
+    lockfiles=Lockfiles(("go.mod",)),
 )

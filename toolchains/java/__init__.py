@@ -4,7 +4,17 @@ import posixpath
 from collections.abc import Callable, Collection
 from typing import TYPE_CHECKING
 
-from toolchains.interface import Ask, Commands, Detection, Ecosystem, Setup, Task, ToolMounts, Tools
+from toolchains.interface import (
+    Ask,
+    Commands,
+    Detection,
+    Ecosystem,
+    Lockfiles,
+    Setup,
+    Task,
+    ToolMounts,
+    Tools,
+)
 from toolchains.records import Identity, Recipe, Sources, Tool, Use
 
 if TYPE_CHECKING:
@@ -98,4 +108,5 @@ ECOSYSTEM = Ecosystem(
     log_parser=_log_parser,
     testing=_testing,
     intermediates=_intermediates,
+    lockfiles=Lockfiles(("gradle.lockfile",)),
 )

@@ -3,7 +3,17 @@
 from collections.abc import Callable, Collection
 from typing import TYPE_CHECKING
 
-from toolchains.interface import Ask, Commands, Detection, Ecosystem, Setup, Task, ToolMounts, Tools
+from toolchains.interface import (
+    Ask,
+    Commands,
+    Detection,
+    Ecosystem,
+    Lockfiles,
+    Setup,
+    Task,
+    ToolMounts,
+    Tools,
+)
 from toolchains.records import Identity, Recipe, Tool, Use
 
 if TYPE_CHECKING:
@@ -88,4 +98,7 @@ ECOSYSTEM = Ecosystem(
     log_parser=_log_parser,
     testing=_testing,
     intermediates=_intermediates,
+    lockfiles=Lockfiles(
+        ("npm-shrinkwrap.json", "package-lock.json", "pnpm-lock.yaml", "yarn.lock"), "package.json"
+    ),
 )

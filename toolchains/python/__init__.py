@@ -5,7 +5,17 @@ import re
 from collections.abc import Callable, Collection
 from typing import TYPE_CHECKING
 
-from toolchains.interface import Ask, Commands, Detection, Ecosystem, Setup, Task, ToolMounts, Tools
+from toolchains.interface import (
+    Ask,
+    Commands,
+    Detection,
+    Ecosystem,
+    Lockfiles,
+    Setup,
+    Task,
+    ToolMounts,
+    Tools,
+)
 from toolchains.records import Identity, Recipe, Tool, Use
 
 if TYPE_CHECKING:
@@ -116,4 +126,7 @@ ECOSYSTEM = Ecosystem(
     log_parser=_log_parser,
     testing=_testing,
     intermediates=_intermediates,
+    lockfiles=Lockfiles(
+        ("uv.lock", "poetry.lock", "pdm.lock", "Pipfile.lock", "pylock.toml", "requirements.txt")
+    ),
 )

@@ -4,7 +4,17 @@ import re
 from collections.abc import Callable, Collection
 from typing import TYPE_CHECKING
 
-from toolchains.interface import Ask, Commands, Detection, Ecosystem, Reuse, Setup, Task, Tools
+from toolchains.interface import (
+    Ask,
+    Commands,
+    Detection,
+    Ecosystem,
+    Lockfiles,
+    Reuse,
+    Setup,
+    Task,
+    Tools,
+)
 from toolchains.records import Identity, Recipe, Role, Tool, Use
 
 if TYPE_CHECKING:
@@ -85,4 +95,5 @@ ECOSYSTEM = Ecosystem(
     testing=_testing,
     intermediates=_intermediates,
     reuse=Reuse(_role_of, _is_bookkeeping),
+    lockfiles=Lockfiles(("Cargo.lock",), "Cargo.toml"),
 )

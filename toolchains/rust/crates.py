@@ -45,7 +45,7 @@ done
 """
 
 
-def _parse_toml(data: bytes) -> dict[str, Any]:
+def parse_toml(data: bytes) -> dict[str, Any]:
     """Nothing for a damaged file: cargo will say what is wrong with it."""
     import tomllib
 
@@ -55,7 +55,7 @@ def _parse_toml(data: bytes) -> dict[str, Any]:
         return {}
 
 
-def _subtable(table: Mapping[str, Any], name: str) -> dict[str, Any]:
+def subtable(table: Mapping[str, Any], name: str) -> dict[str, Any]:
     return found if isinstance(found := table.get(name), dict) else {}
 
 
@@ -96,13 +96,16 @@ def locked_folder(sources: Sources, folder: str) -> str | None:
 
 
 def _dependencies(manifests: list[bytes]) -> Iterator[tuple[str, Mapping[str, Any]]]:
-    for top in (_parse_toml(text) for text in manifests if b"dependencies" in text):
-        targets = _subtable(top, "target")
-        for table in (top, _subtable(top, "workspace"), *(_subtable(targets, t) for t in targets)):
-            for listed in (
-                _subtable(table, k) for k in table if re.fullmatch(_DEPENDENCY_TABLES, k)
-            ):
-                yield from ((name, _subtable(listed, name)) for name in listed)
+    for top in (parse_toml(text) for text in manifests if b"dependencies" in text):
+        for _, listed in dependency_tables(top):
+            yield from ((name, subtable(listed, name)) for name in listed)
+
+
+def dependency_tables(top: Mapping[str, Any]) -> Iterator[tuple[str, dict[str, Any]]]:
+    """Those of a manifest, each with its name, such as dev-dependencies."""
+    targets = subtable(top, "target")
+    for table in (top, subtable(top, "workspace"), *(subtable(targets, t) for t in targets)):
+        yield from ((k, subtable(table, k)) for k in table if re.fullmatch(_DEPENDENCY_TABLES, k))
 
 
 def fetch_for(sources: Sources, folders: list[str]) -> Fetch:
@@ -141,7 +144,7 @@ def _made_up(sources: Sources, manifests: list[str], locks: tuple[str, ...]) -> 
     locked = [
         (str(package.get("name")), package["source"].partition("#")[0])
         for path in locks
-        if isinstance(packages := _parse_toml(sources.read(path)).get("package"), list)
+        if isinstance(packages := parse_toml(sources.read(path)).get("package"), list)
         for package in packages
         if isinstance(package, dict) and isinstance(package.get("source"), str)
     ]
@@ -170,12 +173,12 @@ def _user_files(home: str) -> dict[str, bytes]:
     folder = os.environ.get("CARGO_HOME") or f"{home}/.cargo"
     files = {}
     for name in (*_CONFIGS, "credentials", "credentials.toml"):
-        if settings := _parse_toml(os.fsencode(read_settings(f"{folder}/{name}"))):
-            for source in _subtable(settings, "source").values():
+        if settings := parse_toml(os.fsencode(read_settings(f"{folder}/{name}"))):
+            for source in subtable(settings, "source").values():
                 for key in {"directory", "local-registry"}.intersection(source):
                     source[key] = os.path.join(os.path.dirname(folder), str(source[key]))
             files[f".cargo/{name}"] = _as_toml(
-                {key: _subtable(settings, key) for key in _REGISTRY_TABLES}
+                {key: subtable(settings, key) for key in _REGISTRY_TABLES}
             )
     return files
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
@@ -21,12 +23,13 @@ from cachesvc.pipeline.context import Call, Context
 from cachesvc.pipeline.deliver import baseline
 from cachesvc.pipeline.notes import wording
 from cachesvc.pipeline.plan import Plan
+from cachesvc.pipeline.resolve.ecosystems import sources_of
 from cachesvc.sandbox.spec import enforced_by
 from cachesvc.store import counters, entries, garbage, history
 from cachesvc.store.entries import Entry, Product
 from cachesvc.store.history import Record
 from cachesvc.store.index import Transaction
-from toolchains import Diagnostic
+from toolchains import Diagnostic, lockfiles_of
 
 if TYPE_CHECKING:
     from cachesvc.pipeline.built import Built
@@ -123,7 +126,24 @@ def success(
     name = None if tested and not tested.has_passed else name  # nor has a run whose tests failed
     record = Record(_build(call, plan, result, entry.log), name, entry.details, previous)
     record = record._replace(request=_repeatable(call, plan), step_reports=_steps(context, built))
-    return _keep(context, call, record, also, built)
+    return _keep(context, call, record._replace(lockfiles=_lockfiles(context, plan)), also, built)
+
+
+def _lockfiles(context: Context, plan: Plan) -> dict[str, str]:
+    """Copies them for `report --sbom`, by which time the checkout may have moved on."""
+    project, action, blobs = plan.project, plan.action, context.store.blobs
+    if project.blobs:  # an upload, of which a server keeps no more than it must
+        return {}
+    fetches, sources = [each.fetch for each in plan.wanted], sources_of(project, plan.tree)
+    paths = lockfiles_of(action.steps, action.directory, fetches, sources)
+    found = {
+        path: node.content for path in paths if (node := plan.tree.find(path)) and node.is_file
+    }
+    for path, digest in found.items():
+        if not os.path.exists(blobs.path(digest)):
+            with contextlib.suppress(OSError, CachesvcError):
+                blobs.put_file(project.file(path, digest))
+    return found
 
 
 def failure(

@@ -26,14 +26,17 @@ _BINARIES = ("elf", "pe", "coff", "macho", "wasm")
 _NO_UNITS = "No readable debug information names its units. Build with -g, and do not strip."
 
 
+def subjects_of(context: Context, request: ReportRequest) -> Subjects:
+    if request.file is None:
+        return subjects.of_build(context, find(context, request.build_id, request.directory))
+    given = (request.file, *request.more_files)
+    return subjects.of_files(context, request.directory, given, "file")
+
+
 def report(context: Context, request: ReportRequest, build: Builder) -> list[ArtifactReport]:
     if request.runs_on is not None:
         request = request._replace(runs_on=runs_on.system_of(context, request))
-    if request.file is not None:
-        given = (request.file, *request.more_files)
-        current = subjects.of_files(context, request.directory, given, "file")
-    else:
-        current = subjects.of_build(context, find(context, request.build_id, request.directory))
+    current = subjects_of(context, request)
     views = [request._replace(by=by) for by in VIEWS] if request.every_view else [request]
     with closing(Opener()) as opener:
         walk, pairs = choosing.start(context, opener, current, views, build)

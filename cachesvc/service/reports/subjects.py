@@ -5,7 +5,7 @@ import os
 import shutil
 from collections.abc import Callable, Sequence
 from pathlib import PurePath
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import toolchains
 from analyzers.client import AnalysisFailed
@@ -219,11 +219,15 @@ def request_of(context: Context, record: Record) -> Request:
     )
 
 
+def action_of(context: Context, record: Record) -> dict[str, Any]:
+    """The fields of a Build's Action, or none if its Entry is gone."""
+    entry = context.store.index.read(lambda txn: entries.get(txn, record.entry or ""))
+    return (entry and context.store.index.get_json(entries.ACTION + entry.action)) or {}
+
+
 def _compiler(context: Context, record: Record) -> tuple[str | None, tuple[str, ...]]:
     """The C compiler that a Build was told to use, and its library folders."""
-    entry = context.store.index.read(lambda txn: entries.get(txn, record.entry or ""))
-    action = entry and context.store.index.get_json(entries.ACTION + entry.action)
-    if not action:
+    if not (action := action_of(context, record)):
         return None, ()
     environment = action["environment"]
     words = [os.path.basename(word) for word in environment.get("CC", "").split()]
