@@ -18,9 +18,19 @@ if TYPE_CHECKING:
     from analyzers.debug_files import DebugFiles
     from analyzers.inspection import Declared, Inspection, Surroundings
     from analyzers.systems import Verdict
+    from analyzers.why_records import Answer, Cause, Side
 
 Task = Literal[
-    "report", "contents", "view", "inspect", "declared", "runs_on", "fingerprints", "settle_folder"
+    "report",
+    "contents",
+    "view",
+    "inspect",
+    "declared",
+    "runs_on",
+    "fingerprints",
+    "settle_folder",
+    "why",
+    "causes",
 ]
 
 # Both are choices that leave a wide margin, since they are there to stop a garbled file: the view
@@ -96,6 +106,18 @@ class Analyzer:
         from analyzers import inspection
 
         return inspection.declared_from_json(self._call("declared", path, name=name))
+
+    def why(self, side: Side, names: tuple[str, ...]) -> list[Answer]:
+        """Say why each named part of a linked file is there, or raise AnalysisFailed."""
+        from analyzers.why_records import answer_from
+
+        return list(map(answer_from, self._call("why", side.path, known=side[1:], names=names)))
+
+    def causes(self, new: Side, old: Side) -> list[Cause]:
+        """Name the largest things that only one of two files has, or raise AnalysisFailed."""
+        from analyzers.why_records import Cause
+
+        return list(map(Cause._make, self._call("causes", new.path, known=new[1:], old=old)))
 
     def fingerprints(self, path: str) -> dict[str, str]:
         """Return a hash for each row of the file's Report, or raise AnalysisFailed."""

@@ -55,6 +55,14 @@ def _work(task: Task, path: str, **more: Any) -> Any:
         from analyzers.archives.declared import declared
 
         return declared(path, **more)
+    if task in ("why", "causes"):
+        from analyzers.why import answers, causes
+        from analyzers.why_records import side_from
+
+        side = side_from(path, *more["known"])
+        if task == "why":
+            return answers.explain(side, more["names"])
+        return causes.between(side, side_from(*more["old"]))
     if task == "settle_folder":
         from analyzers.folder.settle import settle
 

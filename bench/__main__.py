@@ -25,6 +25,7 @@ SUITES = {
     "cluster": "sharing.cluster:cluster",
     "sizes": "analyzer.sizes:sizes",
     "strip": "analyzer.strip:savings",
+    "why": "analyzer.why:why",
 }
 # These take arguments of their own, and run only when they are named.
 COMMANDS = {

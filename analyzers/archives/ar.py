@@ -62,6 +62,18 @@ def members(binary: Binary) -> list[Member]:
     return found
 
 
+def index(binary: Binary) -> list[tuple[str, int]]:
+    """List each global symbol with the place of its member's header, as GNU's ar notes them."""
+    first, what = next(_walk(binary), None), "the index"
+    if not first or not first.size or not (layout := _GNU_INDEXES.get(first.name)):
+        return []
+    (count,) = binary.record(layout, first.offset, what)
+    width = 8 if "Q" in layout else 4
+    places = binary.table(layout, first.offset + width, count, what)
+    names = binary.read(first.offset, first.size, what)[width * (count + 1) :].split(b"\0")
+    return [(text(name), at) for name, (at,) in zip(names, places, strict=False)]
+
+
 def _walk(binary: Binary) -> Iterator[Member]:
     thin = binary.read(0, _MAGIC_SIZE, "the archive") == b"!<thin>\n"
     at, long_names = _MAGIC_SIZE, b""

@@ -34,13 +34,18 @@ def symbols(names: Sequence[str]) -> list[str]:
     return _demangled(names, _FULL)
 
 
+def short(names: Sequence[str]) -> list[str]:
+    """Without parameters."""
+    return _demangled(names, _SHORT)
+
+
 def templates(names: Sequence[str], has_go: bool) -> list[str]:
     """Drop the arguments and parameters of templates. Other symbols keep their names."""
     full = symbols(names)
     chosen = [index for index, name in enumerate(full) if "<" in name]
-    for index, short in zip(chosen, _demangled([names[i] for i in chosen], _SHORT), strict=True):
-        if "<>" in (folded := _folded(short)):
-            full[index] = folded
+    for index, name in zip(chosen, short([names[i] for i in chosen]), strict=True):
+        if "<>" in (text := folded(name)):
+            full[index] = text
     return [_folded_go(name) for name in full] if has_go else full
 
 
@@ -62,7 +67,7 @@ def _as_nm(name: str) -> str:
     return name
 
 
-def _folded(name: str) -> str:
+def folded(name: str) -> str:
     """Empty each list of template arguments. Rust's <Type as Trait> and <impl Trait> are none."""
     if "<" not in name:
         return name
@@ -97,7 +102,7 @@ def _package(name: str, has_go: bool) -> str:
     if name.startswith("<"):
         match = _CRATE.search(name)
     elif not (match := _SCOPE.match(name)):
-        name = _folded(name)
+        name = folded(name)
         description = _DESCRIPTION.match(name)
         start = description.end() if description else 0
         match = _SCOPE.match(name, start) or (_CLASS.match(name, start) if description else None)

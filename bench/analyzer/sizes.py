@@ -62,7 +62,7 @@ def _node(work: Path, cli: CommandLine) -> None:
         [CACHESVC, "report", str(node), "--by", "symbols"],
         ["nm", "-CS", "--size-sort", str(node)],
     )
-    rounds = [[_cost(command, work, cli.env) for command in commands] for _ in range(_ROUNDS)]
+    rounds = [[cost(command, work, cli.env) for command in commands] for _ in range(_ROUNDS)]
     ours, nm = (
         Cost(*map(statistics.median, zip(*costs, strict=True)))
         for costs in zip(*rounds, strict=True)
@@ -90,7 +90,7 @@ def _rows(cli: CommandLine, path: Path, by: str) -> dict[str, int]:
     return rows
 
 
-def _cost(command: Sequence[str], cwd: Path, env: Mapping[str, str]) -> Cost:
+def cost(command: Sequence[str], cwd: Path, env: Mapping[str, str]) -> Cost:
     """Watch the command's children too: wait4 leaves out a worker that it did not wait for."""
     cpu: dict[int, float] = {}
     peaks: dict[int, int] = {}

@@ -164,6 +164,7 @@ COMMANDS = {
             _limit("rows for each file"),
             _flag("--filter", "only rows whose name holds this text", metavar="TEXT"),
             _flag("--against", "show what changed from this", metavar="FILE|FOLDER|BUILD|GIT-REF"),
+            _repeated("--why", "NAME", "say what brings in this symbol, library or package"),
             _flag(
                 "--try",
                 "rebuild with flags that may shrink it, and measure each",

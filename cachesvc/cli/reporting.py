@@ -99,6 +99,7 @@ def _request(options: Namespace, directory: str) -> ReportRequest:
         more_files=tuple(more),
         filter=options.filter,
         runs_on=options.runs_on,
+        why=tuple(options.why),
     )
 
 

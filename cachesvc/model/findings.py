@@ -19,7 +19,6 @@ class ReportRequest(NamedTuple):
     most_artifacts: int = 0  # 0 means all
     try_flags: bool = False  # rebuild with flags that may shrink it, and measure each
     every_view: bool = False  # list each artifact once for each view, whatever `by` says
-
     why: tuple[str, ...] = ()  # symbols, members, libraries, source files or packages to explain
     more_files: tuple[str, ...] = ()  # beside `file`; each of them may be a folder
     filter: str | None = None  # only rows whose name, or mangled name, holds this text

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from cachesvc.cli.page import Bar, Block, Line, Page, Span, Table
-from cachesvc.cli.views import members
+from cachesvc.cli.views import members, why
 from cachesvc.cli.views.cells import change, counted, percent_change
 from cachesvc.model.findings import ArtifactReport, ReportRow, total_of
 from cachesvc.model.units import format_size
@@ -20,12 +20,16 @@ def page(
     warnings = [(report.path, text) for report in reports for text in report.warnings]
     for path, text in warnings:
         yield [Span("warning", "red"), ": ", Span(path, "bold"), ": ", text]
-    was_long = bool(warnings)
-    shown = members.in_full(reports) if is_brief else reports
+    was_long, is_asked_why = bool(warnings), any(report.why for report in reports)
+    shown = members.in_full(reports) if is_brief and not is_asked_why else reports
     for index, report in enumerate(shown):
         body: list[Block] = [*_verdict(report), *_facts(report)]
+        for answer in report.why:
+            body += ([], *why.lines(answer))
+        # An answer stands alone, unless another view or a comparison was asked for too.
+        is_answer = is_asked_why and report.by == "sections" and not report.against
         for table in (make(report) for make in (_rows, _dependencies, _modules, _advice)):
-            body += ([], table) if table.rows else ()
+            body += ([], table) if table.rows and not is_answer else ()
         if was_long or (index and body):
             yield []
         yield _title(report)
@@ -83,6 +87,7 @@ def _facts(report: ArtifactReport) -> list[Line]:
         Span("damaged", "red"): [report.damaged] if report.damaged else [],
         Span("not compared", "red"): findings.uncompared(report),
         Span("was", "dim"): [report.previous_path] if report.previous_path else [],
+        Span("cause", "yellow"): ["; ".join(report.causes)] if report.causes else [],
         Span("now needs", "yellow"): report.dependencies_gained,
         Span("no longer needs", "green"): report.dependencies_lost,
         Span("requires", "dim"): [f"{name} {version}" for name, version in report.requires],

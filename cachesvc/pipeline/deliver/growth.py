@@ -5,25 +5,34 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from analyzers.client import AnalysisFailed
 from analyzers.report import Report, Row
+from analyzers.why_records import Side
 from cachesvc.model.result import Artifact
 from cachesvc.model.units import format_delta
 from cachesvc.pipeline.context import Context
+from cachesvc.pipeline.deliver import causes
 from cachesvc.pipeline.deliver.analyze import view_of
 from cachesvc.pipeline.deliver.baseline import Sizes
 from cachesvc.pipeline.notes.wording import headline
 from cachesvc.store import reports
 from cachesvc.store.blobs import Damaged
+from cachesvc.store.entries import Product
 
 # Symbols cost an edit some milliseconds for each 100 KB, so they are read only where it pays.
 _SYMBOLS_FROM_CHANGE = 1 << 10
 _SYMBOLS_UP_TO_SIZE = 4 << 20
-_LONGEST_NAME = 80  # a line of a terminal
+# A scan of the code costs about a second for each MB, so only a jump gets one.
+_JUMP_BYTES, _JUMP_SHARE = 64 << 10, 0.2
+_SCANNED_UP_TO_SIZE = 8 << 20
 
 
 def cause(
-    context: Context, artifacts: Sequence[Artifact], found: Mapping[str, Report], before: Sizes
+    context: Context,
+    artifacts: Sequence[Artifact],
+    found: Mapping[str, Report],
+    before: Sizes,
+    built: Product | None,
 ) -> str:
-    """Such as " (most of it in .text, +1.1 KiB)", or nothing."""
+    """Such as " (largest change: .text, +1.1 KiB)", or nothing. A hit has nothing `built`."""
     main = headline(artifacts) if artifacts else None
     if main is None or not main.size_delta or main.format == "other":
         return ""
@@ -31,6 +40,8 @@ def cause(
     old = reports.get(context.store, old_digest, main.path)
     if old is None:
         return ""
+    if built and (jump := _jump(context, main, old_digest, built)):
+        return f" ({jump})"
     name, change = _largest(found[main.path].rows, old.rows, sign)
     if abs(change) >= _SYMBOLS_FROM_CHANGE and main.size <= _SYMBOLS_UP_TO_SIZE:
         with contextlib.suppress(AnalysisFailed, Damaged):
@@ -40,8 +51,27 @@ def cause(
                 name, change = symbol, share
     if not change:
         return ""
-    shown = name if len(name) <= _LONGEST_NAME else name[:_LONGEST_NAME] + "..."
-    return f" (largest change: {shown}, {format_delta(change)})"
+    return f" (largest change: {causes.shortened(name)}, {format_delta(change)})"
+
+
+def _jump(context: Context, main: Artifact, old_digest: str, built: Product) -> str:
+    """The library that explains most of a large change, if there is one."""
+    change = main.size_delta or 0
+    sizes = main.size, main.size - change
+    is_jump = abs(change) >= max(_JUMP_BYTES, _JUMP_SHARE * min(sizes))
+    if not is_jump or main.format not in causes.FORMATS or max(sizes) > _SCANNED_UP_TO_SIZE:
+        return ""
+    blobs, inputs = (
+        context.store.blobs,
+        causes.inputs_of(context, built.entry, built.details.outputs),
+    )
+    now = Side(blobs.path(main.digest), inputs)
+    then = Side(blobs.path(old_digest), inputs._replace(is_complete=False))
+    with contextlib.suppress(AnalysisFailed):
+        for found in context.analyzer.causes(now, then):
+            if found.through and found.size / change >= 0.5:
+                return causes.sentence(found)
+    return ""
 
 
 def _largest(new: Iterable[Row], old: Iterable[Row], sign: int) -> tuple[str, int]:

@@ -83,7 +83,7 @@ def success(
     if any(artifact.size_delta for artifact in artifacts):
         from cachesvc.pipeline.deliver import growth
 
-        cause = growth.cause(context, artifacts, reports, before)
+        cause = growth.cause(context, artifacts, reports, before, built and product)
     result = _timed(
         call,
         result._replace(

@@ -18,7 +18,15 @@ from cachesvc.model.findings import (
 from cachesvc.model.request import VIEWS
 from cachesvc.pipeline.context import Context
 from cachesvc.service.builds import find
-from cachesvc.service.reports import choosing, comparison, filtering, regressions, runs_on, subjects
+from cachesvc.service.reports import (
+    choosing,
+    comparison,
+    filtering,
+    regressions,
+    runs_on,
+    subjects,
+    why,
+)
 from cachesvc.service.reports.containers import Opener
 from cachesvc.service.reports.subjects import Builder, Subject, Subjects
 
@@ -36,6 +44,7 @@ def subjects_of(context: Context, request: ReportRequest) -> Subjects:
 def report(context: Context, request: ReportRequest, build: Builder) -> list[ArtifactReport]:
     if request.runs_on is not None:
         request = request._replace(runs_on=runs_on.system_of(context, request))
+    why.check(request)
     current = subjects_of(context, request)
     views = [request._replace(by=by) for by in VIEWS] if request.every_view else [request]
     with closing(Opener()) as opener:
@@ -53,7 +62,7 @@ def report(context: Context, request: ReportRequest, build: Builder) -> list[Art
                 return (comparison.gone(view, old) for view in views)
             return _described(views, current, new, old, measured.get(new.path, []))
 
-        found = walk.reports(pairs, describe)
+        found = why.settled(request, walk.reports(pairs, describe))
     return runs_on.summed_up(request.runs_on, found) if request.runs_on else found
 
 
@@ -75,6 +84,8 @@ def _described(
     earlier = None if uninspected else comparison.inspection_of(current, new, old)
     system = views[0].runs_on
     verdict = runs_on.verdict(system, current, new) if system and report.format != "other" else None
+    answers = why.answers(views[0], current, new, report, inspection)
+    causes = why.causes_of(views[0], current, new, old, report)
     for request in views:
         rows, damaged = report.rows, report.damaged
         try:
@@ -111,6 +122,8 @@ def _described(
             + (() if damaged else _why_unnamed(request.by, report.format, rows)),
             runs_on=verdict,
             metadata=tuple(ReportFact(*each) for each in inspection.metadata),
+            why=answers,
+            causes=causes,
         )
         yield comparison.with_measures(artifact, report, old, before[0] if before else None)
 

@@ -1,0 +1,11 @@
+"""Say why a part of a linked file is there, and what would go with it.
+
+answers   the entry point for a name, and `causes` for the difference between two files
+program   the file as nodes, with their sizes and the references between them
+listing   what its symbol table says of each symbol and of the objects that were linked
+inputs    the archives and objects of the link; `objects` reads one of ELF
+origins   where each node came from, and which are the project's own
+keeping   what makes the linker keep each node, which is more than the references
+lookup    the nodes that a name stands for
+chains    the way from the project's own code to them
+"""

@@ -1,0 +1,166 @@
+"""Find the archive members and objects that went into a linked file.
+
+A candidate is never trusted by its name. An ELF member counts if the file has its symbols, each at
+its size, so an archive that has changed since the link, or that another link read, does no harm.
+"""
+
+import contextlib
+import glob
+import os
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from analyzers import formats, magic
+from analyzers.archives import ar
+from analyzers.reading.binary import Binary, Damage
+from analyzers.reading.parts import Part
+from analyzers.why import objects
+from analyzers.why.listing import Symbol
+from analyzers.why.objects import Object
+from analyzers.why.program import Program
+from analyzers.why_records import Inputs
+
+_FOLDERS = {
+    "elf": (
+        *("/usr/lib/gcc*/{}*-linux*/*", "/usr/lib/{}*-linux-*"),
+        *("/usr/{}*-linux-*/lib", "/usr/lib64"),
+    ),
+    "pe": ("/usr/lib/gcc/{}-w64-mingw32/*", "/usr/{}-w64-mingw32/lib"),
+}
+_TRIPLE_STARTS = {"x86": "i?86"}
+_RUNTIME = ("stdc++", "gcc", "gcc_eh", "c", "m", "mingwex", "mingw32", "winpthread", "msvcrt")
+_LIBRARY = re.compile(
+    r"(?:lib|-l)?(.+?)(?:-[\d.]+)?(?:\.(?:a|lib|rlib|dll|so)(?:\.[\d.a]+)?)?", re.I
+)
+# Choices. Another release of an archive has most of its members at other sizes, and a program
+# that did not link it at all shares a few names with it at most.
+_LEAST_AGREEMENT, _LEAST_NAMED_MEMBERS = 0.9, 10
+
+
+class Member(NamedTuple):
+    """One that was linked, or a loose object, whose `archive` is empty."""
+
+    archive: str
+    name: str
+    is_own: bool
+    defined: Sequence[str]  # its global symbols that the file has
+    object: Object | None = None  # if it is known to be the very one
+    references: Mapping[int, set[objects.Symbol]] = {}
+
+
+def library_stem(path: str) -> str:
+    """`z` for /lib/libz.so.1, libz.a, -lz and Z.DLL."""
+    match = _LIBRARY.fullmatch(os.path.basename(path))
+    return match[1].lower() if match else ""
+
+
+def members(program: Program, inputs: Inputs, asked: Sequence[str] = ()) -> list[Member]:
+    """Archives first. A library that is `asked` about is sought beside the runtime's."""
+    present: defaultdict[str, list[Symbol]] = defaultdict(list)
+    for symbol in program.listing.symbols:
+        present[symbol.name].append(symbol)
+    if not present:  # Wasm, or what a debug file names
+        for node, name in enumerate(program.names):
+            if program.addresses[node] >= 0:
+                present[name].append(Symbol(name, node, 0, "strong"))
+    system = [*inputs.system, *(() if inputs.is_complete else _usual(program, asked))]
+    loaded = {library_stem(each.name) for each in program.report.dependencies}
+    candidates = [
+        *((name, path, True) for name, path in inputs.own),
+        *((p, p, False) for p in dict.fromkeys(system) if library_stem(p) not in loaded),
+    ]
+    by_name: dict[str, list[Member]] = {}
+    loose, edited = [], []
+    for name, path, is_own in candidates:
+        with contextlib.suppress(OSError, Damage), formats.opened(path) as binary:
+            head, title = Part(binary, 0, binary.size).head(), os.path.basename(name)
+            if head.startswith(magic.ARCHIVES):
+                found = _of_archive(binary, title, is_own, inputs.is_complete, present, program)
+                by_name[title] = max(by_name.get(title, []), found, key=_worth)
+            elif head.startswith(magic.ELF):
+                one = objects.read(binary)
+                shared = [symbol for symbol in _globals(one) if symbol.name in present]
+                if _agrees(one, present):
+                    loose.append(Member("", title, is_own, [s.name for s in shared], one))
+                elif inputs.is_of_project:  # edited since, so it only names its source
+                    strong = [s.name for s in shared if s.binding == "strong" and s.name != "main"]
+                    edited.append(Member("", title, is_own, strong, one))
+    return [*(member for found in by_name.values() for member in found), *loose, *edited]
+
+
+def _worth(found: list[Member]) -> tuple[int, int]:
+    return sum(member.object is not None for member in found), len(found)
+
+
+def _usual(program: Program, asked: Sequence[str]) -> Iterator[str]:
+    arch, stems = program.report.arch or "", {*_RUNTIME, *map(library_stem, asked)}
+    for folder in _FOLDERS.get(program.report.format, ()):
+        pattern = folder.format(_TRIPLE_STARTS.get(arch, arch)) + "/lib*.a"
+        yield from (path for path in sorted(glob.glob(pattern)) if library_stem(path) in stems)
+
+
+def _of_archive(
+    binary: Binary,
+    title: str,
+    is_own: bool,
+    was_read: bool,
+    present: Mapping[str, Sequence[Symbol]],
+    program: Program,
+) -> list[Member]:
+    index = ar.index(binary)
+    defined: defaultdict[int, list[str]] = defaultdict(list)
+    for name, at in index:
+        name = name.removeprefix("_") if program.report[:3:2] == ("pe", "x86") else name
+        if name in present:
+            defined[at].append(name)
+    listed = {one.header_at: one for one in ar.members(binary) if one.size} if defined else {}
+    named = [
+        Member(title, listed[at].name, is_own, names)
+        for at, names in defined.items()
+        if at in listed
+    ]
+    if program.report.format == "elf" and program.listing.symbols:
+        verdicts = {at: _read(binary, listed[at], present) for at in defined if at in listed}
+        strong = [agrees for one, agrees in verdicts.values() if _has_strong(one, present)]
+        if strong and sum(strong) >= _LEAST_AGREEMENT * len(strong):
+            return [
+                member._replace(
+                    object=one,
+                    references=objects.references(Part(binary, *listed[at][2:]), one),
+                )
+                for member, (at, (one, agrees)) in zip(named, verdicts.items(), strict=True)
+                if one and agrees
+            ]
+        was_read = False
+    return named if was_read or len(named) >= _LEAST_NAMED_MEMBERS else []
+
+
+def _read(
+    binary: Binary, member: ar.Member, present: Mapping[str, Sequence[Symbol]]
+) -> tuple[Object | None, bool]:
+    part = Part(binary, member.offset, member.size)
+    if not part.head().startswith(magic.ELF):
+        return None, False
+    one = objects.read(part)
+    return one, _agrees(one, present)
+
+
+def _globals(one: Object) -> list[objects.Symbol]:
+    return [symbol for symbol in one.symbols if symbol.section and symbol.binding != "local"]
+
+
+def _has_strong(one: Object | None, present: Mapping[str, Sequence[Symbol]]) -> bool:
+    return bool(one and any(s.binding == "strong" and s.name in present for s in _globals(one)))
+
+
+def _agrees(one: Object, present: Mapping[str, Sequence[Symbol]]) -> bool:
+    """A weak symbol may have another size, since the linker takes the first that it meets."""
+    is_equal = {
+        symbol: any(other.size == symbol.size for other in present[symbol.name])
+        for symbol in _globals(one)
+        if symbol.name in present
+    }
+    strong = [equal for symbol, equal in is_equal.items() if symbol.binding == "strong"]
+    return all(strong) if strong else any(is_equal.values())
