@@ -84,7 +84,7 @@ def _through(linked: Linked, entries: Mapping[int, list[int]], left: set[int]) -
     _, origins, keeping = linked
     users = chains.heaviest_first(keeping, [*entries], lambda n: keeping.handles(entries[n]), left)
     for user in users:
-        by_library = defaultdict(list)
+        by_library = defaultdict[str, list[int]](list)
         for node in entries[user]:
             library = origins[node].library
             by_library["std" if library in RUST_LIBRARY else library] += keeping.handles([node])

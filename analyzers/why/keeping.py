@@ -94,7 +94,7 @@ class Keeping:
         edges = self.edges[node]
         if not isinstance(edges, list):
             edges = self.edges[node] = list(edges)
-        edges += targets
+        edges.extend(targets)
 
     def _add_members(self, members: list[Member], every: Sequence[Member]) -> None:
         present: defaultdict[str, list[Symbol]] = defaultdict(list)
