@@ -11,6 +11,7 @@ from analyzers.macho import tables as macho_tables
 from analyzers.pe import symbols as pe_symbols
 from analyzers.reading.binary import Binary
 from analyzers.reading.parts import Part
+from analyzers.references import anonymous
 from analyzers.report import Format
 from analyzers.symbols.ownership import Ownership, RowRange, bracketed
 from analyzers.wasm import symbols as wasm_symbols
@@ -25,26 +26,37 @@ _READERS: dict[Format, Callable[[Binary], Ownership]] = {
 
 
 def ownership_of(
-    binary: Binary, format: Format, debug: DebugFiles = NO_DEBUG_FILES, *, by_unit: bool = False
+    binary: Binary,
+    format: Format,
+    debug: DebugFiles = NO_DEBUG_FILES,
+    *,
+    by_unit: bool = False,
+    with_data: bool = False,
 ) -> Ownership:
     """Each symbol has been charged its body. Damage is noted on `binary`, and never raised.
 
     With `by_unit`, the owners keep their numbers but have the names of their compile units.
+    With `with_data`, they have been charged the anonymous data that they use too.
     """
     with binary.noting_damage():
         if format == "ar":
             return _of_archive(binary, by_unit)
         if format == "macho" and macho_tables.slices(binary):
             return _of_slices(binary, debug, by_unit)
-        return _of_one(binary, format, debug, by_unit)
+        return _of_one(binary, format, debug, by_unit, with_data)
     return Ownership()
 
 
-def _of_one(binary: Binary, format: Format, debug: DebugFiles, by_unit: bool) -> Ownership:
+def _of_one(
+    binary: Binary, format: Format, debug: DebugFiles, by_unit: bool, with_data: bool = False
+) -> Ownership:
     if format not in _READERS:
         return Ownership()
     ownership = _READERS[format](binary)
     ownership.charge_bodies()
+    if with_data:
+        with binary.noting_damage():
+            anonymous.charge(binary, format, ownership)
     if by_unit:
         from analyzers.symbols import units  # pyelftools is slow to load
 

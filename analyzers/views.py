@@ -35,7 +35,9 @@ def _view(path: str, by: View, debug: DebugFiles) -> tuple[Row, ...]:
             return _folders(report.rows) if by == "packages" else report.rows
         if not row_ranges or (report.format, by) == ("ar", "units"):
             return report.rows
-        ownership = ownership_of(binary, report.format, debug, by_unit=by == "units")
+        ownership = ownership_of(
+            binary, report.format, debug, by_unit=by == "units", with_data=by != "definitions"
+        )
     if by == "definitions":
         return definitions.rows(ownership, names.symbols(ownership.names))
     return ownership.rows(_labels(ownership, by), report.rows, row_ranges)

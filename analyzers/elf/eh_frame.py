@@ -1,7 +1,7 @@
 """Charge unwind records to their functions, which finds the functions of a stripped file too."""
 
 import struct
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from analyzers.reading.binary import Binary, Damage
@@ -23,6 +23,7 @@ class _Cie(NamedTuple):
     is_relative: bool
     table_at: int  # the last field's place among them, or 0 if there is none
     table_is_relative: bool
+    routine: tuple[int, int] | None  # the personality's address, and its place if relative to that
 
 
 def charge(
@@ -78,7 +79,7 @@ def _read_cie(data: bytes, order: str, word: str) -> _Cie | None:
     version, letters = cursor.byte(), data[1:].partition(b"\0")[0]
     cursor.skip(len(letters) + 1)
     codes = {0: word, **_CODES}
-    start, table = 0, _OMITTED
+    start, table, routine = 0, _OMITTED, None
     if letters.startswith(b"z"):
         cursor.skip(2 if version >= 4 else 0)
         for _ in range(4):  # two alignments, a register, and the length of what follows
@@ -89,18 +90,40 @@ def _read_cie(data: bytes, order: str, word: str) -> _Cie | None:
             elif letter == "L":
                 table = cursor.byte()
             elif letter == "P":
-                if not (code := codes.get(cursor.byte() & 15)):
+                if not (code := codes.get((encoding := cursor.byte()) & 15)):
                     return None
-                cursor.skip(struct.calcsize(code))
+                place = cursor.offset if encoding & 0x70 == _RELATIVE else 0
+                routine = struct.unpack(order + code, cursor.take(struct.calcsize(code)))[0], place
     if start & 15 not in codes:
         return None
     layout, table_at = f"{order}2{codes[start & 15]}", 0
     if table & 15 in codes:
         table_at = struct.calcsize(layout) + 1
         layout += f"x{codes[table & 15]}"
-    return _Cie(
-        struct.Struct(layout), start & 0x70 == _RELATIVE, table_at, table & 0x70 == _RELATIVE
-    )
+    is_relative, table_is_relative = start & 0x70 == _RELATIVE, table & 0x70 == _RELATIVE
+    return _Cie(struct.Struct(layout), is_relative, table_at, table_is_relative, routine)
+
+
+def handlers(
+    binary: Binary, area: MappedSection, order: str, word: str
+) -> Iterator[tuple[int, int, int]]:
+    """Yield each function that has a personality routine, that routine, and its table or 0."""
+    data, head = binary.read(area.offset, area.size, _WHAT), struct.Struct(f"{order}II")
+    cies: dict[int, _Cie | None] = {}
+    end = 0
+    while (at := end) + head.size <= len(data):
+        length, back = head.unpack_from(data, at)
+        end, fields = min(at + 4 + length, len(data)), area.address + at + 8
+        if length and not back:
+            cies[at] = _read_cie(data[at + 8 : min(end, at + _LONGEST_CIE)], order, word)
+        elif (cie := cies.get(at + 4 - back)) and cie.routine and at + 8 + cie.fields.size <= end:
+            start, _, table, *_ = *cie.fields.unpack_from(data, at + 8), 0
+            routine, place = cie.routine
+            yield (
+                start + fields * cie.is_relative,
+                routine + (place and fields + 4 - back + place),
+                table and table + (fields + cie.table_at) * cie.table_is_relative,
+            )
 
 
 def charge_index(binary: Binary, ownership: Ownership, area: MappedSection) -> None:

@@ -1,7 +1,7 @@
 """Find who refers to whom in a linked file, by scanning its code and data.
 
-graph     the entry point for the edges between owners
-program   what the scan needs to know of a native file; `elf` and `pe` fill it in
-scan      the addresses that each place refers to; `x86` and its peers decode the code
-places    the owner of an address, and the pieces that no symbol covers
+There are two entry points: `graph` gives every edge between owners, and `anonymous` charges the
+data that no symbol covers to its user. Both get a Scan from `scans`, which asks the module of the
+file's format. `elf` and `pe` describe a Program, in which `native` finds the addresses with the
+help of `processors`, `numbers` and `unwinding`. `wasm` needs none of those.
 """

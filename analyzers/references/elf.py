@@ -1,9 +1,10 @@
-"""Read what the scan needs of an ELF file: its kinds of section, relocations and roots."""
+"""Describe an ELF file for the scan: its sections, relocations, imports, roots and handlers."""
 
 import struct
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from analyzers.elf import eh_frame
 from analyzers.elf.tables import (
     ET_EXEC,
     SHF_ALLOC,
@@ -14,19 +15,22 @@ from analyzers.elf.tables import (
     read_image,
 )
 from analyzers.reading.binary import Binary, Damage, name_at
-from analyzers.references.program import Pairs, Program, Starts
+from analyzers.references import native, unwinding
+from analyzers.references.processors.registers import signed
+from analyzers.references.program import Pairs, Program, Scan
 from analyzers.references.records import Import, Root, Unsupported
-from analyzers.symbols.ownership import MappedSection
+from analyzers.symbols.ownership import MappedSection, Ownership
 
-_PROGBITS, _RELA, _NOBITS, _REL, _DYNSYM, _RELR = 1, 4, 8, 9, 11, 19
+_PROGBITS, _SYMTAB, _RELA, _NOBITS, _REL, _DYNSYM, _RELR = 1, 2, 4, 8, 9, 11, 19
 _VERNEED, _VERSYM = 0x6FFFFFFE, 0x6FFFFFFF
 _ARRAYS: dict[int, Root] = {14: "constructor", 15: "destructor", 16: "constructor"}  # by type
 _CALLED: dict[str, Root] = {".init": "constructor", ".fini": "destructor"}
 _LISTS: dict[str, Root] = {".ctors": "constructor", ".dtors": "destructor"}
-_SHF_TLS, _STT_TLS = 0x400, 6
+_SHF_TLS, _STT_FUNC, _STT_TLS = 0x400, 2, 6
+_HANDLERS = ".gcc_except_table"
 _STUBS = (".plt", ".iplt")
 _GOTS = (".got", ".igot")
-_NOT_DATA = (".eh_frame", ".interp", ".gcc_except_table", ".ARM.extab", ".sframe", *_GOTS)
+_NOT_DATA = (".eh_frame", ".interp", _HANDLERS, ".ARM.extab", ".sframe", *_GOTS)
 _MOST_VERSIONS = 1 << 15  # a symbol has 15 bits for the number of its version
 # The types of relocation that add the load address (the second, then calls it), and that of a copy.
 _TYPES = {
@@ -46,13 +50,27 @@ class _Symbol(NamedTuple):
     value: int
 
 
-def program(binary: Binary) -> Program:
+def scan(binary: Binary, ownership: Ownership, is_whole: bool) -> Scan:
     image = read_image(binary)
     if image.is_object:
         raise Unsupported("it is not linked yet")
-    if image.arch not in _TYPES or image.order != "<":
-        order = "" if image.order == "<" else "big-endian "
-        raise Unsupported(f"code for {order}{image.arch} cannot be scanned")
+    native.require(image.arch if image.order == "<" else f"big-endian {image.arch}")
+    (entry,) = binary.record(f"<{image.word}", 24, "the ELF header")
+    program = _program(binary, image, entry)
+    found = native.scan(binary, program, ownership, is_whole)
+    if not is_whole:
+        return found
+    for function, address in _unwinding(binary, image, program):
+        found.pairs.add(function, program.slots.get(address, address))
+    roots = list(_roots(binary, image, program, entry))
+    for area in program.data:
+        # Code finds a section with such a name by the linker's __start_ and __stop_, and walks it.
+        if area.name.isidentifier():
+            roots += [(area.address + at, "kept section") for at, _ in found.places.spans(area)]
+    return found._replace(roots=roots)
+
+
+def _program(binary: Binary, image: Image, entry: int) -> Program:
     loaded = [one for one in image.sections.values() if one.flags & SHF_ALLOC]
     code = [one for one in loaded if one.flags & SHF_EXECINSTR and one.claim.size]
     if not code:
@@ -78,37 +96,92 @@ def program(binary: Binary) -> Program:
         else:
             pointers.add(place, target)
     got = image.named(".got.plt") or image.named(".got")
+    base = got.address if got else 0
+    if image.arch.startswith("riscv"):
+        base = next((s.value for n, s in _marks(binary, image, b"__global_pointer$\0")), 0)
     return Program(
         image.arch,
+        image.word,
         is_fixed,
         [_area(one) for one in code if not one.claim.name.startswith(_STUBS)],
         [_area(one) for one in data],
-        [_area(one) for one in code if one.claim.name.startswith(_STUBS)],
         pointers,
-        slots,
         imports,
-        got.address if got else 0,
+        [_area(one) for one in code if one.claim.name.startswith(_STUBS)],
+        slots,
+        base,
+        [_area(one) for one in loaded if one.claim.name == _HANDLERS],
+        _modes(binary, image, entry) if image.arch == "arm" else (),
     )
 
 
-def starts(binary: Binary, program: Program) -> Starts:
-    image = read_image(binary)
-    (entry,) = binary.record(f"<{image.word}", 24, "the ELF header")
-    roots: list[tuple[int, Root]] = [(entry, "entry point")] if entry else []
+def _marks(binary: Binary, image: Image, prefix: bytes) -> Iterator[tuple[bytes, _Symbol]]:
+    """Yield the symbols whose names start so, each with the byte of its name after that."""
+    table = image.first(_SYMTAB)
+    names = _contents(binary, image.sections.get(table.link) if table else None)
+    for symbol in _symbols(binary, image, _SYMTAB):
+        if symbol.section and names.startswith(prefix, symbol.name_at):
+            yield names[(at := symbol.name_at + len(prefix)) : at + 1], symbol
+
+
+def _modes(binary: Binary, image: Image, entry: int) -> list[tuple[int, str]]:
+    """The assembler marks each change. In a stripped file, the addresses of functions tell."""
+    loaded = {one.number for one in image.sections.values() if one.flags & SHF_ALLOC}
+    marks = {
+        symbol.value: letter.decode()
+        for letter, symbol in _marks(binary, image, b"$")
+        if letter in (b"a", b"t", b"d") and symbol.section in loaded
+    }
+    if marks:
+        return sorted(marks.items())
+    symbols = [*_symbols(binary, image, _SYMTAB), *_symbols(binary, image, _DYNSYM)]
+    functions = [one.value for one in symbols if one.section and one.info & 15 == _STT_FUNC]
+    functions += [entry] if entry or not functions else []
+    marks = {address & ~1: "at"[address & 1] for address in functions}
+    return [(0, marks[min(marks)]), *sorted(marks.items())]
+
+
+def _roots(
+    binary: Binary, image: Image, program: Program, entry: int
+) -> Iterator[tuple[int, Root]]:
+    if entry:
+        yield entry, "entry point"
     relocated = dict(program.pointers)
     for one in image.sections.values():
         name = one.claim.name
         if kind := _ARRAYS.get(one.type) or _LISTS.get(name):
-            roots += [(relocated.get(at, value), kind) for at, value in _words(binary, image, one)]
+            yield from ((relocated.get(at, word), kind) for at, word in _words(binary, image, one))
         elif name in _CALLED:
-            roots.append((one.address, _CALLED[name]))
-    roots += [
-        (one.value, "export")
-        for one in _dynamic_symbols(binary, image)
-        if one.section and one.info >> 4 and one.info & 15 != _STT_TLS
-        if one.value not in program.imports  # a copy of a library's variable
-    ]
-    return Starts(roots, Pairs())
+            yield one.address, _CALLED[name]
+    for symbol in _symbols(binary, image, _DYNSYM):
+        is_copy = symbol.value in program.imports  # of a library's variable
+        if symbol.section and symbol.info >> 4 and symbol.info & 15 != _STT_TLS and not is_copy:
+            yield symbol.value, "export"
+    for area in (*program.code, *program.data) if image.arch == "arm" else ():
+        # A microcontroller starts from a table that holds its stack, then its entry point.
+        if area.size >= 8 and entry and binary.record("<4xI", area.offset, area.name)[0] == entry:
+            yield area.address, "kept section"
+
+
+def _unwinding(binary: Binary, image: Image, program: Program) -> Iterator[tuple[int, int]]:
+    """Yield each function with its personality routine, its table, and the types it catches."""
+    section = image.named(_HANDLERS)
+    table, base = _contents(binary, section), section.address if section else 0
+    if frames := image.named(".eh_frame"):
+        for function, routine, at in eh_frame.handlers(binary, _area(frames), "<", image.word):
+            yield from ((function, address) for address in (routine, at) if address)
+            for address in unwinding.caught(table, base, at - base, image.word):
+                yield function, address
+    if (index := image.named(".ARM.exidx")) and (more := image.named(".ARM.extab")):
+        records, words = dict(_words(binary, image, more)), list(_words(binary, image, index))
+        for (at, start), (_, record) in zip(words[::2], words[1::2], strict=False):
+            place = at + 4 + signed(record, 31)
+            if not record >> 31 and not records.get(place, -1) >> 31:
+                yield at + signed(start, 31), place + signed(records[place], 31)
+
+
+def _contents(binary: Binary, section: Section | None) -> bytes:
+    return binary.read(*section.claim[1:3], section.claim.name) if section else b""
 
 
 def _area(section: Section) -> MappedSection:
@@ -122,8 +195,8 @@ def _words(binary: Binary, image: Image, section: Section) -> Iterator[tuple[int
         yield section.address + index * step, value
 
 
-def _dynamic_symbols(binary: Binary, image: Image) -> Iterator[_Symbol]:
-    if not (table := image.first(_DYNSYM)):
+def _symbols(binary: Binary, image: Image, type: int) -> Iterator[_Symbol]:
+    if not (table := image.first(type)):
         return iter(())
     name, offset, size, _ = table.claim
     if image.word == "Q":
@@ -198,14 +271,11 @@ class _Imports:
     """The dynamic symbols, each read when it is asked for: few of a large table are."""
 
     def __init__(self, binary: Binary, image: Image) -> None:
-        def contents(section: Section | None) -> bytes:
-            return binary.read(*section.claim[1:3], section.claim.name) if section else b""
-
         table = image.first(_DYNSYM)
-        self._is_wide, self._table = image.word == "Q", contents(table)
-        self._names = contents(image.sections.get(table.link) if table else None)
-        self._versions = contents(image.first(_VERSYM))
-        self._libraries = _libraries(contents(image.first(_VERNEED)), self._names)
+        self._is_wide, self._table = image.word == "Q", _contents(binary, table)
+        self._names = _contents(binary, image.sections.get(table.link) if table else None)
+        self._versions = _contents(binary, image.first(_VERSYM))
+        self._libraries = _libraries(_contents(binary, image.first(_VERNEED)), self._names)
 
     def get(self, number: int) -> _Symbol | None:
         at = number * (24 if self._is_wide else 16)

@@ -1,13 +1,16 @@
 """Find the edges between the owners of a linked file."""
 
+from bisect import bisect_right
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from itertools import chain
 
 from analyzers.reading.binary import Binary
-from analyzers.references import elf, scan
+from analyzers.references import scans
 from analyzers.references.places import Places
-from analyzers.references.records import Graph, Import, Root, Unsupported, packed
+from analyzers.references.records import Graph, Import, Root, packed
 from analyzers.report import Format
-from analyzers.symbols.ownership import Ownership, owner_lookup
+from analyzers.symbols.ownership import Ownership
 
 
 def find(binary: Binary, format: Format, ownership: Ownership) -> Graph:
@@ -17,34 +20,31 @@ def find(binary: Binary, format: Format, ownership: Ownership) -> Graph:
     unit. It gains an owner for each import that had none, and for each anonymous piece, which is
     charged the piece's bytes and named like `[.rodata at 0x2004]`.
     """
-    if format != "elf":
-        raise Unsupported("only linked ELF, PE and Wasm files can be scanned")
-    program = elf.program(binary)
-    starts = elf.starts(binary, program)
-    places = Places(ownership, [*program.code, *program.data])
-    pairs = scan.references(binary, program, places, with_jumps=True)
-    first = len(ownership.names)
-    cuts = {*pairs.targets, *(at for at, _ in starts.roots), *starts.unwinding.targets}
-    for start, end, area in places.pieces(sorted(cuts - program.imports.keys())):
-        owner = ownership.owner(f"[{area.name} at {start:#x}]", start)
-        ownership.charge_piece(owner, start, end, area)
+    scan = scans.scan(binary, format, ownership, is_whole=True)
+    named, pairs, imports, root_places, _ = scan
+    cuts = {*pairs.targets, *(at for at, _ in root_places)}
+    first, pieces = len(ownership.names), []
+    for start, end, area in named.pieces(sorted(cuts - imports.keys())):
+        owner = ownership.owner(f"[{area.name} at {start:#x}]", -1 if format == "wasm" else start)
+        pieces.append((owner, (start, end, area)))
+    scan.charge(ownership, pieces)
     anonymous = range(first, len(ownership.names))
-    owner_at = owner_lookup(sorted(ownership.bodies))
-    nodes = _import_nodes(ownership, set(program.imports.values()))
-    node_at = {at: owner_at(at) for at in cuts}
-    filled = []
-    for place, one in program.imports.items():
-        if holder := places.owner_at(place) or owner_at(place):
-            filled.append((holder, nodes[one]))
-        if not places.owner_at(place):
-            node_at[place] = nodes[one]
-    edges = ((owner_at(at), node_at[target]) for at, target in chain(pairs, starts.unwinding))
+    places = Places(named.bodies + [(*piece[:2], owner) for owner, piece in pieces], named.areas)
+    nodes = _import_nodes(ownership, set(imports.values()))
+    node_at = {at: places.owner_at(at) for at in cuts}
+    node_at |= {at: nodes[one] for at, one in imports.items() if not named.owner_at(at)}
+    starts, owners = places.starts, places.owners
+    edges = chain(
+        ((owners[bisect_right(starts, at) - 1], node_at[target]) for at, target in pairs),
+        ((places.owner_at(at), nodes[one]) for at, one in imports.items()),
+        _cold_parts(ownership.names),
+    )
     roots: dict[int, Root] = {}
-    for address, kind in starts.roots:
+    for address, kind in root_places:
         if node := node_at[address]:
             roots.setdefault(node, kind)
-    imports = {node: one for one, node in nodes.items()}
-    return Graph(*packed(chain(edges, filled), len(ownership.names)), roots, imports, anonymous)
+    imported = {node: one for one, node in nodes.items()}
+    return Graph(*packed(edges, len(ownership.names)), roots, imported, anonymous)
 
 
 def _import_nodes(ownership: Ownership, imports: set[Import]) -> dict[Import, int]:
@@ -55,3 +55,11 @@ def _import_nodes(ownership: Ownership, imports: set[Import]) -> dict[Import, in
         if at < 0
     }
     return {one: bodiless.pop(one.name, 0) or ownership.owner(one.name) for one in sorted(imports)}
+
+
+def _cold_parts(names: Sequence[str]) -> Iterator[tuple[int, int]]:
+    """The rare paths that a compiler moves out of a function may be reached by a table alone."""
+    cold = {name.partition(".cold")[0]: n for n, name in enumerate(names) if ".cold" in name}
+    hot = [(owner, name) for owner, name in enumerate(names) if name in cold]
+    counts = Counter(name for _, name in hot)
+    return ((owner, cold[name]) for owner, name in hot if counts[name] == 1)

@@ -3,25 +3,30 @@
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
+from operator import itemgetter
 
-from analyzers.symbols.ownership import NO_OWNER, MappedSection, OwnedRange, Ownership
+from analyzers.symbols.ownership import NO_OWNER, MappedSection, OwnedRange
+
+Piece = tuple[int, int, MappedSection]  # a start, an end, and the section that they lie in
 
 
 class Places:
     """Some sections of a program, as spans that each have one owner or none."""
 
-    def __init__(self, ownership: Ownership, areas: Iterable[MappedSection]) -> None:
-        bodies = sorted(ownership.bodies)
+    def __init__(self, bodies: Iterable[OwnedRange], areas: Iterable[MappedSection]) -> None:
+        self.bodies = sorted(bodies, key=itemgetter(0))
+        self.areas: list[MappedSection] = []
         self.starts: list[int] = []
         self.owners: list[int] = []
-        self.gaps: list[tuple[int, int, MappedSection]] = []
+        self.gaps: list[Piece] = []
         reached = 0
         for area in sorted(areas, key=lambda area: area.address):
-            if area.address < reached:
+            if not reached <= area.address < area.end:
                 continue
-            reached = area.address
-            inside = bodies[bisect_left(bodies, (reached,)) : bisect_left(bodies, (area.end,))]
-            for start, end, owner in (*inside, (area.end, area.end, NO_OWNER)):
+            self.areas.append(area)
+            reached, limit = area.address, area.end
+            first, last = (bisect_left(self.bodies, (at,)) for at in (reached, limit))
+            for start, end, owner in (*self.bodies[first:last], (limit, limit, NO_OWNER)):
                 if start > reached:
                     self.gaps.append((reached, start, area))
                     self.starts.append(reached)
@@ -31,15 +36,24 @@ class Places:
                     self.owners.append(owner)
                     reached = end
         self.owners.append(NO_OWNER)  # for an address before the first span
+        self._area_starts = [area.address for area in self.areas]
 
     def owner_at(self, address: int) -> int:
         return self.owners[bisect_right(self.starts, address) - 1]
 
-    def span_at(self, address: int) -> OwnedRange:
+    def area_at(self, address: int) -> MappedSection | None:
+        index = bisect_right(self._area_starts, address) - 1
+        return self.areas[index] if index >= 0 and address < self.areas[index].end else None
+
+    def span_at(self, address: int) -> tuple[int, int]:
+        """Return the start and the owner of the span that holds an address."""
+        index = bisect_right(self.starts, address) - 1
+        return self.starts[index] if index >= 0 else 0, self.owners[index]
+
+    def end_at(self, address: int) -> int:
+        """Return the end of the span that holds an address."""
         index = bisect_right(self.starts, address)
-        if not 0 < index < len(self.starts):
-            return address, address, NO_OWNER
-        return self.starts[index - 1], self.starts[index], self.owners[index - 1]
+        return self.starts[index] if index < len(self.starts) else address
 
     def spans(self, area: MappedSection) -> Iterator[tuple[int, int]]:
         """Yield the start and end of each span that a section has in the file, counted in it."""
@@ -47,7 +61,7 @@ class Places:
         last = bisect_left(self.starts, area.address + area.size)
         return pairwise([*(at - area.address for at in self.starts[first:last]), area.size])
 
-    def pieces(self, cuts: Sequence[int]) -> Iterator[tuple[int, int, MappedSection]]:
+    def pieces(self, cuts: Sequence[int]) -> Iterator[Piece]:
         """Yield what lies from each of these rising addresses to the next, or to a symbol."""
         for start, end, area in self.gaps:
             first = bisect_left(cuts, start)

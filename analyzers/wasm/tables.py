@@ -40,6 +40,7 @@ class Import(NamedTuple):
     module: str
     kind: int
     is_64_bit: bool
+    name: str
 
 
 def sections(binary: Binary) -> Iterator[Section]:
@@ -69,16 +70,21 @@ def imports(binary: Binary, listed: list[Section]) -> Iterator[Import]:
         return
     cursor = section.open(binary)
     for _ in range(cursor.number()):
-        module, _, kind = cursor.name(), cursor.name(), cursor.byte()
+        module, name, kind = cursor.name(), cursor.name(), cursor.byte()
         if kind > TAG:
             raise Damage("an import is of no known kind")
-        if kind in (TABLE, GLOBAL, TAG) and cursor.byte() in _TYPED_REFERENCES:
-            cursor.number()
+        if kind in (TABLE, GLOBAL, TAG):
+            skip_type(cursor)
         if kind in (TABLE, MEMORY):
-            yield Import(module, kind, limits(cursor))
+            yield Import(module, kind, limits(cursor), name)
         else:
             cursor.number()  # its type, or whether a global can change
-            yield Import(module, kind, False)
+            yield Import(module, kind, False, name)
+
+
+def skip_type(cursor: Cursor) -> None:
+    if cursor.byte() in _TYPED_REFERENCES:
+        cursor.number()
 
 
 def limits(cursor: Cursor) -> bool:

@@ -7,14 +7,16 @@ a disassembler called from Python, and takes no time to load.
 """
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from functools import cache
 
-from analyzers.references.program import Found
+from analyzers.references.program import Found, Runs
 
 _FOUR = "...."
 _SMALL = r"..(?:\x00\x00|\xff\xff)"  # no program lies in the first or last 64 KiB
-_ESP, _SIB = 4, 4
+_EBX, _ESP, _SIB = 3, 4, 4
+_NEAR = 64  # a choice: how many bytes earlier it may have taken that address
+_FIELDS = 0x1000  # a choice: an offset below it is more likely that of a field in a structure
 
 
 def _bytes(test: Callable[[int], object]) -> str:
@@ -100,7 +102,7 @@ _SIZED = rf"(?:{_OPERAND_WORD}|\xf7{_IS_TEST}|{_WORD}|{_MASK})"  # the prefix 66
 
 @cache
 def _pattern(is_wide: bool, is_fixed: bool, has_base: bool, with_jumps: bool) -> re.Pattern[bytes]:
-    word = _SMALL if is_fixed else _FOUR
+    word = "(?!)" if has_base else _SMALL if is_fixed else _FOUR
     displaced = "" if has_base else f"|(?:{_DISPLACED}){word}"
     jumps = [f"{_SHORT_JUMP}.", _JUMP + _FOUR]
     plain = _instructions(
@@ -122,16 +124,24 @@ def _pattern(is_wide: bool, is_fixed: bool, has_base: bool, with_jumps: bool) ->
     return re.compile(f"(?:{plain}|(?!))*+(?:{stop})".encode("latin-1"), re.DOTALL)
 
 
-def scan(code: bytes, base: int, runs: Iterable[tuple[int, int]], found: Found) -> None:
+def _adds_to(code: bytes, end: int) -> int | None:
+    """The register to which the instruction that ends here adds a word, if it does."""
+    if code[end - 6] == 0x81 and code[end - 5] >> 3 == 0x18:
+        return code[end - 5] & 7
+    return 0 if code[end - 5] == 0x05 else None
+
+
+def scan(code: bytes, base: int, runs: Runs, found: Found) -> None:
     """Decode each run of `code` from its start, so that data among the code misleads no other."""
     program, low, high = found.program, found.low, found.high
     is_wide, is_fixed = program.arch != "x86", program.is_fixed
     got = 0 if is_wide else program.got
-    matches = _pattern(is_wide, is_fixed, bool(got), found.with_jumps).finditer
+    matches = _pattern(is_wide, is_fixed, bool(got), found.is_whole).finditer
     sure, numbers, number = found.sure.add, found.numbers.add, int.from_bytes
     mask = (1 << (64 if is_wide else 32)) - 1
     for start, stop in runs:
-        holder = None  # the register in which this function keeps the address of the GOT
+        # The registers in which this function has made the address of the GOT.
+        holders = {_EBX} if any(base == area.address for area in program.stubs) else set()
         for match in matches(code, start, stop):
             jump, short, whole, relative, form, displacement, word = match.groups()
             end = match.end()
@@ -148,13 +158,17 @@ def scan(code: bytes, base: int, runs: Iterable[tuple[int, int]], found: Found) 
                 target = number(displacement, "little", signed=True)
                 register = form[-1] & 7
                 if got and form[0] >> 6 == 2 and register != _ESP:
-                    if register == holder or (stop - start <= 16 and register == 3):  # or a stub
+                    if register in holders:
                         sure(place, got + target)
-                    elif holder is not None and not -0x1000 < target < 0x1000:
-                        numbers(place, got + target)
+                    elif holders:  # it may have been copied, or saved and loaded again
+                        (found.sums.add if abs(target) < _FIELDS else numbers)(place, got + target)
                 if is_fixed and low <= target & mask < high:
                     (numbers if form[0] >> 6 else sure)(place, target & mask)
             if value := word or whole:
                 target = number(value, "little", signed=True) & mask
-                if is_fixed and low <= target < high:
+                # Code that may lie anywhere adds the GOT's distance to its own address.
+                is_distance = got and base + end + target - got & mask < _NEAR
+                if is_distance and (holder := _adds_to(code, end)) is not None:
+                    holders.add(holder)
+                elif is_fixed and low <= target < high:
                     numbers(place, target)

@@ -1,0 +1,1 @@
+"""Find the addresses in machine code. Each processor's module has a function `scan`."""
