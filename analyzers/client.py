@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from analyzers.report import FolderUse, Report, Row, from_json
 
 if TYPE_CHECKING:
+    from collections.abc import Sequence
     from subprocess import Popen
 
     from analyzers.contents import Allowance, Contents
@@ -25,6 +26,7 @@ Task = Literal[
     "contents",
     "view",
     "inspect",
+    "debug_files",
     "declared",
     "runs_on",
     "fingerprints",
@@ -118,6 +120,15 @@ class Analyzer:
         from analyzers.why_records import Cause
 
         return list(map(Cause._make, self._call("causes", new.path, known=new[1:], old=old)))
+
+    def debug_files(
+        self, path: str, surroundings: Surroundings, named: Sequence[str], with_units: bool
+    ) -> DebugFiles:
+        """Find and check a file's separate debug files, or raise AnalysisFailed."""
+        from analyzers import debug_files
+
+        more = {"surroundings": surroundings, "named": named, "with_units": with_units}
+        return debug_files.from_json(self._call("debug_files", path, **more))
 
     def fingerprints(self, path: str) -> dict[str, str]:
         """Return a hash for each row of the file's Report, or raise AnalysisFailed."""

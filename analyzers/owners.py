@@ -1,27 +1,31 @@
 """Find who owns each byte of a file of any format, with the names that its debug files add."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 
 from analyzers import formats, magic
 from analyzers.archives import ar
-from analyzers.debug_files import NO_DEBUG_FILES, DebugFiles
+from analyzers.debug import contents
+from analyzers.debug_files import NO_DEBUG_FILES, DebugFile, DebugFiles
 from analyzers.elf import symbols as elf_symbols
 from analyzers.macho import symbols as macho_symbols
 from analyzers.macho import tables as macho_tables
 from analyzers.pe import symbols as pe_symbols
-from analyzers.reading.binary import Binary
+from analyzers.reading.binary import Binary, Damage
 from analyzers.reading.parts import Part
 from analyzers.references import anonymous
 from analyzers.report import Format
+from analyzers.symbols.known import Known
 from analyzers.symbols.ownership import Ownership, RowRange, bracketed
+from analyzers.symbols.unit import Unit
 from analyzers.wasm import symbols as wasm_symbols
 
-_READERS: dict[Format, Callable[[Binary], Ownership]] = {
+_READERS: dict[Format, Callable[[Binary, Sequence[Known]], Ownership]] = {
     "elf": elf_symbols.read,
     "pe": pe_symbols.of_image,
-    "coff": pe_symbols.of_object,
+    "coff": lambda binary, _: pe_symbols.of_object(binary),
     "macho": macho_symbols.read,
-    "wasm": wasm_symbols.read,
+    "wasm": lambda binary, _: wasm_symbols.read(binary),
 }
 
 
@@ -52,7 +56,9 @@ def _of_one(
 ) -> Ownership:
     if format not in _READERS:
         return Ownership()
-    ownership = _READERS[format](binary)
+    arch = macho_tables.image(binary).arch if format == "macho" else ""
+    file = next((each for each in debug.files if each.arch == arch), None)
+    ownership = _READERS[format](binary, contents.symbols(file, binary) if file else ())
     ownership.charge_bodies()
     if with_data:
         with binary.noting_damage():
@@ -60,8 +66,27 @@ def _of_one(
     if by_unit:
         from analyzers.symbols import units  # pyelftools is slow to load
 
-        units.regroup(binary, ownership)
+        units.regroup(ownership, _units(binary, ownership, file, debug))
     return ownership
+
+
+def _units(
+    binary: Binary, ownership: Ownership, file: DebugFile | None, debug: DebugFiles
+) -> list[Unit]:
+    from analyzers.symbols import dwarf
+
+    found: list[Unit] = []
+    if ownership.has_addresses:
+        with binary.noting_damage():
+            found.extend(dwarf.units(binary, ownership, contents.shared_strings(debug.shared)))
+    if file and not found:
+        with suppress(Damage):  # the search has told of it
+            found.extend(contents.units(file, binary, debug.shared))
+    sources = dict(debug.split_units)
+    return [
+        unit._replace(name=sources.get(unit.split.id, unit.name)) if unit.split else unit
+        for unit in found
+    ]
 
 
 def _of_slices(binary: Binary, debug: DebugFiles, by_unit: bool) -> Ownership:

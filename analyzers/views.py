@@ -39,18 +39,24 @@ def _view(path: str, by: View, debug: DebugFiles) -> tuple[Row, ...]:
             binary, report.format, debug, by_unit=by == "units", with_data=by != "definitions"
         )
     if by == "definitions":
-        return definitions.rows(ownership, names.symbols(ownership.names))
+        return definitions.rows(ownership, _labels(ownership, "symbols"))
     return ownership.rows(_labels(ownership, by), report.rows, row_ranges)
 
 
 def _labels(ownership: Ownership, by: View) -> list[str]:
     if by == "symbols":
-        return names.symbols(ownership.names)
+        return _with_bounds(ownership, names.symbols(ownership.names))
     if by == "templates":
-        return names.templates(ownership.names, ownership.has_go)
+        return _with_bounds(ownership, names.templates(ownership.names, ownership.has_go))
     return (
         names.packages(ownership.names, ownership.has_go) if by == "packages" else ownership.names
     )
+
+
+def _with_bounds(ownership: Ownership, labels: list[str]) -> list[str]:
+    for owner in ownership.bounds:
+        labels[owner] += " (at most)"
+    return labels
 
 
 def _folders(entries: Sequence[Row]) -> tuple[Row, ...]:

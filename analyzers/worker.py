@@ -63,6 +63,10 @@ def _work(task: Task, path: str, **more: Any) -> Any:
         if task == "why":
             return answers.explain(side, more["names"])
         return causes.between(side, side_from(*more["old"]))
+    if task == "debug_files":
+        from analyzers.debug.search import search
+
+        return search(path, Surroundings(*more.pop("surroundings")), **more)
     if task == "settle_folder":
         from analyzers.folder.settle import settle
 

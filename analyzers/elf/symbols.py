@@ -1,7 +1,7 @@
 """Charge the symbols of an ELF file their bodies, table entries, names and relocations."""
 
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import compress
 from typing import NamedTuple
 
@@ -9,6 +9,8 @@ from analyzers.elf import eh_frame
 from analyzers.elf.tables import Image, Section, read_image
 from analyzers.go import symbols as go_symbols
 from analyzers.reading.binary import Binary, Damage, name_at
+from analyzers.symbols import known
+from analyzers.symbols.known import Known
 from analyzers.symbols.ownership import (
     NO_OWNER,
     MappedSection,
@@ -43,15 +45,41 @@ class _Relocation(NamedTuple):
     target: int
 
 
-def read(binary: Binary) -> Ownership:
+def layout(binary: Binary) -> Ownership:
+    image = read_image(binary)
+    return _layout(image, _addresses(image))
+
+
+def defined(binary: Binary) -> Ownership:
+    """Only what the symbol table of a debug file says of the loaded sections."""
     image = read_image(binary)
     bases = _addresses(image)
+    ownership = _layout(image, bases)
+    if table := image.first(_SHT_SYMTAB):
+        _read_table(binary, image, table, bases, ownership, {})
+    ownership.starts = {
+        at: owner
+        for at, owner in ownership.starts.items()
+        if (area := ownership.area_at(at)) and area.memory_size
+    }
+    return ownership
+
+
+def _layout(image: Image, bases: dict[int, int]) -> Ownership:
     areas = (MappedSection.of(image.sections[index].claim, at) for index, at in bases.items())
     ownership = Ownership(areas, image.order, image.word)
     ownership.compressed = {
         s.claim.name for s in image.sections.values() if s.flags & _SHF_COMPRESSED
     }
     ownership.has_addresses = not image.is_object
+    return ownership
+
+
+def read(binary: Binary, from_debug_file: Sequence[Known] = ()) -> Ownership:
+    image = read_image(binary)
+    bases = _addresses(image)
+    ownership = _layout(image, bases)
+    known.add(ownership, from_debug_file)
     without_body: dict[str, int] = {}  # imports and marks
     tables: dict[int, _SymbolTable] = {}
     for kind in (_SHT_SYMTAB, _SHT_DYNSYM):

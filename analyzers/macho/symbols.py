@@ -1,6 +1,6 @@
 """Find the symbols of a thin Mach-O file, in its symbol table and its function starts."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from analyzers.go import symbols as go_symbols
@@ -8,6 +8,8 @@ from analyzers.macho import report, tables
 from analyzers.macho.tables import Image
 from analyzers.reading.binary import Binary, name_at
 from analyzers.reading.cursor import Cursor
+from analyzers.symbols import known
+from analyzers.symbols.known import Known
 from analyzers.symbols.ownership import MappedSection, Ownership
 
 _KIND, _IN_SECTION, _EXTERNAL = 0xEE, 0x0E, 0x01  # debugger's entries have other kinds
@@ -24,10 +26,23 @@ class _Symbol(NamedTuple):
     bookkeeping: tuple[tuple[int, int], ...]  # the offset and size of its entry, and of its name
 
 
-def read(binary: Binary) -> Ownership:
+def layout(binary: Binary) -> Ownership:
     image = tables.image(binary)
     areas = [MappedSection.of(report.section_claim(one), one.address) for one in image.sections]
-    ownership = Ownership(areas, image.order, image.word)
+    return Ownership(areas, image.order, image.word)
+
+
+def defined(binary: Binary) -> Ownership:
+    """Only what the symbol table of a debug file says."""
+    ownership = layout(binary)
+    _read_table(list(_symbols(binary, tables.image(binary))), ownership.sections, ownership)
+    return ownership
+
+
+def read(binary: Binary, from_debug_file: Sequence[Known] = ()) -> Ownership:
+    image, ownership = tables.image(binary), layout(binary)
+    areas = ownership.sections
+    known.add(ownership, from_debug_file)
     with binary.noting_damage():
         symbols = list(_symbols(binary, image))
         _read_debug_map(symbols, _read_table(symbols, areas, ownership), ownership)

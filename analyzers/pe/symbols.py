@@ -1,16 +1,19 @@
 """Find the symbols of PE images and COFF objects: in the COFF table, exports and unwind records."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from analyzers.go import symbols as go_symbols
 from analyzers.pe import report, tables
 from analyzers.pe.tables import Header, Image
 from analyzers.reading.binary import Binary, Damage, name_at, text
-from analyzers.symbols.ownership import MappedSection, Ownership, synthetic_address
+from analyzers.symbols import known
+from analyzers.symbols.known import Known
+from analyzers.symbols.ownership import MappedSection, Ownership, owner_lookup, synthetic_address
 
 _EXTERNAL, _STATIC, _FILE = 2, 3, 103
 _FUNCTION = 0x20
+_EXECUTABLE = 0x20000000
 _PER_SYMBOL_SECTIONS = (".text", ".data", ".rdata", ".bss", ".pdata", ".xdata")
 _GO_MARK = b"\xff Go buildinf:"
 # Of the start of .data, where Go's linker puts the mark. A choice, to bound what is read.
@@ -25,26 +28,41 @@ class _Symbol(NamedTuple):
     bookkeeping: list[tuple[int, int]]  # the offset and size of its entry, and of its name
 
 
-def of_image(binary: Binary) -> Ownership:
+def layout(binary: Binary) -> Ownership:
     image = tables.image(binary)
     # The COFF table counts sections in the order of their headers.
     sections = tables.sections(binary, image.header)
     areas = [
         MappedSection.of(report.section_claim(one), image.base + one.address) for one in sections
     ]
-    ownership = Ownership(areas, "<", image.word)
+    return Ownership(areas, "<", image.word)
+
+
+def defined(binary: Binary) -> Ownership:
+    """Only what the symbol table of a debug file says."""
+    ownership = layout(binary)
+    _read_table(_symbols(binary, tables.image(binary).header)[0], ownership.sections, ownership)
+    return ownership
+
+
+def of_image(binary: Binary, from_debug_file: Sequence[Known] = ()) -> Ownership:
+    image, ownership = tables.image(binary), layout(binary)
+    areas = ownership.sections
+    known.add(ownership, from_debug_file)
     with binary.noting_damage():
         _read_table(_symbols(binary, image.header)[0], areas, ownership)
+    first_export = len(ownership.names)
     with binary.noting_damage():
         for name, _, address in _exports(binary, image):
             if address:
                 ownership.symbol(name, image.base + address)
+    only_exported = range(first_export, len(ownership.names))
     with binary.noting_damage():
-        data = next((area for area in areas if area.name == ".data"), None)
-        if data and _GO_MARK in binary.read(data.offset, min(data.size, _GO_MARK_WITHIN), ".data"):
+        if _may_be_go(binary, areas):
             go_symbols.read(binary, ownership)
     with binary.noting_damage():
         _read_exceptions(binary, image, ownership)
+    ownership.bounds = {owner for owner in only_exported if _is_bound(image, ownership, owner)}
     # Keep a constant from running on over the tables that share its section.
     for number, (address, _) in image.directories.items():
         if number != tables.SIGNATURE:
@@ -58,6 +76,24 @@ def _exports(binary: Binary, image: tables.Image) -> tuple[tuple[str, int, int |
     from analyzers.pe.links import links  # which loads lief
 
     return links(binary).exports
+
+
+def _may_be_go(binary: Binary, areas: list[MappedSection]) -> bool:
+    """Go's own linker always writes a .symtab. With another, only the build information tells."""
+    by_name = {area.name: area for area in areas}
+    if ".symtab" in by_name or not (data := by_name.get(".data")):
+        return ".symtab" in by_name
+    return _GO_MARK in binary.read(data.offset, min(data.size, _GO_MARK_WITHIN), ".data")
+
+
+def _is_bound(image: Image, ownership: Ownership, export: int) -> bool:
+    """An export has no size. Only an exception table shows where the functions after it start."""
+    address = ownership.addresses[export]
+    is_code = any(
+        one.flags & _EXECUTABLE and 0 <= address - image.base - one.address < one.memory_size
+        for one in image.sections
+    )
+    return address not in ownership.ends and not (is_code and _record_size(image))
 
 
 def of_object(binary: Binary) -> Ownership:
@@ -143,8 +179,11 @@ def _ranked(name: str, type: int, storage: int) -> tuple[str, int]:
 
 
 def _read_exceptions(binary: Binary, image: Image, ownership: Ownership) -> None:
+    # MSVC gives a function several records, if it saves some registers only on some paths.
+    sized = [(at, end, ownership.starts[at]) for at, end in sorted(ownership.ends.items())]
+    owner_at = owner_lookup(sized)
     for start, end, offset, size, unwinding in _functions(binary, image):
-        owner = ownership.function(image.base + start, end - start)
+        owner = owner_at(image.base + start) or ownership.function(image.base + start, end - start)
         ownership.charge(owner, offset, size)
         if (
             unwinding
@@ -154,10 +193,16 @@ def _read_exceptions(binary: Binary, image: Image, ownership: Ownership) -> None
             ownership.attach(owner, image.base + unwinding)
 
 
+def _record_size(image: Image) -> int:
+    """Of the exception table, or 0 if there is none that can be read."""
+    sizes = {"x86_64": 12, "aarch64": 8} if tables.EXCEPTIONS in image.directories else {}
+    return sizes.get(image.header.arch, 0)
+
+
 def _functions(binary: Binary, image: Image) -> Iterator[tuple[int, int, int, int, int]]:
     """Yield each function's start and end, its record's offset and size, and its unwind codes."""
     address, size = image.directories.get(tables.EXCEPTIONS, (0, 0))
-    step = {"x86_64": 12, "aarch64": 8}.get(image.header.arch)
+    step = _record_size(image)
     if not size or not step:
         return
     what = "the exception table"

@@ -75,6 +75,7 @@ class Ownership:
         self.tables: dict[int, TableEntries] = {}  # by the owner that stands in for the whole
         self.zeroed: list[tuple[str, int, int]] = []  # a section, a size and an owner
         self.sources: dict[int, str] = {}  # an owner's source file, as far as known without DWARF
+        self.bounds: set[int] = set()  # owners that take what has no name up to the next symbol
         self.compressed: set[str] = set()  # the names of sections
         self.has_addresses = True  # false where DWARF's numbers still wait for relocations
         self.has_go = False

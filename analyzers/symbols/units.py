@@ -1,21 +1,21 @@
 """Hand what each symbol owns to the compile unit that defined it."""
 
 import posixpath
+import re
 from collections import Counter
+from collections.abc import Sequence
 from itertools import pairwise
 
-from analyzers.reading.binary import Binary
 from analyzers.symbols import dwarf
-from analyzers.symbols.dwarf import Unit
 from analyzers.symbols.ownership import NO_OWNER, OwnedRange, Ownership, owner_lookup
+from analyzers.symbols.unit import Unit
+
+# What analyzers.folder.debug writes for the folder of a build: a way to its root, and padding.
+_ROOT = re.compile(r"(?:\.|(?:\.\./)*\.\.)//+")
 
 
-def regroup(binary: Binary, ownership: Ownership) -> None:
+def regroup(ownership: Ownership, units: Sequence[Unit]) -> None:
     """Rename each owner after its unit, and charge the units their code and debug information."""
-    units: list[Unit] = []
-    if ownership.has_addresses:
-        with binary.noting_damage():
-            units.extend(dwarf.units(binary, ownership))
     symbols = list(enumerate(ownership.addresses))
     owned = [(ownership.owner(name), unit) for name, unit in zip(_names(units), units, strict=True)]
     code = _code(ownership, owned)
@@ -24,7 +24,7 @@ def regroup(binary: Binary, ownership: Ownership) -> None:
     for symbol, address in symbols:
         unit = unit_at(address) or variables.get(address, NO_OWNER)
         ownership.names[symbol] = (
-            ownership.names[unit] if unit else ownership.sources.get(symbol, "")
+            ownership.names[unit] if unit else _from_root(ownership.sources.get(symbol, ""))
         )
     for start, end, owner in code:
         if area := ownership.area_at(start):
@@ -33,11 +33,24 @@ def regroup(binary: Binary, ownership: Ownership) -> None:
     _charge_debug_information(ownership, owned)
 
 
-def _names(units: list[Unit]) -> list[str]:
+def _names(units: Sequence[Unit]) -> list[str]:
     """Use the name that the compiler was given, with its folder only if another unit has it too."""
-    places = [(unit.folder, unit.name.partition("/@/")[0]) for unit in units]  # less rustc's hash
+    places = list(map(_place, units))
     folders = Counter(name for _, name in set(places))
     return [posixpath.join(at, name) if name and folders[name] > 1 else name for at, name in places]
+
+
+def _place(unit: Unit) -> tuple[str, str]:
+    name = unit.name.partition("/@/")[0]  # less rustc's hash
+    if _ROOT.match(name):
+        return "", _from_root(name)
+    if _ROOT.match(unit.folder) and name.startswith("../"):
+        return "", posixpath.normpath(posixpath.join(_from_root(unit.folder), name))
+    return _from_root(unit.folder), name
+
+
+def _from_root(path: str) -> str:
+    return path[root.end() :] if (root := _ROOT.match(path)) else path
 
 
 def _code(ownership: Ownership, owned: list[tuple[int, Unit]]) -> list[OwnedRange]:

@@ -165,6 +165,7 @@ COMMANDS = {
             _flag("--filter", "only rows whose name holds this text", metavar="TEXT"),
             _flag("--against", "show what changed from this", metavar="FILE|FOLDER|BUILD|GIT-REF"),
             _repeated("--why", "NAME", "say what brings in this symbol, library or package"),
+            _repeated("--debug-file", "FILE", "take names from this debug file or folder"),
             _flag(
                 "--try",
                 "rebuild with flags that may shrink it, and measure each",

@@ -95,6 +95,7 @@ def _request(options: Namespace, directory: str) -> ReportRequest:
         by=options.by or VIEWS[0],
         against=options.against,
         limit=options.limit,
+        debug_files=tuple(options.debug_file),
         try_flags=options.try_flags,
         more_files=tuple(more),
         filter=options.filter,

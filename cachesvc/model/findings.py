@@ -24,6 +24,7 @@ class ReportRequest(NamedTuple):
     filter: str | None = None  # only rows whose name, or mangled name, holds this text
     every_member: bool = False  # of folders and archives, however many they have
     runs_on: str | None = None  # a system's name, or the folder of a sysroot
+    debug_files: tuple[str, ...] = ()  # files or folders; each must describe one of the artifacts
 
 
 class ReportRow(NamedTuple):
@@ -126,6 +127,7 @@ class ArtifactReport(NamedTuple):
     runs_on: ReportRunsOn | None = None
     inside: str | None = None  # the path of the folder or archive whose size counts this one
     metadata: tuple[ReportFact, ...] = ()
+    debug_file: str | None = None  # the separate file that its names come from
 
 
 class ReportTotal(NamedTuple):

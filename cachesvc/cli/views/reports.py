@@ -93,6 +93,7 @@ def _facts(report: ArtifactReport) -> list[Line]:
         Span("requires", "dim"): [f"{name} {version}" for name, version in report.requires],
         Span("hardening", "dim"): report.hardening,
         **{Span(name.replace("_", " "), "dim"): [value] for name, value in report.metadata},
+        Span("debug file", "dim"): [report.debug_file] if report.debug_file else [],
         Span("note", "yellow"): report.notes,
     }
     return [["  ", label, ": ", ", ".join(items)] for label, items in facts.items() if items]

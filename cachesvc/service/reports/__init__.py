@@ -21,6 +21,7 @@ from cachesvc.service.builds import find
 from cachesvc.service.reports import (
     choosing,
     comparison,
+    debug,
     filtering,
     regressions,
     runs_on,
@@ -49,6 +50,7 @@ def report(context: Context, request: ReportRequest, build: Builder) -> list[Art
     views = [request._replace(by=by) for by in VIEWS] if request.every_view else [request]
     with closing(Opener()) as opener:
         walk, pairs = choosing.start(context, opener, current, views, build)
+        finder = debug.Finder(context, request, *walk.sides)
         measured = {}
         if request.try_flags:
             from cachesvc.service.reports.trials import try_flags
@@ -58,11 +60,14 @@ def report(context: Context, request: ReportRequest, build: Builder) -> list[Art
         def describe(
             views: Sequence[ReportRequest], new: Subject | None, old: Subject | None
         ) -> Iterator[ArtifactReport]:
+            new, old = finder.attached(new, old)
             if new is None:
                 return (comparison.gone(view, old) for view in views)
             return _described(views, current, new, old, measured.get(new.path, []))
 
-        found = why.settled(request, walk.reports(pairs, describe))
+        found = walk.reports(pairs, describe)
+        finder.check_named()
+        found = why.settled(request, found)
     return runs_on.summed_up(request.runs_on, found) if request.runs_on else found
 
 
@@ -96,6 +101,7 @@ def _described(
         before = None if damaged else comparison.base_of(request, old)
         matches = filtering.matcher(request, new, old if before else None)
         needed = {each.name for each in before[0].dependencies} if before else needs
+        unnamed = () if damaged else _why_unnamed(request.by, report.format, rows)
         artifact = ArtifactReport(
             path=new.path,
             format=report.format,
@@ -118,12 +124,12 @@ def _described(
             hardening=inspection.hardening,
             advice=tuple(sorted(advice, key=lambda each: -each.saves)),
             warnings=regressions.warnings(inspection, earlier),
-            notes=inspection.notes
-            + (() if damaged else _why_unnamed(request.by, report.format, rows)),
+            notes=inspection.notes + (debug.notes(request, new, old) or unnamed),
             runs_on=verdict,
             metadata=tuple(ReportFact(*each) for each in inspection.metadata),
             why=answers,
             causes=causes,
+            debug_file=debug.main_file(request, new),
         )
         yield comparison.with_measures(artifact, report, old, before[0] if before else None)
 

@@ -38,7 +38,7 @@ class Walk:
     def __init__(
         self, opener: Opener, sides: tuple[Subjects, Subjects], views: Sequence[ReportRequest]
     ) -> None:
-        self._opener, self._sides, self._views = opener, sides, views
+        self._opener, self.sides, self._views = opener, sides, views
         self._request = views[0]
         self._room = MOST_MEMBERS
 
@@ -50,7 +50,7 @@ class Walk:
             inner = (each for pair in level.values() for each in self._members(pair))
             level = {pair.new.path: pair for pair in inner if pair.new}
             seen = seen | level
-        return seen[pairing.named(name, level or seen, self._sides[0].title)]._replace(inside=None)
+        return seen[pairing.named(name, level or seen, self.sides[0].title)]._replace(inside=None)
 
     def reports(self, pairs: Sequence[Pair], describe: Describe) -> list[ArtifactReport]:
         most = self._request.most_artifacts or None
@@ -79,7 +79,7 @@ class Walk:
         return found
 
     def _opened(self, pair: Pair) -> tuple[Container | None, Container | None]:
-        current, base = self._sides
+        current, base = self.sides
         new = self._opener.open(current, pair.new) if pair.new else None
         if new is None or not isinstance(pair.old, Subject):
             return new, pair.old if isinstance(pair.old, Container) else None

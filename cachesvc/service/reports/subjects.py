@@ -156,7 +156,7 @@ def to_compare(
     """A file if there is one of that name, else a Build, else a git ref, else a folder."""
     # Confined first, or the error would tell whether a file outside exists.
     real = gate.confine(context, os.path.join(directory, against), "against")
-    if os.path.isfile(real) and _may_measure(context, directory, real):
+    if os.path.isfile(real) and may_measure(context, directory, real):
         return of_files(context, directory, [against], "against")
     if len(against) >= 4 and not against.strip("0123456789abcdef"):
         with contextlib.suppress(CachesvcError):
@@ -184,7 +184,7 @@ def to_compare(
     return of_build(context, find(context, result.build_id, directory))
 
 
-def _may_measure(context: Context, directory: str, real: str) -> bool:
+def may_measure(context: Context, directory: str, real: str) -> bool:
     """To a caller who sees no ignored file, one is as good as absent, unless a build made it."""
     if context.rights.sees_ignored:
         return True

@@ -25,6 +25,9 @@ def test_a_stripped_go_program_is_named_by_its_own_table(tmp_path, go_cache, sys
     assert named_share(stripped, code) >= 0.99
     assert viewed(stripped, "packages")["runtime"].size > 300_000
     assert viewed(stripped, "templates")["main.Twice[...]"].size > 100
+    if system == "windows":  # as esbuild is shipped
+        stripped.write_bytes(stripped.read_bytes().replace(b"Go buildinf:", bytes(12)))
+        assert named_share(stripped, code) >= 0.99
     whole = programs.go(tmp_path, go_cache, system, arch, flags="")
     listed = run("go", "tool", "nm", "-size", whole).splitlines()
     (size,) = (int(line.split()[1]) for line in listed if line.endswith(" runtime.mallocgc"))

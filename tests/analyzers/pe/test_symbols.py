@@ -17,3 +17,11 @@ def test_a_stripped_pe_program_has_the_places_of_its_functions(tmp_path):
     expected = viewed(path)[LONG].memory_size
     run("x86_64-w64-mingw32-strip", path)
     assert viewed(path)[f"[function at 0x{line.split()[0]}]"].size == expected
+
+
+def test_an_export_with_no_known_end_is_marked_as_a_bound(tmp_path):
+    exports = (f"/export:{LONG}", "/export:table,DATA", "/subsystem:console")
+    assert {f"{LONG} (at most)", "table (at most)"} < {
+        *viewed(samples.msvc(tmp_path, *exports, arch="i686"))
+    }
+    assert {LONG, "table (at most)"} < viewed(samples.msvc(tmp_path, *exports)).keys()
