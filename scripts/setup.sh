@@ -14,7 +14,7 @@ HEAVY_PACKAGES=(
     podman runc busybox-static docker.io:dockerd nginx-light libnginx-mod-http-dav-ext
     default-jdk-headless:javac maven libmaven-{clean,compiler,install,jar,resources}-plugin-java
     libsurefire-java libcommons-lang3-java junit4 python3-pip python3-dev python3-venv
-    libclang-rt-dev
+    libclang-rt-dev firefox-esr
 )
 [[ $(uname -m) != x86_64 ]] || TEST_PACKAGES+=(libc6-i386)
 # From conda-forge, as PACKAGE:COMMAND.

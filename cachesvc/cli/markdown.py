@@ -1,23 +1,30 @@
 """Reports as a comment for a pull request, in GitHub's Markdown.
 
-Users' text is always in a code span, where it cannot become markup, a link or a mention.
+Users' text is in a code span, where it cannot become markup, a link or a mention. In a sentence,
+plain words and numbers stay outside of one, since they can become none of those.
 """
 
 import re
 from collections.abc import Iterable, Sequence
 
-from cachesvc.cli.views.cells import counted, percent_change
+from cachesvc.cli.views.cells import counted
 from cachesvc.model.escaping import one_line
-from cachesvc.model.findings import ArtifactReport
+from cachesvc.model.findings import ArtifactReport, total_of
 from cachesvc.model.units import format_delta, format_size
 from cachesvc.pages import findings
 
 MAX_CHARACTERS = 50_000  # GitHub refuses more than 65,536, and a caller may add its own lines
 # Choices: no table or list takes more than a quarter of the room, and a line stays readable.
 _PART_CHARACTERS = 12_000
+_LEADING_CHARACTERS = 6_000
 _LONGEST_NAME = 200
 _LONGEST_SENTENCE = 600
 _MOST_IN_A_LINE = 10
+# A word in its punctuation. A long number is not plain: GitHub may take it for a commit.
+_PLAIN = re.compile(
+    r"(\(?)([A-Za-z]+(?:[-'][a-z]+)*|[+-]?\d{1,4}(?:[.,]\d{1,3})*%?|(.+?))([),.:;]*)"
+)
+_QUOTED_OR_WORD = re.compile(r"(\(?)`([^`]+)`([),.:;]*)(?= |$)|[^ ]+")
 
 
 def comment(
@@ -26,9 +33,10 @@ def comment(
     """A table of the artifacts, largest change first, then a folded section for each that fits."""
     if not reports:
         return f"### {title}\n\nThe build has no artifacts.\n"
-    ordered = sorted(reports, key=lambda each: (not each.damaged, -abs(each.size_delta or 0)))
-    alarm = [f"**Over budget:** {code(over_budget, _LONGEST_SENTENCE)}"] if over_budget else []
-    parts = [f"### {title}", *alarm, _verdict(reports), _overview(ordered)]
+    ordered = sorted(reports, key=lambda r: (not findings.concerns(r), -abs(r.size_delta or 0)))
+    alarm = f"**Over budget:** {sentence(over_budget)}" if over_budget else ""
+    leading = (alarm, _alerts(ordered), _verdict(reports), _causes(ordered), _overview(ordered))
+    parts = [f"### {title}", *filter(None, leading)]
     room = MAX_CHARACTERS - sum(len(part) + 2 for part in parts) - 100
     left_out = 0
     for details in filter(None, map(_details, ordered)):
@@ -42,14 +50,30 @@ def comment(
     return "\n\n".join(parts) + "\n"
 
 
+def _alerts(reports: Sequence[ArtifactReport]) -> str:
+    lines = []
+    for report in reports:
+        for label, text, details, _ in findings.alerts(report):
+            parts = (f"**{sentence(label)}**", sentence(text))
+            lines.append(f"- {code(report.path)}: {': '.join(filter(None, parts))}")
+            lines += (f"  - {sentence(each)}" for each in details)
+    return _bounded(lines, _LEADING_CHARACTERS)
+
+
+def _causes(reports: Sequence[ArtifactReport]) -> str:
+    lines = [f"- {code(each.path)}: {sentence(text)}" for each in reports for text in each.causes]
+    return _bounded(lines, _LEADING_CHARACTERS)
+
+
 def _verdict(reports: Sequence[ArtifactReport]) -> str:
-    size = sum(each.size for each in reports)
-    total = f"{counted(len(reports), 'artifact')}, {format_size(size)}"
-    deltas = [each.size_delta for each in reports if each.size_delta is not None]
-    if not deltas:
+    count, size, delta = total_of(reports)
+    total = f"{counted(count, 'artifact')}, {format_size(size)}"
+    if delta is None:
         return f"{total}."
     base = code(reports[0].against) if reports[0].against else "the previous build"
-    change = _change(size, sum(deltas)) if sum(deltas) else "no change in size"
+    has_other = any(by for each in reports for _, by in findings.other_sizes(each))
+    same = "the same file size" if has_other else "no change in size"
+    change = findings.change(size, delta) if delta else same
     return f"{total}: **{change}** against {base}."
 
 
@@ -58,47 +82,48 @@ def _overview(reports: Sequence[ArtifactReport]) -> str:
         (
             code(each.path),
             format_size(each.size),
-            "" if each.size_delta is None else _change(each.size, each.size_delta),
-            ", ".join(_concerns(each)),
+            "" if each.size_delta is None else findings.change(each.size, each.size_delta),
+            ", ".join(_remarks(each)),
         )
         for each in reports
     )
     return _table(("Artifact", "Size", "Change", "Notes"), "lrrl", [*rows])
 
 
-def _concerns(report: ArtifactReport) -> Iterable[str]:
-    if report.damaged:
-        yield "**damaged**"
-    if findings.uncompared(report):
-        yield "**not compared: the base is damaged**"
-    if missing := sum(each.status == "missing" for each in report.dependencies):
-        yield f"**{counted(missing, 'missing library', 'missing libraries')}**"
+def _remarks(report: ArtifactReport) -> Iterable[str]:
+    yield from (f"**{sentence(concern)}**" for concern in findings.concerns(report))
     if report.dependencies_gained:
         yield counted(len(report.dependencies_gained), "new library", "new libraries")
-    if report.compressed_size is not None:
-        yield f"{format_size(report.compressed_size)} with gzip"
+    for amount, delta in findings.other_sizes(report):
+        yield f"{amount} ({format_delta(delta)})" if delta else amount
 
 
 def _details(report: ArtifactReport) -> str:
-    parts = [part for make in (_facts, _rows, _libraries, _advice) if (part := make(report))]
+    parts = [part for make in (_facts, _why, _rows, _libraries, _advice) if (part := make(report))]
     if not parts:
         return ""
     # Markdown is not read inside <summary> unless blank lines set it apart.
-    summary = f"<details><summary>\n\n{code(report.path)}\n\n</summary>"
+    opening = "<details open>" if report.why else "<details>"  # it was asked for
+    summary = f"{opening}<summary>\n\n{code(report.path)}\n\n</summary>"
     return "\n\n".join([summary, *parts, "</details>"])
 
 
 def _facts(report: ArtifactReport) -> str:
-    facts = {
-        "Damaged": [report.damaged] if report.damaged else [],
-        "Now needs": report.dependencies_gained,
-        "No longer needs": report.dependencies_lost,
-        "Requires": [f"{name} {version}" for name, version in report.requires],
-        "Hardening": report.hardening,
-        "Modules": [f"{name} {version}" for name, version in report.modules],
-    }
+    modules = [f"{name} {version}" for name, version in report.modules]
+    facts = {**findings.facts(report), "Modules": modules}
     lines = [f"- {label}: {_some(items)}" for label, items in facts.items() if items]
-    return _bounded([*lines, *(f"- {note}" for note in report.notes)])
+    return _bounded([*lines, *(f"- Note: {sentence(note)}" for note in report.notes)])
+
+
+def _why(report: ArtifactReport) -> str:
+    lines = []
+    for why in report.why:
+        summary = sentence(findings.retention(why, report))
+        lines += ["", f"**Why** {code(why.name)} **is there:** {summary}", ""]
+        for number, (name, origin) in enumerate(findings.chain(why), 1):
+            lines.append(f"{number}. {code(name)}{origin and f' in {code(origin)}'}")
+        lines += (f"- Note: {sentence(note)}" for note in why.notes)
+    return _bounded(lines).strip()
 
 
 def _rows(report: ArtifactReport) -> str:
@@ -108,7 +133,9 @@ def _rows(report: ArtifactReport) -> str:
         total = report.size or 1
         shares = [(code(r.name), format_size(r.size), f"{r.size / total:.1%}") for r in rows]
         return _table((heading, "Size", "Share"), "lrr", shares)
-    changes = [(code(r.name), format_size(r.size), _change(r.size, r.size_delta)) for r in rows]
+    changes = [
+        (code(r.name), format_size(r.size), findings.change(r.size, r.size_delta)) for r in rows
+    ]
     has_changes = any(row.size_delta for row in rows)
     return _table((heading, "Size", "Change"), "lrr", changes if has_changes else [])
 
@@ -124,14 +151,10 @@ def _libraries(report: ArtifactReport) -> str:
 
 def _advice(report: ArtifactReport) -> str:
     rows = [
-        (code(each.action), findings.saving(each), each.basis, code(each.how, _LONGEST_SENTENCE))
+        (findings.advice_title(each), findings.saving(each), each.basis, sentence(each.how))
         for each in report.advice
     ]
     return _table(("Advice", "Saves", "Basis", "How"), "lrll", rows)
-
-
-def _change(size: int, delta: int | None) -> str:
-    return f"{format_delta(delta)} ({percent_change(size, delta)})" if delta else "0"
 
 
 def _table(headings: Sequence[str], layout: str, rows: Sequence[Sequence[str]]) -> str:
@@ -141,8 +164,7 @@ def _table(headings: Sequence[str], layout: str, rows: Sequence[Sequence[str]]) 
     return _bounded([f"| {' | '.join(row)} |" for row in cells]) if rows else ""
 
 
-def _bounded(lines: Sequence[str]) -> str:
-    room = _PART_CHARACTERS
+def _bounded(lines: Sequence[str], room: int = _PART_CHARACTERS) -> str:
     for count, line in enumerate(lines):
         room -= len(line) + 1
         if room < 0:
@@ -155,9 +177,28 @@ def _some(names: Sequence[str]) -> str:
     return ", ".join(map(code, names[:_MOST_IN_A_LINE])) + (f" and {more:,} more" * (more > 0))
 
 
-def code(text: str, longest: int = _LONGEST_NAME) -> str:
+def sentence(text: str) -> str:
+    """What stands between backticks is set as code, and so is each word that is not plain."""
+
+    def piece(found: re.Match[str]) -> str:
+        if found[2]:
+            return found[1] + code(found[2], _LONGEST_SENTENCE) + found[3]
+        word = _PLAIN.fullmatch(found[0])
+        assert word
+        if not found.start() and re.fullmatch(r"\d+[.)]", found[0]):  # it would start a list
+            return code(found[0])
+        return f"{word[1]}{code(word[3], _LONGEST_SENTENCE)}{word[4]}" if word[3] else found[0]
+
+    return _QUOTED_OR_WORD.sub(piece, _shortened(text, _LONGEST_SENTENCE).strip())
+
+
+def _shortened(text: str, longest: int) -> str:
     text = one_line(text[: longest + 1])
-    text = text if len(text) <= longest else text[: longest - 3] + "..."
+    return text if len(text) <= longest else text[: longest - 3] + "..."
+
+
+def code(text: str, longest: int = _LONGEST_NAME) -> str:
+    text = _shortened(text, longest)
     fence = "`" * (max(map(len, re.findall("`+", text)), default=0) + 1)
     # One space at each end is dropped when read, and keeps a backtick from joining the fence.
     gap = " " * (text != text.strip("` ") or not text)

@@ -12,7 +12,7 @@ from cachesvc.model.errors import CachesvcError
 from cachesvc.model.findings import ArtifactReport, ReportRequest, total_of
 from cachesvc.model.request import VIEWS, Stage
 from cachesvc.model.result import OVER_BUDGET_EXIT, as_json
-from cachesvc.pages import report
+from cachesvc.pages import findings, report
 from cachesvc.service import Service
 
 
@@ -62,16 +62,16 @@ def _excess(service: Service, request: ReportRequest) -> str | None:
     """The summary of the build, if it is over budget."""
     if request.file is not None:
         return None
-    result = service.find_build(request.build_id, request.directory).result
-    return result.summary.removeprefix("Over budget: ") if result.status == "over_budget" else None
+    return findings.excess(service.find_build(request.build_id, request.directory).result)
 
 
 def _as_page(service: Service, request: ReportRequest, options: Namespace) -> Answer:
     if options.markdown:
         raise CachesvcError("usage", "--markdown and --html were both given.", hint="Choose one.")
     path = html.checked_path(options.html, request.directory)
+    excess = _excess(service, request)
     artifacts = _reports(service, request._replace(every_view=True, limit=0))
-    document = report.document(artifacts, options.by or "symbols")
+    document = report.document(artifacts, options.by or "symbols", excess)
     return html.written(path, options.html, document)._replace(status=_status(artifacts))
 
 

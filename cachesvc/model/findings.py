@@ -34,6 +34,14 @@ class ReportRow(NamedTuple):
     size_delta: int | None
 
 
+class ReportDefinition(NamedTuple):
+    """More about a row of the view by symbols."""
+
+    name: str
+    size: int  # of its code or data alone, as `nm -S` gives it
+    mangled: tuple[str, ...]
+
+
 class ReportDependency(NamedTuple):
     """One library of the transitive tree, which is listed in the loader's order."""
 
@@ -128,6 +136,7 @@ class ArtifactReport(NamedTuple):
     inside: str | None = None  # the path of the folder or archive whose size counts this one
     metadata: tuple[ReportFact, ...] = ()
     debug_file: str | None = None  # the separate file that its names come from
+    definitions: tuple[ReportDefinition, ...] = ()  # only with `every_view`
 
 
 class ReportTotal(NamedTuple):

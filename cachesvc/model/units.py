@@ -51,6 +51,13 @@ def format_delta(size: int) -> str:
     return ("+" if size > 0 else "") + format_size(size)
 
 
+def percent_change(size: int, delta: int) -> str:
+    """Of a thing that is `size` after the change."""
+    if not size or size == delta:
+        return "new" if size else "removed"
+    return f"{delta / (size - delta):+.1%}"
+
+
 def format_duration(milliseconds: int) -> str:
     if milliseconds < 100:
         return f"{milliseconds} ms"

@@ -10,6 +10,14 @@ function element(tag, classes, ...content) {
   return made;
 }
 
+// In a sentence, a name or a command stands between backticks. If they do not pair up, one is a name's own.
+function sentence(text) {
+  const pieces = text.split("`");
+  return pieces.length % 2 ? pieces.map((piece, at) => (at % 2 ? element("code", "", piece) : piece)) : [text];
+}
+
+const action = (text, onclick) => Object.assign(element("button", "link", text), { onclick });
+const capital = (word) => word[0].toUpperCase() + word.slice(1);
 const counted = (number) => number.toLocaleString("en");
 
 function formatSize(bytes) {

@@ -6,6 +6,7 @@ import json
 import os
 import select
 import subprocess
+import time
 
 _FLAGS = (
     *("--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"),
@@ -14,7 +15,26 @@ _FLAGS = (
 _PATIENCE = 120
 
 
-class Browser:
+class Pointing:
+    """What any browser can do, given `value`."""
+
+    def each(self, selector, expression="e.textContent"):
+        return self.value(f"[...document.querySelectorAll({selector!r})].map(e => {expression})")
+
+    def place_of(self, selector):
+        """A point inside the first such element, which is scrolled into sight."""
+        self.value(f"document.querySelector({selector!r}).scrollIntoView({{block: 'nearest'}})")
+        box = self.each(selector, "e.getBoundingClientRect().toJSON()")[0]
+        return {"x": box["x"] + 8, "y": box["y"] + 8}
+
+    def until(self, condition):
+        deadline = time.monotonic() + _PATIENCE
+        while not self.value(condition):
+            assert time.monotonic() < deadline, condition
+            time.sleep(0.02)
+
+
+class Browser(Pointing):
     def __init__(self, process):
         self._process = process
         self._unread = b""
@@ -37,6 +57,17 @@ class Browser:
         self._ask("Page.navigate", url=path if isinstance(path, str) else path.as_uri())
         self.await_load()
 
+    def reload(self):
+        self.events.clear()
+        self._ask("Page.reload")
+        self.await_load()
+
+    def back(self):
+        """Within a page."""
+        address = self.value("location.href")
+        self.value("history.back()")
+        self.until(f"location.href != {address!r}")
+
     def await_load(self):
         """Of the first page since `events` was cleared."""
         while not self.heard("Page.loadEventFired"):
@@ -53,9 +84,6 @@ class Browser:
         assert "exceptionDetails" not in answer, answer
         return answer["result"].get("value")
 
-    def each(self, selector, expression="e.textContent"):
-        return self.value(f"[...document.querySelectorAll({selector!r})].map(e => {expression})")
-
     def press(self, *keys):
         for key in keys:
             text = {"Enter": "\r"}.get(key, key if len(key) == 1 else "")
@@ -68,11 +96,13 @@ class Browser:
         self._ask("Input.insertText", text=text)
 
     def click(self, selector):
-        self.value(f"document.querySelector({selector!r}).scrollIntoView({{block: 'nearest'}})")
-        box = self.each(selector, "e.getBoundingClientRect().toJSON()")[0]
-        place = {"x": box["x"] + 8, "y": box["y"] + 8, "button": "left", "clickCount": 1}
+        place = {**self.place_of(selector), "button": "left", "clickCount": 1}
         for kind in ("mousePressed", "mouseReleased"):
             self._ask("Input.dispatchMouseEvent", type=kind, **place)
+
+    def tap(self, selector):
+        for kind, points in (("touchStart", [self.place_of(selector)]), ("touchEnd", [])):
+            self._ask("Input.dispatchTouchEvent", type=kind, touchPoints=points)
 
     def picture(self):
         return base64.b64decode(self._ask("Page.captureScreenshot")["data"])

@@ -4,8 +4,11 @@ from cachesvc.model.findings import (
     ArtifactReport,
     ReportAdvice,
     ReportDependency,
+    ReportFact,
     ReportRow,
+    ReportRunsOn,
     ReportVersion,
+    ReportWhy,
 )
 
 LIKE_MARKUP = (
@@ -43,6 +46,12 @@ def named(text):
         requires=(ReportVersion(text, "1"),),
         modules=(ReportVersion(text, "1"),),
         advice=(ReportAdvice("strip", 10, "exact", text),),
+        why=(ReportWhy(text, 10, (text,), origins=(text,), notes=(text,)),),
+        causes=(text,),
+        runs_on=ReportRunsOn(text, False, (text,)),
+        metadata=(ReportFact("signed_by", text),),
+        warnings=(text,),
+        notes=(text,),
     )
 
 
@@ -70,4 +79,20 @@ FULL = report(
         ReportAdvice("strip", 2048, "exact", "Run strip app."),
         ReportAdvice("lto", -16, "measured", "Add -flto."),
     ),
+)
+
+WORRYING = FULL._replace(
+    warnings=("Missing library: libb.so.",),
+    causes=("+1.0 KiB from libstdc++, through `label` in util.cc",),
+    why=(
+        ReportWhy(
+            "locale", 6144, ("main", "label(int)", "locale()"), "", 9, ("main.cc", "util.cc")
+        ),
+    ),
+    runs_on=ReportRunsOn("old", False, ("Needs `f`.",)),
+    flash_size=31 << 10,
+    flash_delta=30 << 10,
+    ram_size=100,
+    ram_delta=0,
+    compressed_delta=-10,
 )

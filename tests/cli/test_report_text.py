@@ -1,6 +1,7 @@
 """A report in the terminal, in a pipe and as Markdown, and the flags that choose among them."""
 
 import io
+import re
 from xml.etree import ElementTree
 
 import pytest
@@ -12,12 +13,13 @@ from cachesvc.cli.views import reports
 from cachesvc.model.escaping import one_line
 from cachesvc.model.findings import ReportDependency
 from cachesvc.pages import findings
-from tests.cli.reports import FULL, LIKE_MARKUP, named, report
+from tests.cli.reports import FULL, LIKE_MARKUP, WORRYING, named, report
 from tests.cli.terminal import on_terminal, visible
 
 
 def parsed(text):
-    return ElementTree.fromstring(f"<body>{MarkdownIt().enable('table').render(text)}</body>")
+    html = MarkdownIt().enable("table").render(text).replace("<details open>", "<details>")
+    return ElementTree.fromstring(f"<body>{html}</body>")
 
 
 def test_a_piped_report_has_every_finding():
@@ -71,18 +73,52 @@ def test_a_name_like_markup_stays_text_on_a_terminal(monkeypatch, name):
     stream = Stream(None)
     stream.write = file.write
     terminal.draw(reports.page([named(name)]), stream)
+    usual = plain.render(reports.page([named("USUAL")])).count("USUAL")
+    assert usual > 11
     for text in (visible(file.getvalue()), plain.render(reports.page([named(name)]))):
-        assert text.count(one_line(name)) == 11
+        assert text.count(one_line(name)) == usual
         assert text.replace("\n", "").isprintable()
 
 
 @pytest.mark.parametrize("name", LIKE_MARKUP)
 def test_a_name_like_markup_stays_text_in_markdown(name):
-    body, usual = (parsed(markdown.comment([named(text)])) for text in (name, "USUAL"))
-    assert [each.tag for each in body.iter()] == [each.tag for each in usual.iter()]
-    expected = [code.text.replace("USUAL", one_line(name)) for code in usual.iter("code")]
-    assert [code.text for code in body.iter("code")] == expected
-    assert "USUAL" not in "".join(each.text or "" for each in usual.iter() if each.tag != "code")
+    body = parsed(markdown.comment([named(name)], over_budget=name))
+    usual = parsed(markdown.comment([named("A_B")], over_budget="A_B"))
+    tags = ([each.tag for each in one.iter() if each.tag != "code"] for one in (body, usual))
+    assert next(tags) == next(tags)
+    shown = "".join(body.itertext()).replace("`", "")
+    assert shown == "".join(usual.itertext()).replace("A_B", one_line(name)).replace("`", "")
+    for code in body.iter("code"):
+        code.text = ""
+    assert not re.search(r"[@#<&\[*_]|www|:\w", "".join(body.itertext()))
+
+
+@pytest.mark.parametrize(
+    ("text", "written"),
+    [
+        ("+1.3 MiB from libstdc++, through `f`.", "+1.3 MiB from `libstdc++`, through `f`."),
+        ("Needs glibc 2.38 (was 2.34).", "Needs glibc 2.38 (was 2.34)."),
+        ("1. See GH-1, 1234567 or :x:", "`1.` See `GH-1`, `1234567` or `:x`:"),
+        ("`a``b` (`c`)", "``` `a``b` ``` (`c`)"),
+    ],
+)
+def test_only_the_plain_words_of_a_sentence_are_outside_code(text, written):
+    assert markdown.sentence(text) == written
+
+
+def test_a_comment_leads_with_what_is_wrong_and_why_it_grew():
+    member = FULL._replace(path="app/inner", inside="app")
+    text = markdown.comment([WORRYING, member], over_budget="app is too large")
+    assert text.split("\n\n")[1:5] == [
+        "**Over budget:** app is too large",
+        "- `app`: **Does not run on old**\n  - Needs `f`.\n"
+        "- `app`: **Warning**: Missing library: `libb.so`.",
+        "1 artifact, 12.0 KiB: **+1.0 KiB (+9.1%)** against `v1`.",
+        "- `app`: +1.0 KiB from `libstdc++`, through `label` in `util.cc`",
+    ]
+    assert "31.0 KiB of flash (+30.0 KiB), 100 B of RAM, 3.0 KiB with gzip (-10 B) |" in text
+    assert "6.0 KiB (50.0% of the file) would go with locale." in text
+    assert "1. `main` in `main.cc`\n2. `label(int)` in `util.cc`\n3. `locale()`" in text
 
 
 def test_a_comment_has_the_change_the_tree_and_the_advice():
@@ -90,7 +126,7 @@ def test_a_comment_has_the_change_the_tree_and_the_advice():
     rows = [["".join(cell.itertext()) for cell in row] for row in body.iter("tr")]
     assert ["app", "12.0 KiB", "+1.0 KiB (+9.1%)"] in [row[:3] for row in rows]
     assert ["gone", "0 B", "-976 B (removed)"] in rows
-    assert ["strip", "2.0 KiB", "exact", "Run strip app."] in rows
+    assert ["Strip symbols and debug information", "2.0 KiB", "exact", "Run strip app."] in rows
     assert [code.text for code in body.iterfind(".//li/ul/li/code")] == ["libdeep.so"]
 
 

@@ -2,6 +2,7 @@
 
 from cachesvc.cli.page import Span
 from cachesvc.model.units import format_delta
+from cachesvc.model.units import percent_change as percent_change
 
 
 def change(delta: int | None) -> Span:
@@ -12,10 +13,3 @@ def change(delta: int | None) -> Span:
 
 def counted(count: int, noun: str, plural: str = "") -> str:
     return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
-
-
-def percent_change(size: int, delta: int) -> str:
-    """Of a thing that is `size` after the change."""
-    if not size or size == delta:
-        return "new" if size else "removed"
-    return f"{delta / (size - delta):+.1%}"

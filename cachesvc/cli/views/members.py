@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from cachesvc.cli.page import Block, Span, Table, span
-from cachesvc.cli.views.cells import change, counted
+from cachesvc.cli.views.cells import change
 from cachesvc.model.findings import ArtifactReport
 from cachesvc.model.units import format_size
 from cachesvc.pages import findings
@@ -34,7 +34,7 @@ def overview(reports: Sequence[ArtifactReport]) -> Iterator[Block]:
             Span(findings.kind(each), "dim"),
             format_size(each.size),
             change(each.size_delta),
-            Span(", ".join(_concerns(each)), "red"),
+            Span(", ".join(findings.concerns(each)), "red"),
         )
         for each in members
     ]
@@ -62,14 +62,3 @@ def _has_rows(report: ArtifactReport) -> bool:
 
 def _fails(report: ArtifactReport) -> bool:
     return report.runs_on is not None and not report.runs_on.ok
-
-
-def _concerns(report: ArtifactReport) -> Iterator[str]:
-    if report.damaged:
-        yield "damaged"
-    if report.runs_on and not report.runs_on.ok:
-        yield f"does not run on {report.runs_on.system}"
-    if missing := sum(each.status == "missing" for each in report.dependencies):
-        yield counted(missing, "missing library", "missing libraries")
-    if any(note.startswith("Not all") for note in report.notes):
-        yield "not read in full"

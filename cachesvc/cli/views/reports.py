@@ -9,6 +9,7 @@ from cachesvc.model.findings import ArtifactReport, ReportRow, total_of
 from cachesvc.model.units import format_size
 from cachesvc.pages import findings
 
+_FACT_COLOURS = {"Now needs": "yellow", "No longer needs": "green"}
 _MARK_COLOURS = {"missing": "red", "lacks": "red", "unused": "yellow", "new": "yellow"}
 
 
@@ -53,50 +54,39 @@ def _title(report: ArtifactReport) -> Line:
     line: list[str | Span] = [Span(report.path, "bold"), f": {findings.kind(report)}, "]
     line.append(format_size(size))
     since = f" against {report.against}" if report.against else ""
-    memory = report.memory_size or None if report.flash_size is None else None
-    others = (
-        (memory, report.memory_delta, "in memory"),
-        (report.flash_size, report.flash_delta, "of flash"),
-        (report.ram_size, report.ram_delta, "of RAM"),
-        (report.compressed_size, report.compressed_delta, "with gzip"),
-    )
+    others = findings.other_sizes(report)
     if delta:
         line += [" (", change(delta), f", {percent_change(size, delta)}{since})"]
     elif delta == 0 and since:
-        has_other = any(each for _, each, _ in others)
+        has_other = any(each for _, each in others)
         line.append(f" ({'the same file size' if has_other else 'no change in size'}{since})")
-    for amount, difference, words in others:
-        if amount is not None:
-            line.append(f", {format_size(amount)} {words}")
-            line += [" (", change(difference), ")"] if difference else []
+    for amount, difference in others:
+        line += [f", {amount}", *((" (", change(difference), ")") if difference else ())]
     return line
 
 
 def _verdict(report: ArtifactReport) -> list[Line]:
-    if (verdict := report.runs_on) is None:
+    if (verdict := findings.verdict(report)) is None:
         return []
-    if verdict.ok:
-        given = f", if it has {', '.join(verdict.assumed)}" if verdict.assumed else ""
-        return [["  ", Span(f"runs on {verdict.system}", "green"), given]]
-    reasons: list[Line] = [["    ", reason] for reason in verdict.reasons]
-    return [["  ", Span(f"does not run on {verdict.system}", "red"), ":"], *reasons]
+    label = Span(findings.in_a_line(verdict.label), "green" if verdict.is_good else "red")
+    rest = verdict.text and f", {verdict.text}" if verdict.is_good else ":"
+    reasons: list[Line] = [["    ", reason] for reason in verdict.details]
+    return [["  ", label, rest], *reasons]
 
 
 def _facts(report: ArtifactReport) -> list[Line]:
-    facts = {
-        Span("damaged", "red"): [report.damaged] if report.damaged else [],
-        Span("not compared", "red"): findings.uncompared(report),
-        Span("was", "dim"): [report.previous_path] if report.previous_path else [],
-        Span("cause", "yellow"): ["; ".join(report.causes)] if report.causes else [],
-        Span("now needs", "yellow"): report.dependencies_gained,
-        Span("no longer needs", "green"): report.dependencies_lost,
-        Span("requires", "dim"): [f"{name} {version}" for name, version in report.requires],
-        Span("hardening", "dim"): report.hardening,
-        **{Span(name.replace("_", " "), "dim"): [value] for name, value in report.metadata},
-        Span("debug file", "dim"): [report.debug_file] if report.debug_file else [],
-        Span("note", "yellow"): report.notes,
-    }
-    return [["  ", label, ": ", ", ".join(items)] for label, items in facts.items() if items]
+    facts = [
+        *((each.label, "red", each.text) for each in findings.faults(report)),
+        *(("Cause", "yellow", cause) for cause in report.causes),
+        *(
+            (label, _FACT_COLOURS.get(label, "dim"), ", ".join(items))
+            for label, items in findings.facts(report).items()
+        ),
+        *(("Note", "yellow", note) for note in report.notes),
+    ]
+    return [
+        ["  ", Span(findings.in_a_line(label), colour), ": ", text] for label, colour, text in facts
+    ]
 
 
 def _rows(report: ArtifactReport) -> Table:

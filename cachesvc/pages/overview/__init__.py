@@ -1,13 +1,11 @@
 """The page of a store or of a team: its days, its costs, its sizes and its recent Builds."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from cachesvc.model.escaping import log_lines, one_line
 from cachesvc.model.overview import Disk, Overview, Workers
-from cachesvc.pages.document import assemble
+from cachesvc.pages.document import assemble, shown
 
-_SCRIPTS = ("charts.js", "trends.js", "machine.js", "build.js", "main.js")
-_WITH_LINES = ("log", "message")
+_SCRIPTS = ("trends.js", "machine.js", "build.js", "main.js")
 
 
 class InQueue(NamedTuple):
@@ -67,17 +65,4 @@ def document(
         "served": served,
     }
     allowed = {"connect-src": "'self'", "form-action": "'self'"} if served else {}
-    return assemble("overview", _SCRIPTS, shown(parts), allowed)
-
-
-def shown(value: Any, field: str = "") -> Any:
-    """As JSON, with what could reorder or hide the text around it spelled out."""
-    if isinstance(value, str):
-        return log_lines(value).rstrip("\n") if field in _WITH_LINES else one_line(value)
-    if isinstance(value, dict):
-        return {name: shown(item, name) for name, item in value.items()}
-    if isinstance(value, tuple | list):
-        if fields := getattr(value, "_fields", None):
-            return {name: shown(item, name) for name, item in zip(fields, value, strict=True)}
-        return [shown(item) for item in value]
-    return value
+    return assemble("overview", _SCRIPTS, shown(parts), allowed, has_charts=True)

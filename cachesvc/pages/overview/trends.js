@@ -100,11 +100,8 @@ function sizesCard(projects) {
 // A size holds until the next build, so the line moves in steps.
 function sizeChart({ path, target, user, points, project }) {
   const [[start, first], [end, last]] = [points[0], points.at(-1)];
-  const top = most(points, ([, size]) => size), bottom = Math.min(...points.map(([, size]) => size));
-  const margin = Math.max((top - bottom) / 6, top / 100, 1);
-  const [low, high] = [Math.max(0, bottom - margin), top + margin];
+  const [y, scale] = sizeScale(points.map(([, size]) => size), [0, 1]);
   const x = (at) => (points[at] ? (0.97 * (points[at][0] - start)) / (end - start || 1) : 1);
-  const y = (size) => (size - low) / (high - low);
   const line = points.flatMap(([, size], at) => [[x(at), y(size)], [x(at + 1), y(size)]]);
   const spans = points.map((_, at) => sized(element("div", "point"), x(at + 1) - x(at), x(at)));
   const plot = element("div", "plot", ...spans, drawing("blue", { line }));
@@ -116,9 +113,6 @@ function sizeChart({ path, target, user, points, project }) {
     const change = at && points[at][1] - points[at - 1][1];
     return [formatMoment(points[at][0]), `${counted(points[at][1])} bytes${change ? `, ${formatChange(change)}` : ""}`];
   };
-  const [unit, unitName] = high >= 1 << 30 ? [1 << 20, "MiB"] : high >= 1 << 20 ? [1024, "KiB"] : [1, "B"];
-  const finely = (size) => `${counted(Math.round(size / unit))} ${unitName}`;
-  const scale = [low, high].map(formatSize(low) === formatSize(high) ? finely : formatSize);
   return element("div", "",
     element("div", "heading", title, element("span", "",
       last === first ? "" : element("span", signOf(last - first), `${formatChange(last - first)}  `),

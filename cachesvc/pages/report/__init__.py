@@ -1,59 +1,113 @@
 """Reports as one offline page, with a treemap."""
 
-from collections.abc import Sequence
+import posixpath
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 from typing import Any
 
 from cachesvc.model.escaping import one_line
 from cachesvc.model.findings import ArtifactReport
+from cachesvc.model.units import format_delta
 from cachesvc.pages import findings
-from cachesvc.pages.document import assemble
+from cachesvc.pages.document import assemble, shown
 
-_SCRIPTS = ("tree.js", "treemap.js", "facts.js", "explorer.js")
+_SCRIPTS = ("tree.js", "treemap.js", "address.js", "rows.js", "facts.js", "explorer.js")
+
+# A name, its size, memory and change; for a symbol then its own size and its mangled names.
+_Row = tuple[str | int | None, ...]
 
 
-def document(reports: Sequence[ArtifactReport], first_view: str) -> str:
+def document(
+    reports: Sequence[ArtifactReport], first_view: str, over_budget: str | None = None
+) -> str:
     """The reports of one artifact, one for each view, must be adjacent."""
     artifacts = [
         _artifact([*views], first_view) for _, views in groupby(reports, lambda each: each.path)
     ]
-    return assemble("report", _SCRIPTS, {"view": first_view, "artifacts": artifacts})
+    alerts = [findings.Alert("Over budget", over_budget)] if over_budget else []
+    return assemble("report", _SCRIPTS, {"alerts": shown(alerts), "artifacts": artifacts})
 
 
 def _artifact(views: Sequence[ArtifactReport], first_view: str) -> dict[str, Any]:
-    report = views[0]
-    rows: dict[str, list[tuple[str, int, int, int | None]]] = {}
-    for view in views:
-        listed = [(one_line(row.name), *row[1:]) for row in view.rows]
-        # C has no templates, and a script no symbols: such a view would repeat another.
-        if listed not in rows.values() or (view.by == first_view and len(listed) > 1):
-            rows[view.by] = listed
-    damaged = next(filter(None, (view.damaged for view in views)), "")
-    return {
-        "path": one_line(report.path),
+    report = views[0]._replace(damaged=next(filter(None, (v.damaged for v in views)), None))
+    kept = _distinct(views, first_view)
+    whole = {
+        "path": report.path,
+        "inside": report.inside,
+        "row": report.inside and posixpath.relpath(report.path, report.inside),
         "kind": findings.kind(report),
         "size": report.size,
         "delta": report.size_delta,
-        "against": one_line(report.against or ""),
-        "memory": report.memory_size,
-        "compressed": report.compressed_size,
-        "damaged": one_line(damaged),
-        "views": rows,
+        "against": report.against,
+        "figures": [*_figures(report)],
+        "alerts": findings.alerts(report),
+        "concerns": findings.concerns(report),
+        "causes": _once(cause for view in views for cause in view.causes),
+        "why": [
+            {
+                "name": why.name,
+                "summary": findings.retention(why, report),
+                "chain": findings.chain(why),
+                "notes": why.notes,
+            }
+            for why in _once(why for view in views for why in view.why)
+        ],
+        "view": first_view,
+        "titles": {view.by: findings.view_title(view) for view in kept},
+        "notes": {view.by: view.notes for view in kept},
         "libraries": [
             {
                 "depth": depth,
-                "name": one_line(library.name),
-                "place": one_line(library.path or "system" * (library.status == "system")),
+                "name": library.name,
+                "place": library.path or "system" * (library.status == "system"),
                 "marks": findings.marks(library, report),
             }
             for depth, library in findings.tree(report.dependencies)
         ],
-        "lost": [*map(one_line, report.dependencies_lost)],
-        "requires": [one_line(" ".join(each)) for each in report.requires],
-        "modules": [[*map(one_line, each)] for each in report.modules],
-        "hardening": report.hardening,
+        "facts": [*findings.facts(report).items()],
+        "modules": [[*each] for each in report.modules],
         "advice": [
-            (each.action, findings.saving(each), each.basis, one_line(each.how))
+            {
+                "title": findings.advice_title(each),
+                "saving": f"{'Saves ' * (each.saves >= 0)}{findings.saving(each)}, {each.basis}",
+                "how": each.how,
+            }
             for each in report.advice
         ],
     }
+    return {**shown(whole), "views": {view.by: _rows(view) for view in kept}}
+
+
+def _distinct(views: Sequence[ArtifactReport], first_view: str) -> list[ArtifactReport]:
+    """C has no templates, and a script no symbols: such a view would repeat another."""
+    kept: list[ArtifactReport] = []
+    for view in views:
+        others = kept[:1] if view.by == first_view else kept  # it was asked for
+        if not any(view.rows == old.rows and {*view.notes} <= {*old.notes} for old in others):
+            kept.append(view)
+    return kept
+
+
+def _rows(view: ArtifactReport) -> list[_Row]:
+    defined = {each.name: each for each in view.definitions}
+    rows: list[_Row] = []
+    for row in view.rows:
+        listed: _Row = (one_line(row.name), row.size, row.memory_size, row.size_delta)
+        if own := defined.get(row.name):
+            listed += (min(own.size, row.size), *map(one_line, own.mangled))
+        rows.append(listed)
+    return rows
+
+
+def _figures(report: ArtifactReport) -> Iterator[tuple[str, int, int | None, str]]:
+    for label, size, delta in findings.measures(report):
+        if label == findings.FILE and delta is not None:
+            base = report.against or "the previous build"
+            remark = f"{findings.change(size, delta) if delta else 'no change'} against {base}"
+        else:
+            remark = format_delta(delta) if delta else ""
+        yield label, size, delta, remark
+
+
+def _once(items: Iterable[Any]) -> list[Any]:
+    return [*dict.fromkeys(items)]

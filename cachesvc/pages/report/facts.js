@@ -1,34 +1,69 @@
-// The parts of the page that hold still: an artifact's figures, libraries and advice.
+// The parts of the page that hold still: an artifact's figures, warnings, reasons, libraries and advice.
+
+const MOST_NAMED = 3; // of the other artifacts that have warnings
 
 function amount(node, mode) {
   return mode === "changes" ? formatChange(node.delta) : formatSize(node.weight);
 }
 
-function showFacts(artifact) {
+function showFacts(artifact, report, open) {
+  const linkTo = (path) => action(path, () => open(path));
   document.title = `${artifact.path}: size report`;
   byId("title").textContent = artifact.path;
-  byId("kind").textContent = artifact.kind;
-  byId("damaged").textContent = `Damaged: ${artifact.damaged}`;
-  byId("damaged").hidden = !artifact.damaged;
-  const { size, delta, against, memory, compressed } = artifact;
-  byId("figures").replaceChildren(...[
-    figure("File", formatSize(size)),
-    delta !== null &&
-      figure(`Against ${against || "the previous build"}`, formatChange(delta), signOf(delta)),
-    memory && figure("In memory", formatSize(memory)),
-    compressed !== null && figure("With gzip", formatSize(compressed)),
+  byId("kind").replaceChildren(artifact.kind, ...(artifact.inside ? [", in ", linkTo(artifact.inside)] : []));
+  byId("figures").replaceChildren(...artifact.figures.map(([label, size, delta, remark]) => {
+    const made = figure(label, formatSize(size));
+    if (remark) made.append(element("dd", `change ${signOf(delta)}`, remark));
+    return made;
+  }));
+  const others = report.artifacts.filter((other) => other !== artifact && other.concerns.length);
+  byId("alerts").replaceChildren(...[...report.alerts, ...artifact.alerts].map(alertOf), ...alertsOf(others, linkTo));
+  byId("reasons").replaceChildren(...[
+    card("Why it changed", listOf("causes", artifact.causes.map((cause) => sentence(cause)))),
+    ...artifact.why.map(whyCard),
   ].filter(Boolean));
   byId("cards").replaceChildren(...[
-    card("Advice", table("advice", artifact.advice)),
-    card(
-      "Dependencies",
-      tags("Requires", artifact.requires),
-      tags("Hardening", artifact.hardening),
-      tags("No longer needs", artifact.lost),
-      libraryTree(artifact.libraries),
-    ),
-    card("Modules", table("", artifact.modules)),
+    card("Advice", listOf("advice", artifact.advice.map(adviceOf))),
+    report.artifacts.length > 1 && card("Artifacts", artifactTable(report.artifacts, linkTo)),
+    card("Libraries", libraryTree(artifact.libraries)),
+    card("About the file", ...artifact.facts.map(([label, words]) => tags(label, words))),
+    card("Modules", table(["Module", "Version"], artifact.modules)),
   ].filter(Boolean));
+}
+
+function alertOf({ label, text, is_good, details }) {
+  return element("li", is_good ? "alert good" : "alert",
+    element("b", "", label), text && !is_good ? ": " : " ", ...sentence(text), listOf("", details.map((each) => sentence(each))) || "");
+}
+
+// Or a build whose first artifact is sound would look healthy.
+function alertsOf(others, linkTo) {
+  const named = others.slice(0, MOST_NAMED).map(({ path, concerns }) => [linkTo(path), `: ${concerns.join(", ")}`]);
+  if (others.length > MOST_NAMED) named.push([`and ${counted(others.length - MOST_NAMED)} more, under Artifacts`]);
+  const title = others.length > 1 ? "Other artifacts have warnings" : "Another artifact has a warning";
+  return others.length ? [element("li", "alert", element("b", "", title), listOf("", named))] : [];
+}
+
+function whyCard({ name, summary, chain, notes }) {
+  const links = chain.map(([step, origin]) => element("li", "", element("code", "", step), " ", element("span", "faint", origin)));
+  return card(`Why ${name} is there`,
+    element("p", "", ...sentence(summary)),
+    links.length && element("ol", "chain", ...links),
+    listOf("faint", notes.map((note) => sentence(note))));
+}
+
+function adviceOf({ title, saving, how }) {
+  return [element("h3", "", title), element("span", "saving", saving), element("p", "", ...sentence(how))];
+}
+
+function artifactTable(artifacts, linkTo) {
+  const hasChanges = artifacts.some(({ delta }) => delta);
+  const rows = artifacts.map(({ path, inside, size, delta, concerns }) => [
+    element("div", inside ? "member" : "", linkTo(path), " ", ...concerns.map((word) => element("span", "tag missing", word))),
+    formatSize(size),
+    ...(hasChanges ? [element("span", signOf(delta), delta ? formatChange(delta) : "")] : []),
+  ]);
+  return table(["Artifact", "Size", ...(hasChanges ? ["Change"] : [])], rows, "sizes");
 }
 
 function card(title, ...parts) {
@@ -36,26 +71,29 @@ function card(title, ...parts) {
   return shown.length && element("section", "card", element("h2", "", title), ...shown);
 }
 
-function table(classes, rows) {
-  const made = element("table", classes);
-  for (const row of rows) made.append(element("tr", "", ...row.map((c) => element("td", "", c))));
-  return rows.length && made;
+function listOf(classes, items) {
+  return items.length && element("ul", classes, ...items.map((content) => element("li", "", ...content)));
+}
+
+function table(headings, rows, classes = "") {
+  const line = (tag, cells) => element("tr", "", ...cells.map((content) => element(tag, "", content)));
+  const made = element("table", classes, line("th", headings));
+  for (const row of rows) made.append(line("td", row));
+  return rows.length && element("div", "scroller", made);
 }
 
 function tags(label, words) {
-  const made = element("p", "tags", element("span", "faint", `${label} `));
-  for (const word of words) made.append(element("span", "tag", word));
-  return words.length && made;
+  return element("p", "tags", element("span", "faint", `${label} `), ...words.map((word) => element("span", "tag", word)));
 }
 
 function libraryTree(libraries) {
-  const lists = [element("ul")];
+  const lists = [element("ul", "libraries")];
   for (const { depth, name, place, marks } of libraries) {
     if (depth === lists.length) lists.push(lists.at(-1).lastChild.appendChild(element("ul")));
     lists.length = depth + 1;
     lists[depth].append(element(
       "li", "", element("span", "", name),
-      ...marks.map((mark) => element("span", `tag ${mark}`, mark)),
+      ...marks.map((mark) => element("span", `tag ${mark.split(" ")[0]}`, mark)),
       element("span", "faint", place),
     ));
   }

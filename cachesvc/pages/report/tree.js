@@ -40,11 +40,13 @@ function scopesOf(name) {
 function leavesOf(rows, view, mode) {
   const leaves = [];
   for (const row of rows) {
-    const [name, size, memory, delta] = row;
+    const [name, size, memory, delta, body, ...mangled] = row;
+    const [own, overhead] = body === undefined ? [0, 0] : [body, size - body];
     const weight = mode === "changes" ? Math.abs(delta) : mode === "memory" ? memory : size;
     if (!weight) continue;
     const path = (row.path ??= pathOf(name, view));
-    leaves.push({ name, label: path.at(-1), path, size, memory, delta, weight, count: 1 });
+    const label = path.at(-1);
+    leaves.push({ name, label, path, mangled, size, own, overhead, memory, delta, weight, count: 1 });
   }
   return leaves.sort(heaviestFirst);
 }
@@ -54,9 +56,12 @@ function heaviestFirst(a, b) {
 }
 
 function groupOf(label, members, more) {
-  const group = { name: label, label, size: 0, memory: 0, delta: 0, weight: 0, count: 0, ...more };
+  const sums = { size: 0, own: 0, overhead: 0, memory: 0, delta: 0, weight: 0, count: 0 };
+  const group = { name: label, label, ...sums, ...more };
   for (const member of members) {
     group.size += member.size;
+    group.own += member.own;
+    group.overhead += member.overhead;
     group.memory += member.memory;
     group.delta += member.delta;
     group.weight += member.weight;
@@ -88,6 +93,17 @@ function childrenOf(group) {
     children.push(groupOf(label, leaves, { leaves, level: end }));
   }
   return (group.children = children.sort(heaviestFirst));
+}
+
+// The children from one on, as a group.
+function restOf(children, from) {
+  const rest = children.slice(from);
+  return groupOf(`${counted(rest.length)} smaller`, rest, { children: rest, from });
+}
+
+function leavesBelow(node) {
+  if (!isGroup(node)) return [node];
+  return node.leaves ?? (node.below ??= node.children.flatMap(leavesBelow).sort(heaviestFirst));
 }
 
 function isGroup(node) {

@@ -42,9 +42,7 @@ function tilesOf(group, area, isTop) {
   // Many equal rows may all be too small, and zooming must still get somewhere.
   if (isTop) count = Math.max(count, 100);
   if (count >= children.length - 1) return children;
-  const rest = children.slice(count);
-  const label = `${counted(rest.length)} smaller`;
-  return [...children.slice(0, count), groupOf(label, rest, { children: rest, isRest: true })];
+  return [...children.slice(0, count), restOf(children, count)];
 }
 
 // Each tile gets a `route`: the nodes from below the drawn group down to its own.
@@ -57,10 +55,11 @@ function drawTiles(parent, group, box, mode, route = [], hue = null) {
     height = Math.round(y + height) - top - 1;
     if (!(width > 0 && height > 0)) return;
     const ownHue = hue ?? HUES[index % HUES.length];
-    const isOpen = isGroup(node) && !node.isRest && width > 64 && height > 56;
+    const isRest = node.from !== undefined;
+    const isOpen = isGroup(node) && !isRest && width > 64 && height > 56;
     tile.route = [...route, node];
     tile.classList.toggle("open", isOpen);
-    tile.classList.toggle("rest", Boolean(node.isRest));
+    tile.classList.toggle("rest", isRest);
     tile.classList.toggle("unnamed", mode === "changes" ? !node.delta : node.name[0] === "[");
     Object.assign(tile.style, {
       left: `${left}px`, top: `${top}px`, width: `${width}px`, height: `${height}px`,

@@ -12,8 +12,10 @@ from cachesvc.model.errors import CachesvcError
 from cachesvc.model.escaping import log_lines
 from cachesvc.model.findings import ReportRequest
 from cachesvc.model.overview import Disk, Part, Workers
+from cachesvc.pages import findings
 from cachesvc.pages import overview as page
 from cachesvc.pages import report as report_page
+from cachesvc.pages.document import shown
 from cachesvc.pipeline.rights import of_guest
 from cachesvc.server.space.usage import Parts, Space
 from cachesvc.server.team import Team, may
@@ -77,7 +79,7 @@ async def build(team: Team, reader: User, query: Query) -> Response:
 
     def read() -> Response:
         record = opening.find(source, query.get("id", ""))
-        return JSONResponse(page.shown(opening.opened(source.store, record, opening.SERVED)))
+        return JSONResponse(shown(opening.opened(source.store, record, opening.SERVED)))
 
     return await asyncio.to_thread(read)
 
@@ -108,7 +110,7 @@ async def report(team: Team, reader: User, query: Query) -> Response:
         )
         with closing(service):
             reports = service.report(request._replace(most_artifacts=opening.SERVED.artifacts))
-        return HTMLResponse(report_page.document(reports, "symbols"))
+        return HTMLResponse(report_page.document(reports, "symbols", findings.excess(found.result)))
 
     return await asyncio.to_thread(analyze)
 

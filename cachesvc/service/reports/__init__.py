@@ -22,6 +22,7 @@ from cachesvc.service.reports import (
     choosing,
     comparison,
     debug,
+    definitions,
     filtering,
     regressions,
     runs_on,
@@ -130,6 +131,7 @@ def _described(
             why=answers,
             causes=causes,
             debug_file=debug.main_file(request, new),
+            definitions=() if damaged else definitions.wanted(request, new, report),
         )
         yield comparison.with_measures(artifact, report, old, before[0] if before else None)
 

@@ -125,6 +125,18 @@ function durationScale(ms) {
   return [top * unit, ["0", label(top / 2), label(top)]];
 }
 
+// A size's share of a height that holds these with a margin, and the labels at some such shares.
+function sizeScale(sizes, shares) {
+  const top = most(sizes, (size) => size), bottom = Math.min(...sizes);
+  const margin = Math.max((top - bottom) / 6, top / 100, 1);
+  const [low, high] = [Math.max(0, bottom - margin), top + margin];
+  const [unit, unitName] = high >= 1 << 30 ? [1 << 20, "MiB"] : high >= 1 << 20 ? [1024, "KiB"] : [1, "B"];
+  const finely = (size) => `${counted(Math.round(size / unit))} ${unitName}`;
+  const marks = shares.map((share) => low + share * (high - low));
+  const areApart = new Set(marks.map(formatSize)).size === marks.length;
+  return [(size) => (size - low) / (high - low), marks.map(areApart ? formatSize : finely)];
+}
+
 // Each row has a name, a weight, a remark and an amount. With the focus, long names unfold.
 function ranked(label, colour, rows) {
   const top = most(rows, (row) => row.weight);
