@@ -46,7 +46,7 @@ def ownership_of(
         if format == "ar":
             return _of_archive(binary, by_unit)
         if format == "macho" and macho_tables.slices(binary):
-            return _of_slices(binary, debug, by_unit)
+            return _of_slices(binary, debug, by_unit, with_data)
         return _of_one(binary, format, debug, by_unit, with_data)
     return Ownership()
 
@@ -89,14 +89,16 @@ def _units(
     ]
 
 
-def _of_slices(binary: Binary, debug: DebugFiles, by_unit: bool) -> Ownership:
+def _of_slices(binary: Binary, debug: DebugFiles, by_unit: bool, with_data: bool) -> Ownership:
     """A symbol that several slices have gets one row."""
     ownership = Ownership()
     for one in macho_tables.slices(binary):
         with binary.noting_damage(), Part(binary, one.offset, one.size) as part:
             is_archive = part.head().startswith(magic.ARCHIVES)
             inner = (
-                _of_archive(part, by_unit) if is_archive else _of_one(part, "macho", debug, by_unit)
+                _of_archive(part, by_unit)
+                if is_archive
+                else _of_one(part, "macho", debug, by_unit, with_data)
             )
             ownership.merge(inner, part.offset, part.size, f"{one.arch}: ")
     return ownership

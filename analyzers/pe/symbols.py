@@ -150,6 +150,8 @@ def _symbols(binary: Binary, header: Header) -> tuple[list[_Symbol], str]:
         if storage not in (_EXTERNAL, _STATIC) or not 0 < section <= header.section_count:
             continue
         name, at, size = _name(field, strings)
+        if name.startswith("__fu") and name[4:5].isdigit():
+            continue  # where MinGW's runtime fills in a DLL's variable, within another symbol
         name, rank = _ranked(name, type, storage)
         if header.arch == "x86":  # there, compilers put an underscore before the names of C
             name = name.removeprefix("_")

@@ -2,6 +2,6 @@
 
 There are two entry points: `graph` gives every edge between owners, and `anonymous` charges the
 data that no symbol covers to its user. Both get a Scan from `scans`, which asks the module of the
-file's format. `elf` and `pe` describe a Program, in which `native` finds the addresses with the
-help of `processors`, `numbers` and `unwinding`. `wasm` needs none of those.
+file's format. `elf`, `pe` and `macho` describe a Program, in which `native` finds the addresses
+with the help of `processors`, `numbers` and `unwinding`. `wasm` needs none of those.
 """

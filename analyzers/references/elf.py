@@ -26,7 +26,7 @@ _VERNEED, _VERSYM = 0x6FFFFFFE, 0x6FFFFFFF
 _ARRAYS: dict[int, Root] = {14: "constructor", 15: "destructor", 16: "constructor"}  # by type
 _CALLED: dict[str, Root] = {".init": "constructor", ".fini": "destructor"}
 _LISTS: dict[str, Root] = {".ctors": "constructor", ".dtors": "destructor"}
-_SHF_TLS, _STT_FUNC, _STT_TLS = 0x400, 2, 6
+_SHF_TLS, _STT_OBJECT, _STT_FUNC, _STT_TLS = 0x400, 1, 2, 6
 _HANDLERS = ".gcc_except_table"
 _STUBS = (".plt", ".iplt")
 _GOTS = (".got", ".igot")
@@ -132,9 +132,12 @@ def _modes(binary: Binary, image: Image, entry: int) -> list[tuple[int, str]]:
         for letter, symbol in _marks(binary, image, b"$")
         if letter in (b"a", b"t", b"d") and symbol.section in loaded
     }
-    if marks:
-        return sorted(marks.items())
     symbols = [*_symbols(binary, image, _SYMTAB), *_symbols(binary, image, _DYNSYM)]
+    if marks:  # a section that has only data gets no mark
+        variables = (
+            one for one in symbols if one.section in loaded and one.info & 15 == _STT_OBJECT
+        )
+        return sorted(({one.value: "d" for one in variables} | marks).items())
     functions = [one.value for one in symbols if one.section and one.info & 15 == _STT_FUNC]
     functions += [entry] if entry or not functions else []
     marks = {address & ~1: "at"[address & 1] for address in functions}

@@ -2,10 +2,11 @@
 
 import struct
 from collections.abc import Iterator
+from itertools import takewhile
 
 from analyzers.pe import report, tables
 from analyzers.pe.tables import Image
-from analyzers.reading.binary import Binary, Damage
+from analyzers.reading.binary import Binary, text
 from analyzers.references import native, unwinding
 from analyzers.references.program import Pairs, Program, Scan
 from analyzers.references.records import Import, Root, Unsupported
@@ -35,7 +36,7 @@ def scan(binary: Binary, ownership: Ownership, is_whole: bool) -> Scan:
             data.append(area)
     is_fixed = _RELOCATIONS not in image.directories
     pointers = _pointers(binary, image)
-    imports = dict(_imports(binary, image)) if is_whole else {}
+    imports, exports = _links(binary, image) if is_whole else ({}, [])
     arch = image.header.arch
     program = Program(arch, image.word, is_fixed, code, data, pointers, imports, handlers=handlers)
     found = native.scan(binary, program, ownership, is_whole)
@@ -45,7 +46,11 @@ def scan(binary: Binary, ownership: Ownership, is_whole: bool) -> Scan:
             found.pairs.add(0, image.base + address)
     for place, target in _unwinding(binary, image, is_whole):
         found.pairs.add(place, target)
-    return found._replace(roots=list(_roots(binary, image, program))) if is_whole else found
+    if not is_whole:
+        return found
+    roots = list(_roots(binary, image, program))
+    roots += [(address, "export") for address in exports]
+    return found._replace(roots=roots)
 
 
 def _pointers(binary: Binary, image: Image) -> Pairs:
@@ -67,61 +72,41 @@ def _pointers(binary: Binary, image: Image) -> Pairs:
     return pointers
 
 
-def _imports(binary: Binary, image: Image) -> Iterator[tuple[int, Import]]:
-    """Yield each slot of the import address tables, with what the loader puts there."""
-    step, what, budget = struct.calcsize(image.word), "an import table", binary.size // 4
-    listed = [
-        (name, lookup or slots, slots)
-        for lookup, name, slots in _list(binary, image, tables.IMPORTS, "<I8xII")
-    ]
-    listed += [
-        (name, lookup, slots)
-        for name, slots, lookup in _list(binary, image, tables.DELAY_IMPORTS, "<4xI4xII12x")
-    ]
-    for name_at, lookup, slots in listed:
-        library = tables.string_at(binary, image, name_at, what)
-        for index, (entry,) in enumerate(_until_zero(binary, image, lookup, f"<{image.word}")):
-            if (budget := budget - 1) < 0:
-                raise Damage("its import tables overlap")
-            is_ordinal = entry >> 8 * step - 1
-            name = (
-                f"#{entry & 0xFFFF}"
-                if is_ordinal
-                else tables.string_at(binary, image, entry + 2, what)
-            )
-            yield image.base + slots + index * step, Import(library, name)
+def _links(binary: Binary, image: Image) -> tuple[dict[int, Import], list[int]]:
+    """Each slot of the import address tables with what the loader puts there, and the exports."""
+    from analyzers.pe.links import links_in  # these two load lief, which the views do without
+    from analyzers.reading import parsed
 
-
-def _list(binary: Binary, image: Image, directory: int, layout: str) -> Iterator[tuple[int, ...]]:
-    return _until_zero(binary, image, image.directories.get(directory, (0, 0))[0], layout)
-
-
-def _until_zero(binary: Binary, image: Image, at: int, layout: str) -> Iterator[tuple[int, ...]]:
-    what = "a table of the loader"
-    for offset in range(*image.locate(at, what), struct.calcsize(layout)) if at else ():
-        if not any(fields := binary.record(layout, offset, what)):
-            return
-        yield fields
+    file, step = parsed.pe(binary, links=True), struct.calcsize(image.word)
+    slots = {
+        image.base + first + index * step: Import(
+            text(library), f"#{entry.ordinal}" if entry.is_ordinal else text(entry.name)
+        )
+        for library, first, entries in (
+            *((one.name, one.import_address_table_rva, one.entries) for one in file.imports),
+            *((one.name, one.iat, one.entries) for one in file.delay_imports),
+        )
+        for index, entry in enumerate(entries)
+    }
+    exports = links_in(file, image).exports
+    return slots, [image.base + one.address for one in exports if one.address]
 
 
 def _roots(binary: Binary, image: Image, program: Program) -> Iterator[tuple[int, Root]]:
+    step = struct.calcsize(image.word)
     (signature_at,) = binary.record("<I", 60, "the DOS header")
     if entry := binary.record("<I", signature_at + 40, "the optional header")[0]:
         yield image.base + entry, "entry point"
-    table_at, table_size = image.directories.get(tables.EXPORTS, (0, 0))
-    for _, address in tables.exports(binary, image):
-        if not 0 <= address - table_at < table_size:  # those there lead to another library
-            yield image.base + address, "export"
     if _TLS in image.directories:
         offset, _ = image.locate(image.directories[_TLS][0], "the TLS directory")
         if callbacks := binary.record(f"<4{image.word}", offset, "the TLS directory")[3]:
-            for (address,) in _until_zero(binary, image, callbacks - image.base, f"<{image.word}"):
-                yield address, "constructor"
+            offset, end = image.locate(callbacks - image.base, "the TLS directory")
+            listed = binary.table(f"<{image.word}", offset, (end - offset) // step, "a callback")
+            yield from ((address, "constructor") for (address,) in takewhile(any, listed))
     # The runtime walks the functions that the linker gathers here from end to end.
     for area in program.data:
         if area.name == ".CRT":
-            count = area.size // struct.calcsize(image.word)
-            words = binary.table(f"<{image.word}", area.offset, count, area.name)
+            words = binary.table(f"<{image.word}", area.offset, area.size // step, area.name)
             yield from ((address, "constructor") for (address,) in words if address)
     for number in (_TLS, tables.LOAD_CONFIG):
         if number in image.directories:
