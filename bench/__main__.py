@@ -24,6 +24,7 @@ SUITES = {
     "overview": "sharing.overview:overview",
     "cluster": "sharing.cluster:cluster",
     "sizes": "analyzer.sizes:sizes",
+    "pdb": "analyzer.pdb:pdb",
     "strip": "analyzer.strip:savings",
     "why": "analyzer.why:why",
 }

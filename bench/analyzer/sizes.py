@@ -44,12 +44,12 @@ def sizes(work: Path) -> None:
     (work / "main.c").write_text(_C)
     (work / "main.go").write_text(_GO)
     run(["gcc", "-O2", "-static", "main.c", "-o", "static"], work)
-    _share("Static C: the file", cli, work / "static", 0.9)
+    share("Static C: the file", cli, work / "static", 0.9)
     go = {"PATH": os.environ["PATH"], "CGO_ENABLED": "0", "GOTOOLCHAIN": "local"}
     run(["go", "build", "-ldflags=-s -w", "-o", "stripped", "main.go"], work, go)
-    _share("Stripped Go: .text", cli, work / "stripped", 0.99, ".text")
+    share("Stripped Go: .text", cli, work / "stripped", 0.99, ".text")
     run(["x86_64-w64-mingw32-gcc", "-O2", "main.c", "-o", "mingw.exe"], work)
-    _share("MinGW: .text", cli, work / "mingw.exe", 0.9, ".text")
+    share("MinGW: .text", cli, work / "mingw.exe", 0.9, ".text")
 
 
 def _node(work: Path, cli: CommandLine) -> None:
@@ -57,7 +57,7 @@ def _node(work: Path, cli: CommandLine) -> None:
         raise SystemExit("node is not on the PATH. Run scripts/setup.sh.")
     node = Path(found).resolve()
     what = f"node ({node.stat().st_size / 1e6:.0f} MB) by symbols"
-    _share(f"{what}: the file", cli, node, 0.78)
+    share(f"{what}: the file", cli, node, 0.78)
     commands = (
         [CACHESVC, "report", str(node), "--by", "symbols"],
         ["nm", "-CS", "--size-sort", str(node)],
@@ -72,7 +72,7 @@ def _node(work: Path, cli: CommandLine) -> None:
     table.memory(f"{what}: peak memory, with the worker's", ours.memory, 400)
 
 
-def _share(what: str, cli: CommandLine, path: Path, target: float, section: str = "") -> None:
+def share(what: str, cli: CommandLine, path: Path, target: float, section: str = "") -> None:
     """A function that is known only by its place does not count as named."""
     rows = _rows(cli, path, "symbols")
     whole = _rows(cli, path, "sections")[section] if section else path.stat().st_size

@@ -7,10 +7,14 @@ import contextlib
 import itertools
 import tempfile
 import time
+from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 
 from analyzers.client import Analyzer
 from tests.analyzers import garbling, programs
+from tests.analyzers.debug import garbling as debug_garbling
+from tests.analyzers.debug import pairs
 
 SECONDS, SEEDS_A_TURN, TIMEOUT = 300, 50, 10
 GO_SEEDS_A_TURN = 3  # a Go program is a hundred times larger than the other files
@@ -34,18 +38,23 @@ def _garble(seconds: int = SECONDS, first: int = 0) -> int:
                 break
             seeds = range(start, start + (GO_SEEDS_A_TURN if name[:3] == "go_" else SEEDS_A_TURN))
             tried += len(seeds)
-            for fault in garbling.faults(analyzer, files[name], seeds):
+            for fault in files[name](analyzer, seeds=seeds):
                 found += 1
                 print(f"{name}, {fault}", flush=True)
     print(f"{tried} variants of {len(files)} files: {found} faults")
     return int(found > 0 or not tried)
 
 
-def _files(work: Path) -> dict[str, Path]:
+def _files(work: Path) -> dict[str, Callable[..., Iterator[str]]]:
+    """For each file, a function of an Analyzer and some `seeds` that yields the faults."""
     files = {}
     for name, builder in garbling.BUILDERS.items():
         (work / name).mkdir()
-        files[name] = builder(work / name)
+        files[name] = partial(garbling.faults, path=builder(work / name))
+    for name, builder in pairs.BUILDERS.items():
+        (work / name).mkdir()
+        files[name] = partial(debug_garbling.faults, pair=builder(work / name))
     for system in ("linux", "windows", "darwin"):
-        files[f"go_{system}"] = programs.go(work, work / "cache", system)
+        path = programs.go(work, work / "cache", system)
+        files[f"go_{system}"] = partial(garbling.faults, path=path)
     return files
