@@ -74,20 +74,20 @@ def _pointers(binary: Binary, image: Image) -> Pairs:
 
 def _links(binary: Binary, image: Image) -> tuple[dict[int, Import], list[int]]:
     """Each slot of the import address tables with what the loader puts there, and the exports."""
-    from analyzers.pe.links import links_in  # these two load lief, which the views do without
+    from lief import PE  # which is slow to load, and which the views do without
+
+    from analyzers.pe.links import links_in
     from analyzers.reading import parsed
 
     file, step = parsed.pe(binary, links=True), struct.calcsize(image.word)
-    slots = {
-        image.base + first + index * step: Import(
-            text(library), f"#{entry.ordinal}" if entry.is_ordinal else text(entry.name)
+    listed: list[PE.Import | PE.DelayImport] = [*file.imports, *file.delay_imports]
+    slots: dict[int, Import] = {}
+    for one in listed:
+        first = image.base + (
+            one.import_address_table_rva if isinstance(one, PE.Import) else one.iat
         )
-        for library, first, entries in (
-            *((one.name, one.import_address_table_rva, one.entries) for one in file.imports),
-            *((one.name, one.iat, one.entries) for one in file.delay_imports),
-        )
-        for index, entry in enumerate(entries)
-    }
+        names = (f"#{e.ordinal}" if e.is_ordinal else text(e.name) for e in one.entries)
+        slots |= {first + n * step: Import(text(one.name), name) for n, name in enumerate(names)}
     exports = links_in(file, image).exports
     return slots, [image.base + one.address for one in exports if one.address]
 
