@@ -37,6 +37,12 @@ class Version(NamedTuple):
     version: str
 
 
+class Requirement(NamedTuple):
+    name: str
+    version: str
+    arch: str | None = None  # where the slices of a fat file differ
+
+
 class Fact(NamedTuple):
     """Something that a file says of itself, such as its build id or who signed it."""
 
@@ -64,7 +70,7 @@ class Advice(NamedTuple):
 
 class Inspection(NamedTuple):
     libraries: tuple[Library, ...] = ()  # in the loader's order
-    requires: tuple[Version, ...] = ()  # the lowest glibc, libstdc++ or macOS that will do
+    requires: tuple[Requirement, ...] = ()  # the lowest glibc, libstdc++ or macOS that will do
     modules: tuple[Version, ...] = ()  # of a Go program
     hardening: tuple[str, ...] = ()  # the protections that it has: pie, nx, full_relro, ...
     advice: tuple[Advice, ...] = ()  # largest saving first
@@ -94,7 +100,7 @@ def from_json(fields: list[Any]) -> Inspection:
     libraries, requires, modules, hardening, advice, metadata, notes = fields
     return Inspection(
         tuple(Library._make((*each, tuple(lacks))) for *each, lacks in libraries),
-        tuple(map(Version._make, requires)),
+        tuple(map(Requirement._make, requires)),
         tuple(map(Version._make, modules)),
         tuple(hardening),
         tuple(map(Advice._make, advice)),

@@ -27,6 +27,7 @@ class Links(NamedTuple):
     runpath: tuple[str, ...] | None
     skips_default_folders: bool
     versions: tuple[tuple[str, str], ...]  # a library, and a version that it must have
+    weak_versions: tuple[tuple[str, str], ...]  # the loader only warns if one is absent
     defined_versions: frozenset[str]
     packs_relocations: bool
 
@@ -80,6 +81,9 @@ def links_in(found: Parsed) -> Links:
             rpath = _folders(entry.rpath)
         elif isinstance(entry, ELF.DynamicEntryRunPath):
             runpath = _folders(entry.runpath)
+    versions: dict[bool, list[tuple[str, str]]] = {False: [], True: []}
+    for library, each in _needed_versions(file):
+        versions[bool(each.flags & _WEAK_VERSION)].append((library, text(each.name)))
     return Links(
         found.image.target,
         _loader(file),
@@ -88,11 +92,8 @@ def links_in(found: Parsed) -> Links:
         rpath if runpath is None else (),
         runpath,
         has_flag(file, ELF.DynamicEntryFlags.FLAG.NODEFLIB),
-        tuple(
-            (library, text(each.name))
-            for library, each in _needed_versions(file)
-            if not each.flags & _WEAK_VERSION
-        ),
+        tuple(versions[False]),
+        tuple(versions[True]),
         frozenset(
             text(each.name)
             for definition in file.symbols_version_definition

@@ -14,7 +14,7 @@ from analyzers.elf import system as elf_system
 from analyzers.elf.loader import Process
 from analyzers.elf.system import System
 from analyzers.go import build_info
-from analyzers.inspection import Fact, Inspection, Library, LibraryStatus, Version
+from analyzers.inspection import Fact, Inspection, Library, LibraryStatus, Requirement
 from analyzers.reading import identity
 from analyzers.reading.binary import Binary
 from analyzers.reading.files import Files
@@ -76,7 +76,7 @@ def _libraries(
         yield Library(loader, "loader", None, "missing", None, False)
 
 
-def _requires(process: Process) -> tuple[Version, ...]:
+def _requires(process: Process) -> tuple[Requirement, ...]:
     """The system's own libraries do not count: on an older system they are older too."""
     numbers: dict[str, list[tuple[int, ...]]] = {name: [] for name in _VERSIONED}
     for each in (process.artifact, *process.libraries):
@@ -85,7 +85,7 @@ def _requires(process: Process) -> tuple[Version, ...]:
             if prefix in numbers:
                 numbers[prefix].append(tuple(map(int, number.split("."))))
     return tuple(
-        Version(_VERSIONED[name], ".".join(map(str, max(found))))
+        Requirement(_VERSIONED[name], ".".join(map(str, max(found))))
         for name, found in numbers.items()
         if found
     )

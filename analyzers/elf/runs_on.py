@@ -185,7 +185,9 @@ def _is_assumed(name: str, named: NamedSystem) -> bool:
 
 def _too_new_for_glibc(user: Loaded, process: Process, named: NamedSystem) -> Iterator[str]:
     assert user.links is not None
-    for name, version in sorted(user.links.versions, key=_newest_first):
+    # auditwheel holds a weak version against a wheel too.
+    versions = user.links.versions + (user.links.weak_versions if named.is_policy else ())
+    for name, version in sorted(versions, key=_newest_first):
         library = process.by_name.get(name)
         if (library and library.file) or not (
             _RUNTIME.fullmatch(name) or name in _FIRST_GLIBC_WITH

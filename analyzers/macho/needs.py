@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from analyzers.advice.subject import Subject
 from analyzers.go import build_info
-from analyzers.inspection import Fact, Inspection, Library, LibraryStatus, Version
+from analyzers.inspection import Fact, Inspection, Library, LibraryStatus, Requirement
 from analyzers.macho import advice, tables
 from analyzers.macho import links as macho_links
 from analyzers.macho.links import Links, Slice
@@ -38,10 +38,12 @@ def inspect(binary: Binary, files: Files, subject: Subject) -> Inspection:
     unused = [library.name for library in libraries.values() if library.unused]
     if modules:
         subject = subject._replace(language="go", go_version=modules[0].version)
-    systems = dict.fromkeys(one.links.lowest_system for one in slices)
+    lowest = {one.image.arch: one.links.lowest_system for one in slices}
+    differ = len(set(lowest.values())) > 1
+    requires = (Requirement(*low, arch if differ else None) for arch, low in lowest.items() if low)
     return Inspection(
         libraries=tuple(libraries.values()),
-        requires=tuple(Version(*system) for system in systems if system),
+        requires=tuple(dict.fromkeys(requires)),
         modules=modules,
         hardening=tuple(name for name in protections[0] if all(name in p for p in protections)),
         advice=advice.advise([(one.part, one.image) for one in slices], subject, unused),
@@ -54,16 +56,14 @@ def on_system(binary: Binary, files: Files, _report: Report, named: NamedSystem)
     slices = macho_links.slices(binary)
     if named.version < _FIRST_MACOS_ON_ARM:
         slices = [one for one in slices if one.image.arch.startswith(("x86", "ppc"))] or slices
-    reasons, assumed = list[str](), dict[str, None]()
+    reasons = []
     for one in slices:
         where = f" on {one.image.arch}" if len(slices) > 1 else ""
         users = [("It", one.links)]
         for library, links in _libraries(files, one, only_shipped=True):
             if links:
                 users.append((library.name, links))
-            elif library.status == "system":
-                assumed[library.name] = None
-            elif library.kind != "weak_dylib":
+            elif library.status == "missing" and library.kind != "weak_dylib":
                 absent = "does not ship with it and is no part of macOS"
                 reasons.append(
                     f"{library.needed_by or 'It'} needs {library.name}{where}, which {absent}."
@@ -72,7 +72,7 @@ def on_system(binary: Binary, files: Files, _report: Report, named: NamedSystem)
             system, version = links.lowest_system or ("macOS", "0")
             if system != "macOS" or number(version) > named.version:
                 reasons.append(f"{user} needs {system} {version}{where}.")
-    return Verdict(tuple(reasons), tuple(assumed))
+    return Verdict(tuple(reasons))
 
 
 def _facts(slices: list[Slice]) -> Iterator[Fact]:
@@ -93,20 +93,21 @@ def _libraries(
     files: Files, one: Slice, *, only_shipped: bool = False
 ) -> Iterator[tuple[Library, Links | None]]:
     seen: set[object] = {files.artifact.identity}
-    unused = _unused(one)
+    unused, absolute = _unused(one), set[str]()
     queue = deque[tuple[str | None, str, Links, list[str]]]()
     queue.append((None, files.origin, one.links, []))
     while queue:
         needed_by, folder, links, inherited = queue.popleft()
         own = [_expanded(path, folder, files.origin) for path in links.rpaths]
         rpaths = list(dict.fromkeys(own + inherited))
+        absolute.update(path for path in links.rpaths if path.startswith("/"))
         for name, kind in links.dylibs:
             paths = [_expanded(name, folder, files.origin)]
             if name.startswith("@rpath/"):
                 paths = [f"{rpath}/{name.removeprefix('@rpath/')}" for rpath in rpaths]
-            dylib = _search(files, paths, one.image.arch)
-            if dylib and only_shipped and name.startswith("/") and not dylib[0].is_output:
-                dylib = None
+            # Another machine need not have what an absolute path leads to on this one.
+            ours = {name, *(f"{rpath}/{name.removeprefix('@rpath/')}" for rpath in absolute)}
+            dylib = _search(files, paths, one.image.arch, ours if only_shipped else set())
             identity = dylib[0].identity if dylib else name
             if identity in seen:
                 continue
@@ -134,9 +135,13 @@ def _expanded(path: str, loader: str, program: str) -> str:
     return {"@loader_path": loader, "@executable_path": program}.get(first, first) + slash + rest
 
 
-def _search(files: Files, paths: list[str], arch: str) -> tuple[File, Links] | None:
+def _search(
+    files: Files, paths: list[str], arch: str, only_as_output: set[str]
+) -> tuple[File, Links] | None:
     for path in paths:
         file = files.find(path)
+        if file and path in only_as_output and not file.is_output:
+            continue
         if file and (links := (file.parsed(macho_links.by_arch) or {}).get(arch)):
             return file, links
     return None

@@ -11,7 +11,7 @@ from lief import PE
 
 from analyzers.advice.subject import Subject, abridged
 from analyzers.go import build_info
-from analyzers.inspection import Fact, Inspection, Library, LibraryStatus, Version
+from analyzers.inspection import Fact, Inspection, Library, LibraryStatus, Requirement
 from analyzers.pe import advice, metadata, tables, windows
 from analyzers.pe import links as pe_links
 from analyzers.pe.links import Import, Links
@@ -24,6 +24,7 @@ from analyzers.systems import NamedSystem, Verdict
 _WRITABLE_DATA = 0x80000040
 _TRIPLES = {"x86": "i686-w64-mingw32", "x86_64": "x86_64-w64-mingw32"}
 _PYTHON = re.compile(r"python3[0-9]*t?\.dll", re.IGNORECASE)
+_WITH_PYTHON = ("vcruntime140.dll", "vcruntime140_1.dll")
 
 
 class _Taken(NamedTuple):
@@ -60,7 +61,7 @@ def inspect(binary: Binary, files: Files, subject: Subject) -> Inspection:
         libraries.setdefault(name.lower(), library)
     return Inspection(
         libraries=tuple(libraries.values()),
-        requires=(Version("Windows NT", "{}.{}".format(*links.lowest_windows)),),
+        requires=(Requirement("Windows NT", "{}.{}".format(*links.lowest_windows)),),
         modules=modules,
         hardening=hardening,
         advice=advice.advise(binary, image, subject, _needless_exports(links, files)),
@@ -69,16 +70,20 @@ def inspect(binary: Binary, files: Files, subject: Subject) -> Inspection:
 
 
 def on_system(binary: Binary, files: Files, report: Report, named: NamedSystem) -> Verdict:
-    """Only the DLLs beside it count, not its toolchain's. One loaded on first use stops nothing."""
+    """Only DLLs that ship with it count, not its toolchain's. A delayed one stops nothing."""
     links, reasons, assumed = pe_links.links(binary), [], dict[str, None]()
     if links.lowest_windows > (*named.version, 0):
         reasons.append("It needs Windows NT {}.{}.".format(*links.lowest_windows))
-    for user, (name, kind, names), _, dll in _tree(files, links, [files.origin]):
-        # An extension module finds the interpreter that loads it.
-        is_its_host = report.kind == "shared_library" and _PYTHON.fullmatch(name)
-        if kind == "delay_import" or (not dll and (windows.is_system(name) or is_its_host)):
-            if not dll and not tables.is_api_set(name):
-                assumed[name.lower()] = None
+    # An extension module finds the interpreter that loads it, and that one's runtime.
+    is_hosted = any(_PYTHON.fullmatch(each.library) for each in links.imports)
+    is_hosted &= report.kind == "shared_library"
+    shipped = [files.origin, *filter(files.holds_outputs, files.toolchain_folders)]
+    for user, (name, kind, names), _, dll in _tree(files, links, shipped):
+        if windows.is_system(name):
+            continue
+        is_the_hosts = is_hosted and (_PYTHON.fullmatch(name) or name.lower() in _WITH_PYTHON)
+        if not dll and (kind == "delay_import" or is_the_hosts):
+            assumed[name.lower()] = None
         elif not dll:
             absent = "does not lie beside it and is no part of Windows"
             reasons.append(f"{user or 'It'} needs {name}, which {absent}.")

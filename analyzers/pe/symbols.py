@@ -53,8 +53,9 @@ def of_image(binary: Binary, from_debug_file: Sequence[Known] = ()) -> Ownership
         _read_table(_symbols(binary, image.header)[0], areas, ownership)
     first_export = len(ownership.names)
     with binary.noting_damage():
-        for name, _, address in _exports(binary, image):
-            if address:
+        table_at, table_size = image.directories.get(tables.EXPORTS, (0, 0))
+        for name, address in tables.exports(binary, image):
+            if not 0 <= address - table_at < table_size:  # those there lead to another library
                 ownership.symbol(name, image.base + address)
     only_exported = range(first_export, len(ownership.names))
     with binary.noting_damage():
@@ -68,14 +69,6 @@ def of_image(binary: Binary, from_debug_file: Sequence[Known] = ()) -> Ownership
         if number != tables.SIGNATURE:
             ownership.end_symbols_at(image.base + address)
     return ownership
-
-
-def _exports(binary: Binary, image: tables.Image) -> tuple[tuple[str, int, int | None], ...]:
-    if tables.EXPORTS not in image.directories:
-        return ()
-    from analyzers.pe.links import links  # which loads lief
-
-    return links(binary).exports
 
 
 def _may_be_go(binary: Binary, areas: list[MappedSection]) -> bool:

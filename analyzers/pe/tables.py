@@ -188,3 +188,26 @@ def _records(
             return
         yield fields
     raise Damage(f"{what} has no end")
+
+
+def exports(binary: Binary, image: Image) -> list[tuple[str, int]]:
+    """List the name and address of each export. One that has only an ordinal is named "#7".
+
+    The summary of a build names the symbol that grew most, so this does without lief too.
+    """
+    if EXPORTS not in image.directories:
+        return []
+    what = "the export table"
+
+    def column(code: str, address: int, count: int) -> list[int]:
+        at = image.locate(address, what)[0] if count else 0
+        return [value for (value,) in binary.table(f"<{code}", at, count, what)]
+
+    start, _ = image.locate(image.directories[EXPORTS][0], what)
+    first, count, named, addresses_at, names_at, slots_at = binary.record("<16x6I", start, what)
+    names = dict(zip(column("H", slots_at, named), column("I", names_at, named), strict=True))
+    return [
+        (string_at(binary, image, names[slot], what) if slot in names else f"#{first + slot}", at)
+        for slot, at in enumerate(column("I", addresses_at, count))
+        if at
+    ]

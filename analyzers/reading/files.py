@@ -91,6 +91,9 @@ class Files:
         spelled = self._listings[folder].get(name.lower())
         return self.find(os.path.join(folder, spelled)) if spelled else None
 
+    def holds_outputs(self, folder: str) -> bool:
+        return folder in self._output_names
+
     def other_outputs(self) -> list[File]:
         found = (self.find(path) for path in self._outputs)
         return [file for file in found if file and file.identity != self.artifact.identity]

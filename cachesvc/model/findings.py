@@ -59,6 +59,14 @@ class ReportVersion(NamedTuple):
     version: str
 
 
+class ReportRequirement(NamedTuple):
+    """The lowest version of a system or of its runtime that will do."""
+
+    name: str
+    version: str
+    arch: str | None = None  # where the slices of a fat file differ
+
+
 class ReportFact(NamedTuple):
     """Something that a file says of itself, such as its build id or who signed it."""
 
@@ -116,7 +124,7 @@ class ArtifactReport(NamedTuple):
     compressed_size: int | None = None  # of a web asset, with gzip
     dependencies_gained: tuple[str, ...] = ()
     dependencies_lost: tuple[str, ...] = ()
-    requires: tuple[ReportVersion, ...] = ()
+    requires: tuple[ReportRequirement, ...] = ()
     modules: tuple[ReportVersion, ...] = ()
     hardening: tuple[str, ...] = ()
     advice: tuple[ReportAdvice, ...] = ()

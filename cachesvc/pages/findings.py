@@ -114,7 +114,9 @@ def facts(report: ArtifactReport) -> dict[str, Sequence[str]]:
         "Was": [report.previous_path] if report.previous_path else [],
         "Now needs": report.dependencies_gained,
         "No longer needs": report.dependencies_lost,
-        "Requires": [f"{name} {version}" for name, version in report.requires],
+        "Requires": [
+            f"{n} {v} on {arch}" if arch else f"{n} {v}" for n, v, arch in report.requires
+        ],
         "Hardening": report.hardening,
         **{name.replace("_", " ").capitalize(): [value] for name, value in report.metadata},
         "Debug file": [report.debug_file] if report.debug_file else [],

@@ -13,6 +13,7 @@ from cachesvc.model.findings import (
     ReportDependency,
     ReportFact,
     ReportRequest,
+    ReportRequirement,
     ReportVersion,
 )
 from cachesvc.model.request import VIEWS
@@ -44,8 +45,15 @@ def subjects_of(context: Context, request: ReportRequest) -> Subjects:
 
 
 def report(context: Context, request: ReportRequest, build: Builder) -> list[ArtifactReport]:
-    if request.runs_on is not None:
-        request = request._replace(runs_on=runs_on.system_of(context, request))
+    if request.runs_on is None:
+        return _reports(context, request, build)
+    # A yes holds only if every file was judged.
+    system = runs_on.system_of(context, request)
+    whole = request._replace(runs_on=system, every_member=True, most_artifacts=0)
+    return runs_on.summed_up(system, _reports(context, whole, build), request.most_artifacts)
+
+
+def _reports(context: Context, request: ReportRequest, build: Builder) -> list[ArtifactReport]:
     why.check(request)
     current = subjects_of(context, request)
     views = [request._replace(by=by) for by in VIEWS] if request.every_view else [request]
@@ -68,8 +76,7 @@ def report(context: Context, request: ReportRequest, build: Builder) -> list[Art
 
         found = walk.reports(pairs, describe)
         finder.check_named()
-        found = why.settled(request, found)
-    return runs_on.summed_up(request.runs_on, found) if request.runs_on else found
+        return why.settled(request, found)
 
 
 def _described(
@@ -120,7 +127,7 @@ def _described(
             compressed_size=report.compressed_size,
             dependencies_gained=tuple(sorted(needs - needed)),
             dependencies_lost=tuple(sorted(needed - needs)),
-            requires=tuple(ReportVersion(*each) for each in inspection.requires),
+            requires=tuple(ReportRequirement(*each) for each in inspection.requires),
             modules=tuple(ReportVersion(*each) for each in inspection.modules),
             hardening=inspection.hardening,
             advice=tuple(sorted(advice, key=lambda each: -each.saves)),

@@ -18,6 +18,7 @@ from cachesvc.service.reports.subjects import Subject, Subjects
 # A choice: the libraries of SciPy's wheel (about 120) or of a Spring Boot jar, in a few seconds.
 # Past it, a container gives as many as there are rows.
 MOST_MEMBERS = 200
+NOT_ALL_READ = "Not all of it was read"
 _USUAL_LIMIT = ReportRequest("").limit
 
 Describe = Callable[
@@ -115,7 +116,7 @@ class Walk:
         weighed = sorted(self._weighed(pair, new, old), key=lambda each: each[1], reverse=True)
         members = [each for each, _ in weighed]
         if new and new.problem:
-            notes.append(f"Not all of it was read: {new.problem}.")
+            notes.append(f"{NOT_ALL_READ}: {new.problem}.")
         if old and old.problem and request.against:
             notes.append(f"Not all of the base was read: {old.problem}.")
         if len(members) > self._room and not _wants_all(request):

@@ -19,6 +19,7 @@ _PROTECTIONS = {
     "aslr": "ASLR",
     "high_entropy_aslr": "high-entropy ASLR",
     "control_flow_guard": "Control Flow Guard",
+    "hardened_runtime": "the hardened runtime",
     "signature": "its signature",
 }
 _SEEN_IN_IMPORTS = {"stack_protector", "fortify"}  # so a static program may have them unseen
@@ -29,6 +30,11 @@ def warnings(new: Inspection, old: Inspection | None) -> tuple[str, ...]:
     found = [*_lost_hardening(new, old), *_higher_floors(new, old)] if old else []
     if missing := [each.name for each in new.libraries if each.status == "missing"]:
         found.append(f"Missing {'libraries' if missing[1:] else 'library'}: {some(missing)}.")
+    found += (
+        f"{each.path} lacks the symbol version {some(each.lacks)}, so it does not load here."
+        for each in new.libraries
+        if each.lacks
+    )
     return tuple(found)
 
 
@@ -41,12 +47,15 @@ def _lost_hardening(new: Inspection, old: Inspection) -> Iterator[str]:
 
 
 def _higher_floors(new: Inspection, old: Inspection) -> Iterator[str]:
-    before = dict(old.requires)
-    raised = [
-        f"{name} {version} (was {before.get(name, 'not needed')})"
-        for name, version in new.requires
-        if _numbers(version) > _numbers(before.get(name, ""))
-    ]
+    raised = []
+    for name, version, arch in new.requires:
+        alike = [each for each in old.requires if each.name == name]
+        same = [each for each in alike if arch is None or each.arch in (None, arch)]
+        before = min((each.version for each in same), key=_numbers, default="")
+        # A slice that is new takes nothing from those who could run the file before.
+        if (same or not alike) and _numbers(version) > _numbers(before):
+            where = f" on {arch}" if arch else ""
+            raised.append(f"{name} {version}{where} (was {before or 'not needed'})")
     if raised:
         yield f"Needs a newer system: {', '.join(raised)}."
 

@@ -10,6 +10,7 @@ from cachesvc.model.findings import ArtifactReport, ReportRequest, ReportRunsOn
 from cachesvc.pipeline.context import Context
 from cachesvc.pipeline.deliver.runs_on import shown, unread
 from cachesvc.pipeline.resolve import gate
+from cachesvc.service.reports.members import NOT_ALL_READ
 from cachesvc.service.reports.subjects import Subject, Subjects
 
 _LIBRARY_FOLDERS = ("lib", "lib64", "usr")
@@ -40,26 +41,40 @@ def verdict(system: str, current: Subjects, subject: Subject) -> ReportRunsOn | 
     return shown(system, found)
 
 
-def summed_up(system: str, reports: Sequence[ArtifactReport]) -> list[ArtifactReport]:
-    """A folder or an archive runs where all the files in it do."""
-    members: dict[str, dict[str, ReportRunsOn]] = {}
-    holders = {each.path: each.inside for each in reports}
-    for each in reports:
-        holder = each.inside
-        while each.runs_on and holder is not None:
-            members.setdefault(holder, {})[each.path] = each.runs_on
-            holder = holders.get(holder)
+def summed_up(system: str, reports: Sequence[ArtifactReport], most: int) -> list[ArtifactReport]:
+    """A folder or an archive runs where all the files in it do.
+
+    If only the `most` first are wanted, those that fail come first.
+    """
     if not any(each.runs_on for each in reports):
         message = f"There is no program or library here to judge for {system}."
         hint = "Only ELF, PE and Mach-O files that can be loaded get a verdict."
         raise CachesvcError("no_programs", message, field="runs_on", hint=hint)
-    return [
-        each._replace(runs_on=_joined(system, members[each.path])) if each.path in members else each
+    parts: dict[str, list[ReportRunsOn]] = {}
+    holders = {each.path: each.inside for each in reports}
+    for each in reports:
+        unseen = tuple(note for note in each.notes if note.startswith(NOT_ALL_READ))
+        own = ReportRunsOn(system, False, unseen) if unseen else each.runs_on
+        holder = each.path if unseen else each.inside
+        while own and holder is not None:
+            parts.setdefault(holder, []).append(_with_name(own, os.path.basename(each.path)))
+            holder = holders.get(holder)
+    judged = [
+        each._replace(runs_on=_joined(system, parts[each.path])) if each.path in parts else each
         for each in reports
     ]
+    if 0 < most < len(judged):
+        return sorted(judged, key=lambda each: not each.runs_on or each.runs_on.ok)[:most]
+    return judged
 
 
-def _joined(system: str, members: dict[str, ReportRunsOn]) -> ReportRunsOn:
-    reasons = tuple(f"{path}: {why}" for path, each in members.items() for why in each.reasons)
-    assumed = dict.fromkeys(name for each in members.values() for name in each.assumed)
-    return ReportRunsOn(system, not reasons, reasons, tuple(assumed))
+def _with_name(found: ReportRunsOn, name: str) -> ReportRunsOn:
+    """A reason opens with the library that has the need, or with "It" for the file itself."""
+    reasons = (name + why[2:] if why.startswith("It ") else why for why in found.reasons)
+    return found._replace(reasons=tuple(reasons))
+
+
+def _joined(system: str, parts: Sequence[ReportRunsOn]) -> ReportRunsOn:
+    reasons = dict.fromkeys(why for each in parts for why in each.reasons)
+    assumed = dict.fromkeys(name for each in parts for name in each.assumed)
+    return ReportRunsOn(system, not reasons, tuple(reasons), tuple(assumed))

@@ -7,7 +7,7 @@ import pytest
 
 from analyzers.client import Analyzer
 from analyzers.elf import system as elf_system
-from analyzers.inspection import Inspection, Surroundings, Version
+from analyzers.inspection import Inspection, Requirement, Surroundings
 from analyzers.needs import inspect
 from tests.analyzers.binaries import FREESTANDING, build, patch, run
 from toolchains.tool_identity import library_folders
@@ -216,7 +216,7 @@ def test_the_lowest_versions_are_the_highest_that_objdump_lists(tmp_path):
         found = re.findall(rf" {prefix}_([\d.]+)$", listed, re.M)
         return max(found, key=lambda version: [int(part) for part in version.split(".")])
 
-    assert dict(inspected(path).requires) == {
+    assert {name: version for name, version, _ in inspected(path).requires} == {
         "glibc": highest("GLIBC"),
         "libstdc++": highest("GLIBCXX"),
         "cxxabi": highest("CXXABI"),
@@ -226,8 +226,8 @@ def test_the_lowest_versions_are_the_highest_that_objdump_lists(tmp_path):
 def test_a_library_that_comes_with_a_program_raises_its_lowest_glibc(tmp_path):
     a = library(tmp_path, "a", calls=["arc4random"])  # new in 2.36
     path = program(tmp_path, a, f"{RUNPATH}$ORIGIN", calls=["a"])
-    assert inspected(path).requires == (Version("glibc", "2.36"),)
-    assert inspected(program(tmp_path)).requires == (Version("glibc", "2.34"),)
+    assert inspected(path).requires == (Requirement("glibc", "2.36"),)
+    assert inspected(program(tmp_path)).requires == (Requirement("glibc", "2.34"),)
 
 
 @pytest.mark.parametrize(

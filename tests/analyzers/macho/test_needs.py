@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from analyzers.inspection import Version
+from analyzers.inspection import Requirement
 from tests.analyzers.binaries import inspected, libraries, run
 from tests.analyzers.samples import CALLER, fat, macho
 
@@ -37,7 +37,7 @@ def test_dylibs_are_found_through_rpaths_and_apples_own_are_not_missing(tmp_path
     ]
     listed = re.findall(r"\t(\S+) \(", run("llvm-objdump", "--macho", "--dylibs-used", path))
     assert [each.name for each in found.libraries if not each.needed_by] == listed
-    assert found.requires == (Version("macOS", "11.2"),)
+    assert found.requires == (Requirement("macOS", "11.2"),)
     assert found.hardening == ("pie", "nx", "signature")
     assert "-dead_strip_dylibs" in found.advice[-1].how
     lean = macho(tmp_path, *flags, "-dead_strip_dylibs", source=source, name="lean")
@@ -64,4 +64,4 @@ def test_a_mach_o_program_from_zig_needs_only_the_system(tmp_path, monkeypatch):
     assert [(e.name, e.status) for e in found.libraries] == [
         ("/usr/lib/libSystem.B.dylib", "system")
     ]
-    assert found.requires == (Version("macOS", "12.0"),)
+    assert found.requires == (Requirement("macOS", "12.0"),)
