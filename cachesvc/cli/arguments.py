@@ -174,6 +174,7 @@ COMMANDS = {
             ),
             _flag("--runs-on", "exit 123 unless it would load there", metavar="SYSTEM|SYSROOT"),
             _switch("--sbom", "print a bill of materials, as CycloneDX JSON"),
+            _flag("--history", "build each commit, and show the sizes", metavar="GIT-RANGE"),
             _switch("--markdown", "print a comment for a pull request"),
             _flag("--html", "write one offline page with a treemap", metavar="FILE"),
             _JSON,

@@ -36,6 +36,10 @@ class _SideBuilds(Progress):
 
 def answer(service: Service, options: Namespace, directory: str) -> Answer:
     request = _request(options, directory)
+    if options.history is not None:
+        from cachesvc.cli import size_history
+
+        return size_history.answer(service, options, request)
     if options.sbom:
         from cachesvc.cli import sbom
 

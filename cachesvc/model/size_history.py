@@ -22,6 +22,7 @@ class HistoryCommit(NamedTuple):
     artifacts: tuple[HistoryArtifact, ...]
     failure: str | None = None  # why it has no artifacts
     build_id: str | None = None
+    size_delta: int | None = None  # of all artifacts together
 
 
 class Jump(NamedTuple):
@@ -37,3 +38,4 @@ class History(NamedTuple):
     commits: tuple[HistoryCommit, ...]  # oldest first
     jumps: tuple[Jump, ...]  # largest first
     notes: tuple[str, ...] = ()
+    cancelled: bool = False  # it ends before the range does, or lacks causes

@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from cachesvc.model.findings import ArtifactReport, ReportRequest
     from cachesvc.model.overview import Disk, Overview, Workers
     from cachesvc.model.platforms import Matrix
+    from cachesvc.model.size_history import History
     from cachesvc.model.steps import StepReport
     from cachesvc.service.builds import Delivery
     from cachesvc.service.eviction import EvictionPlan
@@ -273,6 +274,13 @@ class Service:
         with self._operation() as context:
             request = request._replace(directory=gate.confine(context, request.directory))
             return sbom(context, request, self._builder(None))
+
+    def size_history(self, request: ReportRequest, revisions: str, observer: Observer) -> History:
+        from cachesvc.service.reports.over_time import size_history
+
+        with self._operation() as context:
+            request = request._replace(directory=gate.confine(context, request.directory))
+            return size_history(context, request, revisions, self._builder(observer), observer)
 
     def stats(self, since: float | None) -> Stats:
         from cachesvc.service.stats import stats

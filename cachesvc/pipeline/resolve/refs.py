@@ -4,6 +4,7 @@ import contextlib
 import os
 import re
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from cachesvc.config.project import Project
 from cachesvc.model.errors import CachesvcError
@@ -17,6 +18,12 @@ from cachesvc.source import git
 from cachesvc.store import history
 
 _GITLINK = "160000 "
+
+
+class Commit(NamedTuple):
+    id: str
+    subject: str
+    parents: tuple[str, ...]
 
 
 def commit_of(context: Context, directory: str, ref: str) -> str:
@@ -41,6 +48,30 @@ def commit_of(context: Context, directory: str, ref: str) -> str:
         message = f"{ref[:200]} is on no branch and has no tag, so it may hold ignored files."
         raise CachesvcError("unknown_ref", message, field="ref", hint="Name a branch or a tag.")
     return commit
+
+
+def commits_in(context: Context, directory: str, revisions: str, most: int) -> list[Commit]:
+    """Those of a range such as A..B, oldest first, following the first parent of each merge."""
+    start, dots, end = revisions.strip().partition("..")
+    if end.startswith(".") or not (start or dots):
+        message = f"{revisions[:200] or 'An empty text'} is not one line of commits."
+        raise CachesvcError("bad_range", message, hint="Give a range such as v1.0..main.")
+    ends = [commit_of(context, directory, ref or "HEAD") for ref in (start, end)[: 1 + bool(dots)]]
+    options = (
+        "--first-parent",
+        f"--max-count={most + 1}",
+        "--encoding=UTF-8",
+        "--format=%P%x00%s%x00",
+    )
+    listed = Repository(context, _top(directory)).git("rev-list", *options, "..".join(ends), "--")
+    found = re.findall(r"commit (\w+)\n([^\0]*)\0([^\0]*)\0", listed)
+    if not found:
+        hint = "The older end comes first, as in HEAD~10..HEAD."
+        raise CachesvcError("bad_range", f"{revisions[:200]} holds no commit.", hint=hint)
+    if len(found) > most:
+        message = f"{revisions[:200]} holds more than {most:,} commits, which is the limit."
+        raise CachesvcError("bad_range", message, hint="Give a shorter one, as in HEAD~50..HEAD.")
+    return [Commit(id, subject, tuple(parents.split())) for id, parents, subject in reversed(found)]
 
 
 def matching(context: Context, directory: str, pattern: str) -> list[str]:
