@@ -1,6 +1,7 @@
 """Find the templates and the data that are worth a change to the source, in any format."""
 
 import heapq
+import re
 import struct
 import zlib
 from collections import defaultdict
@@ -38,6 +39,8 @@ _POINTER_SAMPLE_SIZE, _POINTER_RARITY = 2048, 16
 _UNPACKER_SIZE = 1 << 10
 # A choice, so that the name of a template leaves its sentence readable.
 _LONGEST_NAME = 200
+_RUST = re.compile(r"_R|_ZN.*17h[0-9a-f]{16}E")  # its newer mangling, and its older
+_STANDARD_CRATES = ("std", "core", "alloc", "hashbrown")  # the last is std's HashMap
 
 FileSaving = Callable[[int, int], int]  # of the file, when at an offset some bytes are removed
 
@@ -80,10 +83,11 @@ def templates(functions: Iterable[Body], subject: Subject, saving: FileSaving) -
         # Rust's older mangling leaves the arguments out, so its instances share one name.
         if "<>" in name or subject.language == "rust":
             families[name].append(body)
+    homes = names.packages([largest.name for largest, *_ in families.values()], False)
     repeated = [
         (saving(largest.offset, sum(body.size for body in others)), name, len(others) + 1)
-        for name, (largest, *others) in families.items()
-        if len(others) + 1 >= _FEWEST_INSTANCES
+        for (name, (largest, *others)), home in zip(families.items(), homes, strict=True)
+        if len(others) + 1 >= _FEWEST_INSTANCES and not _is_standard(home, largest.name)
     ]
     for saves, name, count in heapq.nlargest(_MOST_PER_ACTION, repeated):
         if saves >= _SMALLEST_SAVING:
@@ -93,6 +97,13 @@ def templates(functions: Iterable[Body], subject: Subject, saving: FileSaving) -
                 "`cachesvc report --by templates` lists the others."
             )
             yield Advice("share_template_code", saves, "estimated", how)
+
+
+def _is_standard(package: str, mangled: str) -> bool:
+    """Nobody can change such a template. In C++, names that start with __ are reserved for them."""
+    if _RUST.match(mangled):
+        return package in _STANDARD_CRATES
+    return package in ("std", "stdext") or package.startswith("__")
 
 
 def large_data(
@@ -109,12 +120,12 @@ def large_data(
     for body in heapq.nlargest(_MOST_EXAMINED, large.values()):
         samples = _samples(binary, body)
         if not _holds_pointers(samples, pointers):
-            found.append(_advice(body, samples, saving))
+            found.append(_advice(body, samples, subject, saving))
     worthwhile = [each for each in found if each.saves >= _SMALLEST_SAVING]
     yield from heapq.nlargest(_MOST_PER_ACTION, worthwhile, key=lambda each: each.saves)
 
 
-def _advice(body: Body, samples: list[bytes], saving: FileSaving) -> Advice:
+def _advice(body: Body, samples: list[bytes], subject: Subject, saving: FileSaving) -> Advice:
     from analyzers.symbols import names
 
     name, sampled = names.symbols([body.name])[0][:_LONGEST_NAME], sum(map(len, samples))
@@ -127,9 +138,10 @@ def _advice(body: Body, samples: list[bytes], saving: FileSaving) -> Advice:
         saves = saving(body.offset, int(body.size * (1 - 8 * filled)))
         return Advice("zero_large_data", saves, "estimated", how)
     packed = body.size * sum(len(zlib.compress(sample)) for sample in samples) // sampled
+    unpacker = "a small inflater, piece by piece" if subject.is_firmware else "the system's zlib"
     how = (
         f"{name} has {body.size:,} bytes, and about {packed:,} after `gzip`. Embed it compressed "
-        "and unpack it at run time with the system's zlib."
+        f"and unpack it at run time with {unpacker}."
     )
     saves = saving(body.offset, max(body.size - packed - _UNPACKER_SIZE, 0))
     return Advice("compress_large_data", saves, "estimated", how)

@@ -22,6 +22,11 @@ class Subject(NamedTuple):
     go_version: str = ""
 
     @property
+    def is_firmware(self) -> bool:
+        """Then savings are of flash, which holds neither symbols nor the file's padding."""
+        return self.report.flash_size is not None
+
+    @property
     def strip_tool(self) -> str:
         if cross := _CROSS_COMPILER.fullmatch(self.compiler or ""):
             return f"{cross[1]}-strip"

@@ -3,7 +3,6 @@
 import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
-from functools import partial
 from itertools import pairwise, takewhile
 from operator import itemgetter
 
@@ -168,7 +167,9 @@ def _contents(binary: Binary, image: LoaderImage, subject: Subject) -> Iterator[
             if section and 0 <= (place := address - section.address) <= section.size - size:
                 yield address, Body(size, section.offset + place, name_at(strings, at)[0])
 
-    saving = partial(_file_saving, image)
+    def saving(offset: int, removed: int) -> int:
+        return removed if subject.is_firmware else _file_saving(image, offset, removed)
+
     yield from contents.templates((body for _, body in bodies(_FUNCTION, 0)), subject, saving)
     if variables := list(bodies(_VARIABLE, contents.LARGE_DATA)):
         plain = _never_relocated(binary, image, variables)

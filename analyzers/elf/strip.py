@@ -19,7 +19,7 @@ def advise(binary: Binary, image: elf.LoaderImage, subject: Subject) -> Iterator
             dropped.append(each)
         else:
             kept.append(each)
-    if not dropped:
+    if not dropped or subject.is_firmware:
         return
     if subject.language == "go":  # its linker keeps the layout, and leaves out the file's tail
         yield from strip_advice(subject, sum(each.size for each in dropped), is_exact=False)

@@ -11,6 +11,7 @@ import pytest
 from analyzers.advice.subject import naming
 from analyzers.inspection import Surroundings
 from analyzers.needs import inspect
+from tests.analyzers import firmware
 from tests.analyzers.binaries import FREESTANDING, MINGW, PROGRAM, build, run
 from tests.analyzers.samples import compiled, macho, msvc, wasm
 
@@ -85,6 +86,34 @@ def test_appended_data_is_no_saving(tmp_path, compiler):
     path.write_bytes(path.read_bytes() + b"payload" * 9000)
     piece = advice(path)["strip"]
     assert (piece.saves, quoted(piece)) == (saves, ["-s"])
+
+
+@pytest.mark.parametrize("compiler", ["gcc", MINGW])
+def test_a_few_stray_bytes_are_no_reason_not_to_strip(tmp_path, compiler):
+    path = build(tmp_path, compiler, "-lm", name="a.exe")
+    path.write_bytes(path.read_bytes() + b"stray\n")
+    piece, before = advice(path, compiler=compiler)["strip"], size(path)
+    run(*quoted(piece), cwd=tmp_path)
+    assert (piece.saves, piece.basis) == (before - size(path), "exact") and "6 B" in piece.how
+
+
+def test_advice_on_firmware_is_about_its_flash(tmp_path):
+    (tmp_path / "fw.ld").write_text(firmware.SCRIPT)
+    flags = *firmware.FLAGS.split(), "-g", f"-T{tmp_path}/fw.ld"
+    path = build(tmp_path, firmware.COMPILER, *flags, source=firmware.source(table=70_000))
+    (piece,) = advice(path).values()
+    assert piece.action == "zero_large_data" and 69_900 < piece.saves <= 70_000
+
+
+def test_the_standard_librarys_templates_are_not_the_users_to_change(tmp_path):
+    body = "template <int N> void work() { " + "v = v * 3 + N;" * 100 + " }"
+    spaces = ("std", "__gnu_cxx", "core")
+    source = "volatile int v;" + "".join(f"namespace {name} {{ {body} }}" for name in spaces)
+    calls = "".join(f"{name}::work<{n}>();" for name in spaces for n in range(12))
+    path = linked(tmp_path, "g++", f"{source} int main() {{ {calls} }}", "a.exe")
+    found = inspect(str(path), Surroundings(str(path))).advice
+    named = [each.how.split()[0] for each in found if each.action == "share_template_code"]
+    assert named == ["core::work<>"]
 
 
 def test_a_lean_file_gets_no_advice(tmp_path):
