@@ -24,7 +24,7 @@ FOLDERS = (*PACKAGES, "bench", "docs", "examples", "scripts", "tests")
 ARGUMENTS = {tool.name: {argument.name for argument in tool.arguments} for tool in TOOLS}
 
 # Add to these when a page names something of another program's.
-OTHERS_FLAGS = {"--bin", "--gc-sections", "--no-deps", "--privileged"}
+OTHERS_FLAGS = {"--bin", "--gc-sections", "--no-deps", "--print-memory-usage", "--privileged"}
 OTHERS_NAMES = {"binfmt_misc", "env_vars", "setup_requires", "user_version"}
 OTHERS_NAMES |= {"npm_config_registry", "pidfd_getfd", "unused_variables"}
 OTHERS_NAMES |= {

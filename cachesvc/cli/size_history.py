@@ -56,7 +56,7 @@ def _checked(request: ReportRequest, options: Namespace) -> ReportRequest:
     if options.markdown and options.html is not None:
         raise CachesvcError("usage", "--markdown and --html were both given.", hint="Choose one.")
     plain = ReportRequest(request.directory, request.file, request.build_id, request.artifact)
-    if request != plain or (request.file and request.artifact) or getattr(options, "sbom", False):
+    if request != plain or (request.file and request.artifact) or options.sbom:
         message = "--history takes one artifact or build, --markdown, --html and --json."
         hint = "To look into one commit, give its build to `cachesvc report`."
         raise CachesvcError("usage", message, hint=hint)

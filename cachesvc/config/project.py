@@ -27,7 +27,7 @@ _TARGET_KEYS = (
     "budget",
 )
 _MEASURES = ("size", "memory", "flash", "ram", "gzip")
-_BUDGET_KEYS = (*_MEASURES, "total", "growth", "against")
+_BUDGET_KEYS = (*_MEASURES, "total", "growth", "against", "runs_on")
 _ARTIFACT_EXTENSIONS = ("exe", "dll", "so", "a", "dylib", "wasm", "js", "jar", "bin", "elf")
 _MISPLACED = (
     dict.fromkeys(settings.KEYS, "Put it in the user's config, ~/.config/cachesvc/config.toml.")
@@ -45,6 +45,7 @@ class Budget(NamedTuple):
     is_share: bool = False
     against: str | None = None  # a git ref
     is_total: bool = False  # the limits are for the sum of the files, not for each
+    runs_on: str | None = None  # the name of a system
 
 
 class Target(NamedTuple):
@@ -171,10 +172,11 @@ def _budget(budgets: tomlfile.Table, glob: str) -> Budget:
     amounts = ((name, table.amount(name, parse_size)) for name in _MEASURES)
     limits = tuple((name, int(amount)) for name, amount in amounts if amount is not None)
     growth, against = table.values.get("growth"), table.text("against")
-    if (growth is None) != (not against) or (growth is None and not limits):
+    system = _system(table)
+    if (growth is None) != (not against) or (growth is None and not (limits or system)):
         hint = 'Write { size = "2 MiB" }, or { growth = "5%", against = "main" }, or both.'
         raise budgets.error(glob, "needs a limit, or both `growth` and `against`", hint)
-    budget = Budget(path, limits, is_total=table.flag("total", False))
+    budget = Budget(path, limits, is_total=table.flag("total", False), runs_on=system)
     if growth is None:
         return budget
     text = str(growth).strip()
@@ -186,6 +188,18 @@ def _budget(budgets: tomlfile.Table, glob: str) -> Budget:
     except ValueError as error:
         raise table.error("growth", 'must be a size such as "10 KiB", or "5%"') from error
     return budget._replace(growth=amount, is_share=is_share, against=against)
+
+
+def _system(table: tomlfile.Table) -> str | None:
+    """Never a sysroot: this file may not point at the host's, and a hit would have to read it."""
+    text = table.text("runs_on")
+    if text is None:
+        return None
+    from analyzers import systems
+
+    if (system := systems.named(text)) is None:
+        raise table.error("runs_on", "is not a known system", f"Known: {systems.KNOWN}.")
+    return system.name
 
 
 def _steps(table: tomlfile.Table, key: str) -> Steps:

@@ -97,7 +97,7 @@ def test_firmware_that_grows_inside_its_padding_is_caught(bench):
     assert "of flash (+30.0 KiB)" in shown and "no change" not in shown
     flash, ram = artifact["flash_size"], artifact["ram_size"]
     said = excess(project, f'"dist/*" = {{ flash = {flash - 2}, ram = {ram - 1} }}')
-    assert "2 B over its 30.2 KiB of flash, dist/fw.elf is 1 B over its 2.0 KiB of RAM" in said
+    assert "2 B over its 30.2 KiB of flash; dist/fw.elf is 1 B over its 2.0 KiB of RAM" in said
     budget(project, f'"dist/*" = {{ flash = {flash}, ram = {ram} }}')
     project.build(expect="hit")
 
@@ -114,10 +114,14 @@ def test_memory_is_gated_and_what_has_none_is_named(bench):
     assert project.json("report")["artifacts"][0]["memory_delta"] == 100_000_000
     assert "over its 20.0 MiB in memory" in excess(project, '"dist/*".memory = "20 MiB"')
     assert "not checked for dist/app.map" in project.json("show")["notes"][0]
-    for line in ('"dist/app".flash = "1 GB"', '"dist/*.map".memory = "1 GB"'):
+    assert "does not run on debian-9: " in excess(project, '"dist/*".runs_on = "Debian:9"')
+    assert "not checked for dist/app.map" in project.json("show")["notes"][0]
+    budget(project, '"dist/app".runs_on = "ubuntu-26.04"')
+    project.build(expect="hit")
+    for line in ('"dist/app".flash = "1 GB"', '"dist/*.map".runs_on = "alpine"'):
         budget(project, line)
         error = project.build()["error"]
-        assert error["code"] == "bad_budget" and "cannot be measured" in error["message"]
+        assert error["code"] == "bad_budget" and "that cannot be" in error["message"]
 
 
 def test_a_comparison_leads_with_what_was_lost(bench):
@@ -137,3 +141,6 @@ def test_a_comparison_leads_with_what_was_lost(bench):
     assert floor == ["Needs a newer system: glibc 2.36 (was 2.34)."] * has_it
     shown = project.cachesvc("report", "--against", "HEAD~").stdout
     assert shown.startswith(f"warning: dist/app: {lost}\n")
+    summary = bench.path / "summary.md"
+    project.cachesvc("prewarm", "--ref", "HEAD", "--base", "HEAD~", "--summary", summary)
+    assert "PIE, NX, full RELRO" in summary.read_text()

@@ -23,11 +23,14 @@ _WHAT_HAS = {
     "flash": "Only the ELF file of bare-metal firmware has flash and RAM. Give a .bin a `size`.",
     "ram": "Only the ELF file of bare-metal firmware has flash and RAM. For others use `memory`.",
     "gzip": "Files of more than 256 MiB are not compressed.",
+    "runs_on": "Only ELF, PE and Mach-O programs and libraries get a verdict.",
 }
 # A small program is mostly padding, so the same new bytes are a far larger share of its memory than
 # of its file. Where the file shows this much of the growth, a percentage is taken of the file, as
 # version 0.1.0 takes it. A choice: the rest allows for padding.
 _SHOWN_BY_THE_FILE = 0.9
+_GZIP_NOISE = 32  # a choice: what the new hashes in a file's imports may add once it is compressed
+_MOST_EXCESSES = 3  # in a summary
 
 Sizes = Mapping[str, Measures]  # by path
 
@@ -51,6 +54,8 @@ def judge(
             excesses += _over_limits(budget, own)
             if budget.against:
                 excesses += _over_growth(budget, own, sizes, plan, notes)
+            if budget.runs_on:
+                excesses += _unloadable(context, plan, budget, [*own], outputs, notes)
     except CachesvcError as error:
         if error.problem.code != "bad_budget":
             raise
@@ -61,9 +66,11 @@ def judge(
     result = result._replace(notes=(*dict.fromkeys(notes), *result.notes))
     if not excesses:
         return result
+    more = len(excesses) - _MOST_EXCESSES
+    said = "; ".join([*excesses[:_MOST_EXCESSES], *[f"and {more} more"] * (more > 0)])
     return result._replace(
         status="over_budget",
-        summary=f"Over budget: {some(excesses, 3)}. {result.summary}",
+        summary=f"Over budget: {said}. {result.summary}",
         exit_code=OVER_BUDGET_EXIT,
     )
 
@@ -144,9 +151,36 @@ def _growth(budget: Budget, path: str, new: Measures, old: Measures) -> Iterator
     for name, change, base in zip(Measures._fields, changes, old, strict=True):
         if change is not None and base is not None and budget.growth is not None:
             allowed = int(budget.growth * base if budget.is_share else budget.growth)
-            if change > allowed:
+            if change > max(allowed, _GZIP_NOISE if name == "gzip" else 0):
                 over.append((change, name != "memory", name, allowed))
     if over:
         change, _, name, allowed = max(over)
         grown = f"{format_delta(change)}{WORDS[name]} from {budget.against}"
         yield f"{path} is {grown}, where {format_size(allowed)} is allowed"
+
+
+def _unloadable(
+    context: Context,
+    plan: Plan,
+    budget: Budget,
+    paths: list[str],
+    outputs: Mapping[str, Node],
+    notes: list[str],
+) -> Iterator[str]:
+    from cachesvc.pipeline.deliver.runs_on import verdict
+
+    system, root = budget.runs_on or "", plan.project.checkout
+    compiled = (path for path in paths if outputs[path].compiled)
+    found = {p: each for p in compiled if (each := verdict(context, root, outputs, p, system))}
+    without = [path for path in paths if path not in found]
+    if not found:
+        what = f"a `runs_on` budget for {budget.glob}"
+        raise _unusable(what, f"that cannot be judged for {some(without)}", _WHAT_HAS["runs_on"])
+    if without:
+        notes.append(f"`runs_on` was not checked for {some(without)}. {_WHAT_HAS['runs_on']}")
+    if assumed := [*dict.fromkeys(name for each in found.values() for name in each.assumed)]:
+        notes.append(f"`runs_on` takes it that {system} has {some(assumed)}.")
+    for path, each in found.items():
+        if not each.ok:
+            reasons = " ".join(each.reasons[:_MOST_EXCESSES]).removesuffix(".")
+            yield f"{path} does not run on {system}: {reasons}"
