@@ -87,7 +87,7 @@ def _overview(reports: Sequence[ArtifactReport]) -> str:
         )
         for each in reports
     )
-    return _table(("Artifact", "Size", "Change", "Notes"), "lrrl", [*rows])
+    return table(("Artifact", "Size", "Change", "Notes"), "lrrl", [*rows])
 
 
 def _remarks(report: ArtifactReport) -> Iterable[str]:
@@ -132,12 +132,12 @@ def _rows(report: ArtifactReport) -> str:
     if report.size_delta is None or not (report.against or any(row.size_delta for row in rows)):
         total = report.size or 1
         shares = [(code(r.name), format_size(r.size), f"{r.size / total:.1%}") for r in rows]
-        return _table((heading, "Size", "Share"), "lrr", shares)
+        return table((heading, "Size", "Share"), "lrr", shares)
     changes = [
         (code(r.name), format_size(r.size), findings.change(r.size, r.size_delta)) for r in rows
     ]
     has_changes = any(row.size_delta for row in rows)
-    return _table((heading, "Size", "Change"), "lrr", changes if has_changes else [])
+    return table((heading, "Size", "Change"), "lrr", changes if has_changes else [])
 
 
 def _libraries(report: ArtifactReport) -> str:
@@ -154,10 +154,10 @@ def _advice(report: ArtifactReport) -> str:
         (findings.advice_title(each), findings.saving(each), each.basis, sentence(each.how))
         for each in report.advice
     ]
-    return _table(("Advice", "Saves", "Basis", "How"), "lrll", rows)
+    return table(("Advice", "Saves", "Basis", "How"), "lrll", rows)
 
 
-def _table(headings: Sequence[str], layout: str, rows: Sequence[Sequence[str]]) -> str:
+def table(headings: Sequence[str], layout: str, rows: Sequence[Sequence[str]]) -> str:
     rule = ["--:" if side == "r" else "---" for side in layout]
     # A table is split into cells before code spans are read, so their bars need escaping too.
     cells = ([cell.replace("|", "\\|") for cell in row] for row in (headings, rule, *rows))

@@ -117,8 +117,9 @@ def _jumps(history: History) -> Table | None:
 
 
 def _comment(history: History, revisions: str) -> str:
-    """The jumps come first, since a long table is cut."""
-    tables = map(_as_markdown, filter(None, (_jumps(history), _sizes(history))))
+    """The jumps and the newest commits come first, since a long table is cut."""
+    sizes = _sizes(history._replace(commits=history.commits[::-1]))
+    tables = map(_as_markdown, filter(None, (_jumps(history), sizes)))
     return (
         "\n\n".join([f"### Sizes over {markdown.code(revisions)}", *tables, *history.notes]) + "\n"
     )
