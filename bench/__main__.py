@@ -26,6 +26,7 @@ SUITES = {
     "sizes": "analyzer.sizes:sizes",
     "pdb": "analyzer.pdb:pdb",
     "strip": "analyzer.strip:savings",
+    "runs-on": "analyzer.runs_on:agreement",
     "why": "analyzer.why:why",
 }
 # These take arguments of their own, and run only when they are named.

@@ -7,6 +7,7 @@ TEST_PACKAGES=(
     gcc-mingw-w64-x86-64 g++-mingw-w64-x86-64 nodejs:node npm:npm strace
     linux-libc-dev-arm64-cross linux-libc-dev-amd64-cross llvm musl-tools gcc-aarch64-linux-gnu
     libc6-dev-arm64-cross socat gdb lldb zsh fish xml-core systemd:systemd-analyze
+    openssl osslsigncode
     dwz libc6-dbg
 )
 HEAVY_PACKAGES=(
