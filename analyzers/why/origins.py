@@ -7,6 +7,7 @@ Rust only the crate that has `main` is the project's, and in Go only the main mo
 
 import contextlib
 import re
+from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
@@ -104,14 +105,16 @@ def _from_objects(program: Program, found: list[Origin]) -> None:
             anchors[node] = anchors[min(used)]
     # An object's share of a section is in one piece.
     between: list[int] = []
-    before = Origin()
+    before, section = Origin(), 0
     for node in in_address_order(program):
         if (after := anchors.get(node)) is None:
             between.append(node)
             continue
-        if after is before or (after.member and before.member):
+        earlier, section = section, bisect_right(program.section_starts, program.addresses[node])
+        is_within = after is before and section == earlier
+        if is_within or (after.member and before.member):
             for each in between:
-                found[each] = after if after is before else Origin(False)
+                found[each] = after if is_within else Origin(False)
         found[node], before, between = after, after, []
     sources = {name for name, _ in program.listing.objects if not _START_UP.match(name)}
     if len(own := [name for name in sources if not name.endswith(".o")]) == 1:

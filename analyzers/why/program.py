@@ -43,6 +43,7 @@ class Program(NamedTuple):
     debug_sizes: Mapping[str, int]  # by unit
     has_go: bool
     go_module: str  # the main one
+    section_starts: Sequence[int] = ()  # their addresses, in order
 
     def named_targets(self, node: int) -> Iterator[int]:
         """What a node refers to, itself or through nodes without a label."""
@@ -89,6 +90,7 @@ def load(path: str, debug: DebugFiles = NO_DEBUG_FILES) -> Program:
         debug_sizes,
         ownership.has_go,
         go_module,
+        sorted(area.address for area in ownership.areas),
     )
 
 
