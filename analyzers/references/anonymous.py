@@ -5,14 +5,16 @@ symbol. Of several users, the one at the lowest address is charged, as of severa
 one function. A piece that only other pieces refer to goes where the first of those went.
 """
 
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections import defaultdict
+from operator import itemgetter
 
 from analyzers.reading.binary import Binary
 from analyzers.references import scans
+from analyzers.references.places import Piece
 from analyzers.references.records import Unsupported
 from analyzers.report import Format
-from analyzers.symbols.ownership import Ownership
+from analyzers.symbols.ownership import NO_OWNER, Ownership
 
 
 def charge(binary: Binary, format: Format, ownership: Ownership) -> None:
@@ -24,36 +26,41 @@ def charge(binary: Binary, format: Format, ownership: Ownership) -> None:
         scan = scans.scan(binary, format, ownership, is_whole=False)
     except Unsupported:
         return
-    places, pairs = scan.places, scan.pairs
-    starts, owners = places.starts, places.owners
-    cuts = {at for at in set(pairs.targets) if not owners[bisect_right(starts, at) - 1]}
-    users: dict[int, tuple[int, int]] = {}  # by a piece's start: the first user's place, and it
+    starts, owners = scan.places.starts, scan.places.owners
+    pieces = list(scan.places.pieces(sorted(set(scan.pairs.targets) - scan.imports.keys())))
+    users = dict.fromkeys([start for start, _, _ in pieces], NO_OWNER)  # by a piece's start
     inner = []
-    for place, target in pairs:
-        if target in cuts:
-            if not (owner := owners[bisect_right(starts, place) - 1]):
+    for place, target in sorted(scan.pairs, key=itemgetter(0)):
+        if users.get(target) == NO_OWNER:
+            users[target] = owner = owners[bisect_right(starts, place) - 1]
+            if not owner:
                 inner.append((place, target))
-            elif target not in users or place < users[target][0]:
-                users[target] = place, owner
-    pieces = list(places.pieces(sorted(cuts - scan.imports.keys())))
-    _hand_on(users, inner, [piece[0] for piece in pieces], [piece[1] for piece in pieces])
-    scan.charge(ownership, ((users[piece[0]][1], piece) for piece in pieces if piece[0] in users))
+    _hand_on(users, inner, pieces)
+    scan.charge(ownership, _joined(users, pieces))
 
 
-def _hand_on(
-    users: dict[int, tuple[int, int]],
-    inner: list[tuple[int, int]],
-    starts: list[int],
-    ends: list[int],
-) -> None:
+def _hand_on(users: dict[int, int], inner: list[tuple[int, int]], pieces: list[Piece]) -> None:
     held = defaultdict(list)
     for place, target in inner:
-        index = bisect_right(starts, place) - 1
-        if index >= 0 and place < ends[index]:
-            held[starts[index]].append(target)
-    waiting = sorted(held.keys() & users.keys())
+        index = bisect_left(pieces, (place + 1,)) - 1
+        if index >= 0 and place < pieces[index][1]:
+            held[pieces[index][0]].append(target)
+    waiting = [piece for piece in held if users[piece]]
     for piece in waiting:  # which grows
         for target in held.get(piece, ()):
-            if target not in users:
+            if not users[target]:
                 users[target] = users[piece]
                 waiting.append(target)
+
+
+def _joined(users: dict[int, int], pieces: list[Piece]) -> list[tuple[int, Piece]]:
+    """Neighbours mostly have one user, and one range for them is cheaper than several."""
+    joined: list[tuple[int, Piece]] = []
+    user, first, reached, last_area = NO_OWNER, 0, 0, None
+    for (start, end, area), owner in zip(pieces, users.values(), strict=True):
+        if (owner, start) != (user, reached) or area is not last_area:
+            if user and last_area:
+                joined.append((user, (first, reached, last_area)))
+            user, first, last_area = owner, start, area
+        reached = end
+    return [*joined, (user, (first, reached, last_area))] if user and last_area else joined

@@ -4,6 +4,7 @@ from array import array
 from bisect import bisect_left
 from collections.abc import Callable
 from importlib import import_module
+from itertools import compress
 
 from analyzers.reading.binary import Binary
 from analyzers.references.numbers import Judge
@@ -42,7 +43,7 @@ def scan(binary: Binary, program: Program, ownership: Ownership, is_whole: bool)
         code = binary.read(area.offset, area.size, area.name)
         decode(code, area.address, places.spans(area), found)
     pairs = found.sure
-    pairs.extend(program.pointers)
+    pairs.update(program.pointers.places, program.pointers.targets)
     _add_likely(binary, found)
     leads = dict(program.slots)
     if is_whole:
@@ -60,13 +61,16 @@ def _add_likely(binary: Binary, found: Found) -> None:
     for area in program.stubs if found.is_whole else ():  # an import has that address
         entries = range(area.address, area.end, 4)
         addresses |= {at: at for at in numbers if at in entries}
-    found.sure.update((at, addresses[one]) for at, one in found.numbers if one in addresses)
+    is_kept = list(map(addresses.__contains__, found.numbers.targets))
+    kept = map(addresses.__getitem__, compress(found.numbers.targets, is_kept))
+    found.sure.update(compress(found.numbers.places, is_kept), kept)
     for place, target in found.sums:
         start, owner = places.span_at(target)
         if (owner and start == target) or target in program.slots or target in program.imports:
             found.sure.add(place, target)
     for area in program.data if program.is_fixed else ():
-        found.sure.update(judge.pointers(area, program.word, range(found.low, found.high)))
+        words = judge.pointers(area, program.word, range(found.low, found.high))
+        found.sure.update(words, words.values())
 
 
 def _through_stubs(binary: Binary, decode: _Decode, found: Found) -> dict[int, int]:

@@ -10,13 +10,15 @@ from analyzers.reading.binary import Binary
 from analyzers.references.places import Places
 from analyzers.symbols.ownership import MappedSection
 
-# These four are choices, from comparing the edges with those of `ld --emit-relocs`.
+# These five are choices, from comparing the edges with those of `ld --emit-relocs`.
 _FARTHEST_FIELD = 1 << 10  # how far into a variable an address still points
 _FEWEST_TO_JUDGE = 8  # of the words of one variable
 _SAMPLE = 1 << 16  # of a large variable: the start, by which the rest is judged
 _SPARSE = 512  # bytes of a variable for each word that may be an address
+_LONGEST_TAIL = 200
 # From the byte before it: the end of another string, or a longer one whose end the linker shares.
-_STRING = re.compile(rb"\0|\Z|[\t\n -~]{1,200}\0")
+_STRING = re.compile(rb"\0[^\0]{2}|\Z|[\t\n -~]{2,%d}\0" % _LONGEST_TAIL)
+_PAGE = 1 << 16  # how much is read at once to look for one
 
 
 class Judge:
@@ -25,32 +27,36 @@ class Judge:
     ) -> None:
         """`code_bit` is set in the address of a function, as that of Thumb is."""
         self._binary, self._places, self._code_bit = binary, places, code_bit
-        self._code = {area.address for area in code}
-        self._contents: dict[int, bytes] = {}
+        self._code_edges = sorted(at for area in code for at in (area.address, area.end))
+        self._pages: dict[tuple[int, int], bytes] = {}
 
     def addresses(self, numbers: Iterable[int]) -> dict[int, int]:
         """The address that each number stands for, if it stands for one."""
-        starts, owners, found = self._places.starts, self._places.owners, {}
-        rising = sorted(numbers)
-        for area in self._places.areas:
-            first, is_code = area.address, area.address in self._code
-            for number in rising[bisect_left(rising, first or 1) : bisect_left(rising, area.end)]:
-                index = bisect_right(starts, number) - 1
-                inside = number - starts[index]
-                if not inside or (is_code and owners[index] and inside == self._code_bit):
-                    found[number] = number - inside
-                    continue
-                if owners[index]:
-                    is_likely = inside < _FARTHEST_FIELD and not is_code
-                else:  # what has no name is aligned, or is a string
-                    at = number - first - 1
-                    is_likely = not number & 3 or bool(_STRING.match(self._read(area), at))
-                if is_likely and not is_round(number):
+        places, listed, found = self._places, set(numbers) - {0}, {}
+        for (start, _, area), inside in places.in_gaps(sorted(listed)):
+            listed.difference_update(inside)
+            for number in inside:
+                # What has no name is aligned, or is a string.
+                if number == start or (
+                    not is_round(number) and (not number & 3 or self._is_string(area, number))
+                ):
                     found[number] = number
+        starts, owners = places.starts, places.owners
+        for number in sorted(listed):
+            index = bisect_right(starts, number) - 1
+            if not owners[index] or (offset := number - starts[index]) >= _FARTHEST_FIELD:
+                continue
+            if not offset or (offset == self._code_bit and self._is_code(number)):
+                found[number] = number - offset
+            elif not is_round(number) and not self._is_code(number):
+                found[number] = number
         return found
 
-    def pointers(self, area: MappedSection, word: str, within: range) -> list[tuple[int, int]]:
-        """List the aligned words that are addresses, with their places."""
+    def _is_code(self, address: int) -> bool:
+        return bool(bisect_right(self._code_edges, address) & 1)
+
+    def pointers(self, area: MappedSection, word: str, within: range) -> dict[int, int]:
+        """The aligned words that are addresses, by their places."""
         found, done = [], 0
         for start, end in self._places.spans(area):
             if end - start > 4 * _SAMPLE and self._places.owner_at(area.address + start):
@@ -58,7 +64,7 @@ class Judge:
                 if not self._believed(sample):
                     found += self._words(area, word, within, done, start)
                     done = end
-        return self._believed(found + self._words(area, word, within, done, area.size))
+        return dict(self._believed(found + self._words(area, word, within, done, area.size)))
 
     def _words(
         self, area: MappedSection, word: str, within: range, start: int, end: int
@@ -90,16 +96,22 @@ class Judge:
             kept = [(at, addresses[one]) for at, one in words[first:last] if one in addresses]
             if owner and end - start > _SPARSE * len(kept):
                 kept = [one for one in kept if places.span_at(one[1])[0] == one[1]]
-            elif owner and last - first >= _FEWEST_TO_JUDGE and 4 * len(kept) < 3 * (last - first):
-                kept = []
+            elif owner and len(kept) < last - first:
+                values = {value for _, value in words[first:last]}
+                wrong = len([value for value in values if value not in addresses])
+                if len(values) >= _FEWEST_TO_JUDGE and 4 * wrong > len(values):
+                    kept = []
             found += kept
             first = last
         return found
 
-    def _read(self, area: MappedSection) -> bytes:
-        if area.address not in self._contents:
-            self._contents[area.address] = self._binary.read(area.offset, area.size, area.name)
-        return self._contents[area.address]
+    def _is_string(self, area: MappedSection, address: int) -> bool:
+        page, at = divmod(address - area.address - 1, _PAGE)
+        if (area.address, page) not in self._pages:
+            size = min(_PAGE + _LONGEST_TAIL + 1, max(area.size - page * _PAGE, 0))
+            data = self._binary.read(area.offset + page * _PAGE, size, area.name)
+            self._pages[area.address, page] = data
+        return bool(_STRING.match(self._pages[area.address, page], at))
 
 
 def is_round(number: int) -> bool:

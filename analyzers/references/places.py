@@ -2,7 +2,7 @@
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import pairwise
+from itertools import pairwise, repeat
 from operator import itemgetter
 
 from analyzers.symbols.ownership import NO_OWNER, MappedSection, OwnedRange
@@ -36,6 +36,7 @@ class Places:
                     self.owners.append(owner)
                     reached = end
         self.owners.append(NO_OWNER)  # for an address before the first span
+        self._gap_ends = [end for _, end, _ in self.gaps]
         self._area_starts = [area.address for area in self.areas]
 
     def owner_at(self, address: int) -> int:
@@ -57,14 +58,23 @@ class Places:
 
     def spans(self, area: MappedSection) -> Iterator[tuple[int, int]]:
         """Yield the start and end of each span that a section has in the file, counted in it."""
-        first = bisect_left(self.starts, area.address)
-        last = bisect_left(self.starts, area.address + area.size)
-        return pairwise([*(at - area.address for at in self.starts[first:last]), area.size])
+        base = area.address
+        first, last = (bisect_left(self.starts, at) for at in (base, base + area.size))
+        yield from pairwise([*(at - base for at in self.starts[first:last]), area.size])
+
+    def in_gaps(self, rising: Sequence[int]) -> Iterator[tuple[Piece, Sequence[int]]]:
+        """Yield each gap that holds some of these addresses, with those."""
+        at = index = 0
+        while at < len(rising):
+            index = bisect_right(self._gap_ends, rising[at], index)
+            if index == len(self.gaps):
+                return
+            start, end, _ = gap = self.gaps[index]
+            first = at if rising[at] >= start else bisect_left(rising, start, at)
+            if first < (at := bisect_left(rising, end, first)):
+                yield gap, rising[first:at]
 
     def pieces(self, cuts: Sequence[int]) -> Iterator[Piece]:
         """Yield what lies from each of these rising addresses to the next, or to a symbol."""
-        for start, end, area in self.gaps:
-            first = bisect_left(cuts, start)
-            if first < len(cuts) and cuts[first] < end:
-                for one, other in pairwise([*cuts[first : bisect_left(cuts, end, first)], end]):
-                    yield one, other, area
+        for (_, end, area), starts in self.in_gaps(cuts):
+            yield from zip(starts, [*starts[1:], end], repeat(area))

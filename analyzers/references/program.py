@@ -5,6 +5,7 @@ from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from analyzers.reading.binary import Damage
 from analyzers.references.places import Piece, Places
 from analyzers.references.records import Import, Root
 from analyzers.symbols.ownership import MappedSection, OwnedRange, Ownership
@@ -23,14 +24,12 @@ class Pairs:
             self.places.append(place)
             self.targets.append(target)
 
-    def update(self, pairs: Iterable[tuple[int, int]]) -> None:
-        kept = [pair for pair in pairs if not (pair[0] | pair[1]) >> 64]
-        self.places.extend([place for place, _ in kept])
-        self.targets.extend([target for _, target in kept])
-
-    def extend(self, other: "Pairs") -> None:
-        self.places += other.places
-        self.targets += other.targets
+    def update(self, places: Iterable[int], targets: Iterable[int]) -> None:
+        try:
+            self.places.extend(places)
+            self.targets.extend(targets)
+        except OverflowError:
+            raise Damage("a section lies beyond the last address") from None
 
     def __iter__(self) -> Iterator[tuple[int, int]]:
         return zip(self.places, self.targets, strict=True)

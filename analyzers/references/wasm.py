@@ -88,7 +88,8 @@ def scan(binary: Binary, ownership: Ownership, is_whole: bool) -> Scan:
     placed = [one for one in places.areas if one.address < _FILE]
     judge = Judge(binary, places)
     for segment in placed:
-        pairs.update(judge.pointers(segment, "I", range(placed[0].address, placed[-1].end)))
+        words = judge.pointers(segment, "I", range(placed[0].address, placed[-1].end))
+        pairs.update(words, words.values())
     listed = _roots(binary, sections) if is_whole else ()
     roots = [(addresses[number], kind) for number, kind in listed if number < len(addresses)]
     unnamed = {owner_at(one.offset) for one in segments if not places.owner_at(one.address)}

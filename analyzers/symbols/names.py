@@ -55,9 +55,13 @@ def packages(names: Sequence[str], has_go: bool) -> list[str]:
 
 
 def _demangled(names: Sequence[str], options: DemangleOptions) -> list[str]:
-    mangled = [name for name in names if name.startswith(_MANGLED)]
-    plain = dict(zip(mangled, demangle_symbols(mangled, options), strict=True))
-    return [_as_nm(n) if (n := plain.get(name) or name)[:1] == "{" else n for name in names]
+    found = list(names)
+    chosen = [index for index, name in enumerate(found) if name.startswith(_MANGLED)]
+    plain = demangle_symbols([found[index] for index in chosen], options)
+    for index, name in zip(chosen, plain, strict=True):
+        if name:
+            found[index] = _as_nm(name) if name[0] == "{" else name
+    return found
 
 
 def _as_nm(name: str) -> str:

@@ -226,14 +226,18 @@ class Ownership:
         memory_left = {row.name: row.memory_size for row in sections}
         is_labelled = bytes(map(bool, labels))
         for name, owners, sizes in self._owners_by_row(row_ranges):
-            taken = sum(compress(sizes, map(is_labelled.__getitem__, owners)))
-            size_left[name] -= taken
-            totals = unloaded
-            if taken <= memory_left[name]:
-                totals = loaded
-                memory_left[name] -= taken
+            taken = sum(sizes)
+            is_loaded = taken <= memory_left[name] or (
+                0 < memory_left[name] >= sum(compress(sizes, map(is_labelled.__getitem__, owners)))
+            )
+            totals = loaded if is_loaded else unloaded
             for owner, size in zip(owners, sizes, strict=True):
-                totals[owner] += size
+                if is_labelled[owner]:
+                    totals[owner] += size
+                else:
+                    taken -= size
+            size_left[name] -= taken
+            memory_left[name] -= taken * is_loaded
         for name, size, owner in self.zeroed:
             if labels[owner] and (size := min(size, memory_left.get(name, 0))):
                 memory[owner] += size

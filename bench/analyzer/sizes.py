@@ -57,7 +57,7 @@ def _node(work: Path, cli: CommandLine) -> None:
         raise SystemExit("node is not on the PATH. Run scripts/setup.sh.")
     node = Path(found).resolve()
     what = f"node ({node.stat().st_size / 1e6:.0f} MB) by symbols"
-    share(f"{what}: the file", cli, node, 0.78)
+    share(f"{what}: the file", cli, node, 0.9)
     commands = (
         [CACHESVC, "report", str(node), "--by", "symbols"],
         ["nm", "-CS", "--size-sort", str(node)],

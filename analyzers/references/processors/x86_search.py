@@ -2,18 +2,20 @@
 
 This is all that the views need, and ten times faster than decoding. It may take bytes inside
 another instruction for one, and so cut a piece of data in two. Where that would move much, the
-function is decoded after all.
+code before it is decoded after all.
 """
 
 import re
 import struct
-from bisect import bisect_right
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from itertools import chain
 
 from analyzers.references.program import Found, Runs
 
 _WORD = struct.Struct("<i")
 _TRUSTED_UP_TO = 2 << 10  # a choice: the bytes that a match may claim without being checked
+_RUN_UP = 256  # a choice: from any byte, decoding falls in step within a few instructions
+_LONGEST_INSTRUCTION = 15
 
 # A search for one byte is several times faster than one for a set, so in the text that is searched
 # one byte stands for each set: an operand relative to the next instruction, an indexed operand,
@@ -35,71 +37,58 @@ _RELATIVE = (
 _ABSOLUTE = (
     rb"\xb8",
     rb"\x04" + _any_of(range(5, 256, 8)),
-    rb"\xc7(?:[\x00-\x03\x06\x07\xc0-\xc7]|[\x04\x40-\x43\x45-\x47].|\x44..|[\x05\x80-\x83\x85-\x87]"
+    rb"\xc7(?<!\x89\xc7)(?:[\x00-\x03\x06\x07\xc0-\xc7]|[\x04\x40-\x43\x45-\x47].|\x44..|[\x05\x80-\x83\x85-\x87]"
     rb"....|\x84.....)",
 )
 
 
 def scan(code: bytes, base: int, runs: Runs, found: Found) -> None:
+    """Of several references to one address, only the first is told."""
     low, high, read = found.low, found.high, _WORD.unpack_from
     text = code.translate(_FOLDED)
 
-    def ends(pattern: bytes) -> list[int]:
-        return [match.end() for match in re.finditer(pattern, text, re.DOTALL)]
+    def ends(pattern: bytes) -> Iterator[int]:
+        return map(re.Match.end, re.finditer(pattern, text, re.DOTALL))
 
-    places = ends(_RELATIVE % _between(low - base - len(code) >> 24, high - base >> 24))
-    relative = [(base + at, base + at + 4 + read(code, at)[0]) for at in places]
-    absolute = []
+    tops = _between(low - base - len(code) >> 24, high - base >> 24)
+    relative = {base + at + 4 + read(code, at)[0]: at for at in [*ends(_RELATIVE % tops)][::-1]}
+    absolute = {}
     if found.program.is_fixed and not high >> 31:
         third = b"." if high >> 24 else _between(low >> 16, high >> 16)
         address = b"(?=..%s%s)" % (third, _between(low >> 24, high >> 24))
-        absolute = [
-            (base + at, read(code, at)[0]) for one in _ABSOLUTE for at in ends(one + address)
-        ]
-    starts, owners = found.places.starts, found.places.owners
-    unowned = {
-        target
-        for target in {target for _, target in (*relative, *absolute)}
-        if low <= target < high and not owners[bisect_right(starts, target) - 1]
-    }
-    relative, absolute = (
-        [one for one in each if one[1] in unowned] for each in (relative, absolute)
-    )
-    false = _refuted(code, base, [*relative, *absolute], found)
-    found.sure.update(one for one in relative if one[1] not in false)
-    found.numbers.update(one for one in absolute if one[1] not in false)
+        places = sorted(chain.from_iterable(ends(one + address) for one in _ABSOLUTE))
+        absolute = {read(code, at)[0]: at for at in reversed(places)}
+    place_of = absolute | relative
+    kept = _confirmed(code, base, place_of, found)
+    for pairs, listed in ((found.sure, relative), (found.numbers, absolute)):
+        targets = [target for target in kept if target in listed]
+        pairs.update([base + listed[target] for target in targets], targets)
 
 
 def _between(first: int, last: int) -> bytes:
     return _any_of(range(first, min(last, first + 255) + 1))
 
 
-def _is_doubtful(target: int, found: Found) -> bool:
-    """Nothing is cut in two by a reference to the start of a gap."""
-    places = found.places
-    return places.span_at(target)[0] < target < places.end_at(target) - _TRUSTED_UP_TO
+def _confirmed(code: bytes, base: int, place_of: dict[int, int], found: Found) -> list[int]:
+    """The targets in data that no symbol covers, less those that decoding refutes.
 
-
-def _refuted(code: bytes, base: int, pairs: list[tuple[int, int]], found: Found) -> set[int]:
-    """The targets that would claim much, and that decoding does not confirm.
-
-    They are taken from the last, since each that falls leaves its bytes to the one before.
+    Those of a gap are taken from the last: each that falls leaves its bytes to the one before.
     """
-    places, false = found.places, set()
-    place_of = {target: place for place, target in pairs}
-    decoded: dict[int, set[int]] = {}
-    following = found.high
-    for target in sorted(place_of, reverse=True):
-        if following - target > _TRUSTED_UP_TO and _is_doubtful(target, found):
-            start = places.span_at(place_of[target])[0]
-            if start not in decoded:
-                from analyzers.references.processors import x86  # its pattern takes long to compile
+    places, kept = found.places, []
 
-                exact = Found(found.program, places, is_whole=False)
-                x86.scan(code, base, iter([(start - base, places.end_at(start) - base)]), exact)
-                decoded[start] = {*exact.sure.targets, *exact.numbers.targets}
-            if target not in decoded[start]:
-                false.add(target)
-                continue
-        following = target
-    return false
+    def is_decoded(target: int) -> bool:
+        from analyzers.references.processors import x86  # its pattern takes long to compile
+
+        at = place_of[target]
+        start = max(places.span_at(base + at)[0] - base, at - _RUN_UP, 0)
+        exact = Found(found.program, places, is_whole=False)
+        x86.scan(code, base, iter([(start, at + _LONGEST_INSTRUCTION)]), exact)
+        return target in exact.sure.targets or target in exact.numbers.targets
+
+    rising = sorted(target for target in place_of if found.low <= target < found.high)
+    for (start, following, _), targets in places.in_gaps(rising):
+        for target in reversed(targets):
+            if following - target <= _TRUSTED_UP_TO or target == start or is_decoded(target):
+                kept.append(target)
+                following = target
+    return kept
