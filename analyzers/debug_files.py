@@ -8,7 +8,7 @@ class DebugFile(NamedTuple):
 
     path: str  # as its user knows it
     stored_at: str
-    format: Literal["elf", "pe", "pdb", "macho"]
+    format: Literal["elf", "pe", "pdb", "macho", "source_map"]
     arch: str = ""  # of Mach-O, where each slice has debug information of its own
     offset: int = 0  # of that slice within the debug file
 
@@ -27,6 +27,10 @@ class DebugFiles(NamedTuple):
     used: tuple[str, ...] = ()  # the paths of all that matched, the main one first
     refused: tuple[Refusal, ...] = ()
     missing: tuple[str, ...] = ()  # what the Artifact names, but was not found
+
+    @property
+    def source_map(self) -> DebugFile | None:
+        return next((each for each in self.files if each.format == "source_map"), None)
 
 
 NO_DEBUG_FILES = DebugFiles()

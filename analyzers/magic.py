@@ -48,6 +48,11 @@ def name_class(name: str) -> NameClass:
     return _NAME_CLASSES.get(suffix.lower(), "") if dot else ""
 
 
+def is_bundle(name: str) -> bool:
+    """Tell whether a file may have a source map. The last two endings are React Native's."""
+    return name.lower().endswith((".js", ".mjs", ".cjs", ".css", ".jsbundle", ".android.bundle"))
+
+
 def is_analyzable(name: str, compiled: bool) -> bool:
     """Tell whether a file's Report can say more than its size."""
     return compiled or bool(name_class(name))

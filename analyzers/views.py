@@ -28,6 +28,11 @@ def view(path: str, by: View, debug: DebugFiles = NO_DEBUG_FILES) -> tuple[Row, 
 
 
 def _view(path: str, by: View, debug: DebugFiles) -> tuple[Row, ...]:
+    if source_map := debug.source_map:
+        from analyzers.web import bundles
+
+        by_package = by == "packages"
+        return () if by == "definitions" else bundles.rows(path, source_map, by_package=by_package)
     row_ranges: list[RowRange] = []
     with formats.opened(path, lambda *row_range: row_ranges.append(row_range)) as binary:
         report = formats.read(binary)

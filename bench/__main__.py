@@ -27,6 +27,7 @@ SUITES = {
     "pdb": "analyzer.pdb:pdb",
     "strip": "analyzer.strip:savings",
     "runs-on": "analyzer.runs_on:agreement",
+    "bundles": "analyzer.bundles:bundles",
     "why": "analyzer.why:why",
 }
 # These take arguments of their own, and run only when they are named.

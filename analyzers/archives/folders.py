@@ -41,7 +41,7 @@ def contents(top: str) -> Contents:
 
 
 def _is_reported(path: str) -> bool:
-    if roles.is_bundle(path):
+    if magic.is_bundle(path):
         return True
     # Neither flag matters unless the file was swapped for a link or a pipe since it was listed.
     descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)

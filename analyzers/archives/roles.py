@@ -4,7 +4,6 @@ from analyzers import magic
 from analyzers.contents import names_archive
 
 _PDB = b"Microsoft C/C++ MSF 7.00\r\n"
-_BUNDLES = (".js", ".mjs", ".cjs", ".css")
 
 
 def may_matter(name: str, size: int) -> bool:
@@ -19,10 +18,6 @@ def is_reported(name: str, head: bytes) -> bool:
         return name.lower().endswith((".o", ".obj"))
     marked = head.startswith((magic.ELF, magic.WASM, *magic.MACHO))
     return marked or magic.is_fat(head) or magic.is_pe(head)
-
-
-def is_bundle(name: str) -> bool:
-    return name.lower().endswith(_BUNDLES)
 
 
 def describes_another(name: str, head: bytes) -> bool:

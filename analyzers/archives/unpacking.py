@@ -102,7 +102,7 @@ class _Copier:
     def _copy(self, name: str, size: int, source: IO[bytes]) -> None:
         head = source.read(magic.HEAD)
         is_reported = roles.is_reported(name, head)
-        if not (is_reported or roles.is_bundle(name) or roles.describes_another(name, head)):
+        if not (is_reported or magic.is_bundle(name) or roles.describes_another(name, head)):
             return
         if not self._is_solid:
             self._spend(name, size)

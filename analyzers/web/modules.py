@@ -40,11 +40,11 @@ def packages(sources: Sequence[str]) -> list[str]:
 
 
 def _module(source: str) -> _Module:
-    # JSON can hold half of a surrogate pair, which no output can.
-    source = source[-_LONGEST_NAME:].encode(errors="replace").decode().replace("\\", "/")
+    source = source[-_LONGEST_NAME:].replace("\\", "/")
     if scheme := _SCHEME.match(source):
         source = source[scheme.end() :]
     source = unquote(source).replace("\0", "").partition("?")[0]  # Rollup marks its own with NUL
+    source = source.encode(errors="backslashreplace").decode()  # JSON allows half a surrogate pair
     path = re.sub(r"^(?:\.\.?/)+", "", posixpath.normpath(source)) if source else ""
     above, found, inner = f"/{path}".rpartition(f"/{_MODULES}")
     if not found:

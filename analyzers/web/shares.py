@@ -74,10 +74,12 @@ def _placed(
         *(m.end() for m in line_end.finditer(code)),
     ]
     starts.append(len(code))
-    number = None
+    number = -1
     for line in source_map.lines():
         if line.number < 0 or line.columns[0] < 0:
             raise Damage("a section has a negative offset")
+        if line.number < number:
+            raise Damage("its sections are out of order")
         if line.number != number:
             number = line.number
             start, end = (

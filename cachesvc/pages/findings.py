@@ -144,6 +144,8 @@ def row_heading(report: ArtifactReport) -> str:
         return "Folder" if report.by == "packages" else "File"
     if report.by == "sections" and report.format in _PARTS:
         return _PARTS[report.format]
+    if report.format in ("other", "script") and report.by not in ("sections", "packages"):
+        return "Module"
     return report.by.removesuffix("s").capitalize()
 
 

@@ -134,7 +134,7 @@ def managers(tmp_path_factory):
 
 
 @pytest.mark.heavy
-@pytest.mark.parametrize("manager", ["npm", "pnpm", "yarn"])
+@pytest.mark.parametrize("manager", ["pnpm", "yarn"])  # test_bundles.py has npm
 def test_a_build_lists_the_packages_of_the_lockfile_that_it_had(bench, managers, manager):
     manifest = {
         "scripts": {"build": "echo made > out.txt"},

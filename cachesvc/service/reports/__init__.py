@@ -20,6 +20,7 @@ from cachesvc.model.request import VIEWS
 from cachesvc.pipeline.context import Context
 from cachesvc.service.builds import find
 from cachesvc.service.reports import (
+    bundles,
     choosing,
     comparison,
     debug,
@@ -99,6 +100,7 @@ def _described(
     verdict = runs_on.verdict(system, current, new) if system and report.format != "other" else None
     answers = why.answers(views[0], current, new, report, inspection)
     causes = why.causes_of(views[0], current, new, old, report)
+    causes += bundles.causes_of(new, old, report)
     for request in views:
         rows, damaged = report.rows, report.damaged
         try:
@@ -110,6 +112,7 @@ def _described(
         matches = filtering.matcher(request, new, old if before else None)
         needed = {each.name for each in before[0].dependencies} if before else needs
         unnamed = () if damaged else _why_unnamed(request.by, report.format, rows)
+        unnamed += bundles.notes(request, new)
         artifact = ArtifactReport(
             path=new.path,
             format=report.format,

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from analyzers.client import AnalysisFailed
 from analyzers.debug_files import NO_DEBUG_FILES, DebugFiles, Refusal
 from analyzers.inspection import Surroundings
+from analyzers.magic import is_bundle
 from cachesvc.model.errors import CachesvcError
 from cachesvc.model.findings import ReportRequest
 from cachesvc.pipeline.context import Context
@@ -64,8 +65,9 @@ def notes(request: ReportRequest, new: Subject, old: Subject | None) -> tuple[st
         return tuple(found)
     if new.debug.missing:
         missing = some([*new.debug.missing], 3)
+        what = "source map is" if is_bundle(new.path) else "debug information is in"
         found.append(
-            f"Its debug information is in {missing}, which was not found. "
+            f"Its {what} {missing}, which was not found. "
             "--debug-file names a file or folder that has it."
         )
     if old and request.against:
@@ -111,7 +113,7 @@ def _unmatched(path: str, real: str, subjects: Sequence[Subject]) -> CachesvcErr
         "debug_file_mismatch",
         f"{message}. It {reason}." if reason else f"{message}.",
         field=_FIELD,
-        hint="Give the debug file that was made together with a linked ELF, PE or Mach-O file.",
+        hint="Give the debug file that was made together with the program, library or bundle.",
     )
 
 
@@ -130,7 +132,9 @@ def _search(
 ) -> DebugFiles:
     """A file can name any path as its debug file, which must not widen what the caller sees."""
     context = subject.context
-    if os.path.isdir(subject.file) or subject.report().format not in ("elf", "pe", "macho"):
+    if os.path.isdir(subject.file) or not (
+        is_bundle(subject.path) or subject.report().format in ("elf", "pe", "macho")
+    ):
         return NO_DEBUG_FILES
     root = context.rights.root
     if root:

@@ -59,7 +59,7 @@ class Subject(NamedTuple):
 
     def rows(self, report: Report, by: str) -> tuple[Row, ...]:
         """Raises AnalysisFailed."""
-        if by == "sections" or report.format == "other":
+        if by == "sections" or (report.format == "other" and not self.debug.files):
             return report.rows
         if self.node and not self.debug.used:
             return view_of(self.context, self.node.content, by)

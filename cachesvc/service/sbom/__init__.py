@@ -6,7 +6,7 @@ from typing import Any
 
 from cachesvc.model.findings import ReportRequest
 from cachesvc.pipeline.context import Context
-from cachesvc.service.reports import choosing, subjects_of
+from cachesvc.service.reports import choosing, debug, subjects_of
 from cachesvc.service.reports.containers import Opener
 from cachesvc.service.reports.subjects import Builder, Subject, Subjects
 from cachesvc.service.sbom import artifacts, cyclonedx, lockfiles
@@ -29,7 +29,12 @@ def sbom(
             root = artifacts.ref_of(tops[0].path)
         if record:
             lockfiles.add(bill, root, context, record)
-        artifacts.add(bill, context, current, _with_members(bill, opener, current, tops))
+        finder = debug.Finder(context, request._replace(by="packages"), current, current)
+        every = (
+            finder.attached(each, None)[0] for each in _with_members(bill, opener, current, tops)
+        )
+        artifacts.add(bill, context, current, [*filter(None, every)])
+        finder.check_named()
     for top in tops:
         bill.link(root, artifacts.ref_of(top.path))
     return cyclonedx.document(bill, root), bill.notes

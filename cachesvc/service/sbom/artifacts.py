@@ -9,6 +9,7 @@ from collections.abc import Mapping, Sequence
 from analyzers import magic
 from analyzers.client import AnalysisFailed
 from analyzers.inspection import Declared, Inspection, Version
+from analyzers.report import Row
 from cachesvc.pipeline.context import Context
 from cachesvc.service.reports.containers import is_folder
 from cachesvc.service.reports.subjects import Subject, Subjects, action_of
@@ -45,6 +46,8 @@ def add(bill: Bill, context: Context, current: Subjects, subjects: Sequence[Subj
                 # What a jar inside another needs lies beside it, in the version that was chosen.
                 is_held = magic.name_class(subject.inside or "") == "jar"
                 archives[component.ref] = declared._replace(needs=()) if is_held else declared
+            elif subject.debug.source_map:
+                _add_bundled(bill, component.ref, subject.rows(report, "packages"))
             elif report.format != "other" and not problem:
                 inspections[component.ref] = current.inspect(subject)
         except AnalysisFailed as error:
@@ -129,6 +132,13 @@ def _add_libraries(
             refs[name] = by_file.get(file) or bill.add(component._replace(facts=frozenset([fact])))
         for library in found.libraries:
             bill.link(refs.get(library.needed_by, user), refs[library.name])
+
+
+def _add_bundled(bill: Bill, ref: str, packages: Sequence[Row]) -> None:
+    """A row for one of several copies has more after the package's name."""
+    for row in packages:
+        if name := re.match(r"(?:@[\w.~-]+/)?\w[\w.~-]*", row.name):
+            bill.need(ref, package("npm", name[0], ""))
 
 
 def _add_go(bill: Bill, ref: str, modules: Sequence[Version]) -> None:
