@@ -100,8 +100,10 @@ def test_a_wheel_lists_what_it_is_and_needs(bench):
         "Requires-Dist: b[c]==2.0\nRequires-Dist: d; extra == 'more'\n\nRequires-Dist: prose\n"
     )
     name = "my_app-1.0-py3-none-any.whl"
-    sbom = Sbom(bench.project({name: zipped({"my_app-1.0.dist-info/METADATA": metadata})}), name)
-    required = dict.fromkeys(("my-app@1.0%2Bx", "a", "b@2.0"), "required")
+    vendored = {"my_app/_vendor/a-0.5.dist-info/METADATA": "Name: a\nVersion: 0.5\n"}
+    wheel = zipped({"my_app-1.0.dist-info/METADATA": metadata} | vendored)
+    sbom = Sbom(bench.project({name: wheel}), name)
+    required = dict.fromkeys(("my-app@1.0%2Bx", "a", "a@0.5", "b@2.0"), "required")
     assert sbom.scopes == {f"pkg:pypi/{k}": v for k, v in (required | {"d": "optional"}).items()}
     assert sbom.components[f"file:{name}"]["licenses"] == [{"expression": "MIT"}]
 

@@ -54,7 +54,7 @@ def add(bill: Bill, context: Context, current: Subjects, subjects: Sequence[Subj
             problem = str(error).partition(f"{subject.file}: ")[2]
         if problem:
             bill.notes.append(f"What {subject.path} holds and needs is not listed: {problem}.")
-        bill.add(component._replace(hashes=frozenset([("sha256", _sha256(subject))])))
+        bill.provide(component._replace(hashes=frozenset([("sha256", _sha256(subject))])))
     _add_declared(bill, archives)
     is_of_image = current.record and action_of(context, current.record).get("image")
     _add_libraries(bill, current, subjects, inspections, with_owners=not is_of_image)

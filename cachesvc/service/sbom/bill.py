@@ -47,18 +47,23 @@ class Bill:
             hashes=old.hashes | new.hashes,
             facts=old.facts | new.facts,
         )
-        if new.purl and new.version:
-            self._versions[_unversioned(new)].add(new.ref)
         return new.ref
+
+    def provide(self, new: Component) -> str:
+        """Add what may meet another's need, as a copy that is vendored in some archive may not."""
+        if new.purl:
+            self._versions[_unversioned(new)].add(new.ref)
+        return self.add(new)
 
     def link(self, user: str, used: str) -> None:
         if user != used:
             self.needs[user].add(used)
 
     def need(self, user: str, wanted: Component) -> None:
-        """A package with no version stands for those of its name that are listed, if any are."""
+        """With no version, it is those of its name that are provided; the shipped ones, if any."""
         known = () if wanted.version else self._versions.get(_unversioned(wanted), ())
-        for each in [wanted._replace(ref=ref) for ref in known] or [wanted]:
+        shipped = [ref for ref in known if self.components[ref].scope != "excluded"]
+        for each in [wanted._replace(ref=ref) for ref in shipped or known] or [wanted]:
             self.link(user, self.add(each))
 
     def exclude(self, type: str) -> None:

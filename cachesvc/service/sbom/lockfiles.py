@@ -62,7 +62,7 @@ def _add_lock(bill: Bill, root: str, path: str, lock: Lock) -> None:
             hashes=frozenset(each.hashes),
             facts=frozenset([("lockfile", path)]),
         )
-        refs[key] = bill.add(component)
+        refs[key] = bill.provide(component)
     for key, each in lock.items():
         if each.is_direct:
             bill.link(root, refs[key])
