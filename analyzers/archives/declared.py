@@ -1,12 +1,14 @@
 """Read which package a jar or a wheel says that it is, and which others it holds and needs."""
 
 import contextlib
+import lzma
 import posixpath
 import re
+import zlib
 from collections.abc import Iterator
 from email.parser import HeaderParser
 from xml.etree import ElementTree
-from zipfile import ZipFile
+from zipfile import BadZipFile, ZipFile
 
 from analyzers.inspection import Declared
 
@@ -17,7 +19,15 @@ _MANIFEST = "META-INF/MANIFEST.MF"
 
 
 def declared(path: str, name: str) -> Declared:
-    """`name` is the Artifact's own. What `zipfile` raises for a damaged one is passed on."""
+    """`name` is the Artifact's own. Raises OSError if it is damaged."""
+    try:
+        return _declared(path, name)
+    # RuntimeError is for encryption and for an unknown compression.
+    except (BadZipFile, zlib.error, lzma.LZMAError, EOFError, ValueError, RuntimeError) as error:
+        raise OSError(str(error) or "an entry is cut short") from error
+
+
+def _declared(path: str, name: str) -> Declared:
     with ZipFile(path) as archive:
         names = sorted(set(archive.namelist()))
         found = {each: _maven(archive, each) for each in names if _POM.fullmatch(each)}

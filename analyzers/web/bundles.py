@@ -26,8 +26,11 @@ from analyzers.web.source_map import NO_SOURCE, SourceMap
 _LARGEST = 256 << 20
 _MARK = b"sourceMappingURL="
 _OPENING = re.compile(rb"/[/*][#@][ \t]*\Z")
-# Only other comments may follow, or it is some string in the code.
-_URL = re.compile(rb"([^\s'\"`]+?)[ \t]*(?:\*/)?(?:\s++(?://[^\n]*+|/\*[^\n]*\*/)?)*+\Z")
+# Only other comments may follow, or it is some string in the code. Of URLs, only JSON with
+# percent escapes may hold a quote.
+_URL = re.compile(
+    rb"(data:[\w/;=+-]*+,%\S*+|[^\s'\"`]++)[ \t]*(?:\*/)?(?:\s++(?://[^\n]*+|/\*[^\n]*\*/)?)*+\Z"
+)
 _DEBUG_ID = re.compile(rb"/[/*]# debugId=([\w-]+)")
 _NEAR = 200  # bytes around the comment. A choice: room for its opening, or a line with a UUID
 _REBUILD = "Make both in one build, and change neither afterwards"
@@ -106,7 +109,9 @@ def _bundle(path: str) -> _Bundle:
     end = opening.start() if opening and url else len(data)
     ids = _DEBUG_ID.findall(data[max(0, end - _NEAR) : end] + data[-_NEAR:])
     debug_id = ids[-1].decode() if ids else ""
-    return _Bundle(data[:end], len(data) - end, url[1] if url else b"", debug_id)
+    return _Bundle(
+        data[:end], len(data) - end, url[1].removesuffix(b"*/") if url else b"", debug_id
+    )
 
 
 def _read(path: str) -> bytes:

@@ -14,7 +14,6 @@ from pathlib import Path
 from analyzers.client import Analyzer
 from tests.analyzers import garbling, programs
 from tests.analyzers.debug import garbling as debug_garbling
-from tests.analyzers.debug import pairs
 
 SECONDS, SEEDS_A_TURN, TIMEOUT = 300, 50, 10
 GO_SEEDS_A_TURN = 3  # a Go program is a hundred times larger than the other files
@@ -51,7 +50,7 @@ def _files(work: Path) -> dict[str, Callable[..., Iterator[str]]]:
     for name, builder in garbling.BUILDERS.items():
         (work / name).mkdir()
         files[name] = partial(garbling.faults, path=builder(work / name))
-    for name, builder in pairs.BUILDERS.items():
+    for name, builder in debug_garbling.BUILDERS.items():
         (work / name).mkdir()
         files[name] = partial(debug_garbling.faults, pair=builder(work / name))
     for system in ("linux", "windows", "darwin"):

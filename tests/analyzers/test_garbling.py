@@ -3,7 +3,6 @@ import pytest
 from analyzers.client import Analyzer
 from tests.analyzers import garbling, programs
 from tests.analyzers.debug import garbling as debug_garbling
-from tests.analyzers.debug import pairs
 
 pytestmark = pytest.mark.heavy
 
@@ -20,9 +19,12 @@ def test_a_garbled_file_gets_rows_that_add_up_in_every_view(tmp_path, analyzer, 
     assert list(garbling.faults(analyzer, garbling.BUILDERS[sample](tmp_path), range(30))) == []
 
 
-@pytest.mark.parametrize("sample", pairs.BUILDERS)
+@pytest.mark.parametrize("sample", debug_garbling.BUILDERS)
 def test_a_garbled_debug_file_is_used_or_refused_with_a_reason(tmp_path, analyzer, sample):
-    assert list(debug_garbling.faults(analyzer, pairs.BUILDERS[sample](tmp_path), range(15))) == []
+    assert (
+        list(debug_garbling.faults(analyzer, debug_garbling.BUILDERS[sample](tmp_path), range(15)))
+        == []
+    )
 
 
 def test_a_failing_worker_counts_as_a_fault(tmp_path):

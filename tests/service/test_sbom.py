@@ -4,6 +4,7 @@ import hashlib
 import io
 import json
 import os
+import random
 import subprocess
 import zipfile
 
@@ -11,7 +12,9 @@ import pytest
 from cyclonedx.schema import SchemaVersion
 from cyclonedx.validation.json import JsonStrictValidator
 
+from analyzers.archives.declared import declared
 from tests import node_projects
+from tests.analyzers.garbling import garbled
 from tests.toolchains.node import npm_registry
 from tests.workbench import SYSTEM_PATH
 
@@ -92,6 +95,18 @@ def test_a_jar_lists_what_it_is_holds_and_needs(bench):
     (deep,) = (sbom.components[ref] for ref in sbom.needs[held_at])
     assert (deep["name"], deep["version"]) == ("deep", "3.1")
     assert "app-1.0.jar/lib/cut.jar holds and needs is not listed" in sbom.notes
+
+
+def test_a_garbled_jar_is_read_or_refused_with_a_reason(tmp_path):
+    others = {"META-INF/maven/org.x/a/pom.xml": "<project/>", "a.dist-info/METADATA": "Name: a\n"}
+    original, path, outcomes = zipped(pom("a", "1") | others), tmp_path / "a.jar", set()
+    for seed in range(500):
+        path.write_bytes(garbled(original, [(0, len(original))], random.Random(seed)))
+        try:
+            outcomes.add(declared(str(path), "a.jar").name)
+        except OSError:
+            outcomes.add("refused")
+    assert outcomes >= {"org.x/a", "refused"}
 
 
 def test_a_wheel_lists_what_it_is_and_needs(bench):

@@ -213,3 +213,9 @@ def test_an_integrity_becomes_hexadecimal():
 def test_no_part_of_an_unescaped_password_stays_in_a_repository(password):
     told = git_repository(f"git+https://me:{password}@example.org/x.git")
     assert told in ("", "git+https://example.org/x.git")
+
+
+def test_a_lockfile_that_cannot_be_read_is_refused_with_the_cause():
+    assert _read("package-lock.json", "{\n\n,}").endswith("near line 3")
+    saved = {"requirements.txt": "a==1\n".encode("utf-16")}  # as by `pip freeze >` in PowerShell
+    assert [*locks_among(saved)] == [("requirements.txt", "it is not UTF-8")]

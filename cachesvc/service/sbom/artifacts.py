@@ -96,8 +96,9 @@ def _add_declared(bill: Bill, archives: Mapping[str, Declared]) -> None:
         for held in archive.holds:
             bill.link(ref, bill.add(_declared(held)))
     for ref, archive in archives.items():
+        # A jar that holds what its POM names needs no other. A wheel's vendored copy is private.
         inside = (archives[each] for each in bill.needs.get(ref, ()) if each in archives)
-        held_names = {each.name for each in (*archive.holds, *inside)}
+        held_names = {each.name for each in (*archive.holds, *inside) if each.type == "maven"}
         for needed in archive.needs:
             if needed.name not in held_names:
                 bill.need(ref, _declared(needed))

@@ -6,7 +6,11 @@ import re
 from analyzers.client import AnalysisFailed
 from analyzers.inspection import Surroundings
 from tests.analyzers import programs
+from tests.analyzers.debug import pairs
 from tests.analyzers.garbling import garbled
+from tests.analyzers.web import samples
+
+BUILDERS = {**pairs.BUILDERS, "source_map": samples.pair}
 
 
 def faults(analyzer, pair, seeds):
