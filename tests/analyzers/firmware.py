@@ -1,5 +1,7 @@
 """The sources of a small bare-metal program, with a board's linker script."""
 
+from tests.analyzers.binaries import build
+
 SCRIPT = """
 MEMORY { FLASH (rx) : ORIGIN = 0x08000000, LENGTH = 256K
          RAM (rw) : ORIGIN = 0x20000000, LENGTH = 64K }
@@ -23,3 +25,8 @@ def source(table=96, buffer=1024):
         f"const char table[{table}] = {{1}};\nchar buffer[{buffer}];\nint count = 5;\n"
         "void reset(void) { for (;;) buffer[count++] = table[*(volatile int *)&count]; }\n"
     )
+
+
+def linked(folder, *flags, table=96):
+    (folder / "fw.ld").write_text(SCRIPT)
+    return build(folder, COMPILER, *FLAGS.split(), "-Tfw.ld", *flags, source=source(table))

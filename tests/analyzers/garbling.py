@@ -5,7 +5,7 @@ import random
 from analyzers.client import AnalysisFailed
 from analyzers.formats import analyze
 from analyzers.views import VIEWS
-from tests.analyzers import programs, samples
+from tests.analyzers import firmware, programs, samples
 from tests.analyzers.binaries import MINGW, build, run
 
 MEMORY_LIMIT = 1 << 30
@@ -17,6 +17,7 @@ BUILDERS = {
     "elf_packed": lambda folder: programs.library(folder, "g++", "-gdwarf-4", "-gz"),
     "elf_big_endian": lambda folder: programs.cross(folder, "powerpc-linux-gnu", "-g"),
     "elf_arm": lambda folder: programs.cross(folder, "armv7-linux-gnueabihf", "-s"),
+    "elf_firmware": firmware.linked,
     "elf_object": lambda folder: programs.shapes(folder, "g++", "-c"),
     "mingw_debug": lambda folder: build(
         folder, MINGW, "-g", "-nostdlib", "-Wl,-emain", source=samples.SOURCE.replace("main", "m")

@@ -98,9 +98,7 @@ def test_a_few_stray_bytes_are_no_reason_not_to_strip(tmp_path, compiler):
 
 
 def test_advice_on_firmware_is_about_its_flash(tmp_path):
-    (tmp_path / "fw.ld").write_text(firmware.SCRIPT)
-    flags = *firmware.FLAGS.split(), "-g", f"-T{tmp_path}/fw.ld"
-    path = build(tmp_path, firmware.COMPILER, *flags, source=firmware.source(table=70_000))
+    path = firmware.linked(tmp_path, "-g", table=70_000)
     (piece,) = advice(path).values()
     assert piece.action == "zero_large_data" and 69_900 < piece.saves <= 70_000
 
