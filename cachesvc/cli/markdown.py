@@ -118,7 +118,8 @@ def _facts(report: ArtifactReport) -> str:
 def _why(report: ArtifactReport) -> str:
     lines = []
     for why in report.why:
-        summary = sentence(findings.retention(why, report))
+        before, retained, after = findings.retention(why)
+        summary = f"{sentence(before)} **{retained}**{after}"
         lines += ["", f"**Why** {code(why.name)} **is there:** {summary}", ""]
         for number, (name, origin) in enumerate(findings.chain(why), 1):
             lines.append(f"{number}. {code(name)}{origin and f' in {code(origin)}'}")

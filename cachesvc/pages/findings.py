@@ -124,9 +124,10 @@ def facts(report: ArtifactReport) -> dict[str, Sequence[str]]:
     return {label: items for label, items in every.items() if items}
 
 
-def retention(why: ReportWhy, report: ArtifactReport) -> str:
-    share = f"{why.retained / (report.size or 1):.1%} of the file"
-    return f"{format_size(why.retained)} ({share}) would go with {why.found or why.name}."
+def retention(why: ReportWhy) -> tuple[str, str, str]:
+    """What a name stands for and what would go with it. The middle piece is that amount."""
+    found = f"{why.found or why.name}, {format_size(why.size)}. "
+    return found, format_size(why.retained), " would go with it."
 
 
 def chain(why: ReportWhy) -> list[tuple[str, str]]:

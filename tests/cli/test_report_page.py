@@ -78,7 +78,7 @@ def test_what_is_wrong_is_on_a_phones_first_screen(show):
     page = show(WORRYING, over_budget="app is 1 KiB too large", **PHONE)
     assert in_sight(page, ".alert") == [
         "Over budget: app is 1 KiB too large",
-        "Does not run on oldNeeds f.",
+        "Does not run on old Needs f.",
         "Warning: Missing library: libb.so.",
     ]
     assert in_sight(page, "#figures dd") == [
@@ -87,7 +87,7 @@ def test_what_is_wrong_is_on_a_phones_first_screen(show):
     ]
     assert page.each(".causes code") == ["label"]
     assert page.each(".chain li") == ["main main.cc", "label(int) util.cc", "locale() "]
-    assert "6.0 KiB (50.0% of the file) would go" in page.each("#reasons p")[0]
+    assert page.each("#reasons p") == ["locale, 9 B. 6.0 KiB would go with it."]
 
 
 def test_a_warning_of_another_artifact_leads_to_it(show):

@@ -117,7 +117,7 @@ def test_a_comment_leads_with_what_is_wrong_and_why_it_grew():
         "- `app`: +1.0 KiB from `libstdc++`, through `label` in `util.cc`",
     ]
     assert "31.0 KiB of flash (+30.0 KiB), 100 B of RAM, 3.0 KiB with gzip (-10 B) |" in text
-    assert "6.0 KiB (50.0% of the file) would go with locale." in text
+    assert "locale, 9 B. **6.0 KiB** would go with it." in text
     assert "1. `main` in `main.cc`\n2. `label(int)` in `util.cc`\n3. `locale()`" in text
 
 

@@ -1,7 +1,7 @@
 """Reports as one offline page, with a treemap."""
 
 import posixpath
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import groupby
 from typing import Any
 
@@ -42,15 +42,15 @@ def _artifact(views: Sequence[ArtifactReport], first_view: str) -> dict[str, Any
         "figures": [*_figures(report)],
         "alerts": findings.alerts(report),
         "concerns": findings.concerns(report),
-        "causes": _once(cause for view in views for cause in view.causes),
+        "causes": report.causes,
         "why": [
             {
                 "name": why.name,
-                "summary": findings.retention(why, report),
+                "summary": findings.retention(why),
                 "chain": findings.chain(why),
                 "notes": why.notes,
             }
-            for why in _once(why for view in views for why in view.why)
+            for why in report.why
         ],
         "view": first_view,
         "titles": {view.by: findings.view_title(view) for view in kept},
@@ -107,7 +107,3 @@ def _figures(report: ArtifactReport) -> Iterator[tuple[str, int, int | None, str
         else:
             remark = format_delta(delta) if delta else ""
         yield label, size, delta, remark
-
-
-def _once(items: Iterable[Any]) -> list[Any]:
-    return [*dict.fromkeys(items)]

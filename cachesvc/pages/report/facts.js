@@ -44,10 +44,10 @@ function alertsOf(others, linkTo) {
   return others.length ? [element("li", "alert", element("b", "", title), listOf("", named))] : [];
 }
 
-function whyCard({ name, summary, chain, notes }) {
+function whyCard({ name, summary: [before, retained, after], chain, notes }) {
   const links = chain.map(([step, origin]) => element("li", "", element("code", "", step), " ", element("span", "faint", origin)));
   return card(`Why ${name} is there`,
-    element("p", "", ...sentence(summary)),
+    element("p", "", ...sentence(before), element("b", "", retained), after),
     links.length && element("ol", "chain", ...links),
     listOf("faint", notes.map((note) => sentence(note))));
 }
