@@ -5,7 +5,7 @@ plain words and numbers stay outside of one, since they can become none of those
 """
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from cachesvc.cli.views.cells import counted
 from cachesvc.model.escaping import one_line
@@ -33,7 +33,7 @@ def comment(
     """A table of the artifacts, largest change first, then a folded section for each that fits."""
     if not reports:
         return f"### {title}\n\nThe build has no artifacts.\n"
-    ordered = sorted(reports, key=lambda r: (not findings.concerns(r), -abs(r.size_delta or 0)))
+    ordered = sorted(map(_named_briefly(reports), reports), key=_urgency)
     alarm = f"**Over budget:** {sentence(over_budget)}" if over_budget else ""
     leading = (alarm, _alerts(ordered), _verdict(reports), _causes(ordered), _overview(ordered))
     parts = [f"### {title}", *filter(None, leading)]
@@ -50,9 +50,22 @@ def comment(
     return "\n\n".join(parts) + "\n"
 
 
+def _urgency(report: ArtifactReport) -> tuple[bool, bool, int]:
+    return report.inside is not None, not findings.concerns(report), -abs(report.size_delta or 0)
+
+
+def _named_briefly(reports: Sequence[ArtifactReport]) -> Callable[[ArtifactReport], ArtifactReport]:
+    """In a report on one package, its name would be most of every member's."""
+    outer = [each.path for each in reports if each.inside is None]
+    start = f"{outer[0].rstrip('/')}/" if len(outer) == 1 else ""
+    return lambda each: each._replace(path=each.path.removeprefix(start) or each.path)
+
+
 def _alerts(reports: Sequence[ArtifactReport]) -> str:
     lines = []
     for report in reports:
+        if report.inside is not None:  # the verdict of what holds it names it if it fails
+            report = report._replace(runs_on=None)
         for label, text, details, _ in findings.alerts(report):
             parts = (f"**{sentence(label)}**", sentence(text))
             lines.append(f"- {code(report.path)}: {': '.join(filter(None, parts))}")
@@ -80,7 +93,7 @@ def _verdict(reports: Sequence[ArtifactReport]) -> str:
 def _overview(reports: Sequence[ArtifactReport]) -> str:
     rows = (
         (
-            code(each.path),
+            ("" if each.inside is None else "\u21b3 ") + code(each.path),
             format_size(each.size),
             "" if each.size_delta is None else findings.change(each.size, each.size_delta),
             ", ".join(_remarks(each)),

@@ -16,6 +16,7 @@ _AFTER_AN_AMOUNT = {
     "Flash": "of flash",
     "RAM": "of RAM",
     "In memory": "in memory",
+    "Unpacked": "unpacked",
     "With gzip": "with gzip",
 }
 _ADVICE = {
@@ -87,11 +88,12 @@ def in_a_line(label: str) -> str:
 def measures(report: ArtifactReport) -> list[tuple[str, int, int | None]]:
     """The label, amount and change of each size that the artifact has."""
     is_firmware = report.flash_size is not None
+    loaded = "Unpacked" if report.format == "zip" else "In memory"
     every = (
         (FILE, report.size, report.size_delta),
         ("Flash", report.flash_size, report.flash_delta),
         ("RAM", report.ram_size, report.ram_delta),
-        ("In memory", None if is_firmware else report.memory_size or None, report.memory_delta),
+        (loaded, None if is_firmware else report.memory_size or None, report.memory_delta),
         ("With gzip", report.compressed_size, report.compressed_delta),
     )
     return [(label, size, delta) for label, size, delta in every if size is not None]

@@ -102,7 +102,7 @@ def test_a_file_in_a_folder_opens_from_its_row(show):
     folder = report([("bin/a", 9, None), ("notes", 1, None)], "dist", by="sections")
     page = show(folder, report([("f", 9, None)], "dist/bin/a", inside="dist"))
     page.click(".row")
-    assert page.each(f"h1, {NAMES}") == ["dist/bin/a", "f"]
+    assert page.each(f"h1, {NAMES}") == ["bin/a", "f"]
     page.click("#kind .link")
     assert page.each(f"h1, {NAMES}") == ["dist", "a", "notes"]
 

@@ -107,7 +107,7 @@ def test_only_the_plain_words_of_a_sentence_are_outside_code(text, written):
 
 
 def test_a_comment_leads_with_what_is_wrong_and_why_it_grew():
-    member = FULL._replace(path="app/inner", inside="app")
+    member = FULL._replace(path="app/inner", inside="app", runs_on=WORRYING.runs_on)
     text = markdown.comment([WORRYING, member], over_budget="app is too large")
     assert text.split("\n\n")[1:5] == [
         "**Over budget:** app is too large",
@@ -117,6 +117,7 @@ def test_a_comment_leads_with_what_is_wrong_and_why_it_grew():
         "- `app`: +1.0 KiB from `libstdc++`, through `label` in `util.cc`",
     ]
     assert "31.0 KiB of flash (+30.0 KiB), 100 B of RAM, 3.0 KiB with gzip (-10 B) |" in text
+    assert "| \u21b3 `inner` | 12.0 KiB | +1.0 KiB (+9.1%) | **does not run on old**" in text
     assert "locale, 9 B. **6.0 KiB** would go with it." in text
     assert "1. `main` in `main.cc`\n2. `label(int)` in `util.cc`\n3. `locale()`" in text
 

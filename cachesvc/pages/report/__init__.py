@@ -1,6 +1,7 @@
 """Reports as one offline page, with a treemap."""
 
 import posixpath
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 from typing import Any
@@ -25,7 +26,8 @@ def document(
         _artifact([*views], first_view) for _, views in groupby(reports, lambda each: each.path)
     ]
     alerts = [findings.Alert("Over budget", over_budget)] if over_budget else []
-    return assemble("report", _SCRIPTS, {"alerts": shown(alerts), "artifacts": artifacts})
+    data = {"alerts": shown(alerts), "artifacts": [*_holders_first(artifacts)]}
+    return assemble("report", _SCRIPTS, data)
 
 
 def _artifact(views: Sequence[ArtifactReport], first_view: str) -> dict[str, Any]:
@@ -34,7 +36,7 @@ def _artifact(views: Sequence[ArtifactReport], first_view: str) -> dict[str, Any
     whole = {
         "path": report.path,
         "inside": report.inside,
-        "row": report.inside and posixpath.relpath(report.path, report.inside),
+        "name": _name(report),
         "kind": findings.kind(report),
         "size": report.size,
         "delta": report.size_delta,
@@ -53,7 +55,8 @@ def _artifact(views: Sequence[ArtifactReport], first_view: str) -> dict[str, Any
             for why in report.why
         ],
         "view": first_view,
-        "titles": {view.by: findings.view_title(view) for view in kept},
+        "titles": {view.by: findings.view_title(view) for view in kept}
+        | {"memory": "Unpacked" if report.format == "zip" else "Memory"},
         "notes": {view.by: view.notes for view in kept},
         "libraries": [
             {
@@ -76,6 +79,27 @@ def _artifact(views: Sequence[ArtifactReport], first_view: str) -> dict[str, Any
         ],
     }
     return {**shown(whole), "views": {view.by: _rows(view) for view in kept}}
+
+
+def _name(report: ArtifactReport) -> str:
+    """Within what holds it. The list of the files in a.tar is a.tar/."""
+    if report.inside is None:
+        return report.path
+    is_list = report.kind == "contents"
+    return "Its files" if is_list else posixpath.relpath(report.path, report.inside)
+
+
+def _holders_first(artifacts: list[dict[str, Any]]) -> Iterator[dict[str, Any]]:
+    """Each is followed by what lies in it."""
+    paths, within = {each["path"] for each in artifacts}, defaultdict(list)
+    for each in artifacts:
+        each["inside"] = each["inside"] if each["inside"] in paths else None
+        within[each["inside"]].append(each)
+    pending = [(0, each) for each in reversed(within.pop(None, []))]
+    while pending:
+        depth, each = pending.pop()
+        yield each | {"depth": depth}
+        pending += ((depth + 1, inner) for inner in reversed(within.pop(each["path"], [])))
 
 
 def _distinct(views: Sequence[ArtifactReport], first_view: str) -> list[ArtifactReport]:

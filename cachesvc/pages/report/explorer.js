@@ -44,8 +44,9 @@ function follow() {
   byId("artifact").selectedIndex = report.artifacts.indexOf(artifact);
   if (search.value !== chosen.search) search.value = chosen.search;
   offer("views", views, view, (value) => choose({ view: value, zoom: [] }), artifact.titles);
-  offer("modes", modes, mode, (value) => choose({ mode: value, zoom: [] }));
-  offer("listings", ["flat", "grouped"], state.listing, (value) => choose({ listing: value }));
+  offer("modes", modes, mode, (value) => choose({ mode: value, zoom: [] }), artifact.titles);
+  const hasGroups = state.listing === "grouped" || childrenOf(state.trail[0]).some(isGroup);
+  offer("listings", hasGroups ? ["flat", "grouped"] : [], state.listing, (value) => choose({ listing: value }));
   byId("notes").replaceChildren(...artifact.notes[view].map((note) => element("li", "", ...sentence(note))));
   show();
 }
@@ -156,7 +157,7 @@ const rowWhere = (test) => [...list.children].find(({ node }) => test(node)) ?? 
 function zoomIn(node, step, focusing) {
   step ??= isGroup(node) ? node : childrenOf(state.trail.at(-1)).find((child) => holds(child, node));
   const holders = [state.artifact.path, state.artifact.path.replace(/\/$/, "")]; // a.tar/ lists what a.tar holds
-  const member = !isGroup(node) && report.artifacts.find(({ inside, row }) => holders.includes(inside) && row === node.name);
+  const member = !isGroup(node) && report.artifacts.find(({ inside, name }) => holders.includes(inside) && name === node.name);
   if (member) return openArtifact(member.path);
   if (!step || !isGroup(step)) return point(node);
   choose({ zoom: [...state.trail.slice(1), step].map(stepTo) });
@@ -200,9 +201,9 @@ function onKey(event) {
 
 function start() {
   const picker = byId("artifact");
-  report.artifacts.forEach(({ path, size, delta }) => {
+  report.artifacts.forEach(({ name, depth, size, delta }) => {
     const change = delta ? `, ${formatChange(delta)}` : "";
-    picker.append(element("option", "", `${path} (${formatSize(size)}${change})`));
+    picker.append(element("option", "", `${"\u2003".repeat(depth)}${name} (${formatSize(size)}${change})`));
   });
   picker.hidden = report.artifacts.length < 2;
   picker.onchange = () => choose({ artifact: report.artifacts[picker.selectedIndex].path, mode: "", zoom: [] });

@@ -7,16 +7,21 @@ function amount(node, mode) {
 }
 
 function showFacts(artifact, report, open) {
-  const linkTo = (path) => action(path, () => open(path));
+  const linkTo = ({ name, path }) => action(name, () => open(path));
+  const holder = report.artifacts.find(({ path }) => path === artifact.inside);
   document.title = `${artifact.path}: size report`;
-  byId("title").textContent = artifact.path;
-  byId("kind").replaceChildren(artifact.kind, ...(artifact.inside ? [", in ", linkTo(artifact.inside)] : []));
+  byId("title").textContent = artifact.name;
+  byId("kind").replaceChildren(artifact.kind, ...(holder ? [", in ", linkTo(holder)] : []));
   byId("figures").replaceChildren(...artifact.figures.map(([label, size, delta, remark]) => {
     const made = figure(label, formatSize(size));
     if (remark) made.append(element("dd", `change ${signOf(delta)}`, remark));
     return made;
   }));
-  const others = report.artifacts.filter((other) => other !== artifact && other.concerns.length);
+  // A package's verdict already names the members at fault.
+  const isTold = (other, concern) => (other === holder || other.inside === artifact.path) &&
+    concern.startsWith("does not run") && artifact.concerns.includes(concern);
+  const others = report.artifacts.filter((other) =>
+    other !== artifact && other.concerns.some((concern) => !isTold(other, concern)));
   byId("alerts").replaceChildren(...[...report.alerts, ...artifact.alerts].map(alertOf), ...alertsOf(others, linkTo));
   byId("reasons").replaceChildren(...[
     card("Why it changed", listOf("causes", artifact.causes.map((cause) => sentence(cause)))),
@@ -38,7 +43,7 @@ function alertOf({ label, text, is_good, details }) {
 
 // Or a build whose first artifact is sound would look healthy.
 function alertsOf(others, linkTo) {
-  const named = others.slice(0, MOST_NAMED).map(({ path, concerns }) => [linkTo(path), `: ${concerns.join(", ")}`]);
+  const named = others.slice(0, MOST_NAMED).map((other) => [linkTo(other), `: ${other.concerns.join(", ")}`]);
   if (others.length > MOST_NAMED) named.push([`and ${counted(others.length - MOST_NAMED)} more, under Artifacts`]);
   const title = others.length > 1 ? "Other artifacts have warnings" : "Another artifact has a warning";
   return others.length ? [element("li", "alert", element("b", "", title), listOf("", named))] : [];
@@ -47,7 +52,7 @@ function alertsOf(others, linkTo) {
 function whyCard({ name, summary: [before, retained, after], chain, notes }) {
   const links = chain.map(([step, origin]) => element("li", "", element("code", "", step), " ", element("span", "faint", origin)));
   return card(`Why ${name} is there`,
-    element("p", "", ...sentence(before), element("b", "", retained), after),
+    element("p", "", ...sentence(before.replace(/^the /, "The ")), element("b", "", retained), after),
     links.length && element("ol", "chain", ...links),
     listOf("faint", notes.map((note) => sentence(note))));
 }
@@ -58,8 +63,8 @@ function adviceOf({ title, saving, how }) {
 
 function artifactTable(artifacts, linkTo) {
   const hasChanges = artifacts.some(({ delta }) => delta);
-  const rows = artifacts.map(({ path, inside, size, delta, concerns }) => [
-    element("div", inside ? "member" : "", linkTo(path), " ", ...concerns.map((word) => element("span", "tag missing", word))),
+  const rows = artifacts.map(({ name, path, inside, size, delta, concerns }) => [
+    element("div", inside ? "member" : "", linkTo({ name, path }), " ", ...concerns.map((word) => element("span", "tag missing", word))),
     formatSize(size),
     ...(hasChanges ? [element("span", signOf(delta), delta ? formatChange(delta) : "")] : []),
   ]);

@@ -29,9 +29,9 @@ function scopeOf({ name, label, path }) {
   return label === name ? "" : path.slice(0, -1).filter((part) => !part.endsWith("*")).join(joint);
 }
 
-function columnsOf({ mode, hasOverhead }) {
+function columnsOf({ artifact, mode, hasOverhead }) {
   if (mode === "changes") return ["Change", "Now"];
-  return hasOverhead ? ["Code", "Overhead", "Size"] : [capital(mode), "Share"];
+  return hasOverhead ? ["Code", "Overhead", "Size"] : [artifact.titles[mode] ?? capital(mode), "Share"];
 }
 
 function cellsOf(node, { mode, hasOverhead, trail }) {
