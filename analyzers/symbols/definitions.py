@@ -24,7 +24,7 @@ def rows(ownership: Ownership, shown: Sequence[str]) -> tuple[Row, ...]:
     return tuple(
         Row(f"{name}\0{stored.replace(chr(0), '') if stored != name else ''}", size_of(owner, 0), 0)
         for owner, (name, stored) in enumerate(zip(shown, ownership.names, strict=True))
-        if name and not name.startswith("[")
+        if name and (owner in ownership.own_sizes or not name.startswith("["))
     )
 
 

@@ -2,7 +2,6 @@
 
 from cachesvc.cli.page import Span
 from cachesvc.model.units import format_delta
-from cachesvc.model.units import percent_change as percent_change
 
 
 def change(delta: int | None) -> Span:

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 from cachesvc.cli.page import Bar, Block, Line, Page, Span, Table
 from cachesvc.cli.views import members, why
-from cachesvc.cli.views.cells import change, counted, percent_change
+from cachesvc.cli.views.cells import change, counted
 from cachesvc.model.findings import ArtifactReport, ReportRow, total_of
-from cachesvc.model.units import format_size
+from cachesvc.model.units import format_size, percent_change
 from cachesvc.pages import findings
 
 _FACT_COLOURS = {"Now needs": "yellow", "No longer needs": "green"}

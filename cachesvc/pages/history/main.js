@@ -50,10 +50,10 @@ function plotOf(points, shownJumps) {
 
 function jumpsCard(shownJumps) {
   const items = shownJumps.map((jump) => element("li", "", numberOf(jump), element("div", "",
-    element("p", "", changeOf(jump.size_delta, "b"), jump.path),
+    element("p", "", jump.size_delta ? changeOf(jump.size_delta, "b") : "", jump.path),
     element("p", "commit", ...named(commits.find(({ commit }) => commit === jump.commit))),
     element("p", "cause", ...sentence(jump.cause)))));
-  return card("Largest jumps", ["in the size of a file"],
+  return card("Largest jumps", [],
     items.length ? element("ol", "jumps", ...items) : nothing("None of the largest jumps is here."));
 }
 
@@ -94,7 +94,7 @@ function start() {
   const failed = commits.filter(({ failure }) => failure).length;
   document.title = `${title}: size history`;
   byId("kind").textContent = `${title}: ${plural(commits.length, "commit")}${failed ? `, of which ${counted(failed)} did not build` : ""}`;
-  byId("notes").append(...notes.map((note) => element("p", "alert", ...sentence(note))));
+  byId("notes").append(...notes.map((note) => element("p", "faint", ...sentence(note))));
   offerDark(byId("theme"));
   byId("main").hidden = false;
   if (failed === commits.length) {
