@@ -47,6 +47,13 @@ def test_only_missing_blobs_are_sent_and_large_ones_arrive_whole(any_team):
     assert [(reader / name).read_bytes() for name in ("copy", "empty")] == [noise, b""]
 
 
+def test_a_push_that_builds_nothing_says_that_it_checked_no_budget(team):
+    ci = team.ci(HELLO | {"cachesvc.toml": '[targets.default.budget]\napp = "1 MB"\n'})
+    ci.commit()
+    first, again = (said(*push(ci)) for _ in range(2))
+    assert "budgets were not checked" in again and "budgets" not in first
+
+
 def test_two_pushers_at_once_both_reach_readers(any_team):
     texts = ("one", "one", "two")
     pushers = [any_team.ci(FILES | {"in": text}).start("prewarm", "--push") for text in texts]

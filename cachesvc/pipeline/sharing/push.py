@@ -26,6 +26,10 @@ from cachesvc.store.entries import Product
 
 WRITE_SECONDS = 60  # for each request; a choice: one part of a Blob over a slow uplink
 
+_NOT_MEASURED = (
+    "Its budgets were not checked, as nothing was fetched. `cachesvc build` checks them."
+)
+
 
 def signing_key(context: Context) -> str:
     remote = context.settings.remote
@@ -67,7 +71,8 @@ def ensure_shared(
     result = Result("error", "")
     try:
         if not call.request.clean and (present := _present(context, call, plan, bucket, secret)):
-            return Result("success", "The remote has it.", None, 0, call.elapsed_ms(), present)
+            result = Result("success", "The remote has it.", None, 0, call.elapsed_ms(), present)
+            return result._replace(notes=(_NOT_MEASURED,) if plan.budgets else ())
         clean = call._replace(request=call.request._replace(clean=True))
         result, product, is_cached, used = build(context, clean, plan)
         if product and result.has_outputs:
