@@ -7,6 +7,7 @@ Inspection. Each of the three hands the file to the folder of its format, which 
     tables    the format's own structures, as records
     report    the Report: its kind, its libraries, and a row for each section
     symbols   which symbol owns which bytes, for the deeper views
+    links     what it takes from other files and offers them, as lief reads it
     needs     what it takes to run, and its protections
     advice    how it could shrink
 

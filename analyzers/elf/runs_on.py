@@ -27,9 +27,9 @@ _NUMBERED = re.compile(r"([A-Z]+)_([0-9]{1,6}(?:\.[0-9]{1,6}){0,3})")
 # Versions that mark a feature, and the first numbered version that every release has it with.
 _MARKS = {
     "GLIBC_ABI_DT_RELR": "GLIBC_2.36",
-    "GLIBC_ABI_GNU_TLS": "GLIBC_2.43",
-    "GLIBC_ABI_GNU2_TLS": "GLIBC_2.43",
-    "GLIBC_ABI_DT_X86_64_PLT": "GLIBC_2.43",
+    "GLIBC_ABI_GNU_TLS": "GLIBC_2.42",
+    "GLIBC_ABI_GNU2_TLS": "GLIBC_2.42",
+    "GLIBC_ABI_DT_X86_64_PLT": "GLIBC_2.42",
     "CXXABI_TM_1": "CXXABI_1.3.7",
     "CXXABI_FLOAT128": "CXXABI_1.3.9",
 }
@@ -44,8 +44,14 @@ _FIRST_GLIBC_WITH = {"libmvec.so.1": (2, 22)}
 _DESKTOP = re.compile(
     r"lib(X11|Xext|ICE|SM)\.so\.6|lib(Xrender|GL|expat)\.so\.1|libg(lib|object|thread)-2\.0\.so\.0"
 )
-# Packages whose libraries have had one name for longer than the oldest system here.
-_PACKAGED = re.compile(r"lib(gomp|uuid)\.so\.1|libsqlite3\.so\.0|libcurl\.so\.4")
+# Common packages whose libraries have kept one name. They are only ever assumed, and listed.
+_PACKAGED = re.compile(
+    r"lib(gomp|uuid|crypt|selinux|acl|attr|zstd|udev|blkid|mount|fontconfig|xcb)\.so\.1"
+    r"|lib(sqlite3|pcre2-8|systemd|pam)\.so\.0|lib(cap|asound)\.so\.2"
+    r"|libcurl\.so\.4|liblzma\.so\.5|libfreetype\.so\.6|libgmp\.so\.10"
+)
+# A release has the OpenSSL of its time: for each, the first glibc and musl that came with it.
+_OPENSSL = {"3": ((2, 34), (1, 2, 4)), "1.1": ((2, 27), (1, 2))}
 _ALPINE_PACKAGES = ("libstdc++.so.6", "libgcc_s.so.1", "libatomic.so.1")
 # From musl's release notes. It has no symbol versions, so the names are all there is to go by.
 _NEW_IN_MUSL: dict[Number, tuple[str, ...]] = {
@@ -132,6 +138,8 @@ def _links_and_other_system(found: Parsed, report: Report) -> tuple[Links, str |
     links, file = elf_links.links_in(found), found.file
     notes = (bytes(each.content) for each in file.segments if each.type == ELF.Segment.TYPE.NOTE)
     owners = [name for note in notes for name in _OTHER_SYSTEMS if name.encode() + b"\0" in note]
+    if report.flash_size is not None:
+        return links, "It is firmware, built for no operating system."
     if owners:
         return links, f"It was built for {owners[0]}."
     abi = file.header.identity[7]
@@ -179,6 +187,10 @@ def _is_runtime(name: str, named: NamedSystem, system: System) -> bool:
 def _is_assumed(name: str, named: NamedSystem) -> bool:
     if named.is_policy:
         return named.family == "glibc" and bool(_DESKTOP.fullmatch(name))
+    if name.startswith(("libssl.so.", "libcrypto.so.")):
+        is_musl = named.family == "musl"
+        had = (each for each, firsts in _OPENSSL.items() if named.version >= firsts[is_musl])
+        return name.partition(".so.")[2] == next(had, None)
     is_alpines = named.family == "musl" and name in _ALPINE_PACKAGES
     return is_alpines or bool(_DESKTOP.fullmatch(name) or _PACKAGED.fullmatch(name))
 

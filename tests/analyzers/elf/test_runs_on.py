@@ -90,6 +90,14 @@ def test_a_policy_allows_fewer_libraries_than_a_release(tmp_path):
     assert "libgomp.so.1" in reasons(path, "manylinux_2_36")[0]
 
 
+def test_a_release_has_only_the_openssl_of_its_time(tmp_path):
+    flags = ("-shared", "-nostdlib", "-Wl,--no-as-needed")
+    ssl = build(tmp_path, "gcc", *flags, "-Wl,-soname,libssl.so.3", source="int s;", name="ssl")
+    path = build(tmp_path, "gcc", *flags, ssl, source="int a;")
+    assert reasons(path, "ubuntu-22.04") == reasons(path, "alpine") == ()
+    assert "libssl.so.3" in reasons(path, "ubuntu-20.04")[0]
+
+
 def test_each_c_library_takes_its_own_programs_and_static_ones(tmp_path):
     assert "linked with glibc" in reasons(build(tmp_path, "gcc", source=MAIN), "alpine")[0]
     source = "int qsort_r(); int main(int n) { return n > 9 && qsort_r(); }"
