@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 from cachesvc.mcp.reply import MAX_CHARACTERS, json_size, shortened
-from cachesvc.model.findings import ArtifactReport, ReportDependency, ReportRequest
+from cachesvc.model.findings import ArtifactReport, ReportDependency, ReportRequest, ReportWhy
 from cachesvc.model.result import Build, as_json
 
 T = TypeVar("T")
@@ -19,7 +19,15 @@ _SHARES = {
     "modules": 600,
     "dependencies_gained": 250,
     "dependencies_lost": 250,
+    "metadata": 300,
+    "warnings": 600,
+    "causes": 600,
+    "notes": 600,
 }
+# What was asked for by name takes the room of what was not.
+_BESIDE_AN_ANSWER = {"advice": 700, "dependencies": 500, "modules": 0, "metadata": 0}
+_MOST_LINKS = 10  # of a chain, whose two ends say the most
+_REASONS_SHARE = 1_200
 
 
 class SizeReport(NamedTuple):
@@ -65,14 +73,45 @@ def size_report(
 def _brief(report: ArtifactReport) -> ArtifactReport:
     libraries = report.dependencies
     report = report._replace(dependencies=tuple(sorted(libraries, key=_urgency)))
+    shares = _SHARES | (_BESIDE_AN_ANSWER if report.why or report.runs_on else {})
     lists: dict[str, Any] = {
-        name: _first(getattr(report, name), share) for name, share in _SHARES.items()
+        name: _first(getattr(report, name), share) for name, share in shares.items()
     }
+    for name in ("warnings", "causes", "notes"):
+        lists[name] = _sentences(getattr(report, name), shares[name])
     kept = set(lists["dependencies"])
     lists["dependencies"] = tuple(each for each in libraries if each in kept)
     lists["advice"] = lists["advice"] or report.advice[:1]
     rows = tuple(row._replace(name=shortened(row.name, _LONGEST_NAME)) for row in report.rows)
-    return report._replace(rows=rows, **lists)
+    verdict = report.runs_on
+    if verdict:
+        reasons = _sentences(verdict.reasons, _REASONS_SHARE)
+        if more := len(verdict.reasons) - len(reasons):
+            reasons += (f"And {more} more.",)
+        verdict = verdict._replace(reasons=reasons, assumed=_first(verdict.assumed, 200))
+    why = tuple(map(_brief_why, report.why))
+    return report._replace(rows=rows, why=why, runs_on=verdict, **lists)
+
+
+def _brief_why(why: ReportWhy) -> ReportWhy:
+    def ends(names: Sequence[str], gap: str) -> tuple[str, ...]:
+        half = _MOST_LINKS // 2
+        kept = (*names[:half], gap, *names[-half:]) if len(names) > _MOST_LINKS + 1 else names
+        return tuple(shortened(name, _LONGEST_NAME // 2) for name in kept)
+
+    return why._replace(
+        name=shortened(why.name, _LONGEST_NAME),
+        found=shortened(why.found, _LONGEST_NAME),
+        chain=ends(why.chain, f"[{len(why.chain) - _MOST_LINKS} more]"),
+        origins=ends(why.origins, ""),
+        notes=_sentences(why.notes, 400),
+    )
+
+
+def _sentences(sentences: Sequence[str], room: int) -> tuple[str, ...]:
+    """The first is always among them."""
+    short = [shortened(each, 300) for each in sentences]
+    return _first(short, room) or tuple(short[:1])
 
 
 def _urgency(library: ReportDependency) -> tuple[bool, ...]:

@@ -159,6 +159,9 @@ async def _size_report(
     by: View | None,
     against: str | None,
     limit: int,
+    why: str | None,
+    filter: str | None,
+    runs_on: str | None,
 ) -> SizeReport:
     build = await call.builds.find(build_id)
     request = ReportRequest(
@@ -169,6 +172,9 @@ async def _size_report(
         by or VIEWS[0],
         against,
         limit,
+        why=(why,) if why else (),
+        filter=filter,
+        runs_on=runs_on,
     )
     return await asyncio.to_thread(size_report, call.builds.service.report, build, request)
 
@@ -261,7 +267,7 @@ TOOLS = (
         "describe_workspace",
         "Show the command, targets, tools and allowed commands. Not needed before compile.",
         _describe_workspace,
-        (_CWD, Argument("skill_version", str, "Of the skill, if you have it")),
+        (_CWD, Argument("skill_version", str, "If you have the skill")),
         Description,
     ),
     Tool(
@@ -303,7 +309,7 @@ TOOLS = (
     ),
     Tool(
         "cancel_build",
-        "End a running build and get its partial log. Not for finished builds.",
+        "End a running build and get its partial log.",
         _cancel_build,
         (_BUILD_ID._replace(required=True),),
         Result,
@@ -315,7 +321,7 @@ TOOLS = (
         _read_log,
         (
             _BUILD_ID,
-            Argument("contains", str, "Plain text, any case"),
+            Argument("contains", str, "Text, any case"),
             Argument("offset", int, "Lines to skip; negative: from the end", 0, (-(10**8), 10**8)),
             Argument("limit", int, default=100, bounds=(1, 1000)),
         ),
@@ -329,15 +335,18 @@ TOOLS = (
             _BUILD_ID,
             Argument("artifact", str, "Path; default: all"),
             Argument("by", str, choices=VIEWS),
-            Argument("against", str, "File, build id or git ref; default: previous build"),
-            Argument("limit", int, "Rows", default=10, bounds=(1, 100)),
+            Argument("against", str, "File, build id or git ref"),
+            Argument("limit", int, default=10, bounds=(1, 100)),
+            Argument("why", str, "Symbol or library"),
+            Argument("filter", str),
+            Argument("runs_on", str, "Such as rhel-8"),
         ),
         SizeReport,
     ),
     Tool(
         "smoke_test",
-        "Run a command against a build's outputs, natively or emulated, or "
-        "open a built page in a browser for its errors and a screenshot. Does not build.",
+        "Run a command on a build's outputs, or open a built page for its errors and a "
+        "screenshot. Does not build.",
         _smoke_test,
         (
             Argument("command", str, "Such as app --version; default: the target's"),
@@ -374,7 +383,7 @@ TOOLS = (
     Tool(
         "evict_cache",
         "Remove a build's entry, or all of this root's. Gives a plan; call again with "
-        "its plan_id to act. Not for forcing a rebuild: use compile's clean.",
+        "its plan_id to act. To rebuild, use compile's clean.",
         lambda call, **arguments: evict(call.builds, **arguments),
         (Argument("build_id", str, "Default: all"), Argument("plan_id", str)),
         Eviction,

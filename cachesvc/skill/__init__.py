@@ -2,7 +2,7 @@
 
 from importlib.resources import files
 
-VERSION = "2"  # raise it, here and in SKILL.md, when the advice changes
+VERSION = "3"  # raise it, here and in SKILL.md, when the advice changes
 
 
 def text() -> str:

@@ -50,6 +50,13 @@ def released(release, tmp_path_factory):
     (site_packages / "release.pth").write_text(f"{code}\n{Path(pytest.__file__).parents[1]}\n")
     where = run(python, "-c", "import importlib.util as u; print(u.find_spec('cachesvc').origin)")
     assert where.startswith(str(code))
+    run(
+        python,
+        "-m",
+        "compileall",
+        "-q",
+        *(code / each for each in ("cachesvc", "analyzers", "toolchains")),
+    )
     return (python, "-m", "cachesvc")
 
 
