@@ -76,7 +76,7 @@ def _units(
     from analyzers.symbols import dwarf
 
     found: list[Unit] = []
-    if ownership.has_addresses:
+    if ownership.has_addresses and not (file and file.format == "pdb"):  # which has every module
         with binary.noting_damage():
             found.extend(dwarf.units(binary, ownership, contents.shared_strings(debug.shared)))
     if file and not found:

@@ -29,6 +29,7 @@ _MODULE = struct.Struct("<34xHI24x")  # its stream, and the size of the symbols 
 _CONTRIBUTIONS = {0xF12EBA2D: "<H2xII4xH10x", 0xF13151E4: "<H2xII4xH14x"}  # by version
 _OMAP_FROM_SOURCE = 4  # among the optional streams
 _X86 = 0x14C
+_ALIGNMENT = 16  # of a function, by default in MSVC and clang
 
 _THUNK, _LOCAL_DATA, _GLOBAL_DATA, _PUBLIC = 0x1102, 0x110C, 0x110D, 0x110E
 _TRAMPOLINE, _SEPARATED_CODE = 0x112C, 0x1132
@@ -107,8 +108,7 @@ def read(binary: Binary, sections: Sequence[int]) -> tuple[list[Known], list[Uni
             variables = [starts[at] + offset for (at, offset), *_ in own if at in starts]
             if not name.startswith("* "):
                 units.append(_unit(name, sources.get(number, ()), shares[number], variables))
-    ends = sorted(end for ranges in shares.values() for _, end in ranges)
-    return _merged(symbols, starts, ends), units
+    return _merged(symbols, starts, [one for own in shares.values() for one in own]), units
 
 
 def _dbi(data: bytes) -> _Dbi:
@@ -189,8 +189,10 @@ def _symbol(kind: int, record: bytes, machine: int) -> _Symbol:
     return _Symbol((section, offset), size, name)
 
 
-def _merged(symbols: list[_Symbol], starts: dict[int, int], ends: list[int]) -> list[Known]:
-    """Give each place one name and a size. `ends` are those of the linker's pieces."""
+def _merged(
+    symbols: list[_Symbol], starts: dict[int, int], pieces: list[tuple[int, int]]
+) -> list[Known]:
+    """Give each place one name and a size. `pieces` are the ranges that the linker placed."""
     names: dict[_Place, str] = {}
     # A mangled name tells overloads apart. The alphabet decides among functions that the linker
     # folded into one, so that two builds agree.
@@ -202,10 +204,18 @@ def _merged(symbols: list[_Symbol], starts: dict[int, int], ends: list[int]) -> 
             names.setdefault(symbol.place, names[symbol.parent])
     sizes = {symbol.place: symbol.size for symbol in symbols if symbol.size}
     placed = {starts[at[0]] + at[1]: at for at in names if at[0] in starts}
-    edges = sorted({*placed, *ends})
+    beginnings = sorted({*placed, *(start for start, _ in pieces)})
+    edges = sorted({*beginnings, *(end for _, end in pieces)})
     found = []
     for address, place in placed.items():
-        following = bisect_right(edges, address)
-        room = edges[following] - address if following < len(edges) else 0
-        found.append(Known(names[place], address, sizes.get(place, room)))
+        if not (size := sizes.get(place)):
+            size = _distance(edges, address)
+        elif 0 < (room := _distance(beginnings, address)) - size < _ALIGNMENT:
+            size = room  # with its padding, as in Mach-O and Go
+        found.append(Known(names[place], address, size))
     return found
+
+
+def _distance(edges: list[int], address: int) -> int:
+    following = bisect_right(edges, address)
+    return edges[following] - address if following < len(edges) else 0

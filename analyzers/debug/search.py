@@ -74,9 +74,9 @@ class _Search:
     def add(self, program: Binary, itself: DebugFile) -> None:
         layout = contents.layout(program, self._format)
         names = {section.name for section in layout.sections}
-        has_own = not names.isdisjoint(_DWARF) if self._with_units else False
-        if self._format == "elf" and not self._with_units:
-            has_own = ".symtab" in names
+        wanted = _DWARF if self._with_units else (".symtab",)
+        # A PE may have a PDB, and DWARF only of the libraries that MinGW brought.
+        has_own = self._format != "pe" and not names.isdisjoint(wanted)
         file = None if has_own and not self._named else self._main(program, has_own)
         if not self._with_units:
             return

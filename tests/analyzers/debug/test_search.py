@@ -138,8 +138,16 @@ def test_a_pdb_names_the_code_as_the_linker_placed_it(tmp_path):
         "geo::Shape::sides(void)",
     } < rows.keys()
     assert rows["geo::zeroed"].memory_size == 9000
-    (code,) = (row.size for row in analyze(str(path)).rows if row.name == ".text")
-    assert rows["[.text]"].size < min(code, 5 * 16)  # the alignment of five functions
+    assert "[.text]" not in rows
+
+
+def test_a_pdb_is_used_though_a_library_has_left_dwarf_in_the_program(tmp_path):
+    path, _ = pairs.pdb(tmp_path)
+    samples.compiled(tmp_path, "x86_64-w64-mingw32", "-gdwarf", source="int f() { return 1; }")
+    objects = ("shapes.o", "other.o", "main.o", "/nodefaultlib", "/entry:start", "/out:a.exe")
+    run("lld-link", *objects, "/subsystem:console", "-lldmingw", "/debug", cwd=tmp_path)
+    assert any(row.name.startswith(".debug_i") for row in analyze(str(path)).rows)
+    assert_has_both_units(path)
 
 
 def test_a_cut_debug_file_is_refused_with_its_reason(tmp_path):
