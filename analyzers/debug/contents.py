@@ -4,7 +4,6 @@ The search reads them first, so that it can refuse a damaged file with its reaso
 for the views that follow.
 """
 
-import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import lru_cache
@@ -16,6 +15,7 @@ from analyzers.elf import symbols as elf_symbols
 from analyzers.macho import symbols as macho_symbols
 from analyzers.pe import symbols as pe_symbols
 from analyzers.reading.binary import Binary, Damage
+from analyzers.reading.files import stamp_of
 from analyzers.reading.parts import Part
 from analyzers.symbols import known
 from analyzers.symbols.known import Known
@@ -45,15 +45,15 @@ def opened(file: DebugFile) -> Iterator[Binary]:
 def symbols(file: DebugFile, program: Binary) -> Sequence[Known]:
     """Raises Damage."""
     if file.format == "pdb":
-        return _of_pdb(file, _stamp(file.stored_at), _addresses(program))[0]
-    return _symbols(file, _stamp(file.stored_at))
+        return _of_pdb(file, stamp_of(file.stored_at), _addresses(program))[0]
+    return _symbols(file, stamp_of(file.stored_at))
 
 
 def units(file: DebugFile, program: Binary, shared: str | None) -> Sequence[Unit]:
     """Raises Damage."""
     if file.format == "pdb":
-        return _of_pdb(file, _stamp(file.stored_at), _addresses(program))[1]
-    return _units(file, _stamp(file.stored_at), shared)
+        return _of_pdb(file, stamp_of(file.stored_at), _addresses(program))[1]
+    return _units(file, stamp_of(file.stored_at), shared)
 
 
 def shared_strings(path: str | None) -> bytes | None:
@@ -70,11 +70,6 @@ def shared_strings(path: str | None) -> bytes | None:
 
 def _addresses(program: Binary) -> tuple[int, ...]:
     return tuple(section.address for section in pe_symbols.layout(program).sections)
-
-
-def _stamp(path: str) -> tuple[int, ...]:
-    found = os.stat(path)
-    return found.st_ino, found.st_size, found.st_mtime_ns, found.st_ctime_ns
 
 
 @lru_cache(_REMEMBERED)

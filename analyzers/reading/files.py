@@ -57,7 +57,7 @@ class Files:
         self._probes = 0
         self._readable = tuple(each.rstrip("/") + "/" for each in surroundings.readable)
         place = surroundings.place
-        self.artifact = File(place, path, _stamp(path) or (), place in self._outputs)
+        self.artifact = File(place, path, stamp_of(path) or (), place in self._outputs)
         # Loaders follow the links to a program before they take its folder.
         self.origin = os.path.dirname(place if self.artifact.is_output else os.path.realpath(place))
 
@@ -74,12 +74,12 @@ class Files:
         is_output = plain in self._outputs
         sysroot = None if is_output or is_shipped else self._sysroot
         stored_at = _within(sysroot, path) if sysroot else self._outputs.get(plain, path)
-        stamp = _stamp(stored_at)
+        stamp = stamp_of(stored_at)
         if stamp is None:
             return None
         if not (is_output or os.path.realpath(stored_at).startswith(self._readable)):
             return None
-        if not (is_output or sysroot) and plain != path and _stamp(plain) != stamp:
+        if not (is_output or sysroot) and plain != path and stamp_of(plain) != stamp:
             # ".." follows a link
             plain = os.path.realpath(path)
         return File(plain, stored_at, stamp, is_output)
@@ -139,7 +139,7 @@ def _within(root: str, path: str) -> str:
     return os.path.join(root, *done)
 
 
-def _stamp(path: str) -> tuple[int, ...] | None:
+def stamp_of(path: str) -> tuple[int, ...] | None:
     try:
         found = os.stat(path)
     except (OSError, ValueError):

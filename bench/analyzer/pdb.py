@@ -13,6 +13,11 @@ _TARGET = 0.95
 # Microsoft's debugger for Python ships programs that MSVC built, with their PDBs.
 _WHEEL = "debugpy==1.8.23"
 _PLATFORM = ("--platform=win_amd64", "--python-version=3.11", "--only-binary=:all:")
+# MinGW's own printf and strtod have no CodeView, so no PDB can name their static functions.
+_STDIO = {
+    "Windows' stdio": "-D__USE_MINGW_ANSI_STDIO=0",
+    "MinGW's stdio": "-D__USE_MINGW_ANSI_STDIO=1",
+}
 
 
 def pdb(work: Path) -> None:
@@ -20,8 +25,11 @@ def pdb(work: Path) -> None:
     sources = [path for path in debian_source("lua5.4").glob("src/*.c") if path.name != "luac.c"]
     clang = ["clang", "--target=x86_64-w64-mingw32", "-fuse-ld=lld", "-O2", "-g", "-gcodeview"]
     libraries = Path(run(["x86_64-w64-mingw32-gcc", "-print-libgcc-file-name"], work)[1]).parent
-    run([*clang, *sources, f"-L{libraries}", "-s", "-Wl,--pdb=lua.pdb", "-o", "lua.exe"], work)
-    share("Lua, by clang and lld, with its PDB: .text", cli, work / "lua.exe", _TARGET, ".text")
+    link = [f"-L{libraries}", "-s", "-Wl,--pdb=lua.pdb", "-o", "lua.exe"]
+    for stdio, flag in _STDIO.items():
+        run([*clang, flag, *sources, *link], work)
+        what = f"Lua, by clang and lld, with its PDB and {stdio}: .text"
+        share(what, cli, work / "lua.exe", _TARGET, ".text")
     pip = [sys.executable, "-m", "pip", "download", "--quiet", "--no-deps", *_PLATFORM, _WHEEL]
     subprocess.run(pip, cwd=work, check=True)
     with zipfile.ZipFile(next(work.glob("*.whl"))) as wheel:
