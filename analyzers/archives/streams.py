@@ -46,6 +46,7 @@ class Member(NamedTuple):
     size: int = 0
     open: Callable[[], IO[bytes] | None] | None = None  # of a regular file, until the next is read
     link: str | None = None  # its target: from its own folder, or with a slash, from the top
+    passed: int = 0  # the bytes that are inflated to get past it, even if it is not opened
 
 
 class Walk(NamedTuple):
@@ -89,18 +90,19 @@ def _of_deb(binary: Binary) -> Iterator[Member]:
 
 
 def _of_tar(part: Part) -> Iterator[Member]:
-    stream = _inflated(part)
+    stream, reached = _inflated(part), 0
     # It only ever seeks forward, so one pass inflates it all.
     with tarfile.open(fileobj=stream, mode="r:", encoding="utf-8") as archive:
         for entry in archive:
             if entry.size < 0:  # older Pythons would go back, and loop
                 raise Damage(f"{entry.name} has a negative size")
+            member = Member(entry.name, entry.size, passed=archive.offset - reached)
+            reached = archive.offset
             if entry.issym() or entry.islnk():
-                yield Member(entry.name, link="/" * entry.islnk() + entry.linkname)
+                member = member._replace(link="/" * entry.islnk() + entry.linkname)
             elif entry.isreg():
-                yield Member(entry.name, entry.size, partial(archive.extractfile, entry))
-            else:
-                yield Member(entry.name, entry.size)
+                member = member._replace(open=partial(archive.extractfile, entry))
+            yield member
         # tarfile takes a garbled or missing header for the end. Reading on checks the checksum too.
         rest = stream.read(_MOST_PADDING)
         if stream.tell() < archive.offset + tarfile.BLOCKSIZE:

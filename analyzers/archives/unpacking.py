@@ -34,8 +34,7 @@ def contents(path: str, into: str, allowance: Allowance) -> Contents | None:
         walk = streams.walk(Binary(file))
         if walk is None:
             return None
-        # Only a zip file can pass over a member without inflating it.
-        copier = _Copier(into, allowance, is_solid=walk.format != "zip")
+        copier = _Copier(into, allowance)
         try:
             for member in walk.members:
                 copier.take(member)
@@ -47,8 +46,8 @@ def contents(path: str, into: str, allowance: Allowance) -> Contents | None:
 
 
 class _Copier:
-    def __init__(self, into: str, allowance: Allowance, *, is_solid: bool) -> None:
-        self._into, self._is_solid = into, is_solid
+    def __init__(self, into: str, allowance: Allowance) -> None:
+        self._into = into
         self._files: dict[str, str] = {}
         self._links: dict[str, str] = {}
         self._reported: set[str] = set()
@@ -61,8 +60,7 @@ class _Copier:
             raise _Stop(f"it has more than {MOST_MEMBERS:,} members")
         self.left = self.left._replace(members=self.left.members - 1)
         name = _from_top("", member.name[:_LONGEST_NAME]) or "[unnamed]"
-        if self._is_solid:
-            self._spend(name, member.size)
+        self._spend(name, member.passed)
         for earlier in (self._files, self._links, self.sizes):  # the last of a name is unpacked
             earlier.pop(name, None)
         self._reported.discard(name)
@@ -73,9 +71,10 @@ class _Copier:
             try:
                 if roles.may_matter(name, member.size) and (source := member.open()):
                     with source:
-                        self._copy(name, member.size, source)
+                        self._copy(name, member, source)
             except streams.GARBLED as error:
-                if self._is_solid or getattr(error, "errno", None) == errno.ENOSPC:
+                # A zip file's other members are still within reach.
+                if member.passed or getattr(error, "errno", None) == errno.ENOSPC:
                     raise
                 self.note(error)
 
@@ -99,13 +98,12 @@ class _Copier:
                 files[name] = self._files[target]
         return files
 
-    def _copy(self, name: str, size: int, source: IO[bytes]) -> None:
+    def _copy(self, name: str, member: Member, source: IO[bytes]) -> None:
         head = source.read(magic.HEAD)
         is_reported = roles.is_reported(name, head)
         if not (is_reported or magic.is_bundle(name) or roles.describes_another(name, head)):
             return
-        if not self._is_solid:
-            self._spend(name, size)
+        self._spend(name, max(0, member.size - member.passed))
         path = os.path.join(self._into, str(self.left.members))
         with open(path, "xb") as copy:
             copy.write(head)
@@ -116,7 +114,9 @@ class _Copier:
 
     def _spend(self, name: str, size: int) -> None:
         if size > self.left.inflated:
-            raise _Stop(f"it passes the limit on inflated size at {name}")
+            raise _Stop(
+                f"it inflates past the limit at {name}, with {self.left.inflated:,} bytes left"
+            )
         self.left = self.left._replace(inflated=self.left.inflated - size)
 
 

@@ -18,6 +18,9 @@ _IN_MUSL = re.compile(r"lib(c|pthread|rt|m|dl|util|xnet)\.|ld-musl-")
 _RUNTIME = re.compile(
     r"(lib(c|m|dl|rt|pthread|util|resolv|gcc_s|stdc\+\+|atomic)|ld|ld64|ld-linux.*)\.so(\.|$)"
 )
+# A library names no loader, but these give it away. musl has no libm.so, and glibc no libc.so.7.
+_FOREIGN = re.compile(r"lib(m|dl|log|android|stdc\+\+)\.so|libc\.so\.(?!6\b)[0-9.]+")
+_SHIPPED_ON_ANDROID = "libc++_shared.so"
 _TRIPLES = {
     "x86": "i686-linux-gnu",
     "arm": "arm-linux-gnueabihf",
@@ -51,7 +54,9 @@ class System(NamedTuple):
         """Tell whether a library that is not here can be taken to come with the target."""
         if self.libc == "musl":
             return self.is_the_loader(name)
-        return self.libc == "other" or (not self.is_native and bool(_RUNTIME.match(name)))
+        if self.libc == "other":
+            return name != _SHIPPED_ON_ANDROID
+        return not self.is_native and bool(_RUNTIME.match(name))
 
 
 def linked_for(links: Links, arch: str, files: Files) -> System:
@@ -59,6 +64,12 @@ def linked_for(links: Links, arch: str, files: Files) -> System:
     python = files.find(sys.executable)
     host = python and python.parsed(_target)
     is_native, known = host == links.target, files.toolchain_folders
+    if (
+        not loader
+        and "libc.so.6" not in links.needed
+        and any(map(_FOREIGN.fullmatch, links.needed))
+    ):
+        return System("other", arch, False, None, (), known)
     needs_musl = any(name == "libc.so" or name.startswith("libc.musl-") for name in links.needed)
     if loader.startswith("ld-musl-") or (
         needs_musl and not loader and "libc.so.6" not in links.needed

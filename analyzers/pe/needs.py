@@ -23,8 +23,8 @@ from analyzers.systems import NamedSystem, Verdict
 
 _WRITABLE_DATA = 0x80000040
 _TRIPLES = {"x86": "i686-w64-mingw32", "x86_64": "x86_64-w64-mingw32"}
-_PYTHON = re.compile(r"python3[0-9]*t?\.dll", re.IGNORECASE)
-_WITH_PYTHON = ("vcruntime140.dll", "vcruntime140_1.dll")
+_PYTHON = re.compile(r"python3[0-9]*t?\.dll")
+_BESIDE_PYTHON = ("vcruntime140.dll", "vcruntime140_1.dll")
 
 
 class _Taken(NamedTuple):
@@ -53,10 +53,12 @@ def inspect(binary: Binary, files: Files, subject: Subject) -> Inspection:
     subject = subject._replace(
         language="go" if modules else "c", triple=_TRIPLES.get(image.header.arch)
     )
-    folders = [files.origin, *(files.toolchain_folders or _mingw_folders(subject.triple))]
+    folders = [*_own_folders(files), *(files.toolchain_folders or _mingw_folders(subject.triple))]
+    hosts = _of_host(links, subject.report)
     libraries: dict[str, Library] = {}
     for user, (name, kind, _), dll, _ in _tree(files, links, folders):
-        absent: LibraryStatus = "system" if windows.is_system(name) else "missing"
+        is_given = windows.is_system(name) or name.lower() in hosts
+        absent: LibraryStatus = "system" if is_given else "missing"
         library = Library(name, kind, dll and dll.path, "found" if dll else absent, user, False)
         libraries.setdefault(name.lower(), library)
     return Inspection(
@@ -74,15 +76,11 @@ def on_system(binary: Binary, files: Files, report: Report, named: NamedSystem) 
     links, reasons, assumed = pe_links.links(binary), [], dict[str, None]()
     if links.lowest_windows > (*named.version, 0):
         reasons.append("It needs Windows NT {}.{}.".format(*links.lowest_windows))
-    # An extension module finds the interpreter that loads it, and that one's runtime.
-    is_hosted = any(_PYTHON.fullmatch(each.library) for each in links.imports)
-    is_hosted &= report.kind == "shared_library"
-    shipped = [files.origin, *filter(files.holds_outputs, files.toolchain_folders)]
-    for user, (name, kind, names), _, dll in _tree(files, links, shipped):
+    hosts = _of_host(links, report)
+    for user, (name, kind, names), _, dll in _tree(files, links, _own_folders(files)):
         if windows.is_system(name):
             continue
-        is_the_hosts = is_hosted and (_PYTHON.fullmatch(name) or name.lower() in _WITH_PYTHON)
-        if not dll and (kind == "delay_import" or is_the_hosts):
+        if not dll and (kind == "delay_import" or name.lower() in hosts):
             assumed[name.lower()] = None
         elif not dll:
             absent = "does not lie beside it and is no part of Windows"
@@ -90,6 +88,20 @@ def on_system(binary: Binary, files: Files, report: Report, named: NamedSystem) 
         elif lacking := set(names).difference(*((e.name, f"#{e.ordinal}") for e in dll.exports)):
             reasons.append(f"{user or 'It'} needs {abridged(sorted(lacking))}, which {name} lacks.")
     return Verdict(tuple(reasons), tuple(assumed))
+
+
+def _own_folders(files: Files) -> list[str]:
+    """A repaired wheel adds its NAME.libs to the search when it is imported."""
+    vendored = (each for each in files.output_folders() if os.path.splitext(each)[1] == ".libs")
+    return [files.origin, *vendored]
+
+
+def _of_host(links: Links, report: Report) -> set[str]:
+    """What an extension module finds already loaded in its interpreter."""
+    if report.kind != "shared_library":
+        return set()
+    python = {name for each in links.imports if _PYTHON.fullmatch(name := each.library.lower())}
+    return {"node.exe", *python, *(_BESIDE_PYTHON if python else ())}
 
 
 def _needless_exports(links: Links, files: Files) -> set[str]:

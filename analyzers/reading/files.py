@@ -91,8 +91,8 @@ class Files:
         spelled = self._listings[folder].get(name.lower())
         return self.find(os.path.join(folder, spelled)) if spelled else None
 
-    def holds_outputs(self, folder: str) -> bool:
-        return folder in self._output_names
+    def output_folders(self) -> list[str]:
+        return sorted(self._output_names)
 
     def other_outputs(self) -> list[File]:
         found = (self.find(path) for path in self._outputs)

@@ -27,6 +27,13 @@ class Table(NamedTuple):
     headings: tuple[str, ...]  # may be empty
     rows: Sequence[tuple[str | Span | Bar, ...]]
 
+    def columns(self, kept: Sequence[int]) -> "Table":
+        return Table(
+            "".join(self.layout[at] for at in kept),
+            tuple(self.headings[at] for at in kept),
+            [tuple(row[at] for at in kept) for row in self.rows],
+        )
+
 
 class Log(NamedTuple):
     """Lines that a build wrote."""

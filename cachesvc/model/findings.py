@@ -22,7 +22,6 @@ class ReportRequest(NamedTuple):
     why: tuple[str, ...] = ()  # symbols, members, libraries, source files or packages to explain
     more_files: tuple[str, ...] = ()  # beside `file`; each of them may be a folder
     filter: str | None = None  # only rows whose name, or mangled name, holds this text
-    every_member: bool = False  # of folders and archives, however many they have
     runs_on: str | None = None  # a system's name, or the folder of a sysroot
     debug_files: tuple[str, ...] = ()  # files or folders; each must describe one of the artifacts
 
@@ -32,6 +31,11 @@ class ReportRow(NamedTuple):
     size: int
     memory_size: int
     size_delta: int | None
+
+    @property
+    def is_part(self) -> bool:
+        """False for a whole file, and for the sum of the rows that are not shown."""
+        return not self.name.endswith((" others]", "[file]"))
 
 
 class ReportDefinition(NamedTuple):
@@ -142,6 +146,7 @@ class ArtifactReport(NamedTuple):
     previous_path: str | None = None  # of what it is compared with, if a hash or version differs
     runs_on: ReportRunsOn | None = None
     inside: str | None = None  # the path of the folder or archive whose size counts this one
+    unread: str | None = None  # of a folder or archive: why some of its files were not seen
     metadata: tuple[ReportFact, ...] = ()
     debug_file: str | None = None  # the separate file that its names come from
     definitions: tuple[ReportDefinition, ...] = ()  # only with `every_view`

@@ -76,7 +76,7 @@ def concerns(report: ArtifactReport) -> list[str]:
         found.append(f"{missing} missing {'libraries' if missing > 1 else 'library'}")
     if others := len(report.warnings) - bool(missing):  # one warning names those that are missing
         found += [f"{others} warning{'s' * (others > 1)}"] * (others > 0)
-    if any(note.startswith("Not all") for note in report.notes):
+    if report.unread:
         found.append("not read in full")
     return found
 
@@ -145,7 +145,8 @@ def kind(report: ArtifactReport) -> str:
 def row_heading(report: ArtifactReport) -> str:
     if report.kind in ("folder", "contents"):
         return "Folder" if report.by == "packages" else "File"
-    if report.by == "sections" and report.format in _PARTS:
+    is_entries = report.format == "zip" and report.by != "packages"
+    if is_entries or (report.by == "sections" and report.format in _PARTS):
         return _PARTS[report.format]
     if report.format in ("other", "script") and report.by not in ("sections", "packages"):
         return "Module"

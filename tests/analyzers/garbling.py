@@ -1,11 +1,15 @@
 """Cut and garble files that the tests build, and check what the Analyzer makes of them."""
 
 import random
+import tempfile
+from functools import partial
 
 from analyzers.client import AnalysisFailed
+from analyzers.contents import allowance_for
 from analyzers.formats import analyze
 from analyzers.views import VIEWS
 from tests.analyzers import firmware, programs, samples
+from tests.analyzers.archives import packing
 from tests.analyzers.binaries import MINGW, build, run
 
 MEMORY_LIMIT = 1 << 30
@@ -26,6 +30,10 @@ BUILDERS = {
     "macho_debug": lambda folder: samples.compiled(folder, "arm64-apple-macos11", "-g"),
     "wasm_debug": lambda folder: samples.compiled(folder, "wasm32", "-g"),
     "fat_archive": lambda folder: _fat_archive(folder),
+    **{
+        f"packed{suffix}": partial(packing.sample, suffix=suffix)
+        for suffix in (".whl", ".tar", ".tgz", ".tar.bz2", ".tar.zst", ".deb")
+    },
 }
 
 _EDGES = (0, 1, 0x7F, 0x80, 0xFF, 0x7FFF, 0xFFFF, 2**31 - 1, 2**31, 2**32 - 1, 2**63, 2**64 - 1)
@@ -43,6 +51,7 @@ def faults(analyzer, path, seeds, within=None):
     # Aim at each piece alike, however small, and most of all at the headers.
     targets = [piece[1:] for piece in pieces if piece[0] != "[padding]"]
     targets += [piece[1:] for piece in pieces if "headers]" in piece[0]] * 3
+    targets = targets or [(at, at + 512) for at in range(0, len(original) - 511, 512)]
     if within:
         targets = [piece[1:] for piece in pieces if piece[0] == within]
     variant = path.with_name("garbled")
@@ -80,6 +89,9 @@ def _fault(analyzer, path):
             rows = report.rows if by == "sections" else analyzer.view(str(path), by)
             if fault := programs.fault_of(rows, report):
                 return f"by {by}, {fault}"
+        by = "contents"
+        with tempfile.TemporaryDirectory(dir=path.parent) as into:
+            analyzer.contents(str(path), into, allowance_for(report.size))
     except AnalysisFailed as error:  # an exception, a crash, or a limit of time or memory
         return f"by {by}, {error}"
     return None

@@ -18,11 +18,10 @@ def page(
 ) -> Page:
     if not reports:
         yield ["This build has no artifacts. `cachesvc show` gives its result."]
-    warnings = [(report.path, text) for report in reports for text in report.warnings]
-    for path, text in warnings:
-        yield [Span("warning", "red"), ": ", Span(path, "bold"), ": ", text]
+    warnings = members.warnings(reports)
+    yield from warnings
     was_long, is_asked_why = bool(warnings), any(report.why for report in reports)
-    shown = members.in_full(reports) if is_brief and not is_asked_why else reports
+    shown = members.in_full(reports) if is_brief or is_asked_why else reports
     for index, report in enumerate(shown):
         body: list[Block] = [*_verdict(report), *_facts(report)]
         for answer in report.why:
@@ -36,7 +35,7 @@ def page(
         yield _title(report)
         yield from body
         was_long = bool(body)
-    if len(shown) < len(reports):
+    if len(shown) < len(reports) and not is_asked_why:
         yield []
         yield from members.overview(reports)
     if (total := total_of(reports)).artifacts > 1:
@@ -111,8 +110,8 @@ def _rows(report: ArtifactReport) -> Table:
         for row in rows
     ]
     headings = (heading, "Size", "", "Share", "Memory", "Change")
-    end = None if has_changes else -1
-    return Table("wrbrrr"[:end], headings[:end], [row[:end] for row in cells])
+    kept = [0, 1, 2, 3, *[4] * (report.kind not in ("folder", "contents")), *[5] * has_changes]
+    return Table("wrbrrr", headings, cells).columns(kept)
 
 
 def _changed(row: ReportRow, largest: int) -> tuple[str | Span | Bar, ...]:

@@ -6,7 +6,7 @@ from contextlib import closing
 from analyzers.advice.subject import naming
 from analyzers.client import AnalysisFailed
 from analyzers.inspection import Inspection
-from analyzers.report import Row
+from analyzers.report import Report, Row
 from cachesvc.model.findings import (
     ArtifactReport,
     ReportAdvice,
@@ -50,7 +50,7 @@ def report(context: Context, request: ReportRequest, build: Builder) -> list[Art
         return _reports(context, request, build)
     # A yes holds only if every file was judged.
     system = runs_on.system_of(context, request)
-    whole = request._replace(runs_on=system, every_member=True, most_artifacts=0)
+    whole = request._replace(runs_on=system, most_artifacts=0)
     return runs_on.summed_up(system, _reports(context, whole, build), request.most_artifacts)
 
 
@@ -77,7 +77,7 @@ def _reports(context: Context, request: ReportRequest, build: Builder) -> list[A
 
         found = walk.reports(pairs, describe)
         finder.check_named()
-        return why.settled(request, found)
+        return why.settled(request, filtering.settled(request, found))
 
 
 def _described(
@@ -93,7 +93,7 @@ def _described(
             inspection = current.inspect(new)
     except AnalysisFailed as error:
         uninspected = _cause(error)
-    advice = [*measured, *(ReportAdvice(*naming(each, new.path)) for each in inspection.advice)]
+    advice = [*measured, *_advice(new, report, inspection)]
     needs = {each.name for each in report.dependencies}
     earlier = None if uninspected else comparison.inspection_of(current, new, old)
     system = views[0].runs_on
@@ -144,6 +144,15 @@ def _described(
             definitions=() if damaged else definitions.wanted(request, new, report),
         )
         yield comparison.with_measures(artifact, report, old, before[0] if before else None)
+
+
+def _advice(subject: Subject, report: Report, inspection: Inspection) -> Iterator[ReportAdvice]:
+    """A file in an archive is changed before it is packed, and a library's users lie outside."""
+    name = subject.packed_as or subject.path
+    for each in inspection.advice:
+        is_interface = each.action == "hide_exports" and report.kind == "shared_library"
+        if not (subject.packed_as and is_interface):
+            yield ReportAdvice(*naming(each, name))
 
 
 def _why_unnamed(by: str, format: str, rows: Sequence[Row]) -> tuple[str, ...]:

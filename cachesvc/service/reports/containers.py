@@ -59,7 +59,7 @@ class Opener:
         left = self._left.get(outermost)
         try:
             if depth > DEEPEST:
-                return _unopened(f"it lies in {DEEPEST} other archives")
+                return _unopened(f"archives are opened only {DEEPEST} deep")
             if subject.node:
                 subject.context.store.blobs.stream(subject.node.content, None)
             left = left or allowance_for(os.path.getsize(subject.file))
@@ -71,6 +71,8 @@ class Opener:
             return _unopened("its bytes are no longer in the cache")
         except OSError as error:
             return _unopened(error.strerror or str(error))
+        if contents is None and names_archive(subject.path):
+            return _unopened("it does not start as an archive does")
         if contents:
             self._left[outermost] = contents.left
             self._nesting |= dict.fromkeys(contents.files.values(), (outermost, depth + 1))
@@ -94,8 +96,6 @@ def _members(
     if contents.format == "deb":  # /lib is a link to /usr/lib, and the loader names either
         merged = {path.removeprefix("/usr"): copy for path, copy in files.items()}
         files = {f"/usr{path}": copy for path, copy in merged.items()} | merged | files
-    # A repaired wheel for Windows adds these to the search when it is imported.
-    vendored = sorted({folder for p in files if (folder := os.path.dirname(p)).endswith(".libs")})
 
     def member(name: str) -> Subject | None:
         path = os.path.normpath(os.path.join(whole.path, name))
@@ -109,10 +109,14 @@ def _members(
         place = posixpath.join(top, name)
         # Android, a JVM's own loader or the first library to load puts its neighbours in reach.
         folders = [] if contents.format == "deb" else [os.path.dirname(place)]
-        folders += vendored if name.lower().endswith((".dll", ".pyd")) else ()
         around = Surroundings(place, files, outside.compiler, (*folders, *outside.library_folders))
         return Subject(
-            whole.context, path, contents.files[name], inside=whole.path, surroundings=around
+            whole.context,
+            path,
+            contents.files[name],
+            inside=whole.path,
+            surroundings=around,
+            packed_as=name,
         )
 
     return member

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from analyzers.client import AnalysisFailed
 from analyzers.symbols import definitions
-from cachesvc.model.findings import ReportRequest
+from cachesvc.model.findings import ArtifactReport, ReportRequest
 from cachesvc.service.reports.subjects import Subject
 from cachesvc.store.blobs import Damaged
 
@@ -28,4 +28,13 @@ def matcher(request: ReportRequest, *subjects: Subject | None) -> Callable[[str]
                     name for name, each in known.items() if any(text in m for m in each.mangled)
                 )
     folded = text.casefold()
-    return lambda name: folded in name.casefold() or name in by_mangled
+    return lambda name: folded in name.casefold() or name in by_mangled or name == "[file]"
+
+
+def settled(request: ReportRequest, reports: list[ArtifactReport]) -> list[ArtifactReport]:
+    """With a note if the filter left nothing anywhere."""
+    if request.filter is None or any(row.is_part for each in reports for row in each.rows):
+        return reports
+    changed = " that changed" * bool(request.against and request.limit)
+    note = f"No row{changed} has {request.filter[:200]!r} in its name, by {request.by}."
+    return [*(each._replace(notes=(*each.notes, note)) for each in reports[:1]), *reports[1:]]

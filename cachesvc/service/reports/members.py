@@ -65,6 +65,7 @@ class Walk:
                 continue
             new, old = self._opened(pair)
             members, notes = self._chosen(pair, new, old)
+            unread = new.problem if new else None
             views = [v if pair.has_base else v._replace(against=None) for v in self._views]
             subject = pair.new or pair.old
             assert isinstance(subject, Subject)
@@ -75,7 +76,10 @@ class Walk:
                 if new and new.format in ("tar", "deb"):  # their own rows name no file
                     listing = _listing(views, f"{subject.path}/", new, old)
                     waiting.append([each._replace(inside=subject.path) for each in listing])
-            found += (each._replace(inside=pair.inside, notes=each.notes + notes) for each in own)
+            found += (
+                each._replace(inside=pair.inside, unread=unread, notes=each.notes + notes)
+                for each in own
+            )
             waiting += members
         return found
 
@@ -131,7 +135,8 @@ class Walk:
 
 
 def _wants_all(request: ReportRequest) -> bool:
-    return request.every_member or not (request.limit or request.every_view)
+    """A verdict must rest on every member. A page has no limit on rows, but has to stay small."""
+    return bool(request.runs_on) or not (request.limit or request.every_view)
 
 
 def _listing(
@@ -144,6 +149,7 @@ def _listing(
         earlier = {later.get(name, name): n for name, n in old.sizes.items()}
     elif views[0].against and not (old or new.problem):
         earlier = {}
+    is_unpacked = new.format in ("tar", "deb")
     for view in views:
         before = None if earlier is None else _rows(earlier, view.by)
         rows = comparison.shown_rows(
@@ -151,8 +157,8 @@ def _listing(
         )
         yield ArtifactReport(
             path=path,
-            format=new.format,
-            kind="folder" if new.format == "folder" else "contents",
+            format=new.format if is_unpacked else "folder",
+            kind="contents" if is_unpacked else "folder",
             arch=None,
             size=size,
             size_delta=None if earlier is None else size - sum(earlier.values()),

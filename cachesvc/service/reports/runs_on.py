@@ -46,14 +46,14 @@ def summed_up(system: str, reports: Sequence[ArtifactReport], most: int) -> list
 
     If only the `most` first are wanted, those that fail come first.
     """
-    if not any(each.runs_on for each in reports):
+    if not any(each.runs_on or each.unread for each in reports):
         message = f"There is no program or library here to judge for {system}."
         hint = "Only ELF, PE and Mach-O files that can be loaded get a verdict."
         raise CachesvcError("no_programs", message, field="runs_on", hint=hint)
     parts: dict[str, list[ReportRunsOn]] = {}
     holders = {each.path: each.inside for each in reports}
     for each in reports:
-        unseen = tuple(note for note in each.notes if note.startswith(NOT_ALL_READ))
+        unseen = (f"{NOT_ALL_READ}: {each.unread}.",) if each.unread else ()
         own = ReportRunsOn(system, False, unseen) if unseen else each.runs_on
         holder = each.path if unseen else each.inside
         while own and holder is not None:

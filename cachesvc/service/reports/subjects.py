@@ -44,6 +44,7 @@ class Subject(NamedTuple):
     # For a file in a folder or an archive: the path of that, and what lies beside the file.
     inside: str | None = None
     surroundings: Surroundings | None = None
+    packed_as: str | None = None  # its name in an archive
 
     @property
     def size(self) -> int:
