@@ -10,6 +10,10 @@ from analyzers.inspection import Fact
 from analyzers.reading import parsed
 from analyzers.reading.binary import Binary
 
+# Choices. lief copies all that it is given, and the worker may use 2 GiB. Of a larger file it gets
+# the start, where linkers put the build id.
+_LARGEST_COPY, _START = 1 << 30, 1 << 20
+
 
 class DebugLink(NamedTuple):
     name: str
@@ -41,7 +45,7 @@ class Identity(NamedTuple):
 
 def of_elf(binary: Binary) -> Identity:
     """Like the two below, it raises Damage."""
-    return in_elf(parsed.elf(binary))
+    return in_elf(parsed.elf(binary, size=_START if binary.size > _LARGEST_COPY else None))
 
 
 def of_pe(binary: Binary) -> Identity:

@@ -1,13 +1,15 @@
 """What lief reads for a report, beside what the formats' own tools say."""
 
+import os
 import re
 import subprocess
 import sys
 
 from analyzers.elf import links
-from analyzers.formats import analyze
+from analyzers.formats import analyze, opened
 from analyzers.inspection import Requirement, Surroundings
 from analyzers.needs import runs_on
+from analyzers.reading import identity
 from analyzers.views import view
 from tests.analyzers.binaries import MINGW, build, inspected, patch, run
 from tests.analyzers.samples import CALLER, fat, macho
@@ -43,6 +45,14 @@ def test_an_elf_library_gives_its_names_and_counts(tmp_path, monkeypatch):
     monkeypatch.setattr(links, "_LONGEST_TAIL", 0)  # as with gigabytes of debug information
     del expected["debug_link"]
     assert facts(path) == expected
+
+
+def test_the_build_id_of_a_file_too_large_to_copy_is_read_from_its_start(tmp_path):
+    path = build(tmp_path, "gcc", "-g", "-Wl,--build-id=0x0123abcd", source=MAIN)
+    run("objcopy", "--only-keep-debug", path)
+    os.truncate(path, 3 << 30)  # a hole, which takes no room
+    with opened(str(path)) as binary:
+        assert identity.of_elf(binary).build_id == "0123abcd"
 
 
 def test_junk_in_the_first_section_header_gives_a_note_and_a_full_report(tmp_path):
