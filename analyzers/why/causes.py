@@ -8,6 +8,7 @@ from analyzers.references.records import Unsupported
 from analyzers.why import chains, program
 from analyzers.why.answers import Linked, analyzed
 from analyzers.why.origins import RUST_LIBRARY
+from analyzers.why.program import Bodies
 from analyzers.why_records import Cause, Side
 
 # Choices: what is less than either is not worth a sentence.
@@ -17,8 +18,10 @@ _MOST_CAUSES = 3
 
 def between(new: Side, old: Side) -> list[Cause]:
     """The largest first. Only a file that has much that the other lacks is scanned."""
-    now, then = (program.sizes_by_label(side.path, side.debug) for side in (new, old))
-    if not _is_named(now) or not _is_named(then):  # else stripping a file would lose its libraries
+    now, then = (program.bodies(side.path, side.debug) for side in (new, old))
+    if not _is_named(now.sizes) or not _is_named(
+        then.sizes
+    ):  # else stripping a file would lose its libraries
         return []
     gained, lost = _growth(now, then), _growth(then, now)
     least = max(_LEAST_BYTES, _LEAST_SHARE * max(gained.total(), lost.total()))
@@ -26,7 +29,7 @@ def between(new: Side, old: Side) -> list[Cause]:
     for side, growth, other, sign in ((new, gained, then, 1), (old, lost, now, -1)):
         with contextlib.suppress(Unsupported):
             if growth.total() >= least:
-                causes = _of_growth(analyzed(side), growth, other)
+                causes = _of_growth(analyzed(side), growth, other.with_aliases)
                 found += (c._replace(size=sign * c.size) for c in causes if c.size >= least)
     return sorted(_netted(found, least), key=lambda cause: -abs(cause.size))[:_MOST_CAUSES]
 
@@ -35,8 +38,9 @@ def _is_named(sizes: Counter[str]) -> bool:
     return 2 * sum(size for name, size in sizes.items() if name[:1] not in "[") > sizes.total()
 
 
-def _growth(now: Counter[str], then: Counter[str]) -> Counter[str]:
-    return Counter({name: size for name, size in (now - then).items() if name[:1] not in "["})
+def _growth(now: Bodies, then: Bodies) -> Counter[str]:
+    grown = now.sizes - then.with_aliases
+    return Counter({name: size for name, size in grown.items() if name[:1] not in "["})
 
 
 def _netted(causes: list[Cause], least: float) -> Iterator[Cause]:

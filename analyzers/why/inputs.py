@@ -38,6 +38,8 @@ _LIBRARY = re.compile(
 # that did not link it at all shares a few names with it at most.
 _LEAST_AGREEMENT, _LEAST_NAMED_MEMBERS = 0.9, 10
 
+Present = Mapping[str, Sequence[Symbol]]  # the file's symbols, by name
+
 
 class Member(NamedTuple):
     """One that was linked, or a loose object, whose `archive` is empty."""
@@ -48,6 +50,18 @@ class Member(NamedTuple):
     defined: Sequence[str]  # its global symbols that the file has
     object: Object | None = None  # if it is known to be the very one
     references: Mapping[int, set[objects.Symbol]] = {}
+
+    @property
+    def has_strong(self) -> bool:
+        """Whether the file has a symbol that only this member can have given."""
+        strong = (s.name for s in _globals(self.object) if s.binding == "strong") if self.object else ()
+        return not set(self.defined).isdisjoint(strong)
+
+    @property
+    def undefined(self) -> list[str]:
+        """A weak reference takes nothing from an archive."""
+        symbols = self.object.symbols if self.object else ()
+        return [one.name for one in symbols if not one.section and one.binding == "strong"]
 
 
 def library_stem(path: str) -> str:
@@ -77,7 +91,7 @@ def members(program: Program, inputs: Inputs, asked: Sequence[str] = ()) -> list
         with contextlib.suppress(OSError, Damage), formats.opened(path) as binary:
             head, title = Part(binary, 0, binary.size).head(), os.path.basename(name)
             if head.startswith(magic.ARCHIVES):
-                found = _of_archive(binary, title, is_own, inputs.is_complete, present, program)
+                found = _of_archive(binary, Member(title, "", is_own, ()), inputs.is_complete, present, program)
                 by_name[title] = max(by_name.get(title, []), found, key=_worth)
             elif head.startswith(magic.ELF):
                 one = objects.read(binary)
@@ -102,60 +116,51 @@ def _usual(program: Program, asked: Sequence[str]) -> Iterator[str]:
 
 
 def _of_archive(
-    binary: Binary,
-    title: str,
-    is_own: bool,
-    was_read: bool,
-    present: Mapping[str, Sequence[Symbol]],
-    program: Program,
+    binary: Binary, blank: Member, was_read: bool, present: Present, program: Program
 ) -> list[Member]:
-    index = ar.index(binary)
-    defined: defaultdict[int, list[str]] = defaultdict(list)
-    for name, at in index:
-        name = name.removeprefix("_") if program.report[:3:2] == ("pe", "x86") else name
-        if name in present:
+    """Where the members cannot be shown to be the very ones, they only lend their names."""
+    has_underscores = (program.report.format, program.report.arch) == ("pe", "x86")
+    defined, first = defaultdict[int, list[str]](list), dict[str, int]()
+    for name, at in ar.index(binary):
+        first.setdefault(name, at)
+        if (name := name.removeprefix("_") if has_underscores else name) in present:
             defined[at].append(name)
     listed = {one.header_at: one for one in ar.members(binary) if one.size} if defined else {}
-    named = [
-        Member(title, listed[at].name, is_own, names)
+    named = {
+        at: blank._replace(name=listed[at].name, defined=names)
         for at, names in defined.items()
         if at in listed
-    ]
+    }
     if program.report.format == "elf" and program.listing.symbols:
-        verdicts = {at: _read(binary, listed[at], present) for at in defined if at in listed}
-        strong = [agrees for one, agrees in verdicts.values() if _has_strong(one, present)]
-        if strong and sum(strong) >= _LEAST_AGREEMENT * len(strong):
-            return [
-                member._replace(
-                    object=one,
-                    references=objects.references(Part(binary, *listed[at][2:]), one),
-                )
-                for member, (at, (one, agrees)) in zip(named, verdicts.items(), strict=True)
-                if one and agrees
-            ]
+        read = {at: _with_object(binary, listed[at], member) for at, member in named.items()}
+        agreed = {at: m for at, m in read.items() if m.object and _agrees(m.object, present)}
+        certain = [at in agreed for at, member in read.items() if member.has_strong]
+        if certain and sum(certain) >= _LEAST_AGREEMENT * len(certain):
+            # --gc-sections may leave nothing of a member, and yet its references take others.
+            found = list(agreed.values())
+            for member in found:
+                for at in (first.get(name, 0) for name in member.undefined):
+                    if at in listed and at not in read:
+                        read[at] = _with_object(binary, listed[at], blank)
+                        found += [read[at]] if read[at].object else []
+            return found
         was_read = False
-    return named if was_read or len(named) >= _LEAST_NAMED_MEMBERS else []
+    return [*named.values()] if was_read or len(named) >= _LEAST_NAMED_MEMBERS else []
 
 
-def _read(
-    binary: Binary, member: ar.Member, present: Mapping[str, Sequence[Symbol]]
-) -> tuple[Object | None, bool]:
-    part = Part(binary, member.offset, member.size)
+def _with_object(binary: Binary, stored: ar.Member, member: Member) -> Member:
+    part = Part(binary, stored.offset, stored.size)
     if not part.head().startswith(magic.ELF):
-        return None, False
+        return member
     one = objects.read(part)
-    return one, _agrees(one, present)
+    return member._replace(name=stored.name, object=one, references=objects.references(part, one))
 
 
 def _globals(one: Object) -> list[objects.Symbol]:
     return [symbol for symbol in one.symbols if symbol.section and symbol.binding != "local"]
 
 
-def _has_strong(one: Object | None, present: Mapping[str, Sequence[Symbol]]) -> bool:
-    return bool(one and any(s.binding == "strong" and s.name in present for s in _globals(one)))
-
-
-def _agrees(one: Object, present: Mapping[str, Sequence[Symbol]]) -> bool:
+def _agrees(one: Object, present: Present) -> bool:
     """A weak symbol may have another size, since the linker takes the first that it meets."""
     is_equal = {
         symbol: any(other.size == symbol.size for other in present[symbol.name])

@@ -11,11 +11,10 @@ Whatever the file holds is reached from the roots, so that removing nothing free
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 
-from analyzers.why.inputs import Member
+from analyzers.why.inputs import Member, Present
 from analyzers.why.listing import Symbol
-from analyzers.why.objects import TLS
 from analyzers.why.origins import Origin, in_address_order, mains
 from analyzers.why.program import Program
 
@@ -101,17 +100,18 @@ class Keeping:
         for symbol in self._program.listing.symbols:
             present[symbol.name].append(symbol)
         is_cut = {id(one): _is_cut(one, present) for one in members}
-        certain = [is_cut[id(one)] for one in members if _has_strong(one, present)]
+        certain = [is_cut[id(one)] for one in members if one.has_strong]
         self.takes_whole_members = bool(certain) and sum(certain) <= _CUT_MEMBERS * len(certain)
         if self.takes_whole_members:  # the others only have some template in common with the file
-            members = [o for o in members if not is_cut[id(o)] or _has_strong(o, present)]
+            members = [o for o in members if not is_cut[id(o)] or o.has_strong]
         archived = {one.name for one in members}
         loose = {n for o in every if not o.archive and o.name not in archived for n in o.defined}
         defined: dict[str, int] = {}
         placed = [self._place(one, present, defined, loose) for one in members]
+        others = self._outside_members()
         for node in range(self.count):
             edges = self.edges[node]
-            if node in self._handles:  # relocations tell the rest
+            if node not in others:  # relocations tell the rest
                 self.edges[node] = [to for to in edges if to not in self._member_of]
             elif self._handles:
                 self.edges[node] = self.handles(edges)
@@ -120,10 +120,23 @@ class Keeping:
         for member, (node, sections) in zip(members, placed, strict=True):
             self._relocate(member, node, sections, outside, defined)
 
+    def _outside_members(self) -> Container[int]:
+        """The symbols that no member gave, and the anonymous data that they lead to."""
+        labels = self._program.labels
+        if not self._handles:
+            return range(self.count)
+        waiting = [n for n in range(self.count) if labels[n] and n not in self._handles]
+        found = set(waiting)
+        for node in waiting:
+            new = [to for to in self.edges[node] if not labels[to] and to not in found]
+            found.update(new)
+            waiting += new
+        return found
+
     def _place(
         self,
         member: Member,
-        present: Mapping[str, Sequence[Symbol]],
+        present: Present,
         defined: dict[str, int],
         loose: set[str],
     ) -> tuple[int, dict[int, int]]:
@@ -141,7 +154,7 @@ class Keeping:
                 alike = [one for one in alike if one.size == symbol.size]
                 if len(alike) > 1:
                     alike = [one for one in alike if one.object == (source or member.name)]
-            elif not alike and symbol.size and symbol.kind != TLS:
+            elif not alike and symbol.size:
                 dropped.add(symbol.section)
             elif symbol.name not in loose:
                 defined.setdefault(symbol.name, section)
@@ -264,17 +277,10 @@ class Keeping:
                 self._link(node, units[unit])
 
 
-def _has_strong(member: Member, present: Mapping[str, Sequence[Symbol]]) -> bool:
+def _is_cut(member: Member, present: Present) -> bool:
     assert member.object
     return any(
-        s.section and s.binding == "strong" and s.name in present for s in member.object.symbols
-    )
-
-
-def _is_cut(member: Member, present: Mapping[str, Sequence[Symbol]]) -> bool:
-    assert member.object
-    return any(
-        one.section and one.size and one.binding != "local" and one.kind != TLS
+        one.section and one.size and one.binding != "local"
         for one in member.object.symbols
         if one.name not in present
     )

@@ -40,23 +40,29 @@ class Listing(NamedTuple):
 def read(binary: Binary, format: Format, ownership: Ownership) -> Listing:
     node_at = {at: node for node, at in reversed([*enumerate(ownership.addresses)]) if at >= 0}
     if format == "elf":
-        return _of_elf(binary, node_at)
+        return _of_elf(binary, node_at, ownership.names)
     return _of_pe(binary, node_at) if format == "pe" else Listing()
 
 
-def _of_elf(binary: Binary, node_at: dict[int, int]) -> Listing:
+def _of_elf(binary: Binary, node_at: dict[int, int], names: Sequence[str]) -> Listing:
     """The local symbols of an object follow its STT_FILE. The others come after all of those."""
     image = read_image(binary)
     symbols: list[Symbol] = []
     found: list[LinkedObject] = []
     name, nodes = "", list[int]()
-    for one in objects.symbols(binary, image):
+    listed = objects.symbols(binary, image)
+    # The value of a thread's variable is no address.
+    places = {one.name: one.value for one in listed if one.kind == objects.TLS}
+    per_thread = {places[name]: node for node, name in enumerate(names) if name in places}
+    for one in listed:
         if one.kind == objects.FILE:
             name, nodes = one.name, []
             found += [LinkedObject(name, nodes)] if name else []
-        elif one.section and one.name and one.kind != objects.TLS:
+        elif one.section and one.name:
             is_thumb = image.arch == "arm" and one.kind == objects.FUNCTION
-            if node := node_at.get(one.value & ~is_thumb):
+            if node := (per_thread if one.kind == objects.TLS else node_at).get(
+                one.value & ~is_thumb
+            ):
                 place = name if one.binding == "local" else ""
                 symbols.append(Symbol(one.name, node, one.size, one.binding, place))
                 nodes += [node] if place else []

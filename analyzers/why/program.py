@@ -94,17 +94,31 @@ def load(path: str, debug: DebugFiles = NO_DEBUG_FILES) -> Program:
     )
 
 
-def sizes_by_label(path: str, debug: DebugFiles = NO_DEBUG_FILES) -> Counter[str]:
-    """The size of each body. This takes no scan of the code."""
+class Bodies(NamedTuple):
+    """The size of each symbol's body, by its label."""
+
+    sizes: Counter[str]
+    with_aliases: Counter[str]  # another link may list a body's names in another order
+
+
+def bodies(path: str, debug: DebugFiles = NO_DEBUG_FILES) -> Bodies:
+    """This takes no scan of the code."""
     with formats.opened(path) as binary:
-        ownership = ownership_of(binary, formats.read(binary).format, debug)
-    labels, found = labels_of(ownership.names), Counter[str]()
+        format, table = formats.read(binary).format, Listing()
+        ownership = ownership_of(binary, format, debug)
+        with binary.noting_damage():
+            table = listing.read(binary, format, ownership)
+    labels, sizes = labels_of(ownership.names), Counter[str]()
     for start, end, owner in ownership.ranges:
-        if ownership.addresses[owner] >= 0:
-            found[labels[owner]] += end - start
+        if ownership.addresses[owner] >= 0 or format == "wasm":
+            sizes[labels[owner]] += end - start
     for _, _, owner in ownership.zeroed:
-        found[labels[owner]] += 0
-    return found
+        sizes[labels[owner]] += 0
+    aliases = [one for one in table.symbols if one.name != ownership.names[one.node]]
+    named = zip(labels_of([one.name for one in aliases]), aliases, strict=True)
+    return Bodies(
+        sizes, Counter({name: sizes[labels[one.node]] for name, one in named} | {**sizes})
+    )
 
 
 def labels_of(symbols: Sequence[str]) -> list[str]:
