@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from analyzers.references.records import Unsupported
 from analyzers.symbols import names
-from analyzers.why import chains, inputs, lookup, origins, program
+from analyzers.why import chains, inputs, lookup, origins, program, relinking, roots
 from analyzers.why.keeping import Keeping
 from analyzers.why.lookup import Target
 from analyzers.why.origins import Origin
@@ -48,9 +48,14 @@ class Linked(NamedTuple):
 def analyzed(side: Side, asked: Sequence[str] = ()) -> Linked:
     """Raises Unsupported."""
     found = program.load(side.path, side.debug)
-    members = inputs.members(found, side.inputs, asked)
-    sources = origins.find(found, members, side.inputs)
-    return Linked(found, sources, Keeping(found, members, sources))
+    present = inputs.symbols_of(found)
+    members = inputs.members(found, present, side.inputs, asked)
+    sources = origins.find(found, members, present, side.inputs)
+    keeping = Keeping(found)
+    roots.unlist_initializers(keeping, found)
+    relinking.add(keeping, found, members, present)
+    roots.add(keeping, found, sources)
+    return Linked(found, sources, keeping)
 
 
 def explain(side: Side, asked: Sequence[str]) -> list[Answer]:
@@ -168,12 +173,12 @@ def _way(
     for each in starts:
         if way := chains.shortest(each, nodes, found.graph.used_by, labels.__getitem__):
             return _shown(linked, way), ""
-    roots = [node for node in found.graph.roots if node not in nodes]
+    starts_of_file = [node for node in found.graph.roots if node not in nodes]
     if way := chains.shortest(own, nodes, keeping.edges.__getitem__, keeping.subjects.__getitem__):
         note = "No reference leads all the way: the linker takes it along with its object file."
         if not is_own and any(node in keeping.titles for node in way):
             return _shown(linked, way), note
-    if way := chains.shortest(roots, nodes, found.graph.used_by, labels.__getitem__):
+    if way := chains.shortest(starts_of_file, nodes, found.graph.used_by, labels.__getitem__):
         note = "The project's code does not refer to it. The chain starts at the file's "
         return _shown(linked, way), f"{note}{found.graph.roots[way[0]]}."
     if inside := nodes.intersection(found.graph.roots):

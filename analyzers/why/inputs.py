@@ -1,6 +1,6 @@
 """Find the archive members and objects that went into a linked file.
 
-A candidate is never trusted by its name. An ELF member counts if the file has its symbols, each at
+A candidate is never trusted by its name. A member counts if the file has its symbols, each at
 its size, so an archive that has changed since the link, or that another link read, does no harm.
 """
 
@@ -16,7 +16,7 @@ from analyzers import formats, magic
 from analyzers.archives import ar
 from analyzers.reading.binary import Binary, Damage
 from analyzers.reading.parts import Part
-from analyzers.why import objects
+from analyzers.why import coff, objects
 from analyzers.why.listing import Symbol
 from analyzers.why.objects import Object
 from analyzers.why.program import Program
@@ -37,6 +37,7 @@ _LIBRARY = re.compile(
 # Choices. Another release of an archive has most of its members at other sizes, and a program
 # that did not link it at all shares a few names with it at most.
 _LEAST_AGREEMENT, _LEAST_NAMED_MEMBERS = 0.9, 10
+_COFF_NAME = 14  # the characters that a linker may cut a source's name to
 
 Present = Mapping[str, Sequence[Symbol]]  # the file's symbols, by name
 
@@ -49,12 +50,13 @@ class Member(NamedTuple):
     is_own: bool
     defined: Sequence[str]  # its global symbols that the file has
     object: Object | None = None  # if it is known to be the very one
-    references: Mapping[int, set[objects.Symbol]] = {}
 
     @property
     def has_strong(self) -> bool:
         """Whether the file has a symbol that only this member can have given."""
-        strong = (s.name for s in _globals(self.object) if s.binding == "strong") if self.object else ()
+        strong = (
+            (s.name for s in self.object.globals if s.binding == "strong") if self.object else ()
+        )
         return not set(self.defined).isdisjoint(strong)
 
     @property
@@ -70,8 +72,7 @@ def library_stem(path: str) -> str:
     return match[1].lower() if match else ""
 
 
-def members(program: Program, inputs: Inputs, asked: Sequence[str] = ()) -> list[Member]:
-    """Archives first. A library that is `asked` about is sought beside the runtime's."""
+def symbols_of(program: Program) -> Present:
     present: defaultdict[str, list[Symbol]] = defaultdict(list)
     for symbol in program.listing.symbols:
         present[symbol.name].append(symbol)
@@ -79,6 +80,13 @@ def members(program: Program, inputs: Inputs, asked: Sequence[str] = ()) -> list
         for node, name in enumerate(program.names):
             if program.addresses[node] >= 0:
                 present[name].append(Symbol(name, node, 0, "strong"))
+    return dict(present)
+
+
+def members(
+    program: Program, present: Present, inputs: Inputs, asked: Sequence[str] = ()
+) -> list[Member]:
+    """Archives first. A library that is `asked` about is sought beside the runtime's."""
     system = [*inputs.system, *(() if inputs.is_complete else _usual(program, asked))]
     loaded = {library_stem(each.name) for each in program.report.dependencies}
     candidates = [
@@ -89,13 +97,13 @@ def members(program: Program, inputs: Inputs, asked: Sequence[str] = ()) -> list
     loose, edited = [], []
     for name, path, is_own in candidates:
         with contextlib.suppress(OSError, Damage), formats.opened(path) as binary:
-            head, title = Part(binary, 0, binary.size).head(), os.path.basename(name)
-            if head.startswith(magic.ARCHIVES):
-                found = _of_archive(binary, Member(title, "", is_own, ()), inputs.is_complete, present, program)
+            whole, title = Part(binary, 0, binary.size), os.path.basename(name)
+            if whole.head().startswith(magic.ARCHIVES):
+                blank = Member(title, "", is_own, ())
+                found = _of_archive(binary, blank, inputs.is_complete, present, program)
                 by_name[title] = max(by_name.get(title, []), found, key=_worth)
-            elif head.startswith(magic.ELF):
-                one = objects.read(binary)
-                shared = [symbol for symbol in _globals(one) if symbol.name in present]
+            elif one := _object(whole, program, with_references=False):
+                shared = [symbol for symbol in one.globals if symbol.name in present]
                 if _agrees(one, present):
                     loose.append(Member("", title, is_own, [s.name for s in shared], one))
                 elif inputs.is_of_project:  # edited since, so it only names its source
@@ -104,8 +112,21 @@ def members(program: Program, inputs: Inputs, asked: Sequence[str] = ()) -> list
     return [*(member for found in by_name.values() for member in found), *loose, *edited]
 
 
+def counterpart(member: Member, symbol: objects.Symbol, present: Present) -> Symbol | None:
+    """The file's symbol that a member's became. Many objects may have a local one of its name."""
+    alike = present.get(symbol.name, ())
+    equal = [one for one in alike if one.size == symbol.size]
+    if symbol.binding != "local":
+        return next(reversed(equal or alike), None)
+    if len(equal) > 1:
+        names = member.object and member.object.source, member.name
+        equal = [one for one in equal if one.object and one.object in names]
+    return next(iter(equal), None)
+
+
 def _worth(found: list[Member]) -> tuple[int, int]:
-    return sum(member.object is not None for member in found), len(found)
+    """Of two archives of one name, the file has more of the symbols of the right one."""
+    return sum(len(member.defined) for member in found if member.object), len(found)
 
 
 def _usual(program: Program, asked: Sequence[str]) -> Iterator[str]:
@@ -131,8 +152,13 @@ def _of_archive(
         for at, names in defined.items()
         if at in listed
     }
-    if program.report.format == "elf" and program.listing.symbols:
-        read = {at: _with_object(binary, listed[at], member) for at, member in named.items()}
+
+    def with_object(at: int, member: Member) -> Member:
+        name, _, offset, size = listed[at]
+        return member._replace(name=name, object=_object(Part(binary, offset, size), program))
+
+    if program.listing.symbols:
+        read = {at: with_object(at, member) for at, member in named.items()}
         agreed = {at: m for at, m in read.items() if m.object and _agrees(m.object, present)}
         certain = [at in agreed for at, member in read.items() if member.has_strong]
         if certain and sum(certain) >= _LEAST_AGREEMENT * len(certain):
@@ -141,30 +167,36 @@ def _of_archive(
             for member in found:
                 for at in (first.get(name, 0) for name in member.undefined):
                     if at in listed and at not in read:
-                        read[at] = _with_object(binary, listed[at], blank)
+                        read[at] = with_object(at, blank)
                         found += [read[at]] if read[at].object else []
             return found
         was_read = False
     return [*named.values()] if was_read or len(named) >= _LEAST_NAMED_MEMBERS else []
 
 
-def _with_object(binary: Binary, stored: ar.Member, member: Member) -> Member:
-    part = Part(binary, stored.offset, stored.size)
-    if not part.head().startswith(magic.ELF):
-        return member
-    one = objects.read(part)
-    return member._replace(name=stored.name, object=one, references=objects.references(part, one))
-
-
-def _globals(one: Object) -> list[objects.Symbol]:
-    return [symbol for symbol in one.symbols if symbol.section and symbol.binding != "local"]
+def _object(part: Part, program: Program, with_references: bool = True) -> Object | None:
+    if program.report.format == "elf" and part.head().startswith(magic.ELF):
+        return objects.of_elf(part, with_references)
+    if program.report.format == "pe" and magic.is_coff(part.head()):
+        return coff.of_object(part, with_references)
+    return None
 
 
 def _agrees(one: Object, present: Present) -> bool:
-    """A weak symbol may have another size, since the linker takes the first that it meets."""
+    """A weak symbol may have another size, since the linker takes the first that it meets.
+
+    COFF has no sizes. There the file must name the same source for the symbol, or none.
+    """
+    source = one.source[:_COFF_NAME]
     is_equal = {
-        symbol: any(other.size == symbol.size for other in present[symbol.name])
-        for symbol in _globals(one)
+        symbol: any(
+            other.size == symbol.size
+            and (
+                other.size or other.binding == "local" or other.object[:_COFF_NAME] in (source, "")
+            )
+            for other in present[symbol.name]
+        )
+        for symbol in one.globals
         if symbol.name in present
     }
     strong = [equal for symbol, equal in is_equal.items() if symbol.binding == "strong"]

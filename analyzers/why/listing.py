@@ -7,13 +7,12 @@ from typing import NamedTuple
 
 from analyzers.elf.tables import read_image
 from analyzers.pe import tables as pe_tables
-from analyzers.reading.binary import Binary, name_at, text
+from analyzers.reading.binary import Binary
 from analyzers.report import Format
 from analyzers.symbols.ownership import Ownership
-from analyzers.why import objects
+from analyzers.why import coff, objects
 from analyzers.why.objects import Binding
 
-_EXTERNAL, _STATIC, _COFF_FILE, _FUNCTION = 2, 3, 103, 0x20
 _LAST_OF_OBJECT = ".rdata$zzz"  # GCC's signature
 
 
@@ -22,7 +21,7 @@ class Symbol(NamedTuple):
     node: int
     size: int  # 0 where the format has none
     binding: Binding
-    object: str = ""  # of a local symbol
+    object: str = ""  # as LinkedObject names it. ELF tells it only of a local symbol
 
 
 class LinkedObject(NamedTuple):
@@ -71,41 +70,27 @@ def _of_elf(binary: Binary, node_at: dict[int, int], names: Sequence[str]) -> Li
 
 def _of_pe(binary: Binary, node_at: dict[int, int]) -> Listing:
     """GNU ld lists each object's functions and its shares of sections, and then all the rest."""
-    image, what = pe_tables.image(binary), "the symbol table"
-    header = image.header
-    if not header.symbols_at:
-        return Listing()
-    bases = [image.base + one.address for one in pe_tables.sections(binary, header)]
-    strings = binary.read(header.strings_at, pe_tables.strings_size(binary, header), what)
-    table = binary.table("<8sIHHBB", header.symbols_at, header.symbol_count, what)
-    symbols: list[Symbol] = []
-    files, marks, following = [""], dict[int, int](), 0
-    for index, (field, value, section, type, storage, more) in enumerate(table):
-        if index < following:
-            continue
-        following = index + 1 + more
-        if storage == _COFF_FILE and more:
-            field = binary.read(header.symbols_at + (index + 1) * 18, more * 18, what)
-            files.append(_name(field, strings))
-        elif storage in (_EXTERNAL, _STATIC) and 0 < section <= len(bases):
-            name, address = _name(field, strings), bases[section - 1] + value
-            if storage == _STATIC or type == _FUNCTION:
+    image = pe_tables.image(binary)
+    bases = [image.base + one.address for one in pe_tables.sections(binary, image.header)]
+    files, marks, named = [""], dict[int, int](), []
+    for _, one in coff.entries(binary, image.header):
+        if one.kind == objects.FILE:
+            files.append(one.name)
+        elif one.section:
+            address = bases[one.section - 1] + one.value
+            if one.binding == "local":
                 marks[address] = len(files) - 1  # of several, only the last can have any bytes
-            if name == _LAST_OF_OBJECT:
+            if one.name == _LAST_OF_OBJECT:
                 files.append("")
-            elif not name.startswith(".") and (node := node_at.get(address)):
-                name = name.removeprefix("_") if header.arch == "x86" else name
-                symbols.append(Symbol(name, node, 0, "local" if storage == _STATIC else "strong"))
-    starts, nodes = sorted(marks), defaultdict(list)
+            elif (one.binding != "local" or one.name[:1] != ".") and address in node_at:
+                named.append((one, node_at[address]))
+    starts, file_of, nodes = sorted(marks), {}, defaultdict(list)
     for address, node in node_at.items():
         mark = bisect_right(starts, address) - 1
         if mark >= 0 and bisect_right(bases, address) == bisect_right(bases, starts[mark]):
+            file_of[node] = files[marks[starts[mark]]]
             nodes[marks[starts[mark]]].append(node)
-    nodes.pop(len(files) - 1, None)
-    return Listing(symbols, [LinkedObject(files[at], own) for at, own in sorted(nodes.items())])
-
-
-def _name(field: bytes, strings: bytes) -> str:
-    if any(field[:4]) or not (at := int.from_bytes(field[4:8], "little")):
-        return text(field.partition(b"\0")[0])
-    return name_at(strings, at)[0]
+    return Listing(
+        [Symbol(one.name, node, 0, one.binding, file_of.get(node, "")) for one, node in named],
+        [LinkedObject(files[at], own) for at, own in sorted(nodes.items())],
+    )

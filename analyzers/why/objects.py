@@ -1,4 +1,4 @@
-"""Read the symbols of an ELF object, and which of them each section's relocations name."""
+"""The symbols of an object file and those that each section refers to, and how ELF states them."""
 
 import struct
 from collections import defaultdict
@@ -26,19 +26,27 @@ class Symbol(NamedTuple):
 
 
 class Object(NamedTuple):
-    image: Image
     symbols: Sequence[Symbol]
+    sections: Mapping[int, str]  # their names, by number
+    references: Mapping[int, set[Symbol]]  # by section
 
     @property
     def source(self) -> str:
         return next((one.name for one in self.symbols if one.kind == FILE), "")
 
+    @property
+    def globals(self) -> list[Symbol]:
+        """Those that it defines."""
+        return [one for one in self.symbols if one.section and one.binding != "local"]
 
-def read(binary: Binary) -> Object:
+
+def of_elf(binary: Binary, with_references: bool) -> Object:
     image = read_image(binary)
     if not image.is_object:
         raise Damage("it is not an object file")
-    return Object(image, symbols(binary, image))
+    listed = symbols(binary, image)
+    names = {number: one.claim.name for number, one in image.sections.items()}
+    return Object(listed, names, _references(binary, image, listed) if with_references else {})
 
 
 def symbols(binary: Binary, image: Image, type: int = _TABLE) -> list[Symbol]:
@@ -65,9 +73,9 @@ def symbols(binary: Binary, image: Image, type: int = _TABLE) -> list[Symbol]:
     ]
 
 
-def references(binary: Binary, one: Object) -> Mapping[int, set[Symbol]]:
-    """By section. What unwinding a function takes counts as referred to by that function."""
-    image, found = one.image, defaultdict[int, set[Symbol]](set)
+def _references(binary: Binary, image: Image, listed: list[Symbol]) -> Mapping[int, set[Symbol]]:
+    """What unwinding a function takes counts as referred to by that function."""
+    found = defaultdict[int, set[Symbol]](set)
     shift, budget = 32 if image.word == "Q" else 8, binary.size
     for table in image.sections.values():
         section = image.sections.get(table.info)
@@ -80,7 +88,7 @@ def references(binary: Binary, one: Object) -> Mapping[int, set[Symbol]]:
         numbers = (
             r[1] >> shift for r in binary.table(layout, table.claim.offset, count, "a table")
         )
-        named = [one.symbols[number] for number in numbers if 0 < number < len(one.symbols)]
+        named = [listed[number] for number in numbers if 0 < number < len(listed)]
         if section.claim.name == ".eh_frame":
             _add_unwinding(image, named, found)
         else:

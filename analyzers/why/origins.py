@@ -17,8 +17,8 @@ from analyzers.elf.tables import read_image
 from analyzers.reading.binary import Damage
 from analyzers.symbols.names import NO_PACKAGE
 from analyzers.why import objects
-from analyzers.why.inputs import Member, library_stem
-from analyzers.why.program import Program
+from analyzers.why.inputs import Member, Present, counterpart, library_stem
+from analyzers.why.program import RUST, Program
 from analyzers.why_records import Inputs
 
 RUST_LIBRARY = ("std", "core", "alloc")
@@ -28,7 +28,6 @@ _CXX_RUNTIME = re.compile(r"_Z(nw|na|dl|da)|__cxa_(?!atexit|finalize)|__gxx_|ope
 _START_UP = re.compile(r"(S|r|g)?crt\w*\.[co]|cygming-crt")
 _RESERVED = re.compile(r"__(?!static_init|cxx_global)|_(IO|dl|nl|Unwind|ITM)_|_(start|init|fini)$")
 _RUNTIME_UNIT = re.compile(r"\b(libgcc|libstdc\+\+-v3|mingw-w64[\w-]*|sysdeps|compiler-rt)/")
-_RUST = re.compile(r"_R[A-Z]|_ZN.*17h[0-9a-f]{16}E")
 # What GCC and clang derive from a function's name: its parts, its statics, its file's initializer.
 _DERIVED = re.compile(r"_GLOBAL__sub_I_(.+)|([^.]+)\.(?:cold|part|isra|constprop|localalias)\b.*")
 _DWARF_LIBRARIES = {"libstdc++-v3": "libstdc++"}
@@ -53,12 +52,14 @@ class Origin(NamedTuple):
         return self.in_archive or self.library or self.source
 
 
-def find(program: Program, members: Sequence[Member], inputs: Inputs) -> list[Origin]:
+def find(
+    program: Program, members: Sequence[Member], present: Present, inputs: Inputs
+) -> list[Origin]:
     found = [Origin()] * len(program.names)
     _from_objects(program, found)
     _from_units(program, found)
     _from_names(program, found)
-    _from_members(program, members, found)
+    _from_members(program, members, present, found)
     _from_packages(program, found)
     _from_imports(program, inputs, found)
     for node in mains(program):
@@ -80,7 +81,7 @@ def mains(program: Program) -> list[int]:
 
 
 def _is_rust(program: Program, node: int) -> bool:
-    return bool(_RUST.match(program.names[node]))
+    return bool(RUST.match(program.names[node]))
 
 
 def _from_objects(program: Program, found: list[Origin]) -> None:
@@ -94,12 +95,16 @@ def _from_objects(program: Program, found: list[Origin]) -> None:
         else:
             origin = Origin(source=name)
         anchors |= dict.fromkeys(nodes, origin)
-    by_name = {symbol.name: symbol.node for symbol in program.listing.symbols if not symbol.object}
+    by_name = {
+        symbol.name: symbol.node for symbol in program.listing.symbols if symbol.binding != "local"
+    }
     for symbol in program.listing.symbols:
-        if symbol.object and (parent := by_name.get(_parent(symbol.name))):
+        if symbol.node in anchors and (parent := by_name.get(_parent(symbol.name))):
             anchors.setdefault(parent, anchors[symbol.node])
     # Only its own object can refer to a local symbol.
-    local = {one.node for one in program.listing.symbols if one.object}.difference(by_name.values())
+    local = {one.node for one in program.listing.symbols if one.binding == "local"}.difference(
+        by_name.values()
+    ) & anchors.keys()
     for node in by_name.values() if local else ():
         if node not in anchors and (used := local.intersection(program.graph.used_by(node))):
             anchors[node] = anchors[min(used)]
@@ -153,9 +158,13 @@ def _from_names(program: Program, found: list[Origin]) -> None:
             found[node] = Origin(False)
 
 
-def _from_members(program: Program, members: Sequence[Member], found: list[Origin]) -> None:
+def _from_members(
+    program: Program, members: Sequence[Member], present: Present, found: list[Origin]
+) -> None:
     nodes = {name: n for n, name in enumerate(program.names) if program.addresses[n] >= 0}
-    nodes |= {symbol.name: symbol.node for symbol in program.listing.symbols if not symbol.object}
+    nodes |= {
+        symbol.name: symbol.node for symbol in program.listing.symbols if symbol.binding != "local"
+    }
     origins = [_of_member(member) for member in members]
     definers: defaultdict[int, list[int]] = defaultdict(list)
     for number, member in enumerate(members):
@@ -175,6 +184,10 @@ def _from_members(program: Program, members: Sequence[Member], found: list[Origi
         for node in listed if number >= 0 else ():
             if not origins[number].is_own or not found[node].library:
                 found[node] = origins[number]._replace(source=origins[number].source or name)
+    for member, origin in zip(members, origins, strict=True):
+        for symbol in member.object.symbols if member.object and not member.is_own else ():
+            if symbol.binding == "local" and (same := counterpart(member, symbol, present)):
+                found[same.node] = origin
 
 
 def _of_member(member: Member) -> Origin:

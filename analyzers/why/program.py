@@ -25,6 +25,7 @@ _TABLES = re.compile(r"\[?(COFF )?(symbol|string)|\.(rela?\b|reloc|gcc_except_ta
 _UNWINDING = (".eh_frame", ".pdata")
 # Made by the compiler to hold the address of another symbol.
 _POINTERS = (".refptr.", "DW.ref.", "__imp_")
+RUST = re.compile(r"_R[A-Z]|_ZN.*17h[0-9a-f]{16}E")
 _RUST_HASH = re.compile(r"::h[0-9a-f]{16}\b| ?\(?\.llvm\.\d+\)?")
 
 
@@ -42,6 +43,7 @@ class Program(NamedTuple):
     units: Sequence[str]  # as DWARF names them; it may end before the last node
     debug_sizes: Mapping[str, int]  # by unit
     has_go: bool
+    has_rust: bool
     go_module: str  # the main one
     section_starts: Sequence[int] = ()  # their addresses, in order
 
@@ -89,6 +91,7 @@ def load(path: str, debug: DebugFiles = NO_DEBUG_FILES) -> Program:
         units,
         debug_sizes,
         ownership.has_go,
+        any(map(RUST.match, ownership.names)),
         go_module,
         sorted(area.address for area in ownership.areas),
     )
