@@ -1,11 +1,11 @@
 """Read the symbol table of a PE image or a COFF object, and an object's relocations."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from analyzers.pe import tables
 from analyzers.pe.report import RELOCATION_SIZE
-from analyzers.pe.tables import Header
+from analyzers.pe.tables import Header, Section
 from analyzers.reading.binary import Binary, Damage, name_at, text
 from analyzers.why.objects import FILE, FUNCTION, Binding, Object, Symbol
 
@@ -17,12 +17,11 @@ class Entry(NamedTuple):
     symbol: Symbol
 
 
-def entries(binary: Binary, header: Header) -> Iterator[Entry]:
+def entries(binary: Binary, header: Header, sections: Sequence[Section]) -> Iterator[Entry]:
     """A symbol that marks an object's share of a section has that section's name."""
     if not header.symbols_at:
         return
     what, step, following = "the symbol table", header.symbol_size, 0
-    sections = tables.sections(binary, header)
     strings = binary.read(header.strings_at, tables.strings_size(binary, header), what)
     layout = "<8sIHHBB" if step == 18 else "<8sIIHBB"
     table = binary.table(layout, header.symbols_at, header.symbol_count, what)
@@ -45,8 +44,9 @@ def entries(binary: Binary, header: Header) -> Iterator[Entry]:
 
 def of_object(binary: Binary, with_references: bool) -> Object:
     header = tables.object_header(binary)
-    sections = dict(enumerate(tables.sections(binary, header), 1))
-    symbols, references, budget = dict(entries(binary, header)), {}, binary.size
+    listed = tables.sections(binary, header)
+    sections = dict(enumerate(listed, 1))
+    symbols, references, budget = dict(entries(binary, header, listed)), {}, binary.size
     for number, one in sections.items():
         if with_references and not one.name.startswith(".debug"):
             if (budget := budget - one.relocation_count * RELOCATION_SIZE) < 0:

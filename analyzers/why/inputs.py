@@ -88,6 +88,7 @@ def members(
 ) -> list[Member]:
     """Archives first. A library that is `asked` about is sought beside the runtime's."""
     system = [*inputs.system, *(() if inputs.is_complete else _usual(program, asked))]
+    system = [path for path in system if not path.endswith(".dll.a")]  # they hold only imports
     loaded = {library_stem(each.name) for each in program.report.dependencies}
     candidates = [
         *((name, path, True) for name, path in inputs.own),
@@ -185,17 +186,16 @@ def _object(part: Part, program: Program, with_references: bool = True) -> Objec
 def _agrees(one: Object, present: Present) -> bool:
     """A weak symbol may have another size, since the linker takes the first that it meets.
 
-    COFF has no sizes. There the file must name the same source for the symbol, or none.
+    COFF has no sizes. There the file must name the same source for the symbol, if both name one.
     """
     source = one.source[:_COFF_NAME]
+
+    def is_same(symbol: objects.Symbol, other: Symbol) -> bool:
+        is_elsewhere = source and other.object and other.object[:_COFF_NAME] != source
+        return other.size == symbol.size and (other.binding == "local" or not is_elsewhere)
+
     is_equal = {
-        symbol: any(
-            other.size == symbol.size
-            and (
-                other.size or other.binding == "local" or other.object[:_COFF_NAME] in (source, "")
-            )
-            for other in present[symbol.name]
-        )
+        symbol: any(is_same(symbol, other) for other in present[symbol.name])
         for symbol in one.globals
         if symbol.name in present
     }

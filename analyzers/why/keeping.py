@@ -26,7 +26,8 @@ class Keeping:
         self.handle_of: dict[int, int] = {}  # by the node of a member's symbol
         self.member_of: dict[int, int] = {}
         self.sections: dict[int, set[int]] = {}  # the program's nodes in each
-        self.weak_edges: list[tuple[int, int]] = []  # they keep a section, but take no member
+        # They count only where nothing else explains their target, as a weak reference does.
+        self.spare_edges: list[tuple[int, int]] = []
         self.roots: list[int] = []
 
     def new(self, subject: int = 0, size: int = 0) -> int:

@@ -71,19 +71,21 @@ def _of_elf(binary: Binary, node_at: dict[int, int], names: Sequence[str]) -> Li
 def _of_pe(binary: Binary, node_at: dict[int, int]) -> Listing:
     """GNU ld lists each object's functions and its shares of sections, and then all the rest."""
     image = pe_tables.image(binary)
-    bases = [image.base + one.address for one in pe_tables.sections(binary, image.header)]
+    sections = pe_tables.sections(binary, image.header)
+    bases = [image.base + one.address for one in sections]
     files, marks, named = [""], dict[int, int](), []
-    for _, one in coff.entries(binary, image.header):
+    for _, one in coff.entries(binary, image.header, sections):
         if one.kind == objects.FILE:
             files.append(one.name)
         elif one.section:
             address = bases[one.section - 1] + one.value
-            if one.binding == "local":
+            if one.binding == "local" or one.kind == objects.FUNCTION:
                 marks[address] = len(files) - 1  # of several, only the last can have any bytes
             if one.name == _LAST_OF_OBJECT:
                 files.append("")
             elif (one.binding != "local" or one.name[:1] != ".") and address in node_at:
                 named.append((one, node_at[address]))
+    marks = {address: file for address, file in marks.items() if file < len(files) - 1}
     starts, file_of, nodes = sorted(marks), {}, defaultdict(list)
     for address, node in node_at.items():
         mark = bisect_right(starts, address) - 1

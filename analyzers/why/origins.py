@@ -25,7 +25,7 @@ RUST_LIBRARY = ("std", "core", "alloc")
 _MAINS = ("main", "wmain", "WinMain", "wWinMain", "__main_argc_argv", "__original_main")
 _CXX_LIBRARY = ("std", "__gnu_cxx", "__cxxabiv1", "__gnu_internal")
 _CXX_RUNTIME = re.compile(r"_Z(nw|na|dl|da)|__cxa_(?!atexit|finalize)|__gxx_|operator (new|delete)")
-_START_UP = re.compile(r"(S|r|g)?crt\w*\.[co]|cygming-crt")
+START_UP = re.compile(r"(S|r|g)?crt\w*\.[co]|cygming-crt")
 _RESERVED = re.compile(r"__(?!static_init|cxx_global)|_(IO|dl|nl|Unwind|ITM)_|_(start|init|fini)$")
 _RUNTIME_UNIT = re.compile(r"\b(libgcc|libstdc\+\+-v3|mingw-w64[\w-]*|sysdeps|compiler-rt)/")
 # What GCC and clang derive from a function's name: its parts, its statics, its file's initializer.
@@ -88,7 +88,7 @@ def _from_objects(program: Program, found: list[Origin]) -> None:
     """A library's objects are stripped of their source's name, so the linker gives them theirs."""
     anchors: dict[int, Origin] = {}
     for name, nodes in program.listing.objects:
-        if _START_UP.match(name):
+        if START_UP.match(name):
             origin = Origin(False, source=name)
         elif name.endswith(".o") or name in ("", "fake"):
             origin = Origin(False, member=name.removesuffix("fake"))
@@ -121,7 +121,7 @@ def _from_objects(program: Program, found: list[Origin]) -> None:
             for each in between:
                 found[each] = after if is_within else Origin(False)
         found[node], before, between = after, after, []
-    sources = {name for name, _ in program.listing.objects if not _START_UP.match(name)}
+    sources = {name for name, _ in program.listing.objects if not START_UP.match(name)}
     if len(own := [name for name in sources if not name.endswith(".o")]) == 1:
         found[:] = [Origin(source=own[0]) if each == Origin() else each for each in found]
 

@@ -11,7 +11,7 @@ from analyzers.go import build_info
 from analyzers.owners import ownership_of
 from analyzers.reading.binary import Binary, Damage
 from analyzers.references import graph
-from analyzers.references.records import Graph, Unsupported
+from analyzers.references.records import Graph, Root, Unsupported
 from analyzers.report import Report
 from analyzers.symbols import dwarf, names
 from analyzers.symbols.ownership import Ownership, RowRange
@@ -25,6 +25,7 @@ _TABLES = re.compile(r"\[?(COFF )?(symbol|string)|\.(rela?\b|reloc|gcc_except_ta
 _UNWINDING = (".eh_frame", ".pdata")
 # Made by the compiler to hold the address of another symbol.
 _POINTERS = (".refptr.", "DW.ref.", "__imp_")
+_LISTS: dict[str, Root] = {"__CTOR_LIST__": "constructor", "__DTOR_LIST__": "destructor"}
 RUST = re.compile(r"_R[A-Z]|_ZN.*17h[0-9a-f]{16}E")
 _RUST_HASH = re.compile(r"::h[0-9a-f]{16}\b| ?\(?\.llvm\.\d+\)?")
 
@@ -86,7 +87,7 @@ def load(path: str, debug: DebugFiles = NO_DEBUG_FILES) -> Program:
         names.packages(ownership.names, ownership.has_go),
         ownership.addresses,
         _sizes(ownership, row_ranges),
-        found,
+        found._replace(roots={**dict(_listed_initializers(found, table)), **found.roots}),
         table,
         units,
         debug_sizes,
@@ -130,6 +131,13 @@ def labels_of(symbols: Sequence[str]) -> list[str]:
         "" if label.startswith(_POINTERS) else _RUST_HASH.sub("", label)
         for label in names.symbols(symbols)
     ]
+
+
+def _listed_initializers(found: Graph, table: Listing) -> Iterator[tuple[int, Root]]:
+    """MinGW's start-up code walks lists that only their symbols tell from other data."""
+    for symbol in table.symbols:
+        if kind := _LISTS.get(symbol.name):
+            yield from ((node, kind) for node in found.used_by(symbol.node))
 
 
 def _go_module(binary: Binary, ownership: Ownership) -> str:

@@ -1,7 +1,7 @@
 """Give Keeping the exact edges of the members that are at hand, from their relocations."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Container, Mapping, Sequence
 from typing import NamedTuple
 
@@ -34,25 +34,34 @@ def add(keeping: Keeping, program: Program, linked: Sequence[Member], present: P
         members = [m for m in members if m.has_strong or (m.defined and not _is_cut(m, present))]
     archived = {one.name for one in members}
     loose = {name for m in linked if not m.archive and m.name not in archived for name in m.defined}
-    placed = [_place(keeping, one, present, loose, is_whole) for one in members]
-    others = _outside_members(keeping, program)
+    # Every object that uses an inline function has a copy, so a reference to it takes no member.
+    copies = Counter(name for member in members for name in member.defined)
+    copied = loose | {name for name, count in copies.items() if count > 1}
+    copied |= {name for name, found in present.items() if not program.labels[found[-1].node]}
+    placed = [_place(keeping, one, present, copied, is_whole) for one in members]
+    if program.has_rust:  # its standard library is one object, whose dropped code takes members too
+        keeping.roots += (one.node for one in placed if not one.member.is_own)
+    outside = _outside_members(keeping, program)
     for node in range(keeping.count):
         edges = keeping.edges[node]
-        if node in others:
+        if node in outside:
             keeping.edges[node] = keeping.handles(edges)
         else:  # relocations tell the rest
             keeping.edges[node] = [to for to in edges if to not in keeping.member_of]
     targets = {name: keeping.handles([found[-1].node])[0] for name, found in present.items()}
     targets |= {one.name: node for node, one in program.graph.imports.items()}
-    definers: dict[str, int] = {}
+    definers = defaultdict[str, list[int]](list)
     for member, node, _ in placed:
         for symbol in member.object.globals if member.object else ():
             if symbol.name not in loose:
-                definers.setdefault(symbol.name, node)
+                definers[symbol.name].append(node)
     for one in placed:
         _relocate(keeping, one, targets)
         # Even a reference from a section that is dropped later takes a member.
-        keeping.link(one.node, *{definers[n] for n in one.member.undefined if n in definers})
+        taken = (n for n in one.member.undefined if not is_whole or n in copied)
+        for first, *others in filter(None, map(definers.get, taken)):
+            keeping.link(one.node, first)
+            keeping.spare_edges += ((one.node, other) for other in others)
 
 
 def _is_cut(member: Member, present: Present) -> bool:
@@ -61,7 +70,7 @@ def _is_cut(member: Member, present: Present) -> bool:
 
 
 def _place(
-    keeping: Keeping, member: Member, present: Present, loose: Container[str], is_whole: bool
+    keeping: Keeping, member: Member, present: Present, copied: Container[str], is_whole: bool
 ) -> _Placed:
     """Add the nodes of a member and of its sections."""
     assert member.object
@@ -78,8 +87,8 @@ def _place(
         keeping.sections.setdefault(section, set()).add(node)
         keeping.subjects[section] = keeping.subjects[section] or node
         keeping.link(section, node)
-        # Else the linker took the project's own copy of a template.
-        if found.size == symbol.size and symbol.name not in loose and node not in keeping.handle_of:
+        is_only_copy = symbol.binding != "weak" or symbol.name not in copied
+        if is_only_copy and found.size == symbol.size and node not in keeping.handle_of:
             keeping.handle_of[node], keeping.member_of[node] = keeping.new(node), whole
             keeping.link(keeping.handle_of[node], section)
     for number in member.object.references.keys() | sections.keys():
@@ -114,7 +123,7 @@ def _relocate(keeping: Keeping, placed: _Placed, targets: Mapping[str, int]) -> 
         for symbol in symbols:
             target = sections.get(symbol.section) if symbol.section else targets.get(symbol.name)
             if target and not symbol.section and symbol.binding == "weak":
-                keeping.weak_edges.append((source, target))
+                keeping.spare_edges.append((source, target))
             elif target:
                 found.add(target)
         keeping.link(source, *found)

@@ -3,10 +3,11 @@
 In the end the roots reach all that the file holds, so what a removal cuts off is due to it alone.
 """
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from analyzers.why.keeping import Keeping
-from analyzers.why.origins import Origin, in_address_order, mains
+from analyzers.why.origins import START_UP, Origin, in_address_order, mains
 from analyzers.why.program import Program
 
 # A choice. A link without --gc-sections leaves a third or more of a library unreferenced.
@@ -17,7 +18,7 @@ def unlist_initializers(keeping: Keeping, program: Program) -> None:
     """The linker makes the lists of them from what it keeps, so a list keeps nothing."""
     listed = {n for n, kind in program.graph.roots.items() if kind in ("constructor", "destructor")}
     for node, label in enumerate(program.labels):
-        if (not label or "TOR_LIST" in label) and not listed.isdisjoint(keeping.edges[node]):
+        if not label and not listed.isdisjoint(keeping.edges[node]):
             keeping.edges[node] = [to for to in keeping.edges[node] if to not in listed]
 
 
@@ -30,7 +31,7 @@ def add(keeping: Keeping, program: Program, origins: Sequence[Origin]) -> None:
             keeping.link(keeping.member_of[node], keeping.handle_of[node])
         elif (
             kind == "entry point"
-            or origins[node].is_own
+            or (origins[node].is_own and program.labels[node][:1] not in "[")
             or not _tied(keeping, program, node, objects)
         ):
             keeping.roots += keeping.handles([node])
@@ -51,34 +52,45 @@ def add(keeping: Keeping, program: Program, origins: Sequence[Origin]) -> None:
 
 
 def _objects(keeping: Keeping, program: Program, origins: Sequence[Origin]) -> dict[int, int]:
-    """For the nodes of the members that are not at hand, a node that stands for their member."""
+    """The member of each node that only the symbol table puts in one.
+
+    A member that is not at hand gets a node here, which its symbols take unless they are copies.
+    """
     found: dict[int, int] = {}
+    copies = {symbol.node for symbol in program.listing.symbols if symbol.binding == "weak"}
     for name, nodes in program.listing.objects:
-        if not nodes or not keeping.member_of.keys().isdisjoint(nodes):
+        if START_UP.match(name):  # which every link has
             continue
-        if not any(origins[node].is_own and not origins[node].archive for node in nodes):
-            whole = keeping.new()
+        if not nodes or any(origins[node].is_own and not origins[node].archive for node in nodes):
+            continue
+        known = Counter(keeping.member_of[node] for node in nodes if node in keeping.member_of)
+        whole = known.most_common(1)[0][0] if known else keeping.new()
+        found |= {node: whole for node in nodes if node not in keeping.member_of}
+        if not known:
             keeping.titles[whole] = origins[nodes[0]].in_archive or name
-            for node in nodes:
-                found[node] = whole
+            named = [node for node in nodes if program.labels[node]]
+            for node in [node for node in named if node not in copies] or named:
                 keeping.link(node, whole)
     return found
 
 
 def _tied(keeping: Keeping, program: Program, initializer: int, objects: Mapping[int, int]) -> bool:
-    """Make it stay while its object does, or any variable that it sets up."""
-    if initializer not in objects or program.graph.roots[initializer] == "kept section":
-        return False
-    keeping.link(objects[initializer], initializer)
-    for target in program.named_targets(initializer):
-        if program.addresses[target] >= 0 and not program.graph.used_by(target):
-            keeping.link(target, initializer)
-    return True
+    """Make it stay while its object does, or any C++ variable that it sets up."""
+    holders = [
+        target
+        for target in program.named_targets(initializer)
+        if program.names[target].startswith("_Z") and program.addresses[target] >= 0
+        if not program.graph.used_by(target)
+    ]
+    holders += [objects[initializer]] if initializer in objects else []
+    for holder in holders:
+        keeping.link(holder, initializer)
+    return bool(holders)
 
 
 def _guess_whole_objects(keeping: Keeping, program: Program, objects: Mapping[int, int]) -> None:
     used = keeping.reached([*keeping.handles(program.graph.roots), *keeping.roots])
-    named = [node for node in objects if program.labels[node]]
+    named = [node for node in objects if program.labels[node][:1] not in "["]
     unused = keeping.size_of(node for node in named if not used[node])
     if unused > _UNREFERENCED_BYTES * keeping.size_of(named) and not program.has_rust:
         for node, whole in objects.items():
@@ -86,12 +98,12 @@ def _guess_whole_objects(keeping: Keeping, program: Program, objects: Mapping[in
 
 
 def _explain_the_rest(keeping: Keeping, program: Program) -> None:
-    """What nothing reaches has a weak reference, or came with its member or with its neighbour."""
+    """What nothing reaches has a spare edge, or came with its member or with its neighbour."""
     kept = keeping.reached(keeping.roots)
-    for source, target in keeping.weak_edges:
-        if not kept[keeping.subjects[target]]:
+    for source, target in keeping.spare_edges:
+        if not kept[keeping.subjects[target] or target]:
             keeping.link(source, target)
-    if keeping.weak_edges:
+    if keeping.spare_edges:
         kept = keeping.reached(keeping.roots)
     before = 0
     for node in in_address_order(program):
