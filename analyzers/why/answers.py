@@ -176,7 +176,7 @@ def _way(
     starts_of_file = [node for node in found.graph.roots if node not in nodes]
     if way := chains.shortest(own, nodes, keeping.edges.__getitem__, keeping.subjects.__getitem__):
         note = "No reference leads all the way: the linker takes it along with its object file."
-        if not is_own and any(node in keeping.titles for node in way):
+        if not is_own and any(node in keeping.titles or node in keeping.sections for node in way):
             return _shown(linked, way), note
     if way := chains.shortest(starts_of_file, nodes, found.graph.used_by, labels.__getitem__):
         note = "The project's code does not refer to it. The chain starts at the file's "
@@ -199,11 +199,19 @@ def _most_telling(linked: Linked, used: list[int], heaviest: int, gone: set[int]
 
 
 def _shown(linked: Linked, way: list[int]) -> list[int]:
-    """Each symbol once, and the members between them."""
-    _, _, keeping = linked
-    labels = linked.program.labels
-    nodes = (node if keeping.titles.get(node) else keeping.subjects[node] for node in way)
-    return [node for node in dict.fromkeys(nodes) if node in keeping.titles or labels[node]]
+    """Each symbol once. Where the way leads to another symbol of a member, the member too."""
+    found, _, keeping = linked
+    nodes: list[int] = []
+    for node, following in zip(way, [*way[1:], 0], strict=True):
+        if node in keeping.titles:
+            nodes.append(node)
+        elif node not in keeping.sections:
+            nodes.append(keeping.subjects[node])
+        elif nodes and (target := keeping.subjects[following]):
+            users = [n for n in sorted(keeping.sections[node]) if target in found.named_targets(n)]
+            if users and nodes[-1] not in users:
+                nodes += (keeping.member_of.get(users[0], 0), users[0])
+    return [node for node in dict.fromkeys(nodes) if node in keeping.titles or found.labels[node]]
 
 
 def _step(linked: Linked, node: int, asked: str) -> tuple[str, str]:

@@ -138,7 +138,7 @@ def in_address_order(program: Program) -> list[int]:
 
 
 def _from_units(program: Program, found: list[Origin]) -> None:
-    for node, unit in enumerate(program.units):
+    for node, unit in enumerate(() if program.has_go else program.units):  # Go's are packages
         if match := _RUNTIME_UNIT.search(unit):
             found[node] = Origin(False, _DWARF_LIBRARIES.get(match[1], match[1]), source=unit)
         elif unit:
@@ -207,7 +207,11 @@ def _from_packages(program: Program, found: list[Origin]) -> None:
         own = {packages[node] for node in starts if is_theirs[node]}
     for node, package in enumerate(packages):
         if is_theirs[node] and package not in ("", NO_PACKAGE):
-            source = found[node].source if package in own and node < len(program.units) else ""
+            source = (
+                found[node].source
+                if package in own and not program.has_go and node < len(program.units)
+                else ""
+            )
             found[node] = Origin(package in own, "" if package in own else package, source=source)
         elif own and found[node].is_own:
             found[node] = found[node]._replace(is_own=False)

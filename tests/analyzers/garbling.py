@@ -8,6 +8,7 @@ from analyzers.client import AnalysisFailed
 from analyzers.contents import allowance_for
 from analyzers.formats import analyze
 from analyzers.views import VIEWS
+from analyzers.why_records import Inputs, Side
 from tests.analyzers import firmware, programs, samples
 from tests.analyzers.archives import packing
 from tests.analyzers.binaries import MINGW, build, run
@@ -89,6 +90,9 @@ def _fault(analyzer, path):
             rows = report.rows if by == "sections" else analyzer.view(str(path), by)
             if fault := programs.fault_of(rows, report):
                 return f"by {by}, {fault}"
+        by, side = "--why", Side(str(path), Inputs(is_complete=True))
+        if any(each.retained > report.size for each in analyzer.why(side, ("main", "e"))):
+            return "more would go than the file has"
         by = "contents"
         with tempfile.TemporaryDirectory(dir=path.parent) as into:
             analyzer.contents(str(path), into, allowance_for(report.size))

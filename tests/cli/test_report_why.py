@@ -19,10 +19,16 @@ def test_a_jump_is_explained_by_the_summary_the_comparison_and_why(bench):
     project.write({"util.cc": "#define CAUSE\n" + STREAM["util.cc"]})
     assert re.search(CAUSE, project.build(expect="miss")["summary"])
     project.build(expect="hit")
-    (app,) = project.json("report", "--against", first["build_id"], "--why", "libstdc++")["artifacts"]
+    (app,) = project.json("report", "--against", first["build_id"], "--why", "libstdc++")[
+        "artifacts"
+    ]
     assert re.fullmatch(CAUSE, app["causes"][0])
     (why,) = app["why"]
-    assert (why["name"], why["chain"][0], why["chain"][-1]) == ("libstdc++", "label(int)", "libstdc++.a")
+    assert (why["name"], why["chain"][0], why["chain"][-1]) == (
+        "libstdc++",
+        "label(int)",
+        "libstdc++.a",
+    )
     assert why["retained"] == pytest.approx(app["size_delta"], rel=0.1)
 
 
@@ -32,4 +38,4 @@ def test_why_prints_a_chain_and_refuses_a_name_that_no_artifact_has(bench):
     printed = project.cachesvc("report", "app", "a.c", "--why", "helper").stdout
     assert "would go with it.\n    main  a.c\n    -> helper  a.c\n" in printed
     refused = project.cachesvc("report", "app", "--why", "helpr")
-    assert refused.returncode == 2 and "Did you mean helper?" in refused.stderr
+    assert refused.returncode == 125 and "Did you mean helper?" in refused.stderr

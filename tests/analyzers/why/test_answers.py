@@ -97,7 +97,7 @@ def test_what_other_code_uses_too_would_stay(tmp_path, command):
 
 def test_a_member_goes_whole_with_what_its_unused_functions_take(tmp_path):
     sources = {
-        "api": "extern char big[]; int wanted(void) { return 1; } int unwanted(int n) { return big[n]; }",
+        "api": "extern char big[]; int wanted() { return 1; } int unwanted() { return *big; }",
         "big": "char big[50000] = {1};",
     }
     for name, source in sources.items():
