@@ -4,6 +4,7 @@ import os
 from contextlib import closing
 from typing import Any
 
+from analyzers.magic import is_bundle
 from cachesvc.model.findings import ReportRequest
 from cachesvc.pipeline.context import Context
 from cachesvc.service.reports import choosing, debug, subjects_of
@@ -31,7 +32,8 @@ def sbom(
             lockfiles.add(bill, root, context, record)
         finder = debug.Finder(context, request._replace(by="packages"), current, current)
         every = (
-            finder.attached(each, None)[0] for each in _with_members(bill, opener, current, tops)
+            finder.attached(each, None)[0] if is_bundle(each.path) or request.debug_files else each
+            for each in _with_members(bill, opener, current, tops)
         )
         artifacts.add(bill, context, current, [*filter(None, every)])
         finder.check_named()
