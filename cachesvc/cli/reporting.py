@@ -3,7 +3,9 @@
 import os
 from argparse import Namespace
 from contextlib import closing
+from pathlib import PurePath
 
+from analyzers.contents import names_archive
 from cachesvc.cli import html, markdown
 from cachesvc.cli.page import Answer, Log
 from cachesvc.cli.progress import Progress
@@ -87,6 +89,9 @@ def _reports(service: Service, request: ReportRequest) -> list[ArtifactReport]:
 def _request(options: Namespace, directory: str) -> ReportRequest:
     subject, *more = options.subjects or [None]
     is_file = bool(more) or _names_file(subject, directory)
+    artifact = options.artifact
+    if subject and not more and artifact is None and (archive := _holder(subject, directory)):
+        subject, artifact = archive, subject
     if options.filter == "":
         raise CachesvcError("usage", "--filter is empty.", hint="Give a part of a row's name.")
     if options.against == "":  # as from a variable that CI left unset
@@ -95,7 +100,7 @@ def _request(options: Namespace, directory: str) -> ReportRequest:
         directory=directory,
         file=subject if is_file else None,
         build_id=None if is_file else subject,
-        artifact=options.artifact,
+        artifact=artifact,
         by=options.by or VIEWS[0],
         against=options.against,
         limit=options.limit,
@@ -106,6 +111,12 @@ def _request(options: Namespace, directory: str) -> ReportRequest:
         runs_on=options.runs_on,
         why=tuple(options.why),
     )
+
+
+def _holder(path: str, directory: str) -> str | None:
+    """The archive in a member's path, as a report prints it."""
+    archives = (str(each) for each in PurePath(path).parents if names_archive(each.name))
+    return next((each for each in archives if os.path.isfile(os.path.join(directory, each))), None)
 
 
 def _names_file(subject: str | None, directory: str) -> bool:

@@ -9,6 +9,7 @@ import pytest
 
 from cachesvc.model.errors import CachesvcError
 from cachesvc.model.findings import ReportRequest, total_of
+from cachesvc.pipeline.rights import of_agent
 from cachesvc.service import Service
 from cachesvc.service.reports import members
 from tests.analyzers.archives.packing import lay_out, pack
@@ -182,8 +183,24 @@ def test_two_folders_are_compared_by_file_and_then_by_binary(tmp_path, report, m
     several = report("new/lib/a.so", "new/app-4e5f6a7b.js", "./new/lib/a.so", against="cafe")
     assert total_of(several.values()) == (2, found["new"].size, grown + 2)
     assert total_of(report("new", "new/lib/a.so").values()).size == found["new"].size
+    pack(tmp_path / "new.zip", {"top/lib/a.so": made["larger"]})
+    packed = report("new.zip", against="cafe")
+    assert [packed[path].size_delta for path in ("new.zip", "new.zip/top/lib/a.so")] == [
+        None,
+        grown,
+    ]
     with pytest.raises(CachesvcError, match="is no folder or archive"):
         report("new", against="cafe/lib/a.so")
+
+
+def test_an_agent_cannot_list_a_folder(tmp_path, service):
+    lay_out(tmp_path, {"a": b"1", "ignored/a": b"22"})
+    request = ReportRequest(str(tmp_path), "a", against="ignored")
+    assert service.report(request)[0].size_delta == -1
+    with closing(Service.open(of_agent(str(tmp_path)))) as agent:
+        for each in (request, request._replace(against="./ignored/"), request._replace(file=".")):
+            with pytest.raises(CachesvcError, match=r"is not a (readable )?file"):
+                agent.report(each)
 
 
 def test_a_crowded_folder_reports_its_largest_but_is_judged_whole(
@@ -239,6 +256,13 @@ def test_the_terminal_lists_many_members_in_brief_and_gives_a_total(bench, made)
     assert " and 4 more: " in text
     assert (text.count("\n  Section"), text.count("1 missing library")) == (3, 5)
     assert text.splitlines()[-1].startswith("total: 2 artifacts")
+
+
+def test_the_path_that_is_printed_for_a_member_names_it(bench, made):
+    project = bench.project()
+    pack(project / "a.whl", {"b/c.so": made["help"], "d.so": made["help"]})
+    (found,) = project.json("report", "./a.whl/b/c.so")["artifacts"]
+    assert (found["path"], found["size"]) == ("a.whl/b/c.so", len(made["help"]))
 
 
 @pytest.mark.heavy

@@ -50,7 +50,10 @@ def is_needed(*sides: Subjects) -> bool:
 def paired(
     opener: Opener, current: Subjects, paths: Sequence[str], base: Subjects
 ) -> list[tuple[Subject, Subject | Container | None]]:
-    """A file is compared with the base's file of its name, and a folder with its part of it."""
+    """A file is compared with the base's file of its name, and a folder with its part of it.
+
+    An archive that the base does not hold is compared with the base itself.
+    """
     news = [current.by_path[path] for path in paths]
     is_alone = len(current.by_path) == 1 and not current.record
     olds = _of_outputs(base)
@@ -70,6 +73,8 @@ def paired(
         else:
             pairs.append((new, olds.member(earlier[new.path]) if new.path in earlier else None))
     if is_alone and pairs[0][1] is None:
+        if opener.open(current, news[0]):
+            return [(news[0], olds)]
         _refuse(f"It has no file named {os.path.basename(news[0].path)}.")
     return pairs
 

@@ -72,7 +72,10 @@ class Walk:
             if new and is_folder(subject):
                 own: Iterable[ArtifactReport] = _listing(views, subject.path, new, old)
             else:
-                own = describe(views, pair.new, pair.old if isinstance(pair.old, Subject) else None)
+                if isinstance(pair.old, Container):  # only its files have their like in a folder
+                    own = describe([v._replace(against=None) for v in views], pair.new, None)
+                else:
+                    own = describe(views, pair.new, pair.old)
                 if new and new.format in ("tar", "deb"):  # their own rows name no file
                     listing = _listing(views, f"{subject.path}/", new, old)
                     waiting.append([each._replace(inside=subject.path) for each in listing])
