@@ -17,9 +17,12 @@ _PYTHON_TAG = re.compile(r"\.(?:cp|pypy|abi3)[^./]*(?=\.(?:so|pyd)$)")
 
 
 def earlier_names(new: Mapping[str, int], old: Mapping[str, int]) -> dict[str, str]:
-    """By path; then by the path below each side's top folder; then by the name alone."""
-    pairs = earlier_paths(new, old)
-    for keys in ((_below_top(new), _below_top(old)), (posixpath.basename, posixpath.basename)):
+    """By the path below each side's top folder, then by the whole path, then by the name alone.
+
+    The first comes first since it settles most of two releases' files without a search for hashes.
+    """
+    pairs = {name: name for name in new if name in old}
+    for keys in ((_below_top(new), _below_top(old)), (str, str), (posixpath.basename,) * 2):
         came = _by_key(new.keys() - pairs.keys(), keys[0])
         went = _by_key(old.keys() - pairs.values(), keys[1])
         found = earlier_paths(
