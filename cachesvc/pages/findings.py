@@ -9,7 +9,7 @@ from cachesvc.model.findings import ArtifactReport, ReportAdvice, ReportDependen
 from cachesvc.model.result import Result
 from cachesvc.model.units import format_delta, format_size, percent_change
 
-FILE = "File"
+SIZE = "Size"
 _USUAL_KINDS = ("needed", "import", "load")
 _PARTS = {"ar": "Member", "zip": "Entry"}
 _AFTER_AN_AMOUNT = {
@@ -90,7 +90,7 @@ def measures(report: ArtifactReport) -> list[tuple[str, int, int | None]]:
     is_firmware = report.flash_size is not None
     loaded = "Unpacked" if report.format == "zip" else "In memory"
     every = (
-        (FILE, report.size, report.size_delta),
+        (SIZE, report.size, report.size_delta),
         ("Flash", report.flash_size, report.flash_delta),
         ("RAM", report.ram_size, report.ram_delta),
         (loaded, None if is_firmware else report.memory_size or None, report.memory_delta),

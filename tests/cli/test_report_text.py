@@ -13,8 +13,10 @@ from cachesvc.cli.views import reports
 from cachesvc.model.escaping import one_line
 from cachesvc.model.findings import ReportDependency
 from cachesvc.pages import findings
+from tests.analyzers.binaries import run
 from tests.cli.reports import FULL, LIKE_MARKUP, WORRYING, named, report
 from tests.cli.terminal import on_terminal, visible
+from tests.overview.sample import data_in
 
 
 def parsed(text):
@@ -151,6 +153,19 @@ def test_the_command_prints_each_form(bench):
     assert project.json("report", "--markdown")["markdown"].startswith("### Size report")
     assert project.json("report", "--html", "page") == {"html": str(project / "page")}
     assert project.cachesvc("report", "--html", "page").stdout.startswith("Wrote page")
+
+
+def test_a_page_of_a_comparison_has_the_mangled_names_of_both_sides(bench):
+    project = bench.project()
+    for name in ("went", "came"):
+        project.write({f"{name}.cc": f"int {name}(int n) {{ return n; }}\n"})
+        run("g++", "-c", f"{name}.cc", cwd=project / ".")
+    project.cachesvc("report", "came.o", "--against", "went.o", "--html", "page.html")
+    (artifact,) = data_in((project / "page.html").read_text())["artifacts"]
+    rows = {name: (size, *more) for name, size, _, _, *more in artifact["views"]["symbols"]}
+    assert rows["went(int)"] == (0, 0, "_Z4wenti")
+    size, own, mangled = rows["came(int)"]
+    assert 0 < own < size and mangled == "_Z4camei"
 
 
 @pytest.mark.parametrize(

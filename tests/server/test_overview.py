@@ -228,3 +228,14 @@ def test_the_page_has_the_queue_a_running_builds_log_and_the_shared_caches_traff
     assert (other["queue"]["running"], other["queue"]["users"], other["cache"]) == (1, [], None)
     traffic = {"name": "ccache", "hits": 1, "misses": 1, "sent": 5, "received": 5}
     assert team["cache"]["protocols"] == [traffic]
+
+
+def test_the_report_of_a_build_over_its_budget_says_so(site):
+    files = {
+        "Makefile": "out:\n\techo many bytes > out\n",
+        "cachesvc.toml": "[targets.default.budget]\nout = '2 B'\n",
+    }
+    user = site.user(files=files)
+    build_id = user.laptop.build("--server", site.url)["build_id"]
+    (alert,) = page_of(user, f"/page/report?id={build_id}")["alerts"]
+    assert alert["label"] == "Over budget" and alert["text"].startswith("out is 9 B over its 2 B.")

@@ -109,7 +109,11 @@ def _distinct(views: Sequence[ArtifactReport], first_view: str) -> list[Artifact
         others = kept[:1] if view.by == first_view else kept  # it was asked for
         if not any(view.rows == old.rows and {*view.notes} <= {*old.notes} for old in others):
             kept.append(view)
-    return kept
+    return [view for view in kept if view.notes or not _is_undivided(view)] or kept
+
+
+def _is_undivided(view: ArtifactReport) -> bool:
+    return [row.name for row in view.rows] == ["[file]"]
 
 
 def _rows(view: ArtifactReport) -> list[_Row]:
@@ -125,7 +129,7 @@ def _rows(view: ArtifactReport) -> list[_Row]:
 
 def _figures(report: ArtifactReport) -> Iterator[tuple[str, int, int | None, str]]:
     for label, size, delta in findings.measures(report):
-        if label == findings.FILE and delta is not None:
+        if label == findings.SIZE and delta is not None:
             base = report.against or "the previous build"
             remark = f"{findings.change(size, delta) if delta else 'no change'} against {base}"
         else:

@@ -21,7 +21,7 @@ function choose(changes, replacesLast = false) {
 }
 
 function openArtifact(path) {
-  choose({ artifact: path, mode: "", search: "", zoom: [] });
+  choose({ artifact: path, view: "", mode: "", search: "", zoom: [] });
   byId("title").focus();
 }
 
@@ -126,6 +126,7 @@ function listMore() {
   const start = list.children.length;
   for (const node of state.listed.slice(start, start + PAGE_ROWS)) {
     const row = rowOf(node, state.listed[0].weight, state);
+    row.classList.toggle("opens", Boolean(memberOf(node)));
     row.tabIndex = list.children.length ? -1 : 0; // the list is one stop for the Tab key
     list.append(row);
   }
@@ -153,11 +154,16 @@ function focusRow(row, options) {
 const holds = (group, leaf) => isGroup(group) && leavesBelow(group).some(({ name }) => name === leaf.name);
 const rowWhere = (test) => [...list.children].find(({ node }) => test(node)) ?? list.firstChild;
 
+// The artifact that a row stands for, if it has a report. a.tar/ lists what a.tar holds.
+function memberOf(node) {
+  const holders = [state.artifact.path, state.artifact.path.replace(/\/$/, "")];
+  return !isGroup(node) && report.artifacts.find(({ inside, name }) => holders.includes(inside) && name === node.name);
+}
+
 // One step towards a node, which stays the one that is described. A file opens its own report.
 function zoomIn(node, step, focusing) {
   step ??= isGroup(node) ? node : childrenOf(state.trail.at(-1)).find((child) => holds(child, node));
-  const holders = [state.artifact.path, state.artifact.path.replace(/\/$/, "")]; // a.tar/ lists what a.tar holds
-  const member = !isGroup(node) && report.artifacts.find(({ inside, name }) => holders.includes(inside) && name === node.name);
+  const member = memberOf(node);
   if (member) return openArtifact(member.path);
   if (!step || !isGroup(step)) return point(node);
   choose({ zoom: [...state.trail.slice(1), step].map(stepTo) });

@@ -69,7 +69,8 @@ function drawTiles(parent, group, box, mode, route = [], hue = null) {
     if (isOpen) {
       tile.append(element("span", "", `${node.label}  ${amount(node, mode)}`));
       const inside = { x: 3, y: HEADER, width: width - 5, height: height - HEADER - 2 };
-      drawTiles(tile, node, inside, mode, tile.route, ownHue);
+      const fillsMost = hue === null && node.weight > 0.6 * group.weight; // one colour would tell nothing
+      drawTiles(tile, node, inside, mode, tile.route, fillsMost ? null : ownHue);
     } else if (width > 44 && height > 18) {
       tile.append(element("span", "", node.label));
       if (height > 34) tile.append(element("span", "", amount(node, mode)));

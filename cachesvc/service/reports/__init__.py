@@ -141,7 +141,9 @@ def _described(
             why=answers,
             causes=causes,
             debug_file=debug.main_file(request, new),
-            definitions=() if damaged else definitions.wanted(request, new, report),
+            definitions=()
+            if damaged
+            else definitions.wanted(request, new, old if before else None),
         )
         yield comparison.with_measures(artifact, report, old, before[0] if before else None)
 

@@ -1,22 +1,29 @@
 """The own sizes and mangled names of an artifact's symbols, for the page."""
 
 from analyzers.client import AnalysisFailed
-from analyzers.report import Report
-from analyzers.symbols.definitions import by_name
+from analyzers.symbols.definitions import Definition, by_name
 from cachesvc.model.findings import ReportDefinition, ReportRequest
 from cachesvc.service.reports.subjects import Subject
+from cachesvc.store.blobs import Damaged
 
 _WITH_SYMBOLS = ("elf", "pe", "coff", "macho", "wasm", "ar")
 
 
 def wanted(
-    request: ReportRequest, subject: Subject, report: Report
+    request: ReportRequest, new: Subject, old: Subject | None
 ) -> tuple[ReportDefinition, ...]:
-    """The file is read once more for them, which no other form of a report has to wait for."""
-    if not request.every_view or request.by != "symbols" or report.format not in _WITH_SYMBOLS:
+    """A file is read once more for them, which no other form of a report has to wait for."""
+    if not request.every_view or request.by != "symbols":
         return ()
-    try:
-        found = by_name(subject.rows(report, "definitions"))
-    except AnalysisFailed:  # the rows are whole without them
-        return ()
+    earlier = _of(old) if old and request.against else {}  # so that what went can be searched for
+    found = {name: each._replace(size=0) for name, each in earlier.items()} | _of(new)
     return tuple(ReportDefinition(name, *each) for name, each in found.items())
+
+
+def _of(subject: Subject) -> dict[str, Definition]:
+    try:
+        report = subject.report()
+        has_symbols = report.format in _WITH_SYMBOLS
+        return by_name(subject.rows(report, "definitions")) if has_symbols else {}
+    except (AnalysisFailed, Damaged):  # the rows are whole without them
+        return {}
