@@ -57,7 +57,8 @@ def _add_likely(binary: Binary, found: Found) -> None:
     program, places = found.program, found.places
     judge = Judge(binary, places, program.code, code_bit=int(program.arch == "arm"))
     numbers = set(found.numbers.targets)
-    addresses = judge.addresses(numbers) | {at: at for at in numbers & program.imports.keys()}
+    addresses = judge.addresses(numbers)
+    addresses |= {at: at for at in (*program.slots, *program.imports) if at in numbers}
     for area in program.stubs if found.is_whole else ():  # an import has that address
         entries = range(area.address, area.end, 4)
         addresses |= {at: at for at in numbers if at in entries}

@@ -18,6 +18,7 @@ _SPARSE = 512  # bytes of a variable for each word that may be an address
 _LONGEST_TAIL = 200
 # From the byte before it: the end of another string, or a longer one whose end the linker shares.
 _STRING = re.compile(rb"\0[^\0]{2}|\Z|[\t\n -~]{2,%d}\0" % _LONGEST_TAIL)
+_LONG_TEXT = re.compile(rb"[\t-\r -~]{%d}" % _LONGEST_TAIL)
 _PAGE = 1 << 16  # how much is read at once to look for one
 
 
@@ -33,14 +34,17 @@ class Judge:
     def addresses(self, numbers: Iterable[int]) -> dict[int, int]:
         """The address that each number stands for, if it stands for one."""
         places, listed, found = self._places, set(numbers) - {0}, {}
-        for (start, _, area), inside in places.in_gaps(sorted(listed)):
+        for (start, end, area), inside in places.in_gaps(sorted(listed)):
             listed.difference_update(inside)
-            for number in inside:
-                # What has no name is aligned, or is a string.
-                if number == start or (
-                    not is_round(number) and (not number & 3 or self._is_string(area, number))
+            for number in reversed(inside):  # so that `end` is where its piece would end
+                if number != start and (
+                    is_round(number)
+                    # What has no name is aligned, or is a string; and none starts in a long text.
+                    or (number & 3 and not self.follows(_STRING, area, number))
+                    or (end - number > _LONGEST_TAIL and self.follows(_LONG_TEXT, area, number))
                 ):
-                    found[number] = number
+                    continue
+                found[number] = end = number
         starts, owners = places.starts, places.owners
         for number in sorted(listed):
             index = bisect_right(starts, number) - 1
@@ -105,13 +109,14 @@ class Judge:
             first = last
         return found
 
-    def _is_string(self, area: MappedSection, address: int) -> bool:
+    def follows(self, pattern: re.Pattern[bytes], area: MappedSection, address: int) -> bool:
+        """Tell whether a pattern matches from the byte before an address."""
         page, at = divmod(address - area.address - 1, _PAGE)
         if (area.address, page) not in self._pages:
             size = min(_PAGE + _LONGEST_TAIL + 1, max(area.size - page * _PAGE, 0))
             data = self._binary.read(area.offset + page * _PAGE, size, area.name)
             self._pages[area.address, page] = data
-        return bool(_STRING.match(self._pages[area.address, page], at))
+        return bool(pattern.match(self._pages[area.address, page], at))
 
 
 def is_round(number: int) -> bool:

@@ -20,6 +20,8 @@ from analyzers.wasm.tables import FUNCTION, Section, find
 
 # What is not in the module's memory gets an address beyond it: its offset, or its number.
 _FILE, _IMPORTS = 1 << 60, 1 << 61
+_RARE = 1 << 20  # a choice: few plain numbers are larger, and Rust puts its data from here on
+_TEXT = re.compile(rb"\0[\t\n -~]{3}")  # the end of one string, and the start of another
 _GLOBAL_GET, _CONSTANTS, _REF_NULL, _REF_FUNC, _END = 0x23, (0x41, 0x42), 0xD0, 0xD2, 0x0B
 _N = r"[\x80-\xff]*+."  # a number of LEB128
 _TYPE = rf"[\x63\x64]?+{_N}"
@@ -74,7 +76,7 @@ def scan(binary: Binary, ownership: Ownership, is_whole: bool) -> Scan:
         segments.append(MappedSection("data", offset, size, 0, address))
     code_area = MappedSection("code", code.offset, code.end - code.offset, 0, _FILE + code.offset)
     places = Places(bodies, [code_area, *segments])
-    pairs, data = Pairs(), binary.read(code.offset, code_area.size, "the code")
+    pairs, constants, data = Pairs(), Pairs(), binary.read(code.offset, code_area.size, "the code")
     for start, end in functions:
         for kind, number in _references(data, start - code.offset, end - code.offset, is_whole):
             if kind == _CALL and number < len(addresses):
@@ -82,20 +84,35 @@ def scan(binary: Binary, ownership: Ownership, is_whole: bool) -> Scan:
             elif kind == _SEGMENT and number < len(segments):
                 pairs.add(_FILE + start, segments[number].address)
             elif kind in (_LOAD, _CONSTANT) and number < _FILE and places.area_at(number):
-                is_first = places.span_at(number)[0] == number
-                if kind == _LOAD or is_first or not is_round(number):
-                    pairs.add(_FILE + start, number)
-    placed = [one for one in places.areas if one.address < _FILE]
-    judge = Judge(binary, places)
-    for segment in placed:
-        words = judge.pointers(segment, "I", range(placed[0].address, placed[-1].end))
-        pairs.update(words, words.values())
+                is_sure = kind == _LOAD or (number >= _RARE and not is_round(number))
+                (pairs if is_sure else constants).add(_FILE + start, number)
+    _add_likely(binary, places, constants, pairs)
     listed = _roots(binary, sections) if is_whole else ()
     roots = [(addresses[number], kind) for number, kind in listed if number < len(addresses)]
     unnamed = {owner_at(one.offset) for one in segments if not places.owner_at(one.address)}
     data_at = min((one.offset for one in segments), default=0)
     beneath = [one for one in ownership.ranges if one[2] in unnamed and one[1] > data_at]
     return Scan(places, pairs, imports, roots, beneath)
+
+
+def _add_likely(binary: Binary, places: Places, constants: Pairs, pairs: Pairs) -> None:
+    """Low addresses look like any small number, so in data only those of strings are believed."""
+    judge = Judge(binary, places)
+    addresses = judge.addresses(constants.targets)
+    for place, number in constants:
+        if number in addresses:
+            pairs.add(place, number)
+    placed = [one for one in places.areas if one.address < _FILE]
+    for segment in placed:
+        within = range(placed[0].address, placed[-1].end)
+        for place, target in judge.pointers(segment, "I", within).items():
+            area = places.area_at(target)
+            if (
+                target >= _RARE
+                or places.span_at(target)[0] == target
+                or (area and judge.follows(_TEXT, area, target))
+            ):
+                pairs.add(place, target)
 
 
 def _bodies(binary: Binary, code: Section) -> Iterator[tuple[int, int]]:

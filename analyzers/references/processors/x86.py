@@ -158,7 +158,7 @@ def scan(code: bytes, base: int, runs: Runs, found: Found) -> None:
                 target = number(displacement, "little", signed=True)
                 register = form[-1] & 7
                 if got and form[0] >> 6 == 2 and register != _ESP:
-                    if register in holders:
+                    if register in holders and (register == _EBX or target < 0):
                         sure(place, got + target)
                     elif holders:  # it may have been copied, or saved and loaded again
                         (found.sums.add if abs(target) < _FIELDS else numbers)(place, got + target)

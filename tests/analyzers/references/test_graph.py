@@ -130,6 +130,19 @@ def test_bytes_within_an_instruction_do_not_cut_a_literal(tmp_path):
     assert (rows["help"].size > LITERAL, rows["start"].size < 300) == (True, True)
 
 
+def test_a_number_that_lies_within_a_literal_does_not_cut_it(tmp_path):
+    source = f"""
+    const char *help(void) {{ return "{"x" * LITERAL}"; }}
+    int {samples.LONG}(void) {{ return NUMBER; }}
+    """
+    fixed = ("-nostdlib", "-static", "-fno-pic", "-Wl,-ehelp,--section-start=.rodata=0x4c0000")
+    for path in (
+        build(tmp_path, "gcc", *fixed, source=source.replace("NUMBER", "5000000")),
+        samples.wasm(tmp_path, "--export=help", source=source.replace("NUMBER", "5000")),
+    ):
+        assert programs.viewed(path)["help"].size > LITERAL
+
+
 def test_the_vectors_of_firmware_are_a_root(tmp_path):
     source = """
     void reset(void) { for (;;); }

@@ -12,7 +12,7 @@ from analyzers.symbols.ownership import owner_lookup
 from tests.analyzers.binaries import run
 
 # A line of objdump that names an address: a branch's, or that of an operand, in a comment.
-_NAMED = re.compile(r"^ *(\w+):\s.*[\s,](?:0x)?(\w+) <", re.MULTILINE)
+_NAMED = re.compile(r"^ *(\w+):[ \t]++(?!adrp|lui|auipc)[^<\n]*[\s,](?:0x)?(\w+) <", re.MULTILINE)
 
 
 class Scanned(NamedTuple):
@@ -52,10 +52,7 @@ def compared(path, objdump="objdump"):
     ownership, found = scanned(path)
     owner_at = owner_lookup(sorted(ownership.bodies))
     listing = run(objdump, "-d", "--no-show-raw-insn", path)
-    pairs = [
-        (int(at, 16), int(to, 16))
-        for at, to in _NAMED.findall(re.sub(r".*\s(adrp|lui|auipc)\s.*", "", listing))
-    ]
+    pairs = [(int(at, 16), int(to, 16)) for at, to in _NAMED.findall(listing)]
     true = {(owner_at(at), owner_at(to)) for at, to in (*pairs, *_relocations(path))}
     ours = {(node, to) for node in range(found.node_count) for to in found.used_by(node)}
     ours = {edge for edge in ours if edge[1] not in found.imports}
@@ -90,11 +87,13 @@ def _relocations(path):
             number, type = divmod(info, 1 << (32 if is_wide else 8))
             kind, value = symbols[number][0] & 15, symbols[number][1]
             if kind == 3 and not addend:  # the addend is gone, but a whole word has the sum
-                if (image.arch, type) not in (("x86", 1), ("arm", 2)):
+                if (image.arch, type) not in (("x86", 1), ("x86", 9), ("arm", 2)):
                     continue
                 (value,) = struct.unpack_from(
                     "<I", data, changed.claim.offset + place - changed.address
                 )
+                if type == 9:  # from the GOT
+                    value = value + image.named(".got.plt").address & 0xFFFFFFFF
             elif kind == 3:
                 if image.arch == "x86_64" and type in (2, 4):  # objdump has the sum
                     continue
