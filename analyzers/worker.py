@@ -5,6 +5,7 @@ Each line in is `{"task": ..., "path": ..., ...}`, and each line out `{"result":
 death.
 """
 
+import gc
 import json
 import math
 import os
@@ -56,13 +57,7 @@ def _work(task: Task, path: str, **more: Any) -> Any:
 
         return declared(path, **more)
     if task in ("why", "causes"):
-        from analyzers.why import answers, causes
-        from analyzers.why_records import side_from
-
-        side = side_from(path, *more["known"])
-        if task == "why":
-            return answers.explain(side, more["names"])
-        return causes.between(side, side_from(*more["old"]))
+        return _explained(task, path, **more)
     if task == "debug_files":
         from analyzers.debug.search import search
 
@@ -72,6 +67,20 @@ def _work(task: Task, path: str, **more: Any) -> Any:
 
         return settle(path, **more)
     return to_json(analyze(path, **more)) if task == "report" else fingerprints(path)
+
+
+def _explained(task: Task, path: str, **more: Any) -> Any:
+    from analyzers.why import answers, causes
+    from analyzers.why_records import side_from
+
+    side = side_from(path, *more["known"])
+    gc.disable()  # as for a view: millions of tuples, and no cycles
+    try:
+        if task == "why":
+            return answers.explain(side, more["names"])
+        return causes.between(side, side_from(*more["old"]))
+    finally:
+        gc.enable()
 
 
 def _answer(**question: Any) -> dict[str, Any]:

@@ -8,7 +8,7 @@ TEST_PACKAGES=(
     linux-libc-dev-arm64-cross linux-libc-dev-amd64-cross llvm musl-tools gcc-aarch64-linux-gnu
     libc6-dev-arm64-cross socat gdb lldb zsh fish xml-core systemd:systemd-analyze
     openssl osslsigncode
-    dwz libc6-dbg
+    dwz libc6-dbg zlib1g-dev
 )
 HEAVY_PACKAGES=(
     chromium:chromium golang-go:go rustc:rustc cargo:cargo qemu-user wine wine64

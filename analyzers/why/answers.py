@@ -1,5 +1,6 @@
 """Answer why a named part of a linked file is there, and how many bytes would go with it."""
 
+import posixpath
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -103,6 +104,9 @@ def _unknown(linked: Linked, name: str) -> Answer:
         if inputs.library_stem(library.name) == stem:
             note = "It is loaded, but no symbol was found that is taken from it."
             return Answer(name, found=f"the library {library.name}", notes=(note,))
+    if any(one.name == posixpath.basename(name) for one in found.listing.objects):
+        note = "It was linked, but the file does not tell which symbols are its. Build with -g."
+        return Answer(name, notes=(note,))
     if close := lookup.similar(found, linked.origins, name):
         return Answer(name, notes=(f"Did you mean {' or '.join(close)}?",))
     named = sum(

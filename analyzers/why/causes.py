@@ -108,7 +108,8 @@ def _main_library(linked: Linked, nodes: set[int]) -> str:
     for node in nodes:
         if node < linked.keeping.count and linked.origins[node].library:
             sizes[linked.origins[node].library] += linked.keeping.sizes[node]
-    return max(sizes, key=sizes.__getitem__, default="a static library")
+    name, size = max(sizes.items(), key=lambda item: item[1], default=("", 0))
+    return name if 2 * size > linked.keeping.size_of(nodes) else "a static library"
 
 
 def _in_place(

@@ -9,7 +9,7 @@ import glob
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from analyzers import formats, magic
@@ -37,6 +37,7 @@ _LIBRARY = re.compile(
 # Choices. Another release of an archive has most of its members at other sizes, and a program
 # that did not link it at all shares a few names with it at most.
 _LEAST_AGREEMENT, _LEAST_NAMED_MEMBERS = 0.9, 10
+_SEARCHED_UP_TO_SIZE = 32 << 20  # a choice: a larger program brings its own copies of libraries
 _COFF_NAME = 14  # the characters that a linker may cut a source's name to
 
 Present = Mapping[str, Sequence[Symbol]]  # the file's symbols, by name
@@ -86,9 +87,31 @@ def symbols_of(program: Program) -> Present:
 def members(
     program: Program, present: Present, inputs: Inputs, asked: Sequence[str] = ()
 ) -> list[Member]:
-    """Archives first. A library that is `asked` about is sought beside the runtime's."""
-    system = [*inputs.system, *(() if inputs.is_complete else _usual(program, asked))]
-    system = [path for path in system if not path.endswith(".dll.a")]  # they hold only imports
+    """Archives first. Without a build's word, the host's are tried: the runtime's and those `asked`
+    about, and then the others if the file names an object that none of those has."""
+    if inputs.is_complete:
+        return _members(program, present, inputs)
+    usual, stems = _usual(program), {*_RUNTIME, *map(library_stem, asked)}
+    likely = [*inputs.system, *(path for path in usual if library_stem(path) in stems)]
+    found = _members(program, present, inputs._replace(system=likely))
+    named = {name for name, _ in program.listing.objects if name.endswith(".o")}
+    unknown = {name for name in named if "crt" not in name} - {one.name for one in found}
+    if unknown and program.report.size <= _SEARCHED_UP_TO_SIZE:
+        others = [path for path in usual if path not in likely and _has_any(path, unknown)]
+        found[:0] = _members(program, present, Inputs(others))
+    return found
+
+
+def _has_any(path: str, names: set[str]) -> bool:
+    with contextlib.suppress(OSError, Damage), formats.opened(path) as binary:
+        return any(member.name in names for member in ar.members(binary))
+    return False
+
+
+def _members(program: Program, present: Present, inputs: Inputs) -> list[Member]:
+    system = [
+        path for path in inputs.system if not path.endswith(".dll.a")
+    ]  # they hold only imports
     loaded = {library_stem(each.name) for each in program.report.dependencies}
     candidates = [
         *((name, path, True) for name, path in inputs.own),
@@ -130,11 +153,10 @@ def _worth(found: list[Member]) -> tuple[int, int]:
     return sum(len(member.defined) for member in found if member.object), len(found)
 
 
-def _usual(program: Program, asked: Sequence[str]) -> Iterator[str]:
-    arch, stems = program.report.arch or "", {*_RUNTIME, *map(library_stem, asked)}
-    for folder in _FOLDERS.get(program.report.format, ()):
-        pattern = folder.format(_TRIPLE_STARTS.get(arch, arch)) + "/lib*.a"
-        yield from (path for path in sorted(glob.glob(pattern)) if library_stem(path) in stems)
+def _usual(program: Program) -> list[str]:
+    arch = _TRIPLE_STARTS.get(program.report.arch or "") or program.report.arch
+    folders = _FOLDERS.get(program.report.format, ())
+    return [path for at in folders for path in sorted(glob.glob(f"{at.format(arch)}/lib*.a"))]
 
 
 def _of_archive(

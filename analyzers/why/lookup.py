@@ -119,7 +119,8 @@ def _package(program: Program, name: str) -> Target | None:
         for node, package in enumerate(program.packages)
         if package in spellings or package.startswith(f"{name}/")
     }
-    return Target(nodes, "file", name, f"the symbols of {name}") if nodes else None
+    title = spellings[1] if spellings[1] in program.packages else name
+    return Target(nodes, "file", title, f"the symbols of {title}") if nodes else None
 
 
 def _by_part(program: Program, name: str) -> Target | None:

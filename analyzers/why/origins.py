@@ -60,6 +60,7 @@ def find(
     _from_units(program, found)
     _from_names(program, found)
     _from_members(program, members, present, found)
+    _from_only_source(program, found)
     _from_packages(program, found)
     _from_imports(program, inputs, found)
     for node in mains(program):
@@ -121,9 +122,6 @@ def _from_objects(program: Program, found: list[Origin]) -> None:
             for each in between:
                 found[each] = after if is_within else Origin(False)
         found[node], before, between = after, after, []
-    sources = {name for name, _ in program.listing.objects if not START_UP.match(name)}
-    if len(own := [name for name in sources if not name.endswith(".o")]) == 1:
-        found[:] = [Origin(source=own[0]) if each == Origin() else each for each in found]
 
 
 def _parent(name: str) -> str:
@@ -194,6 +192,14 @@ def _of_member(member: Member) -> Origin:
     library = member.archive and "lib" + library_stem(member.archive)
     source = member.object.source if member.object else ""
     return Origin(member.is_own, library, member.archive, member.name, source)
+
+
+def _from_only_source(program: Program, found: list[Origin]) -> None:
+    """If one source file is named and every library is known, all that is left is from that file."""
+    sources = {name for name, _ in program.listing.objects if not START_UP.match(name)}
+    own = [name for name in sources if name and not name.endswith(".o")]
+    if len(own) == 1 and not any(one.member and not one.library for one in set(found)):
+        found[:] = [Origin(source=own[0]) if each == Origin() else each for each in found]
 
 
 def _from_packages(program: Program, found: list[Origin]) -> None:

@@ -20,6 +20,7 @@ from analyzers.why.listing import Listing
 
 # Compilers align code and data to at most a cache line, so a smaller gap goes with its neighbour.
 _PADDING_BELOW = 64
+_LEAST_DEBUG_SHARE = 0.01  # less is that of the start-up files, and not worth a second reading
 # Tables that grow with the code. What no node owns of them is shared out among those that do.
 _TABLES = re.compile(r"\[?(COFF )?(symbol|string)|\.(rela?\b|reloc|gcc_except_table|xdata|got)")
 _UNWINDING = (".eh_frame", ".pdata")
@@ -179,7 +180,7 @@ def _units(
 ) -> tuple[list[str], dict[str, int]]:
     """The unit of each symbol, and each unit's share of the debug information in the file."""
     areas = [section.area for section in dwarf.sections(ownership).values()]
-    if not areas and not debug.files:
+    if sum(area.size for area in areas) <= _LEAST_DEBUG_SHARE * report.size and not debug.files:
         return [], {}
     by_unit = ownership_of(binary, report.format, debug, by_unit=True)
     shares = Counter[str]()

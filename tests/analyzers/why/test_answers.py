@@ -151,3 +151,11 @@ def test_a_garbled_archive_never_keeps_a_name_from_being_answered(tmp_path, pref
         garbled.write_bytes(garbling.garbled(original, targets, random.Random(seed)))
         answer = why(path, "inner", own=[("libapi.a", str(garbled))], is_complete=True)
         assert answer.chain[-1] == "inner"
+
+
+def test_a_library_of_the_host_is_known_by_its_members(tmp_path):
+    source = "int compress(); int pack() { return compress(); } int main() { pack(); }"
+    larger = build(tmp_path, "gcc", "-l:libz.a", source=source)
+    smaller = build(tmp_path, "gcc", source="int pack() {} int main() { pack(); }", name="small")
+    ((_, *named),) = causes.between(Side(str(larger)), Side(str(smaller)))
+    assert named == ["libz", "pack", "main.c"]
