@@ -195,7 +195,7 @@ def _of_member(member: Member) -> Origin:
 
 
 def _from_only_source(program: Program, found: list[Origin]) -> None:
-    """If one source file is named and every library is known, all that is left is from that file."""
+    """If one source file is named and every library is known, the rest is from that file."""
     sources = {name for name, _ in program.listing.objects if not START_UP.match(name)}
     own = [name for name in sources if name and not name.endswith(".o")]
     if len(own) == 1 and not any(one.member and not one.library for one in set(found)):

@@ -14,7 +14,7 @@ TABLES = """
 const char first_table[30000] = {1}, second_table[20000] = {2};
 __attribute__((noinline)) int inner(int n) { return first_table[n]; }
 __attribute__((noinline)) int outer(int n) { return inner(n) + second_table[n]; }
-int main(int n, char **v) { return outer(n) + second_table[n + 1]; }
+int main(int n, char **v) { return outer(n) + second_table[**v]; }
 """
 
 
@@ -91,8 +91,7 @@ def test_what_other_code_uses_too_would_stay(tmp_path, command):
     path = build(tmp_path, *command.split(), "-O1", source=TABLES, name="out.exe")
     inner, outer = explain(Side(str(path), Inputs(is_complete=True)), ["inner", "outer"])
     assert inner.chain[-2:] == ("outer", "inner") and len(inner.chain) == 3
-    assert inner.retained < outer.retained < 31000
-    assert "wasm" in command or inner.retained > 30000
+    assert 30000 < inner.retained < outer.retained < 31000
 
 
 def test_a_member_goes_whole_with_what_its_unused_functions_take(tmp_path):
