@@ -5,23 +5,28 @@ changed are the very ones whose paths do not match. Equal paths always pair. The
 among files that went and files that came, so it can afford to take a name for a hash now and then.
 """
 
+import bisect
 import re
 from collections import defaultdict
 from collections.abc import Mapping
 
 # webpack, Parcel and Angular write hexadecimal digits; Vite and Rollup eight characters of base64,
-# and esbuild eight of base32; Next.js names a folder with 21.
+# and esbuild eight of base32; Next.js names a folder with 21. Bun and .NET write 8 or 10 of base36.
 _HASH = re.compile(
-    r"(?:^|(?<=[-._~]))([0-9a-f]{6,64}(?=[-._~]|$)|[\w-]{8}(?=\.)|[\w-]{21}(?=\.|$))"
+    r"(?:^|(?<=[-._~]))([0-9a-f]{6,64}(?=[-._~]|$)|[\w-]{8}(?=\.)|[\w-]{21}(?=\.|$)"
+    r"|[0-9A-Za-z]{9,20}(?=\.))"
 )
 _HEXADECIMAL = re.compile(r"[a-f]*[0-9][0-9a-f]*")
+_BASE36 = re.compile(r"(?:[a-z]*[0-9]+[a-z]){2}[0-9a-z]*|[0-9][0-9a-z]*[a-z][0-9a-z]*")
 _WORDS = re.compile(r"(?:[A-Z]?[a-z]{3,}+[-_]?)++[0-9]*")  # as in UserList
 _VERSION = re.compile(
-    r"(?<=\.so\.)\d+(?:\.\d+)*$|(?<=[-_])v?\d+(?:\.\d+)+"
+    r"(?<=\.so\.)\d+(?:\.\d+)*$|(?<=\.)\d+(?:\.\d+)*(?=\.dylib$)|(?<=[-_])v?\d+(?:\.\d+)+"
+    r"(?:-\d+-g[0-9a-f]{7,40})?(?:-dirty)?"  # from git describe
     r"(?:[-.]?(?:alpha|beta|a|b|rc|dev|post|snapshot|release|final|m)(?:\.?\d+)?(?![a-z])|-\d+(?=[-_.]))*"
     r"(?:\+[a-z0-9.]+?(?=-|\.[a-z]+(?:\.[a-z]z)?$))?",
     re.IGNORECASE,
 )
+_ALIKE = 0.02  # a choice: by how much of its size a chunk changes when only its imports do
 
 
 def stem(path: str) -> str:
@@ -58,21 +63,29 @@ def _starred(name: str, is_strict: bool) -> str:
 
 
 def _is_hash(word: str) -> bool:
-    if _HEXADECIMAL.fullmatch(word):
+    if _HEXADECIMAL.fullmatch(word) or _BASE36.fullmatch(word):
         return True
+    if len(word) not in (8, 21):  # at any length, too many names of classes would pass
+        return False
     return word != word.lower() and not _WORDS.fullmatch(word)
 
 
 def _by_size(new: dict[str, int], old: dict[str, int]) -> dict[str, str]:
-    """For files of one stem, such as chunk-*.js: equal sizes, then the rest from the largest down.
+    """For files of one stem, such as chunk-*.js: like sizes, then the rest from the largest down.
 
-    A chunk that only names another's new hash keeps its size. Whichever of the others grew, some
+    A chunk that only names another's new hash keeps its size, or nearly. Were those ranked too, one
+    chunk's growth would be shared among all that it overtook. Whichever of the others grew, some
     pair grows, since those left without a partner are the smallest.
     """
-    waiting = defaultdict(list)
-    for path, size in old.items():
-        waiting[size].append(path)
-    pairs = {path: waiting[size].pop() for path, size in new.items() if waiting[size]}
-    news = sorted((path for path in new if path not in pairs), key=lambda path: -new[path])
-    olds = sorted((path for paths in waiting.values() for path in paths), key=lambda p: -old[p])
-    return pairs | dict(zip(news, olds, strict=False))
+    pairs: dict[str, str] = {}
+    olds = sorted(old, key=old.__getitem__)
+    news = sorted(new, key=new.__getitem__, reverse=True)
+    for share in (0, _ALIKE / 10, _ALIKE):
+        for path in news:
+            size = new[path]
+            at = bisect.bisect(olds, size, key=old.__getitem__)
+            near = [(abs(old[olds[i]] - size), i) for i in (at - 1, at) if 0 <= i < len(olds)]
+            if near and min(near)[0] <= share * size:
+                pairs[path] = olds.pop(min(near)[1])
+        news = [path for path in news if path not in pairs]
+    return pairs | dict(zip(news, reversed(olds), strict=False))

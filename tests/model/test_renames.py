@@ -24,6 +24,10 @@ from cachesvc.model.renames import earlier_paths, stem
         ("app-1.2-SNAPSHOT-sources.jar", "app-1.3-sources.jar"),
         ("tool_1.2-1_amd64.deb", "tool_1.3-2_amd64.deb"),
         ("libz.so.1.2.13", "libz.so.1.3"),
+        ("libz.1.2.13.dylib", "libz.1.3.dylib"),
+        ("fw-v1.2.bin", "fw-v1.2-14-g3f2a1b4-dirty.bin"),  # git describe
+        ("chunk-9k2xw7qz.js", "chunk-tzmwqh0r.js"),  # Bun
+        ("dotnet.native.x7k2qwzm0p.wasm", "dotnet.native.rtuwqzmk3p.wasm"),
     ],
 )
 def test_a_hash_or_a_version_may_differ(old, new):
@@ -41,6 +45,8 @@ def test_a_hash_or_a_version_may_differ(old, new):
         ("a/index-BxT3k_9a.js", "b/index-DiwrgTda.js"),
         ("esp32-c3.bin", "esp32-s3.bin"),
         ("test1", "test2"),
+        ("fw-stm32f401.bin", "fw-stm32f411.bin"),
+        ("APIClientList.js", "UIButtonGroup.js"),
         ("app-1.2.jar", "app-1.3-sources.jar"),
         ("pkg-1.0-cp311-cp311-linux_x86_64.whl", "pkg-1.1-cp312-cp312-linux_x86_64.whl"),
     ],
@@ -57,6 +63,13 @@ def test_chunks_of_one_stem_pair_by_size_and_the_smallest_is_left_over():
         "chunk-EEEEEEE2.js": "chunk-BBBBBBB2.js",
         "chunk-DDDDDDD2.js": "chunk-AAAAAAA2.js",
     }
+
+
+def test_a_chunk_that_overtakes_others_keeps_all_of_its_growth():
+    sizes = [int(10_000 * 1.04**rank) for rank in range(20)]
+    old = {f"chunk-a{rank:07}.js": size for rank, size in enumerate(sizes)}
+    new = {f"chunk-b{rank:07}.js": size + 3 for rank, size in enumerate([22_000, *sizes[1:]])}
+    assert earlier_paths(new, old) == dict(zip(new, old, strict=True))
 
 
 def test_a_stem_has_stars():
