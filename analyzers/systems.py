@@ -10,7 +10,7 @@ from collections.abc import Mapping
 from typing import Literal, NamedTuple
 
 # Verdicts are cached under this number: raise it whenever the same files would get another one.
-VERSION = 1
+VERSION = 2
 
 Number = tuple[int, ...]
 

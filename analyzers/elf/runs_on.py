@@ -44,14 +44,21 @@ _FIRST_GLIBC_WITH = {"libmvec.so.1": (2, 22)}
 _DESKTOP = re.compile(
     r"lib(X11|Xext|ICE|SM)\.so\.6|lib(Xrender|GL|expat)\.so\.1|libg(lib|object|thread)-2\.0\.so\.0"
 )
-# Common packages whose libraries have kept one name. They are only ever assumed, and listed.
+# Common packages, by the names that their libraries have in Debian 12. They are only ever assumed,
+# and listed. Old releases lack some, and Alpine is not built on systemd, SELinux or libxcrypt.
 _PACKAGED = re.compile(
-    r"lib(gomp|uuid|crypt|selinux|acl|attr|zstd|udev|blkid|mount|fontconfig|xcb)\.so\.1"
-    r"|lib(sqlite3|pcre2-8|systemd|pam)\.so\.0|lib(cap|asound)\.so\.2"
-    r"|libcurl\.so\.4|liblzma\.so\.5|libfreetype\.so\.6|libgmp\.so\.10"
+    r"lib(gomp|uuid|acl|attr|blkid|fontconfig|xcb)\.so\.1|lib(sqlite3|pam)\.so\.0"
+    r"|lib(cap|asound)\.so\.2|libcurl\.so\.4|libfreetype\.so\.6"
 )
-# A release has the OpenSSL of its time: for each, the first glibc and musl that came with it.
-_OPENSSL = {"3": ((2, 34), (1, 2, 4)), "1.1": ((2, 27), (1, 2))}
+_PACKAGED_LATER = re.compile(
+    r"lib(zstd|udev|mount)\.so\.1|lib(pcre2-8|systemd)\.so\.0|liblzma\.so\.5|libgmp\.so\.10"
+)
+_LATER_GLIBC = (2, 27)  # a choice: the releases of 2018 and since
+_NOT_WITH_MUSL = ("libcrypt.so.1", "libselinux.so.1", "libsystemd.so.0", "libudev.so.1")
+# A release has the OpenSSL of its time, as in Prisma's tables of platforms. For each, the first
+# glibc that came with it; and the releases that their C library does not tell from others.
+_OPENSSL = {"3": (2, 34), "1.1": (2, 27)}
+_OPENSSL_1_1 = ("debian-9", "alpine-3.14", "alpine-3.15", "alpine-3.16")
 _ALPINE_PACKAGES = ("libstdc++.so.6", "libgcc_s.so.1", "libatomic.so.1")
 # From musl's release notes. It has no symbol versions, so the names are all there is to go by.
 _NEW_IN_MUSL: dict[Number, tuple[str, ...]] = {
@@ -187,12 +194,17 @@ def _is_runtime(name: str, named: NamedSystem, system: System) -> bool:
 def _is_assumed(name: str, named: NamedSystem) -> bool:
     if named.is_policy:
         return named.family == "glibc" and bool(_DESKTOP.fullmatch(name))
+    is_musl = named.family == "musl"
     if name.startswith(("libssl.so.", "libcrypto.so.")):
-        is_musl = named.family == "musl"
-        had = (each for each, firsts in _OPENSSL.items() if named.version >= firsts[is_musl])
-        return name.partition(".so.")[2] == next(had, None)
-    is_alpines = named.family == "musl" and name in _ALPINE_PACKAGES
-    return is_alpines or bool(_DESKTOP.fullmatch(name) or _PACKAGED.fullmatch(name))
+        had = (each for each, first in _OPENSSL.items() if is_musl or named.version >= first)
+        own = "1.1" if named.name in _OPENSSL_1_1 else next(had, None)
+        return name.partition(".so.")[2] == own
+    if is_musl and name in _NOT_WITH_MUSL:
+        return False
+    if _PACKAGED_LATER.fullmatch(name):
+        return is_musl or named.version >= _LATER_GLIBC
+    own_packages = _ALPINE_PACKAGES if is_musl else _NOT_WITH_MUSL
+    return name in own_packages or bool(_DESKTOP.fullmatch(name) or _PACKAGED.fullmatch(name))
 
 
 def _too_new_for_glibc(user: Loaded, process: Process, named: NamedSystem) -> Iterator[str]:

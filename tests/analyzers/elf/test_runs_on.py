@@ -96,6 +96,14 @@ def test_a_release_has_only_the_openssl_of_its_time(tmp_path):
     path = build(tmp_path, "gcc", *flags, ssl, source="int a;")
     assert reasons(path, "ubuntu-22.04") == reasons(path, "alpine") == ()
     assert "libssl.so.3" in reasons(path, "ubuntu-20.04")[0]
+    assert reasons(path, "alpine-3.16") and not reasons(path, "alpine-3.17")  # one musl
+
+
+def test_a_package_is_not_assumed_where_it_is_too_new_or_foreign(tmp_path):
+    flags = ("-shared", "-nostdlib", "-Wl,--no-as-needed")
+    lib = build(tmp_path, "gcc", *flags, "-Wl,-soname,libsystemd.so.0", source="int s;", name="s")
+    path = build(tmp_path, "gcc", *flags, lib, source="int a;")
+    assert reasons(path, "alpine") and reasons(path, "rhel-6") and not reasons(path, "debian-12")
 
 
 def test_each_c_library_takes_its_own_programs_and_static_ones(tmp_path):
