@@ -1,12 +1,14 @@
 """Cut and garble files that the tests build, and check what the Analyzer makes of them."""
 
 import random
+import re
 import tempfile
 from functools import partial
 
 from analyzers.client import AnalysisFailed
 from analyzers.contents import allowance_for
 from analyzers.formats import analyze
+from analyzers.inspection import Surroundings
 from analyzers.views import VIEWS
 from analyzers.why_records import Inputs, Side
 from tests.analyzers import firmware, programs, samples
@@ -37,6 +39,8 @@ BUILDERS = {
     },
 }
 
+_SYSTEMS = {"elf": ("debian-11", "alpine", "/"), "pe": ("windows-10",), "macho": ("macos-12",)}
+_BREAKDOWN = re.compile(r"\w+: |it took more|the worker ended|it needs more memory")
 _EDGES = (0, 1, 0x7F, 0x80, 0xFF, 0x7FFF, 0xFFFF, 2**31 - 1, 2**31, 2**32 - 1, 2**63, 2**64 - 1)
 
 
@@ -80,6 +84,15 @@ def garbled(original, targets, chance):
     return data[: chance.randrange(len(data))] if chance.random() < 0.15 else data
 
 
+def _answered_or_refused(ask, *arguments):
+    """These may say what is wrong with the file, where a Report would be marked as damaged."""
+    try:
+        ask(*arguments)
+    except AnalysisFailed as error:
+        if _BREAKDOWN.match(str(error).partition(": ")[2]):
+            raise
+
+
 def _fault(analyzer, path):
     by = "sections"
     try:
@@ -93,6 +106,11 @@ def _fault(analyzer, path):
         by, side = "--why", Side(str(path), Inputs(is_complete=True))
         if any(each.retained > report.size for each in analyzer.why(side, ("main", "e"))):
             return "more would go than the file has"
+        by, around = "inspection", Surroundings(str(path))
+        _answered_or_refused(analyzer.inspect, str(path), around)
+        for system in _SYSTEMS.get(report.format, ()):
+            by = f"--runs-on {system}"
+            _answered_or_refused(analyzer.runs_on, str(path), around, system)
         by = "contents"
         with tempfile.TemporaryDirectory(dir=path.parent) as into:
             analyzer.contents(str(path), into, allowance_for(report.size))
