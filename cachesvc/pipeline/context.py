@@ -102,6 +102,7 @@ class Call(NamedTuple):
     unfetched: Mapping[str, str] = {}  # by ecosystem, why a script must do without its packages
     asked: Asked | None = None  # what its build asks for, if the request has learned more of that
     lineage: Lineage | None = None  # of its build, if other users may get that
+    is_gate: bool = False  # aside, but its verdict is the user's: of prewarm, or a matrix's cell
 
     def elapsed_ms(self) -> int:
         return round((time.monotonic() - self.clock) * 1000)

@@ -133,7 +133,7 @@ class Service:
         def build(at: Context, each: Request, commit: str | None) -> Result:
             pushing = partial(flow.push, commit=commit, is_trusted=commit in trusted)
             work = pushing if push else flow.answer
-            return Service(at)._serve(work, each, batch, batch.cancel, is_aside=True)
+            return Service(at)._serve(work, each, batch, batch.cancel, is_aside=True, is_gate=True)
 
         with self._operation() as context:
             request = request._replace(directory=gate.confine(context, request.directory))
@@ -160,7 +160,7 @@ class Service:
                 toolchains,
                 targets,
                 batch,
-                self._builder(batch, batch.cancel),
+                self._builder(batch, batch.cancel, is_gate=True),
                 lambda build, steps: self.smoke(build, request.directory, steps, batch, cancel),
             )
 
@@ -334,9 +334,15 @@ class Service:
 
         return checks(self._context)
 
-    def _builder(self, observer: Observer | None, cancel: threading.Event | None = None) -> Builder:
+    def _builder(
+        self,
+        observer: Observer | None,
+        cancel: threading.Event | None = None,
+        *,
+        is_gate: bool = False,
+    ) -> Builder:
         return lambda context, request, label: Service(context)._serve(
-            flow.answer, request, observer, cancel, is_aside=True, label=label
+            flow.answer, request, observer, cancel, is_aside=True, is_gate=is_gate, label=label
         )
 
     def _serve(
@@ -348,6 +354,7 @@ class Service:
         build_id: str | None = None,
         *,
         is_aside: bool = False,
+        is_gate: bool = False,
         label: str = "",
     ) -> T | Result:
         """The folder of a request that `is_aside` comes from an operation which has confined it."""
@@ -368,6 +375,7 @@ class Service:
                     clock,
                     is_aside,
                     label,
+                    is_gate=is_gate,
                 )
                 return work(context, call)
         except NeedInput as question:

@@ -47,11 +47,15 @@ def test_only_missing_blobs_are_sent_and_large_ones_arrive_whole(any_team):
     assert [(reader / name).read_bytes() for name in ("copy", "empty")] == [noise, b""]
 
 
-def test_a_push_that_builds_nothing_says_that_it_checked_no_budget(team):
-    ci = team.ci(HELLO | {"cachesvc.toml": '[targets.default.budget]\napp = "1 MB"\n'})
-    ci.commit()
-    first, again = (said(*push(ci)) for _ in range(2))
-    assert "budgets were not checked" in again and "budgets" not in first
+def test_a_push_that_builds_nothing_still_holds_the_budgets(team):
+    limits = '[targets.default.budget]\napp = { size = 100, growth = "1%", against = "gone" }\n'
+    for outcome in ("bypass", "hit"):
+        ci = team.ci(HELLO | {"cachesvc.toml": limits})
+        ci.commit()
+        result = ci.json("prewarm", "--push")["builds"][0]["result"]
+        assert (result["status"], result["cache"]["outcome"]) == ("over_budget", outcome)
+        assert "not checked: Cannot find the git ref gone" in said(result)
+    assert "remote" in result["summary"]  # fetched, not built again
 
 
 def test_two_pushers_at_once_both_reach_readers(any_team):

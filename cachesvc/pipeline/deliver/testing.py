@@ -69,7 +69,8 @@ def as_smoke(context: Context, call: Call, steps: Steps, ask: Ask) -> Smoke:
 
 def _aside(call: Call, request: Request) -> Call:
     request = request._replace(restore=False)
-    return call._replace(build_id=new_build_id(), request=request, is_aside=True, asked=None)
+    aside = call._replace(is_aside=True, is_gate=False, asked=None)
+    return aside._replace(build_id=new_build_id(), request=request)
 
 
 def _counts(tests: Tests) -> str:

@@ -50,6 +50,20 @@ def commit_of(context: Context, directory: str, ref: str) -> str:
     return commit
 
 
+def here_or_at_origin(context: Context, directory: str, ref: str) -> tuple[str, str]:
+    """The name and commit of a ref. A clone for CI has `origin/main`, and no `main`."""
+    try:
+        return ref, commit_of(context, directory, ref)
+    except CachesvcError:
+        with contextlib.suppress(CachesvcError):
+            return f"origin/{ref}", commit_of(context, directory, f"refs/remotes/origin/{ref}")
+        raise
+
+
+def contains(context: Context, directory: str, commit: str, earlier: str) -> bool:
+    return not Repository(context, _top(directory)).git("rev-list", "-1", earlier, f"^{commit}")
+
+
 def commits_in(context: Context, directory: str, revisions: str, most: int) -> list[Commit]:
     """Those of a range such as A..B, oldest first, following the first parent of each merge."""
     start, dots, end = revisions.strip().partition("..")

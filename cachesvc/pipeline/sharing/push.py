@@ -26,10 +26,6 @@ from cachesvc.store.entries import Product
 
 WRITE_SECONDS = 60  # for each request; a choice: one part of a Blob over a slow uplink
 
-_NOT_MEASURED = (
-    "Its budgets were not checked, as nothing was fetched. `cachesvc build` checks them."
-)
-
 
 def signing_key(context: Context) -> str:
     remote = context.settings.remote
@@ -71,8 +67,10 @@ def ensure_shared(
     result = Result("error", "")
     try:
         if not call.request.clean and (present := _present(context, call, plan, bucket, secret)):
-            result = Result("success", "The remote has it.", None, 0, call.elapsed_ms(), present)
-            return result._replace(notes=(_NOT_MEASURED,) if plan.budgets else ())
+            if not plan.budgets:
+                return Result("success", "The remote has it.", None, 0, call.elapsed_ms(), present)
+            # It takes the outputs to judge them. Else a job that failed would pass when run again.
+            return build(context, call, plan).result._replace(cache=present)
         clean = call._replace(request=call.request._replace(clean=True))
         result, product, is_cached, used = build(context, clean, plan)
         if product and result.has_outputs:

@@ -78,8 +78,50 @@ def test_a_hashed_bundle_is_followed_through_budgets_summaries_and_comparisons(b
     assert ", -4.8 KiB" in result["summary"]  # from the last build, though its name is an old one
     (note,) = result["notes"]
     assert note.startswith("Growth was not checked for dist/extra-")
-    (warmed,) = project.json("prewarm")["builds"]
-    assert "growth of dist/*.js was not checked" in warmed["result"]["notes"][0]
+
+
+def test_prewarm_and_matrix_gate_growth_in_a_clone_as_ci_has_it(bench):
+    command = "cp data dist/app-`cat name`.bin"
+    project = compiled(bench, command, {"data": text(3000), "name": "old"})
+    budget(project, '"dist/app-*.bin" = { growth = "2%", against = "main" }')
+    project.commit()
+    project.run("git", "tag", "v1")
+    project.write({"data": text(1000)})
+    project.commit()
+    project.run("git", "update-ref", "refs/remotes/origin/main", "HEAD")
+    project.run("git", "branch", "-m", "feature")
+    project.write({"data": text(2000), "name": "new"})
+    project.commit()
+
+    assert project.cachesvc("prewarm").returncode == 123
+    old, new = (b["result"] for b in project.json("prewarm", "--ref=v1", "--ref=feature")["builds"])
+    assert old["status"] == "success" and "not on top of origin/main" in old["notes"][0]
+    assert new["summary"].startswith("Over budget: dist/app-new.bin is +1000 B from main")
+    assert project.json("matrix", "--toolchain=gcc")["cells"][0]["status"] == "over_budget"
+
+
+def test_the_ref_is_measured_again_when_the_host_changes(bench):
+    (library := bench.path / "sdk" / "library").parent.mkdir()
+    library.write_text(text(9000))
+    project = bench.project({".gitignore": "dist\n", "data": text(1000)})
+    project.write({"Makefile": f"all:\n\tmkdir dist\n\tcat data {library} > dist/app\n"})
+    budget(project, '"dist/app" = { growth = 100, against = "main" }')
+    project.commit()
+    assert project.build("--mount", library.parent)["status"] == "success"
+
+    library.write_text(text(2000))
+    project.write({"data": text(5000)})
+
+    assert "is +3.9 KiB from main" in project.build("--mount", library.parent)["summary"]
+
+
+def test_debug_data_does_not_water_a_percentage_down(bench):
+    command = "cc main.c -o app; objcopy --add-section .debug_x=data app dist/app"
+    table = "const char t[%d] = {1};\nint main(int n, char **v) { return t[n]; }\n"
+    project = compiled(bench, command, {"main.c": table % 100_000, "data": text(2_000_000)})
+    project.write({"main.c": table % 150_000})
+    said = excess(project, '"dist/app" = { growth = "5%", against = "main" }')
+    assert said.startswith("dist/app is +48.8 KiB in memory from main")
 
 
 def test_firmware_that_grows_inside_its_padding_is_caught(bench):

@@ -26,9 +26,8 @@ _WHAT_HAS = {
     "runs_on": "Only ELF, PE and Mach-O programs and libraries get a verdict.",
 }
 # A small program is mostly padding, so the same new bytes are a far larger share of its memory than
-# of its file. Where the file shows this much of the growth, a percentage is taken of the file, as
-# version 0.1.0 takes it. A choice: the rest allows for padding.
-_SHOWN_BY_THE_FILE = 0.9
+# of its file. A percentage of its memory counts this much more of the file: the largest usual page.
+_MOST_PADDING = 64 * 1024
 _GZIP_NOISE = 32  # a choice: what the new hashes in a file's imports may add once it is compressed
 _MOST_EXCESSES = 3  # in a summary
 
@@ -125,7 +124,7 @@ def _over_growth(
         olds = [base[path] for path in matching(budget, base)]
         before = {_total_of(budget): measures.total(olds)} if olds else {}
     else:
-        before = _paired(own, sizes, base)
+        before = _paired(budget, own, sizes, base)
     judged = _judged(budget, own)
     if new := [path for path in judged if path not in before]:
         notes.append(f"Growth was not checked for {some(new)}: {ref} makes no such file.")
@@ -133,21 +132,23 @@ def _over_growth(
         yield from _growth(budget, path, judged[path], old)
 
 
-def _paired(own: Sizes, sizes: Sizes, base: Sizes) -> dict[str, Measures]:
+def _paired(budget: Budget, own: Sizes, sizes: Sizes, base: Sizes) -> dict[str, Measures]:
     """Among all files, as a comparison does, so that both tell the same."""
     if own.keys() <= base.keys():
         return {path: base[path] for path in own}
     from cachesvc.model.renames import earlier_paths
 
     earlier = earlier_paths(*({p: each.size for p, each in side.items()} for side in (sizes, base)))
+    if len(own) == len(olds := matching(budget, base)) == 1 and not own.keys() & earlier:
+        return dict.fromkeys(own, base[olds[0]])  # the glob itself says what may differ
     return {path: base[earlier[path]] for path in own if path in earlier}
 
 
 def _growth(budget: Budget, path: str, new: Measures, old: Measures) -> Iterator[str]:
     """The measure that grew most, since the others mostly repeat it."""
     over, changes = [], new.less(old)
-    if budget.is_share and changes.size >= _SHOWN_BY_THE_FILE * (changes.memory or 0):
-        changes = changes._replace(memory=None)
+    if old.memory is not None and old.memory < old.size:
+        old = old._replace(memory=min(old.size, old.memory + _MOST_PADDING))
     for name, change, base in zip(Measures._fields, changes, old, strict=True):
         if change is not None and base is not None and budget.growth is not None:
             allowed = int(budget.growth * base if budget.is_share else budget.growth)
