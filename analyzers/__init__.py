@@ -11,6 +11,11 @@ Inspection. Each of the three hands the file to the folder of its format, which 
     needs     what it takes to run, and its protections
     advice    how it could shrink
 
-What the formats share is in `reading`, `symbols`, `advice` and `go`. The worker also asks
-`folder` whether an output needs the folder that it was built in.
+What the formats share is in `reading`, `symbols`, `advice` and `go`. Above the formats are:
+
+    debug       the separate files that hold a binary's names
+    references  who refers to whom in a linked file
+    owners      who owns each byte, by its symbols and debug files
+    why         what pulls a part in, and what would go with it
+    folder      whether an output needs the folder that it was built in
 """

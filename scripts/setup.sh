@@ -7,8 +7,7 @@ TEST_PACKAGES=(
     gcc-mingw-w64-x86-64 g++-mingw-w64-x86-64 nodejs:node npm:npm strace
     linux-libc-dev-arm64-cross linux-libc-dev-amd64-cross llvm musl-tools gcc-aarch64-linux-gnu
     libc6-dev-arm64-cross socat gdb lldb zsh fish xml-core systemd:systemd-analyze
-    openssl osslsigncode
-    dwz libc6-dbg zlib1g-dev
+    openssl osslsigncode dwz libc6-dbg zlib1g-dev
 )
 HEAVY_PACKAGES=(
     chromium:chromium golang-go:go rustc:rustc cargo:cargo qemu-user wine wine64
@@ -25,6 +24,8 @@ CONDA_PACKAGES=(
 )
 
 VENV=$PWD/.venv
+# More than there are cores, since a traced build leaves a core idle for a quarter of the time.
+TEST_JOBS=$(($(nproc) * 3 / 2))
 
 say() { printf '\n==> %s\n' "$*"; }
 

@@ -11,7 +11,7 @@ from cachesvc.cli.page import Answer, Log
 from cachesvc.cli.progress import Progress
 from cachesvc.cli.views import reports
 from cachesvc.model.errors import CachesvcError
-from cachesvc.model.findings import ArtifactReport, ReportRequest, total_of
+from cachesvc.model.findings import ArtifactReport, ReportRequest, published, total_of
 from cachesvc.model.request import VIEWS, Stage
 from cachesvc.model.result import OVER_BUDGET_EXIT, as_json
 from cachesvc.pages import findings, report
@@ -51,7 +51,7 @@ def answer(service: Service, options: Namespace, directory: str) -> Answer:
     # Before the report, whose side builds join the history.
     excess = _excess(service, request)
     artifacts = _reports(service, request)
-    data = {"artifacts": as_json(artifacts), "total": as_json(total_of(artifacts))}
+    data = {"artifacts": [*map(published, artifacts)], "total": as_json(total_of(artifacts))}
     data["over_budget"] = excess
     if options.markdown:
         text = markdown.comment(artifacts, over_budget=excess)

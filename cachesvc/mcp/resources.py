@@ -16,8 +16,7 @@ from cachesvc.mcp.reply import encodable, shortened
 from cachesvc.model import hints
 from cachesvc.model.answers import Listed
 from cachesvc.model.errors import CachesvcError, Problem
-from cachesvc.model.findings import ReportRequest
-from cachesvc.model.result import as_json
+from cachesvc.model.findings import ReportRequest, published
 from cachesvc.service import Service
 
 Contents = types.TextResourceContents | types.BlobResourceContents
@@ -76,7 +75,7 @@ async def read(builds: Builds, uri: str) -> Contents:
             ),
         )
         count = max(len(reports), build.result.artifact_count)
-        return _document(uri, {"artifact_count": count}, "artifacts", map(as_json, reports))
+        return _document(uri, {"artifact_count": count}, "artifacts", map(published, reports))
     hint = f"Use one of: {', '.join(template.uri_template for template in TEMPLATES)}."
     raise CachesvcError("no_such_resource", f"There is no resource {uri}.", field="uri", hint=hint)
 

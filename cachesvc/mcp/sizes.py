@@ -4,7 +4,13 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 from cachesvc.mcp.reply import MAX_CHARACTERS, json_size, shortened
-from cachesvc.model.findings import ArtifactReport, ReportDependency, ReportRequest, ReportWhy
+from cachesvc.model.findings import (
+    ArtifactReport,
+    ReportDependency,
+    ReportRequest,
+    ReportWhy,
+    published,
+)
 from cachesvc.model.result import Build, as_json
 
 T = TypeVar("T")
@@ -33,7 +39,7 @@ _REASONS_SHARE = 1_200
 class SizeReport(NamedTuple):
     build_id: str
     artifact_count: int
-    artifacts: tuple[ArtifactReport, ...]
+    artifacts: tuple[dict[str, Any], ...]
     notes: tuple[str, ...]
 
 
@@ -67,7 +73,7 @@ def size_report(
     }
     if counts := ", ".join(f"{cut} of `{name}`" for name, cut in cuts.items() if cut):
         notes.append(f"Left out of this reply: {counts}. The report resource has them.")
-    return SizeReport(build.build_id, count, shown, tuple(notes))
+    return SizeReport(build.build_id, count, tuple(map(published, shown)), tuple(notes))
 
 
 def _brief(report: ArtifactReport) -> ArtifactReport:

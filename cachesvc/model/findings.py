@@ -1,9 +1,10 @@
 """What `report` is asked for, and what it finds in an artifact, as records."""
 
 from collections.abc import Iterable
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from cachesvc.model.request import View
+from cachesvc.model.result import as_json
 
 
 class ReportRequest(NamedTuple):
@@ -150,6 +151,13 @@ class ArtifactReport(NamedTuple):
     metadata: tuple[ReportFact, ...] = ()
     debug_file: str | None = None  # the separate file that its names come from
     definitions: tuple[ReportDefinition, ...] = ()  # only with `every_view`
+
+
+def published(report: ArtifactReport) -> dict[str, Any]:
+    """Its JSON, less what only the page uses."""
+    data: dict[str, Any] = as_json(report)
+    del data["definitions"]
+    return data
 
 
 class ReportTotal(NamedTuple):
