@@ -36,11 +36,12 @@ Task = Literal[
 ]
 
 # Both are choices that leave a wide margin, since they are there to stop a garbled file: the view
-# by symbols of node (99 MB) takes 2.9 s and 213 MB (docs/reference/performance.md).
+# by symbols of node (99 MB) takes a few seconds and under 200 MB (docs/reference/performance.md).
 TIMEOUT_SECONDS = 60.0
 MEMORY_LIMIT = 2 << 30
 # How many times as long a task may take. An archive's limit on bytes is what stops a garbled one.
 PATIENCE: dict[Task, int] = {"contents": 15}
+_WITH_LIEF: tuple[Task, ...] = ("inspect", "runs_on", "debug_files")
 
 # The worker runs isolated (-I) and without site (-S): it sees the standard library and the folders
 # given here, never the current folder or PYTHONPATH.
@@ -55,22 +56,28 @@ class AnalysisFailed(Exception):
 
 
 class Analyzer:
-    """Owns one warm worker. Threads may share it; their calls take turns."""
+    """Owns two warm workers, each started when needed. Threads may share it.
+
+    One does the tasks that load lief, so that they can run beside the others, and neither waits
+    for that import nor holds its memory. The calls to one worker take turns.
+    """
 
     def __init__(self, timeout: float = TIMEOUT_SECONDS, memory_limit: int = MEMORY_LIMIT) -> None:
-        self._timeout = timeout
-        self._memory_limit = memory_limit
-        self._worker: Popen[bytes] | None = None
-        # Two locks, so that start() and close() never wait for an analysis.
-        self._worker_lock = threading.Lock()
-        self._turn = threading.Lock()
+        self._reader = _Worker(timeout, memory_limit)
+        self._inspector = _Worker(timeout, memory_limit)
 
     def start(self) -> None:
-        """Spawn the worker without waiting for it, so that it loads while the caller builds."""
-        try:
-            self._running()
-        except OSError:
-            return  # analyze() tries again, and has a file to report the failure for
+        """Spawn a worker without waiting for it, so that it loads while the caller builds."""
+        self._reader.start("analyzers.elf.report")  # the usual format
+
+    def start_inspector(self) -> None:
+        """Have lief loaded meanwhile, for a caller who is going to inspect a native file."""
+        self._inspector.start("analyzers.elf.needs")
+
+    def close(self) -> None:
+        """End the workers at once. A call in progress fails, and a later one starts a new one."""
+        self._reader.close()
+        self._inspector.close()
 
     def analyze(self, path: str, name: str = "") -> Report:
         """Return the Report of a file, or raise AnalysisFailed. `name` is the Artifact's own."""
@@ -78,7 +85,8 @@ class Analyzer:
 
     def view(self, path: str, by: str, debug: DebugFiles | None = None) -> tuple[Row, ...]:
         """Return the rows of a deeper view, or raise AnalysisFailed."""
-        return tuple(map(Row._make, self._call("view", path, by=by, debug=debug)))
+        rows: tuple[Row, ...] = self._call("view", path, by=by, debug=debug)
+        return rows
 
     def inspect(self, path: str, surroundings: Surroundings) -> Inspection:
         """Return what a file needs and how it could shrink, or raise AnalysisFailed."""
@@ -144,6 +152,25 @@ class Analyzer:
         return FolderUse(*self._call("settle_folder", path, folder=folder, **places))
 
     def _call(self, task: Task, path: str, **more: Any) -> Any:
+        worker = self._inspector if task in _WITH_LIEF else self._reader
+        return worker.call(task, path, **more)
+
+
+class _Worker:
+    def __init__(self, timeout: float, memory_limit: int) -> None:
+        self._timeout = timeout
+        self._memory_limit = memory_limit
+        self.process: Popen[bytes] | None = None
+        # Two locks, so that start() and close() never wait for an analysis.
+        self._process_lock = threading.Lock()
+        self._turn = threading.Lock()
+
+    def start(self, preloaded: str) -> None:
+        # A call tries again, and has a file to report the failure for.
+        with contextlib.suppress(OSError):
+            self._running(preloaded)
+
+    def call(self, task: Task, path: str, **more: Any) -> Any:
         with self._turn:
             try:
                 return self._ask({"task": task, "path": os.path.abspath(path), **more})
@@ -155,21 +182,20 @@ class Analyzer:
                 raise
 
     def close(self) -> None:
-        """End the worker at once. A call in progress fails, and a later one starts a new worker."""
-        with self._worker_lock:
-            worker, self._worker = self._worker, None
+        with self._process_lock:
+            worker, self.process = self.process, None
         if worker is not None:
             worker.kill()
             threading.Thread(target=self._reap, args=(worker,), daemon=True).start()
 
-    def _running(self) -> Popen[bytes]:
-        with self._worker_lock:
-            if self._worker is not None and self._worker.poll() is not None:
-                threading.Thread(target=self._reap, args=(self._worker,), daemon=True).start()
-                self._worker = None
-            if self._worker is None:
-                self._worker = _spawn(self._timeout, self._memory_limit)
-            return self._worker
+    def _running(self, preloaded: str | None = None) -> Popen[bytes]:
+        with self._process_lock:
+            if self.process is not None and self.process.poll() is not None:
+                threading.Thread(target=self._reap, args=(self.process,), daemon=True).start()
+                self.process = None
+            if self.process is None:
+                self.process = _spawn(self._timeout, self._memory_limit, preloaded)
+            return self.process
 
     def _reap(self, worker: Popen[bytes]) -> None:
         worker.wait()
@@ -189,10 +215,12 @@ class Analyzer:
         timeout = self._timeout * PATIENCE.get(question["task"], 1)
         timer = threading.Timer(timeout, give_up)
         timer.start()
+        rows: list[Row] = []
         try:
             worker.stdin.write(json.dumps(question).encode() + b"\n")
             worker.stdin.flush()
-            line = worker.stdout.readline()
+            while (line := worker.stdout.readline()).startswith(b"[") and line.endswith(b"\n"):
+                rows += map(Row._make, zip(*json.loads(line), strict=True))
         except BrokenPipeError:
             line = b""
         finally:
@@ -204,13 +232,13 @@ class Analyzer:
         answer = json.loads(line)
         if "error" in answer:
             raise AnalysisFailed(answer["error"])
-        return answer["result"]
+        return tuple(rows) if question["task"] == "view" else answer["result"]
 
 
-def _spawn(timeout: float, memory_limit: int) -> Popen[bytes]:
+def _spawn(timeout: float, memory_limit: int, preloaded: str | None) -> Popen[bytes]:
     import subprocess
 
-    settings = json.dumps([_module_folders(), timeout, memory_limit])
+    settings = json.dumps([_module_folders(), timeout, memory_limit, preloaded])
     return subprocess.Popen(
         [sys.executable, "-I", "-S", "-c", _BOOT, settings],
         stdin=subprocess.PIPE,

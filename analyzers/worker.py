@@ -1,10 +1,11 @@
 """The process that parses files for an Analyzer.
 
 Each line in is `{"task": ..., "path": ..., ...}`, and each line out `{"result": ...}` or
-`{"error": ...}`. The worker ends when its input does, which is how it learns of its parent's
-death.
+`{"error": ...}`. A view's result is lines of `[names, sizes, memory sizes]`, and then `{}`.
+The worker ends when its input does, which is how it learns of its parent's death.
 """
 
+import contextlib
 import gc
 import json
 import math
@@ -12,26 +13,38 @@ import os
 import signal
 import sys
 from importlib import import_module
-from typing import Any
+from typing import Any, TextIO
 
 from analyzers import debug_files
 from analyzers.client import PATIENCE, Task
 from analyzers.formats import analyze, fingerprints
 from analyzers.inspection import Surroundings
-from analyzers.report import to_json
+from analyzers.report import Row, to_json
+
+# A choice. In one line, the rows of a large file would take thrice their memory on both sides.
+_ROWS_PER_LINE = 2048
 
 
-def serve(timeout: float, memory_limit: int) -> None:
+def serve(timeout: float, memory_limit: int, preloaded: str | None) -> None:
     answers = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)  # whatever native code prints must not land among the answers
     _limit_memory(memory_limit)
-    import_module("analyzers.elf.report")  # the usual format, loaded while the build still runs
+    if preloaded:
+        with contextlib.suppress(Exception):  # the task that needs it has an answer to tell it in
+            import_module(preloaded)
     for line in sys.stdin.buffer:
         # The client enforces the timeout; the alarm ends a stuck worker whose client has died.
         question = json.loads(line)
         _set_alarm(math.ceil(timeout * PATIENCE.get(question["task"], 1)) + 1)
-        print(json.dumps(_answer(**question)), file=answers, flush=True)
+        _send(_answer(**question), answers, has_rows=question["task"] == "view")
         _set_alarm(0)
+
+
+def _send(answer: dict[str, Any], answers: TextIO, has_rows: bool) -> None:
+    rows: tuple[Row, ...] = answer.pop("result", ()) if has_rows else ()
+    for at in range(0, len(rows), _ROWS_PER_LINE):
+        print(json.dumps([*zip(*rows[at : at + _ROWS_PER_LINE], strict=True)]), file=answers)
+    print(json.dumps(answer), file=answers, flush=True)
 
 
 def _work(task: Task, path: str, **more: Any) -> Any:

@@ -1,5 +1,6 @@
 """Read with lief what an ELF file asks of other files, and what it offers them."""
 
+import contextlib
 import os
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -7,15 +8,18 @@ from typing import NamedTuple
 from lief import ELF
 
 from analyzers.elf import loader_tables
-from analyzers.elf.loader_tables import LoaderImage, Target
+from analyzers.elf.loader_tables import LoaderImage, Section, Target
 from analyzers.reading import parsed
-from analyzers.reading.binary import Binary, Damage, text
+from analyzers.reading.binary import Binary, Damage, c_string, text
 
 _WEAK_VERSION = 2
 _WEAK_BINDING = 2
 _COPY_RELOCATIONS = {3: 5, 20: 19, 21: 19, 22: 9, 40: 20, 62: 5, 183: 1024, 243: 4, 258: 4}
 # A choice. lief copies all that it is given, and debug information can run to gigabytes.
 _LONGEST_TAIL = 64 << 20
+# From this many dynamic symbols on, their names are read in bulk. For node's 75,000, lief takes
+# 0.2 s longer, and 35 MB beside its copy of the file.
+_MANY_SYMBOLS = 1000
 
 
 class Links(NamedTuple):
@@ -52,20 +56,26 @@ class Parsed(NamedTuple):
     file: ELF.Binary
 
 
-def parse(binary: Binary) -> Parsed:
+def parse(binary: Binary, *, with_symbols: bool = True) -> Parsed:
     image = loader_tables.image(binary)
     end = max((each.end for each in image.segments if each.size), default=0)
     binary.require(0, end, "a segment")
     size = end if end and binary.size - end > _LONGEST_TAIL else binary.size
-    return Parsed(binary, image, parsed.elf(binary, symbols=True, size=size))
+    return Parsed(binary, image, parsed.elf(binary, symbols=with_symbols, versions=True, size=size))
 
 
 def links(binary: Binary) -> Links:
-    return links_in(parse(binary))
+    return links_in(parse(binary, with_symbols=False))
 
 
 def symbols(binary: Binary) -> Symbols:
-    return symbols_in(parse(binary))
+    image = loader_tables.image(binary)
+    if not image.tag(loader_tables.DT_SYMTAB):
+        return Symbols(frozenset(), frozenset())
+    with contextlib.suppress(Damage):  # the loader needs no sections, and lief does without too
+        if table := _large_table(image):
+            return _divided(_in_bulk(binary, image, table))
+    return _divided((each.name, is_defined) for each, is_defined in _global_symbols(parse(binary)))
 
 
 def links_in(found: Parsed) -> Links:
@@ -108,11 +118,31 @@ def has_flag(file: ELF.Binary, flag: ELF.DynamicEntryFlags.FLAG) -> bool:
     return any(isinstance(each, ELF.DynamicEntryFlags) and each.has(flag) for each in entries)
 
 
-def symbols_in(found: Parsed) -> Symbols:
-    imports, exports = set[str](), set[str]()
-    for symbol, is_defined in _global_symbols(found):
-        (exports if is_defined else imports).add(text(symbol.name))
+def _divided(named: Iterator[tuple[str | bytes, bool]]) -> Symbols:
+    imports: list[str] = []
+    exports: list[str] = []
+    for name, is_defined in named:
+        (exports if is_defined else imports).append(text(name))
     return Symbols(frozenset(imports), frozenset(exports))
+
+
+def _large_table(image: LoaderImage) -> Section | None:
+    """The section of the dynamic symbols, if it has many and is the table that the loader reads."""
+    least = _MANY_SYMBOLS * loader_tables.symbol_size(image.target)
+    for each in image.sections:
+        if each.type == loader_tables.DYNSYM and each.size >= least:
+            return each if each.offset == image.offset_of(loader_tables.DT_SYMTAB) else None
+    return None
+
+
+def _in_bulk(binary: Binary, image: LoaderImage, table: Section) -> Iterator[tuple[bytes, bool]]:
+    at, size = image.offset_of(loader_tables.DT_STRTAB), image.tag(loader_tables.DT_STRSZ)
+    names, copies = binary.read(at, size, "the symbols' names"), _copies(binary, image)
+    count = table.size // loader_tables.symbol_size(image.target)
+    entries = loader_tables.symbols(binary, image.target, table.offset, count)
+    for index, (name, information, section, _, _) in enumerate(entries):
+        if information >> 4:
+            yield c_string(names, name), bool(section) and index not in copies
 
 
 def versioned_imports(binary: Binary) -> tuple[Import, ...]:
@@ -142,14 +172,19 @@ def versioned_exports(binary: Binary) -> dict[str, set[str | None]]:
 
 def _global_symbols(found: Parsed) -> Iterator[tuple[ELF.Symbol, bool]]:
     """Yield each dynamic symbol that is not local, and whether the file defines it."""
-    binary, image, file = found
-    # A program defines its own copy of a library's variable, and still takes it from there.
-    copy, copies = _COPY_RELOCATIONS.get(image.target.machine), set()
-    if file.has_interpreter and not file.has(ELF.DynamicEntry.TAG.SONAME):
-        copies = {at for _, at, type in loader_tables.relocations(binary, image) if type == copy}
-    for index, symbol in enumerate(file.dynamic_symbols):
+    copies = _copies(found.binary, found.image)
+    for index, symbol in enumerate(found.file.dynamic_symbols):
         if symbol.information >> 4:
             yield symbol, bool(symbol.shndx) and index not in copies
+
+
+def _copies(binary: Binary, image: LoaderImage) -> set[int]:
+    """A program defines its own copy of a library's variable, and still takes it from there."""
+    loader = image.segment(loader_tables.INTERP)
+    if not (loader and loader.size) or image.tag(loader_tables.DT_SONAME):
+        return set()
+    copy = _COPY_RELOCATIONS.get(image.target.machine)
+    return {at for _, at, type in loader_tables.relocations(binary, image) if type == copy}
 
 
 def _needed_versions(file: ELF.Binary) -> Iterator[tuple[str, ELF.SymbolVersionAuxRequirement]]:

@@ -26,11 +26,13 @@ _JUNK = "Section header 0 should be empty and is not. It was ignored, as the loa
 
 
 def inspect(binary: Binary, files: Files, subject: Subject) -> Inspection:
-    parsed = elf_links.parse(binary)
-    image, links, own = parsed.image, elf_links.links_in(parsed), elf_links.symbols_in(parsed)
-    hardening = tuple(_hardening(parsed.file, subject.report.kind, own.imports))
+    parsed = elf_links.parse(binary, with_symbols=False)
+    image, links = parsed.image, elf_links.links_in(parsed)
+    layout = tuple(_hardened_layout(parsed.file, subject.report.kind))
+    features = set(_processor_features(parsed.file))
     facts = identity.in_elf(parsed.file).facts()
-    del parsed  # lief's copy of the file, before it makes those of the libraries
+    del parsed  # lief's copy of the file, before the symbols and the libraries take memory
+    own = elf_links.symbols(binary)
     if links.soname:
         facts.insert(0, Fact("soname", links.soname))
     if own.imports or own.exports:
@@ -50,7 +52,7 @@ def inspect(binary: Binary, files: Files, subject: Subject) -> Inspection:
         libraries=tuple(_libraries(process, system, files, unused)),
         requires=_requires(process),
         modules=modules,
-        hardening=hardening,
+        hardening=(*layout, *_hardened_code(own.imports, features)),
         advice=advice.advise(binary, image, subject, unused, needless),
         metadata=tuple(facts),
         notes=(_JUNK,) if tables.has_junk_in_first_section(binary) else (),
@@ -91,7 +93,7 @@ def _requires(process: Process) -> tuple[Requirement, ...]:
     )
 
 
-def _hardening(file: ELF.Binary, kind: Kind, imports: frozenset[str]) -> Iterator[str]:
+def _hardened_layout(file: ELF.Binary, kind: Kind) -> Iterator[str]:
     stack, flags = file.get(ELF.Segment.TYPE.GNU_STACK), ELF.DynamicEntryFlags.FLAG
     binds_now = (
         elf_links.has_flag(file, flags.BIND_NOW)
@@ -102,11 +104,16 @@ def _hardening(file: ELF.Binary, kind: Kind, imports: frozenset[str]) -> Iterato
         "pie": kind in ("pie", "static_pie"),
         "nx": stack is not None and not stack.has(ELF.Segment.FLAGS.X),
         "full_relro" if binds_now else "partial_relro": file.has(ELF.Segment.TYPE.GNU_RELRO),
+    }
+    yield from (name for name, present in has.items() if present)
+
+
+def _hardened_code(imports: frozenset[str], features: set[str]) -> Iterator[str]:
+    has = {
         "stack_protector": "__stack_chk_fail" in imports,
         "fortify": any(name.startswith("__") and name.endswith("_chk") for name in imports),
     }
     yield from (name for name, present in has.items() if present)
-    features = set(_processor_features(file))
     yield from (name for feature, name in _FEATURES.items() if feature in features)
 
 

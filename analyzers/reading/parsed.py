@@ -19,11 +19,13 @@ lief.logging.disable()
 _CHUNK = 1 << 20  # a choice: few reads, and little memory beside lief's copy
 
 
-def elf(binary: Binary, *, symbols: bool = False, size: int | None = None) -> ELF.Binary:
-    """`symbols` are the dynamic ones, with their versions. lief sees the first `size` bytes."""
+def elf(
+    binary: Binary, *, symbols: bool = False, versions: bool = False, size: int | None = None
+) -> ELF.Binary:
+    """`symbols` are the dynamic ones. lief sees the first `size` bytes."""
     config = ELF.ParserConfig()
     config.parse_relocations = config.parse_symtab_symbols = config.parse_overlay = False
-    config.parse_dyn_symbols = config.parse_symbol_versions = symbols
+    config.parse_dyn_symbols, config.parse_symbol_versions = symbols, versions
     found = ELF.parse(_Stream(binary, size), config)
     if found is None:
         raise Damage("its ELF structures cannot be parsed")

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from analyzers import formats
+from analyzers import formats, views
 from analyzers.client import AnalysisFailed, Analyzer
 from analyzers.inspection import Surroundings
 from tests.analyzers.binaries import MINGW, build, library_names, run
@@ -36,12 +36,36 @@ def analyzer():
 
 def test_threads_share_one_warm_worker(analyzer, program, text, capfd):
     analyzer.start()
-    worker = analyzer._worker
+    worker = analyzer._reader.process
     paths = [program, text] * 20
     with ThreadPoolExecutor(4) as pool:
         assert list(pool.map(analyzer.analyze, paths)) == list(map(formats.analyze, paths))
-    assert analyzer._worker is worker
+    assert analyzer._reader.process is worker
     assert capfd.readouterr() == ("", "")
+
+
+def test_an_inspection_and_a_view_do_not_wait_for_each_other(analyzer, program):
+    analyzer.start_inspector()
+    inspector = analyzer._inspector.process
+    inspector.send_signal(signal.SIGSTOP)
+    with ThreadPoolExecutor(1) as pool:
+        inspection = pool.submit(analyzer.inspect, program, Surroundings(program))
+        try:
+            assert analyzer.view(program, "symbols") == views.view(program, "symbols")
+            assert not inspection.done()
+        finally:
+            inspector.send_signal(signal.SIGCONT)
+        assert "libm.so.6" in [each.name for each in inspection.result().libraries]
+    assert "lief" not in Path(f"/proc/{analyzer._reader.process.pid}/maps").read_text()
+    analyzer.close()
+    assert inspector.wait() == -signal.SIGKILL
+
+
+def test_a_view_of_many_rows_arrives_whole(analyzer, tmp_path):
+    source = "".join(f".type v{i},@object\nv{i}: .byte 1\n.size v{i},1\n" for i in range(5000))
+    run("as", "-o", path := tmp_path / "many.o", input=".data\n" + source)
+    rows = analyzer.view(str(path), "symbols")
+    assert len(rows) > 5000 and rows == views.view(str(path), "symbols")
 
 
 def test_an_unreadable_path_fails_only_its_own_call(analyzer, tmp_path, text):
@@ -55,16 +79,16 @@ def test_an_unreadable_path_fails_only_its_own_call(analyzer, tmp_path, text):
 def test_a_stuck_worker_is_replaced(text):
     with closing(Analyzer(timeout=1.5)) as analyzer:
         analyzer.start()
-        analyzer._worker.send_signal(signal.SIGSTOP)
+        analyzer._reader.process.send_signal(signal.SIGSTOP)
         with pytest.raises(AnalysisFailed, match="took more than"):
             analyzer.analyze(text)
         assert analyzer.analyze(text).size == 5
 
 
-@pytest.mark.parametrize("end", [lambda analyzer: analyzer._worker.kill(), Analyzer.close])
+@pytest.mark.parametrize("end", [lambda analyzer: analyzer._reader.process.kill(), Analyzer.close])
 def test_a_worker_that_ends_during_a_call_is_replaced(analyzer, text, end):
     analyzer.start()
-    analyzer._worker.send_signal(signal.SIGSTOP)
+    analyzer._reader.process.send_signal(signal.SIGSTOP)
     threading.Timer(0.3, end, [analyzer]).start()
     with pytest.raises(AnalysisFailed, match="worker ended"):
         analyzer.analyze(text)
@@ -73,8 +97,8 @@ def test_a_worker_that_ends_during_a_call_is_replaced(analyzer, text, end):
 
 def test_a_worker_that_died_while_idle_costs_no_call(analyzer, text):
     analyzer.start()
-    analyzer._worker.kill()
-    analyzer._worker.wait()
+    analyzer._reader.process.kill()
+    analyzer._reader.process.wait()
     assert analyzer.analyze(text).size == 5
 
 
@@ -93,7 +117,7 @@ def test_a_huge_binary_takes_little_memory(analyzer, tmp_path, compiler, library
     os.truncate(path, 1 << 30)
     analyzer.start()
     assert library in library_names(analyzer.analyze(str(path)))
-    status = Path(f"/proc/{analyzer._worker.pid}/status").read_text()
+    status = Path(f"/proc/{analyzer._reader.process.pid}/status").read_text()
     assert int(re.search(r"VmHWM:\s+(\d+)", status)[1]) < 150_000
 
 
@@ -112,7 +136,7 @@ def test_modules_of_the_current_folder_are_not_imported(analyzer, program, tmp_p
 def test_the_worker_has_its_own_session_and_ends_with_its_parent(text):
     script = (
         "import sys; from analyzers.client import Analyzer; a = Analyzer(); a.analyze(sys.argv[1]);"
-        "print(a._worker.pid, flush=True); input()"
+        "print(a._reader.process.pid, flush=True); input()"
     )
     command = [sys.executable, "-c", script, text]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as parent:

@@ -5,6 +5,8 @@ import re
 import subprocess
 import sys
 
+import pytest
+
 from analyzers.elf import links
 from analyzers.formats import analyze, opened
 from analyzers.inspection import Requirement, Surroundings
@@ -119,3 +121,13 @@ def test_the_summary_of_a_build_never_loads_lief(tmp_path):
     )
     paths = (dll, build(tmp_path, "gcc", source=MAIN), macho(tmp_path))
     subprocess.run([sys.executable, "-c", script, *paths], check=True)
+
+
+@pytest.mark.parametrize("name", ["libc.so.6", "libstdc++.so.6", "cc1"])
+def test_many_symbols_are_read_in_bulk_as_lief_reads_them(name, monkeypatch):
+    with opened(run("gcc", f"-print-file-name={name}").strip()) as binary:
+        with monkeypatch.context() as without_lief:
+            without_lief.delattr(links, "parse")
+            in_bulk = links.symbols(binary)
+        monkeypatch.setattr(links, "_MANY_SYMBOLS", 1 << 30)
+        assert in_bulk.imports and in_bulk == links.symbols(binary)

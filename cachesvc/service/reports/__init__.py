@@ -26,6 +26,7 @@ from cachesvc.service.reports import (
     debug,
     definitions,
     filtering,
+    inspecting,
     regressions,
     runs_on,
     subjects,
@@ -57,6 +58,7 @@ def report(context: Context, request: ReportRequest, build: Builder) -> list[Art
 def _reports(context: Context, request: ReportRequest, build: Builder) -> list[ArtifactReport]:
     why.check(request)
     current = subjects_of(context, request)
+    inspecting.prepare(current)
     views = [request._replace(by=by) for by in VIEWS] if request.every_view else [request]
     with closing(Opener()) as opener:
         walk, pairs = choosing.start(context, opener, current, views, build)
@@ -88,9 +90,10 @@ def _described(
     measured: list[ReportAdvice],
 ) -> Iterator[ArtifactReport]:
     report, inspection, uninspected = new.report(), Inspection(), None
+    inspected = Inspection if report.format == "other" else inspecting.begin(current, new)
+    tables = [_table(request, new, report) for request in views]
     try:
-        if report.format != "other":
-            inspection = current.inspect(new)
+        inspection = inspected()
     except AnalysisFailed as error:
         uninspected = _cause(error)
     advice = [*measured, *_advice(new, report, inspection)]
@@ -101,13 +104,7 @@ def _described(
     answers = why.answers(views[0], current, new, report, inspection)
     causes = why.causes_of(views[0], current, new, old, report)
     causes += bundles.causes_of(new, old, report)
-    for request in views:
-        rows, damaged = report.rows, report.damaged
-        try:
-            rows = new.rows(report, request.by)
-        except AnalysisFailed as error:
-            damaged = damaged or _cause(error)
-            request = request._replace(by=VIEWS[0])
+    for request, rows, damaged in tables:
         before = None if damaged else comparison.base_of(request, old)
         matches = filtering.matcher(request, new, old if before else None)
         needed = {each.name for each in before[0].dependencies} if before else needs
@@ -146,6 +143,16 @@ def _described(
             else definitions.wanted(request, new, old if before else None),
         )
         yield comparison.with_measures(artifact, report, old, before[0] if before else None)
+
+
+def _table(
+    request: ReportRequest, subject: Subject, report: Report
+) -> tuple[ReportRequest, Sequence[Row], str | None]:
+    """The view that could be had, its rows, and any damage."""
+    try:
+        return request, subject.rows(report, request.by), report.damaged
+    except AnalysisFailed as error:
+        return request._replace(by=VIEWS[0]), report.rows, report.damaged or _cause(error)
 
 
 def _advice(subject: Subject, report: Report, inspection: Inspection) -> Iterator[ReportAdvice]:

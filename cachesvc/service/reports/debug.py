@@ -127,14 +127,22 @@ def _before(context: Context, current: Subjects) -> Subjects:
     return current._replace(surroundings=around)
 
 
+def _may_gain(subject: Subject, wants_more_than_symbols: bool) -> bool:
+    """A search waits for lief, which the view of a file that has its own symbols need not do."""
+    if is_bundle(subject.path):
+        return True
+    report = subject.report()
+    if report.format == "elf" and not wants_more_than_symbols:
+        return all(row.name != ".symtab" for row in report.rows)
+    return report.format in ("elf", "pe", "macho")
+
+
 def _search(
     subject: Subject, around: Surroundings, directory: str, named: list[str], with_units: bool
 ) -> DebugFiles:
     """A file can name any path as its debug file, which must not widen what the caller sees."""
     context = subject.context
-    if os.path.isdir(subject.file) or not (
-        is_bundle(subject.path) or subject.report().format in ("elf", "pe", "macho")
-    ):
+    if os.path.isdir(subject.file) or not _may_gain(subject, with_units or bool(named)):
         return NO_DEBUG_FILES
     root = context.rights.root
     if root:
