@@ -4,6 +4,7 @@ from analyzers import magic
 from analyzers.contents import names_archive
 
 _PDB = b"Microsoft C/C++ MSF 7.00\r\n"
+_LARGE_SCRIPT = 32 << 10  # a choice: above nearly all modules, and below a framework's bundle
 
 
 def may_matter(name: str, size: int) -> bool:
@@ -18,6 +19,13 @@ def is_reported(name: str, head: bytes) -> bool:
         return name.lower().endswith((".o", ".obj"))
     marked = head.startswith((magic.ELF, magic.WASM, *magic.MACHO))
     return marked or magic.is_fat(head) or magic.is_pe(head)
+
+
+def looks_bundled(path: str) -> bool:
+    """An archive may have thousands of scripts. One stands out by its size or an inline map."""
+    with open(path, "rb") as file:
+        code = file.read(_LARGE_SCRIPT)
+    return len(code) == _LARGE_SCRIPT or b"sourceMappingURL=data:" in code
 
 
 def describes_another(name: str, head: bytes) -> bool:

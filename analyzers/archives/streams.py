@@ -6,7 +6,6 @@ import io
 import lzma
 import stat
 import sys
-import tarfile
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
@@ -14,7 +13,8 @@ from functools import partial
 from typing import IO, Any, Literal, NamedTuple, cast
 
 from analyzers import magic
-from analyzers.archives import ar
+from analyzers.archives import ar, tar
+from analyzers.archives.member import CHUNK, Member
 from analyzers.archives.zip import has_directory
 from analyzers.reading.binary import Binary, Damage
 from analyzers.reading.parts import Part
@@ -28,7 +28,7 @@ else:
 # and for methods that it lacks, and ValueError for a name or an offset that makes no sense.
 GARBLED = (
     *(Damage, EOFError, OSError, OverflowError, RuntimeError, ValueError),
-    *(lzma.LZMAError, tarfile.TarError, zipfile.BadZipFile, zlib.error, zstd.ZstdError),
+    *(lzma.LZMAError, zipfile.BadZipFile, zlib.error, zstd.ZstdError),
 )
 _DECOMPRESSORS: dict[bytes, Callable[[Any], Any]] = {
     b"\x1f\x8b": gzip.open,
@@ -36,17 +36,7 @@ _DECOMPRESSORS: dict[bytes, Callable[[Any], Any]] = {
     b"\xfd7zXZ\0": lzma.open,
     b"\x28\xb5\x2f\xfd": zstd.open,
 }
-_USTAR_AT, _USTAR = 257, b"ustar"
 _LONGEST_LINK = 4096  # Linux's PATH_MAX
-_MOST_PADDING = 1 << 20  # a choice: tar pads to 10 KiB unless it is told otherwise
-
-
-class Member(NamedTuple):
-    name: str  # as the archive spells it
-    size: int = 0
-    open: Callable[[], IO[bytes] | None] | None = None  # of a regular file, until the next is read
-    link: str | None = None  # its target: from its own folder, or with a slash, from the top
-    passed: int = 0  # the bytes that are inflated to get past it, even if it is not opened
 
 
 class Walk(NamedTuple):
@@ -63,10 +53,10 @@ def walk(binary: Binary) -> Walk | None:
     if head.startswith(magic.ARCHIVES[0] + b"debian-binary"):
         return Walk("deb", _of_deb(binary))
     try:
-        is_tar = _inflated(whole).read(tarfile.BLOCKSIZE).startswith(_USTAR, _USTAR_AT)
+        is_tar = tar.has_header(_inflated(whole).read(tar.BLOCK))
     except GARBLED:
         return None
-    return Walk("tar", _of_tar(whole)) if is_tar else None
+    return Walk("tar", tar.members(_inflated(whole))) if is_tar else None
 
 
 def _of_zip(part: Part) -> Iterator[Member]:
@@ -79,41 +69,25 @@ def _of_zip(part: Part) -> Iterator[Member]:
                     target = link.read(_LONGEST_LINK).decode(errors="surrogateescape")
                 yield Member(entry.filename, link=target)
             else:
-                yield Member(entry.filename, entry.file_size, partial(archive.open, entry))
+                yield Member(entry.filename, entry.file_size, partial(_unzipped, archive, entry))
+
+
+def _unzipped(archive: zipfile.ZipFile, entry: zipfile.ZipInfo) -> Iterator[bytes]:
+    with archive.open(entry) as file:  # which gives no more than the stated size
+        yield file.read(magic.HEAD)
+        yield from iter(partial(file.read, CHUNK), b"")
 
 
 def _of_deb(binary: Binary) -> Iterator[Member]:
     data = next((each for each in ar.members(binary) if each.name.startswith("data.tar")), None)
     if data is None:
         raise Damage("it has no data.tar")
-    yield from _of_tar(Part(binary, data.offset, data.size))
-
-
-def _of_tar(part: Part) -> Iterator[Member]:
-    stream, reached = _inflated(part), 0
-    # It only ever seeks forward, so one pass inflates it all.
-    with tarfile.open(fileobj=stream, mode="r:", encoding="utf-8") as archive:
-        for entry in archive:
-            if entry.size < 0:  # older Pythons would go back, and loop
-                raise Damage(f"{entry.name} has a negative size")
-            member = Member(entry.name, entry.size, passed=archive.offset - reached)
-            reached = archive.offset
-            if entry.issym() or entry.islnk():
-                member = member._replace(link="/" * entry.islnk() + entry.linkname)
-            elif entry.isreg():
-                member = member._replace(open=partial(archive.extractfile, entry))
-            yield member
-        # tarfile takes a garbled or missing header for the end. Reading on checks the checksum too.
-        rest = stream.read(_MOST_PADDING)
-        if stream.tell() < archive.offset + tarfile.BLOCKSIZE:
-            raise Damage("it ends early")
-        if rest.strip(b"\0"):
-            raise Damage("a member's header is garbled")
+    yield from tar.members(_inflated(Part(binary, data.offset, data.size)))
 
 
 def _inflated(part: Part) -> IO[bytes]:
     head, file = part.head(), _file(part)
-    if head.startswith(_USTAR, _USTAR_AT):  # its first name may start as a compressor's mark does
+    if tar.has_header(head):  # its first name may start as a compressor's mark does
         return file
     opener = next((each for mark, each in _DECOMPRESSORS.items() if head.startswith(mark)), None)
     return opener(file) if opener else file

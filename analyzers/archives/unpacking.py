@@ -6,13 +6,12 @@ A copy is named by a number. A member's name is only ever a key, so it cannot le
 import errno
 import os
 import posixpath
-import shutil
 import stat
-from typing import IO
+from collections.abc import Iterator
 
 from analyzers import magic
 from analyzers.archives import folders, roles, streams
-from analyzers.archives.streams import Member
+from analyzers.archives.member import Member
 from analyzers.contents import MOST_MEMBERS, Allowance, Contents
 from analyzers.reading.binary import Binary
 
@@ -40,8 +39,9 @@ def contents(path: str, into: str, allowance: Allowance) -> Contents | None:
                 copier.take(member)
         except (_Stop, *streams.GARBLED) as error:
             copier.note(error)
+    left = Allowance(copier.members_left, copier.bytes_left)
     return Contents(
-        walk.format, copier.sizes, copier.reported(), copier.linked(), copier.left, copier.problem
+        walk.format, copier.sizes, copier.reported(), copier.linked(), left, copier.problem
     )
 
 
@@ -52,26 +52,26 @@ class _Copier:
         self._links: dict[str, str] = {}
         self._reported: set[str] = set()
         self.sizes: dict[str, int] = {}
-        self.left = allowance
+        self.members_left, self.bytes_left = allowance
         self.problem: str | None = None
 
     def take(self, member: Member) -> None:
-        if not self.left.members:
+        if not self.members_left:
             raise _Stop(f"it has more than {MOST_MEMBERS:,} members")
-        self.left = self.left._replace(members=self.left.members - 1)
+        self.members_left -= 1
         name = _from_top("", member.name[:_LONGEST_NAME]) or "[unnamed]"
         self._spend(name, member.passed)
-        for earlier in (self._files, self._links, self.sizes):  # the last of a name is unpacked
-            earlier.pop(name, None)
-        self._reported.discard(name)
+        if name in self.sizes or name in self._links:  # the last of a name is unpacked
+            for earlier in (self._files, self._links, self.sizes):
+                earlier.pop(name, None)
+            self._reported.discard(name)
         if member.link is not None:
             self._links[name] = _from_top(posixpath.dirname(name), member.link[:_LONGEST_NAME])
-        elif member.open:
+        elif member.chunks:
             self.sizes[name] = member.size
             try:
-                if roles.may_matter(name, member.size) and (source := member.open()):
-                    with source:
-                        self._copy(name, member, source)
+                if roles.may_matter(name, member.size):
+                    self._copy(name, member, member.chunks())
             except streams.GARBLED as error:
                 # A zip file's other members are still within reach.
                 if member.passed or getattr(error, "errno", None) == errno.ENOSPC:
@@ -85,7 +85,7 @@ class _Copier:
         self.problem = text if isinstance(error, _Stop) else self.problem or text
 
     def reported(self) -> tuple[str, ...]:
-        """A script is one of thousands, unless its source map makes it a bundle."""
+        """A source map beside it makes a bundle of any script."""
         mapped = (name for name in self._files if f"{name}.map" in self._files)
         return tuple(sorted(self._reported.union(mapped)))
 
@@ -98,27 +98,27 @@ class _Copier:
                 files[name] = self._files[target]
         return files
 
-    def _copy(self, name: str, member: Member, source: IO[bytes]) -> None:
-        head = source.read(magic.HEAD)
+    def _copy(self, name: str, member: Member, chunks: Iterator[bytes]) -> None:
+        head = next(chunks)
         is_reported = roles.is_reported(name, head)
         if not (is_reported or magic.is_bundle(name) or roles.describes_another(name, head)):
             return
         self._spend(name, max(0, member.size - member.passed))
-        path = os.path.join(self._into, str(self.left.members))
+        path = os.path.join(self._into, str(self.members_left))
         with open(path, "xb") as copy:
             copy.write(head)
-            shutil.copyfileobj(source, copy)  # neither reader gives more than the stated size
+            copy.writelines(chunks)
         self._files[name] = path
-        if is_reported:
+        if is_reported or (magic.is_bundle(name) and roles.looks_bundled(path)):
             self._reported.add(name)
 
     def _spend(self, name: str, size: int) -> None:
-        if size > self.left.inflated:
+        if size > self.bytes_left:
             raise _Stop(
-                f"it inflates past the limit at {name}, with {self.left.inflated:,} bytes left"
+                f"it inflates past the limit at {name}, with {self.bytes_left:,} bytes left"
             )
-        self.left = self.left._replace(inflated=self.left.inflated - size)
+        self.bytes_left -= size
 
 
 def _from_top(folder: str, name: str) -> str:
-    return posixpath.normpath(posixpath.join("/", folder, name)).lstrip("/")
+    return posixpath.normpath(name if name[:1] == "/" else f"/{folder}/{name}").lstrip("/")

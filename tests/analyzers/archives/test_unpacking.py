@@ -78,6 +78,14 @@ def test_damage_is_named_and_the_members_before_it_are_kept(tmp_path, suffix, da
     assert "a" in found.reported
 
 
+@pytest.mark.parametrize("suffix", [".zip", ".tgz"])
+def test_a_script_is_reported_if_it_is_large_or_has_a_source_map(tmp_path, suffix):
+    code = b"let a = 1;\n"
+    bundles = {"a.js": code, "b.css": code * 4000, "c.js": code + b"//# sourceMappingURL=data:,"}
+    found, _ = opened(pack(tmp_path / f"a{suffix}", bundles | {"a.js.map": code, "d.js": code}))
+    assert found.reported == tuple(bundles)
+
+
 def test_a_compressed_file_that_is_no_tarball_has_no_contents(tmp_path):
     (tmp_path / "a.gz").write_bytes(gzip.compress(ELF))
     assert opened(tmp_path / "a.gz")[0] is None
