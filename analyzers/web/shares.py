@@ -9,8 +9,11 @@ bundle puts many of them inside a word or past the end of a line.
 
 import re
 from array import array
+from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from itertools import chain, compress, count
+from operator import ne
 
 from analyzers.reading.binary import Damage
 from analyzers.web.source_map import NO_SOURCE, Line, SourceMap
@@ -45,16 +48,15 @@ def _shares(code: bytes, source_map: SourceMap, line_end: re.Pattern[bytes]) -> 
     astray = bytearray()
     owner, since, until = NO_SOURCE, 0, 0  # the open piece, and the end of its line
     for places, line, end in _placed(code, source_map, line_end):
-        for place, source in zip(places, line.sources, strict=True):
-            if source != owner:
-                place = min(place, end)
-                if place < since:
-                    raise Damage("its sections are out of order")
-                stop = min(place, until)
-                found[owner] += stop - since
-                found[NO_SOURCE] += place - stop
-                owner, since = source, place
-            until = end
+        for at in compress(count(), map(ne, line.sources, chain([owner], line.sources))):
+            place = min(places[at], end)
+            if place < since:
+                raise Damage("its sections are out of order")
+            stop = min(place, end if at else until)
+            found[owner] += stop - since
+            found[NO_SOURCE] += place - stop
+            owner, since = line.sources[at], place
+        until = end
         astray.extend(_astray(code, places, line, end))
     found[owner] += until - since
     found[NO_SOURCE] += len(code) - until
@@ -85,15 +87,15 @@ def _placed(
             start, end = (
                 starts[number : number + 2] if number < len(starts) - 1 else starts[-1:] * 2
             )
-            offsets = _offsets(code, start, end)
-        count = len(offsets)
-        yield [offsets[at] if at < count else end + 1 for at in line.columns], line, end
+            is_ascii = code[start:end].isascii()
+            offsets = range(start, end + 1) if is_ascii else _offsets(code, start, end)
+        within = line.columns[: bisect_left(line.columns, len(offsets))]
+        places = list(map(start.__add__ if is_ascii else offsets.__getitem__, within))
+        yield places + [end + 1] * (len(line.columns) - len(within)), line, end
 
 
 def _offsets(code: bytes, start: int, end: int) -> Sequence[int]:
     """The offset of each UTF-16 unit of a line, and of its end."""
-    if code[start:end].isascii():
-        return range(start, end + 1)
     offsets = array("I")
     for run in _RUN.finditer(code, start, end):
         first = code[run.start()]

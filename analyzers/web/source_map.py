@@ -1,8 +1,10 @@
 """Read a source map (ECMA-426), as far as it says which source each piece of a bundle came from."""
 
 import json
+import re
 from collections.abc import Iterator
-from itertools import accumulate
+from itertools import accumulate, compress
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 from analyzers.reading.binary import Damage
@@ -15,7 +17,10 @@ _DIGITS = {
     )
 }
 _GUARD = ")]}'"  # a server may put a line that starts so before a map
-_MOST_BITS = 35  # the format's numbers have 32, in digits of 5
+_NUMBER = "[g-z0-9+/]{0,6}+[A-Za-f]"  # 32 bits, in digits of 5
+# A segment has 1, 4 or 5 numbers. Those after the column and the source make most of them unique,
+# and are not needed. A garbled one gives nothing.
+_START = re.compile(f"(?!,)({_NUMBER}(?:{_NUMBER}(?={_NUMBER * 2}(?:,|{_NUMBER},))|(?=,))|)[^,]*+,")
 # A choice. The format forbids an index map inside another, though some tools nest one or two.
 _DEEPEST = 8
 
@@ -76,46 +81,43 @@ class SourceMap:
 
 
 class _Steps(dict[str, tuple[int, int, bool]]):
-    """For a segment: how far it moves the column and the source, and whether it has a source.
+    """For a segment's start: how far it moves the column and the source, and if it has a source.
 
-    Most segments repeat, so each is decoded once, and a line is summed without a loop in Python.
+    Few differ, so each is decoded once, and a line is summed without a loop in Python.
     """
 
-    def __missing__(self, segment: str) -> tuple[int, int, bool]:
+    def __missing__(self, start: str) -> tuple[int, int, bool]:
         numbers, value, shift = [], 0, 0
-        for letter in segment:
-            digit = _DIGITS.get(letter)
-            if digit is None or shift >= _MOST_BITS:
-                raise Damage("its mappings are garbled")
+        for digit in map(_DIGITS.__getitem__, start):
             value |= (digit & 31) << shift
             shift += 5
             if digit < 32:
                 numbers.append(-(value >> 1) if value & 1 else value >> 1)
                 value = shift = 0
-        if shift or len(numbers) not in (1, 4, 5):
+        if not numbers:
             raise Damage("its mappings are garbled")
-        has_source = len(numbers) > 1
-        step = self[segment] = numbers[0], numbers[1] if has_source else 0, has_source
+        step = self[start] = numbers[0], sum(numbers[1:]), len(numbers) > 1
         return step
 
 
 def _lines(section: _Section, steps: _Steps) -> Iterator[Line]:
     source, end = section.first_source, section.first_source + section.source_count
     for number, text in enumerate(section.mappings.split(";")):
-        if not (found := list(map(steps.__getitem__, filter(None, text.split(","))))):
+        if not (found := list(map(steps.__getitem__, _START.findall(text + ",")))):
             continue
-        start = 0 if number else section.column
-        columns = list(accumulate((step[0] for step in found), initial=start))[1:]
-        sources = list(accumulate((step[1] for step in found), initial=source))[1:]
+        moves, changes, has_source = (list(map(itemgetter(at), found)) for at in range(3))
+        is_sorted = min(moves) >= 0  # tools write them in order, though they need not
+        moves[0] += 0 if number else section.column
+        changes[0] += source
+        columns, sources = list(accumulate(moves)), list(accumulate(changes))
         source = sources[-1]
-        named = [each for each, step in zip(sources, found, strict=True) if step[2]]
-        if min(columns) < 0 or (
-            named and not section.first_source <= min(named) <= max(named) < end
-        ):
-            raise Damage("its mappings name a source or a column that cannot be")
-        if len(named) < len(sources):
-            sources = [s if step[2] else NO_SOURCE for s, step in zip(sources, found, strict=True)]
-        if min(found)[0] < 0:  # allowed, though tools write them in order
+        if not is_sorted:
             order = sorted(range(len(columns)), key=columns.__getitem__)
             columns, sources = [columns[at] for at in order], [sources[at] for at in order]
+            has_source = [has_source[at] for at in order]
+        named = set(compress(sources, has_source))
+        if columns[0] < 0 or not all(section.first_source <= each < end for each in named):
+            raise Damage("its mappings name a source or a column that cannot be")
+        if not all(has_source):
+            sources = [s if has else NO_SOURCE for s, has in zip(sources, has_source, strict=True)]
         yield Line(section.line + number, columns, sources)
