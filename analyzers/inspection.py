@@ -14,6 +14,15 @@ class Surroundings(NamedTuple):
     compiler: str | None = None  # as a user would type it: gcc, x86_64-w64-mingw32-gcc, ...
     library_folders: tuple[str, ...] = ()  # that toolchain's, searched after the loader's own
     readable: tuple[str, ...] = ("/",)  # the host's files count only in these folders
+    hidden: tuple[str, ...] = ()  # but not at or below these, unless a readable one lies deeper
+
+    def shows(self, real: str) -> bool:
+        """The deepest rule decides, as for what a build sees."""
+        while real not in self.readable and f"{real}/" not in self.readable:
+            if not real or real in self.hidden:
+                return False
+            real = real.rpartition("/")[0]
+        return True
 
 
 # A `system` library is the target's own, which this machine cannot check.

@@ -55,7 +55,7 @@ class Files:
         self._outputs = surroundings.files
         self._listings: dict[str, dict[str, str]] = {}
         self._probes = 0
-        self._readable = tuple(each.rstrip("/") + "/" for each in surroundings.readable)
+        self._shows = surroundings.shows
         place = surroundings.place
         self.artifact = File(place, path, stamp_of(path) or (), place in self._outputs)
         # Loaders follow the links to a program before they take its folder.
@@ -77,7 +77,7 @@ class Files:
         stamp = stamp_of(stored_at)
         if stamp is None:
             return None
-        if not (is_output or os.path.realpath(stored_at).startswith(self._readable)):
+        if not (is_output or self._shows(os.path.realpath(stored_at))):
             return None
         if not (is_output or sysroot) and plain != path and stamp_of(plain) != stamp:
             # ".." follows a link

@@ -19,5 +19,5 @@ def test_an_agent_gets_no_names_from_an_ignored_file_or_one_outside(agent, new_p
     (project / debug.name).unlink()
     project.write({debug.name: debug.read_bytes()})
     assert "big" not in names()
-    project.write({".gitignore": ""})
-    assert "big" in names()
+    project.write({f".debug/{debug.name}": debug.read_bytes(), ".gitignore": "/*.sym\n"})
+    assert "big" in names()  # the ignored one, which comes first, does not stand in its way

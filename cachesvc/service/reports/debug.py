@@ -12,8 +12,8 @@ from cachesvc.model.findings import ReportRequest
 from cachesvc.pipeline.context import Context
 from cachesvc.pipeline.notes.wording import some
 from cachesvc.pipeline.resolve import gate
-from cachesvc.sandbox.view import SYSTEM_PATHS, within
-from cachesvc.service.reports.subjects import Subject, Subjects, may_measure
+from cachesvc.sandbox.view import within
+from cachesvc.service.reports.subjects import Subject, Subjects, confined, may_measure
 
 Pair = tuple[Subject | None, Subject | None]
 
@@ -145,16 +145,20 @@ def _search(
     if os.path.isdir(subject.file) or not _may_gain(subject, with_units or bool(named)):
         return NO_DEBUG_FILES
     root = context.rights.root
-    if root:
-        around = around._replace(readable=(*SYSTEM_PATHS, root))
+    around = confined(context, around) if root else around
     try:
-        found = context.analyzer.debug_files(subject.file, around, named, with_units)
-        seen = (*found.used, *(each.path for each in found.refused))
-        own = (os.path.realpath(path) for path in seen if path not in around.files)
-        if root and not all(may_measure(context, directory, p) for p in own if within(p, root)):
-            around = around._replace(readable=SYSTEM_PATHS)
+        while True:  # each round hides a file that the one before came upon
             found = context.analyzer.debug_files(subject.file, around, named, with_units)
+            seen = (*found.used, *(each.path for each in found.refused))
+            own = {os.path.realpath(path) for path in seen if root and path not in around.files}
+            ignored = [
+                path
+                for path in own.difference(around.hidden)
+                if within(path, root or "") and not may_measure(context, directory, path)
+            ]
+            if not ignored:
+                return found
+            around = around._replace(hidden=(*around.hidden, *ignored))
     except AnalysisFailed as error:
         cause = str(error).partition(": ")[2]
         return DebugFiles(refused=(Refusal("", f"No debug file was used: {cause}"),))
-    return found

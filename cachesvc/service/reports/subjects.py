@@ -20,7 +20,7 @@ from cachesvc.pipeline.deliver.analyze import report_of, view_of
 from cachesvc.pipeline.lookup.placement import behind_links
 from cachesvc.pipeline.resolve import gate, refs
 from cachesvc.sandbox.spec import ENGINES
-from cachesvc.sandbox.view import SYSTEM_PATHS, within
+from cachesvc.sandbox.view import PRIVATE_PATHS, SYSTEM_PATHS, within
 from cachesvc.service.builds import find
 from cachesvc.service.sources import tree_of
 from cachesvc.source.tree import Node
@@ -91,9 +91,17 @@ class Subjects(NamedTuple):
         surroundings = subject.surroundings or self.surroundings._replace(place=place)
         context = subject.context
         if not context.rights.sees_host:
-            seen = (*SYSTEM_PATHS, *context.settings.mounts, *surroundings.library_folders)
-            surroundings = surroundings._replace(readable=(*seen, context.rights.root or "/usr"))
+            seen = (*context.settings.mounts, *surroundings.library_folders)
+            surroundings = confined(context, surroundings, *seen)
         return surroundings
+
+
+def confined(context: Context, surroundings: Surroundings, *more: str) -> Surroundings:
+    """A server's folder or the user's home may lie in a system's folder, such as /usr/local."""
+    return surroundings._replace(
+        readable=(*SYSTEM_PATHS, *more, *filter(None, [context.rights.root])),
+        hidden=(*context.hidden, *PRIVATE_PATHS),
+    )
 
 
 def of_files(context: Context, directory: str, paths: Sequence[str], field: str) -> Subjects:

@@ -13,7 +13,6 @@ from cachesvc.model.findings import ArtifactReport, ReportRequest, ReportWhy
 from cachesvc.pipeline.context import Context
 from cachesvc.pipeline.deliver import causes
 from cachesvc.pipeline.notes.wording import some
-from cachesvc.sandbox.view import within
 from cachesvc.service.builds import find
 from cachesvc.service.reports.subjects import Subject, Subjects, outputs_of
 from cachesvc.store import entries
@@ -103,8 +102,8 @@ def _side(request: ReportRequest, current: Subjects, subject: Subject) -> Side:
             inputs = causes.inputs_of(context, entry, outputs_of(context, record))
     elif not subject.node and context.rights.sees_ignored and context.rights.sees_host:
         inputs = Inputs(own=_beside(subject.file))
-    readable = current.around(subject).readable
-    system = [p for p in inputs.system if any(within(os.path.realpath(p), at) for at in readable)]
+    around = current.around(subject)
+    system = [path for path in inputs.system if around.shows(os.path.realpath(path))]
     return Side(subject.file, inputs._replace(system=system), subject.debug)
 
 

@@ -104,6 +104,9 @@ def test_the_usual_folders_are_searched_and_only_readable_ones(tmp_path):
     assert found(path).used == (str(debug),)
     confined = Surroundings(str(path), readable=("/usr",))
     assert search(str(path), confined).used == ()
+    confined = Surroundings(str(path), hidden=(str(tmp_path),))  # a server's folder, say
+    assert search(str(path), confined).used == ()
+    assert search(str(path), confined._replace(readable=("/", str(path.parent)))).used != ()
     debug = debug.rename(folder(tmp_path, "symbols/.build-id/ab") / "cdef12.debug")
     assert found(path).missing == ("shapes.sym",)
     assert found(path, tmp_path / "symbols").used == (str(debug),)
