@@ -54,7 +54,7 @@ def inspect(binary: Binary, files: Files, subject: Subject) -> Inspection:
         language="go" if modules else "c", triple=_TRIPLES.get(image.header.arch)
     )
     folders = [*_own_folders(files), *(files.toolchain_folders or _mingw_folders(subject.triple))]
-    hosts = _of_host(links, subject.report)
+    hosts = _of_host(links, subject.report, files)
     libraries: dict[str, Library] = {}
     for user, (name, kind, _), dll, _ in _tree(files, links, folders):
         is_given = windows.is_system(name) or name.lower() in hosts
@@ -76,7 +76,7 @@ def on_system(binary: Binary, files: Files, report: Report, named: NamedSystem) 
     links, reasons, assumed = pe_links.links(binary), [], dict[str, None]()
     if links.lowest_windows > (*named.version, 0):
         reasons.append("It needs Windows NT {}.{}.".format(*links.lowest_windows))
-    hosts = _of_host(links, report)
+    hosts = _of_host(links, report, files)
     for user, (name, kind, names), _, dll in _tree(files, links, _own_folders(files)):
         if windows.is_system(name):
             continue
@@ -96,12 +96,13 @@ def _own_folders(files: Files) -> list[str]:
     return [files.origin, *vendored]
 
 
-def _of_host(links: Links, report: Report) -> set[str]:
-    """What an extension module finds already loaded in its interpreter."""
+def _of_host(links: Links, report: Report, files: Files) -> set[str]:
+    """What an extension module, and any DLL that is shipped with one, finds in its interpreter."""
     if report.kind != "shared_library":
         return set()
     python = {name for each in links.imports if _PYTHON.fullmatch(name := each.library.lower())}
-    return {"node.exe", *python, *(_BESIDE_PYTHON if python else ())}
+    is_for_python = python or files.origin.endswith(".libs") or ".whl/" in f"{files.origin}/"
+    return {"node.exe", *python, *(_BESIDE_PYTHON if is_for_python else ())}
 
 
 def _needless_exports(links: Links, files: Files) -> set[str]:

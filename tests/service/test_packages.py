@@ -111,13 +111,19 @@ def test_an_extension_for_windows_finds_its_interpreter_and_vendored_dlls(tmp_pa
         return build(tmp_path, MINGW, *flags, source=source, name=name).read_bytes()
 
     dll("python311.dll", "int f(void) { return 1; }")
-    vendored = dll("help.dll", "int g(void) { return 1; }")
+    dll("VCRUNTIME140.dll", "int v(void) { return 1; }")
+    vendored = dll("help.dll", "int v(void); int g(void) { return v(); }", "VCRUNTIME140.dll")
     source = "int f(void), g(void); int h(void) { return f() + g(); }"
     extension = dll("ext.pyd", source, "python311.dll", "help.dll")
     pack(tmp_path / "a.whl", {"a/ext.pyd": extension, "a.libs/help.dll": vendored})
     found = report("a.whl", runs_on="windows-10")
     statuses = {each.name: each.status for each in found["a.whl/a/ext.pyd"].dependencies}
-    assert statuses == {"python311.dll": "system", "help.dll": "found"}
+    assert statuses == {
+        "python311.dll": "system",
+        "help.dll": "found",
+        "VCRUNTIME140.dll": "system",
+    }
+    assert not any(each.warnings for each in found.values())
     assert found["a.whl"].runs_on.ok
 
 
