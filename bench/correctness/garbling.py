@@ -15,7 +15,7 @@ from analyzers.client import Analyzer
 from tests.analyzers import garbling, programs
 from tests.analyzers.debug import garbling as debug_garbling
 
-SECONDS, SEEDS_A_TURN, TIMEOUT = 300, 50, 10
+SECONDS, SEEDS_A_TURN, TIMEOUT = 300, 20, 10
 GO_SEEDS_A_TURN = 3  # a Go program is a hundred times larger than the other files
 
 
@@ -33,7 +33,7 @@ def _garble(seconds: int = SECONDS, first: int = 0) -> int:
         deadline = time.monotonic() + seconds
         turns = itertools.count(first, SEEDS_A_TURN)
         for start, name in ((start, name) for start in turns for name in files):
-            if time.monotonic() > deadline:
+            if start > first and time.monotonic() > deadline:  # every file has one turn at least
                 break
             seeds = range(start, start + (GO_SEEDS_A_TURN if name[:3] == "go_" else SEEDS_A_TURN))
             tried += len(seeds)
