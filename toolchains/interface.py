@@ -115,6 +115,7 @@ class Lockfiles(NamedTuple):
 
     names: tuple[str, ...] = ()  # the first that a folder has is the one in force
     manifest: str = ""  # those of this name, in and below that folder, are needed to read it
+    sums: str = ""  # the file beside it that has its packages' hashes
 
 
 class Ecosystem(NamedTuple):

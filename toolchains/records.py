@@ -170,6 +170,7 @@ class Fetch(NamedTuple):
     chosen: str = ""
     probe: Probe | None = None  # stands in for `steps`; `made_up` gives the hooks for the tool
     additions: Additions | None = None
+    manifests: tuple[str, ...] = ()  # the sources that say which packages are for development
 
     @property
     def has_unkeyed_inputs(self) -> bool:

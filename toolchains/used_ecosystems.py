@@ -81,13 +81,19 @@ def lockfiles_of(
     programs.update(fetch.name for fetch in fetches)
     found: list[str] = []
     for each in ECOSYSTEMS:
-        names, manifest = each.lockfiles
+        names, manifest, sums = each.lockfiles
         if not (names and any(map(each.commands.matches, programs))):
             continue
-        fetched = [p for fetch in fetches for p in fetch.files if posixpath.basename(p) in names]
-        nearby = ((folder, name) for folder in upwards(directory) for name in names)
-        present = (posixpath.join(f, name) for f, name in nearby if name in sources.names(f))
-        for path in fetched or islice(present, 1):
-            below = sources.named(manifest, posixpath.dirname(path)) if manifest else []
-            found += [path, *(other for other in below if "node_modules/" not in other)]
+        own = [fetch for fetch in fetches if each.commands.matches(fetch.name)]
+        paths = [p for fetch in own for p in fetch.files if posixpath.basename(p) in names]
+        if paths:  # which saves a walk through the sources
+            found += (path for fetch in own for path in fetch.manifests)
+        else:
+            nearby = ((folder, name) for folder in upwards(directory) for name in names)
+            present = (posixpath.join(f, name) for f, name in nearby if name in sources.names(f))
+            if (paths := list(islice(present, 1))) and manifest:
+                below = sources.named(manifest, posixpath.dirname(paths[0]))
+                found += (path for path in below if "node_modules/" not in path)
+        found += paths
+        found += (posixpath.join(posixpath.dirname(path), sums) for path in paths if sums)
     return found

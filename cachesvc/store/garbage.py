@@ -3,6 +3,7 @@
 import contextlib
 import os
 from collections.abc import Iterator
+from functools import cache
 from typing import NamedTuple
 
 from cachesvc.model.errors import CachesvcError
@@ -214,7 +215,11 @@ def _empty(folder: str) -> None:
 
 
 def _holders(store: Store) -> Iterator[_Holder]:
-    from cachesvc.store import screenshots, steps  # a hit does not pay for loading them
+    from cachesvc.store import lockfiles, screenshots, steps  # a hit does not pay for loading them
+
+    @cache  # most Builds share one list
+    def with_copies(listing: str) -> frozenset[str]:
+        return frozenset([listing, *lockfiles.get(store.blobs, listing).values()])
 
     def read_entries(txn: Transaction) -> list[tuple[entries.Entry, float]]:
         names = [key.removeprefix(entries.ENTRY) for key in txn.keys(entries.ENTRY)]
@@ -233,7 +238,8 @@ def _holders(store: Store) -> Iterator[_Holder]:
         if record.step_reports:
             yield _Holder(record.build.started, frozenset([record.step_reports]))
         if record.lockfiles:
-            yield _Holder(record.build.started, frozenset(record.lockfiles.values()))
+            with contextlib.suppress(Damaged):
+                yield _Holder(record.build.started, with_copies(record.lockfiles))
         if record.details and not record.entry:  # built elsewhere, so no Entry holds it here
             with contextlib.suppress(Damaged):
                 outputs = entries.get_details(store, record.details).outputs.values()

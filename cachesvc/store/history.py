@@ -62,8 +62,7 @@ class Record(NamedTuple):
     request: SavedRequest | None = None  # enough to build the same of other sources
     aside: bool = False  # of a git ref, or a trial: not a step in the user's own work
     step_reports: str | None = None  # a Blob
-    # By path, the Digests of its lockfiles and their manifests. Their Blobs may be gone.
-    lockfiles: dict[str, str] | None = None
+    lockfiles: str | None = None  # a Blob that lists their copies
 
 
 def add(txn: Transaction, record: Record, max_size: int) -> None:

@@ -147,6 +147,19 @@ def test_the_release_opens_and_collects_a_store_that_today_wrote_to(released, tm
     assert new.run("./app") == "3"
 
 
+def test_the_release_opens_a_store_that_keeps_lockfiles(released, tmp_path):
+    files = {"package.json": '{"scripts": {"build": "echo made > out.txt"}}'}
+    files["package-lock.json"] = '{"lockfileVersion": 3, "packages": {"": {}}}'
+    old = machine(tmp_path, released, files)
+    new = old.using(TODAY)
+    built = [new.build(expect=outcome)["build_id"] for outcome in ("miss", "hit")]
+    assert ids(old) == built[::-1]
+    assert old.json("gc")["entries"] == 0
+    new.build(expect="hit")
+    done = new.cachesvc("report", "--sbom")
+    assert (done.returncode, done.stderr) == (0, "")
+
+
 def test_the_released_client_builds_on_todays_server(released, tmp_path):
     operator = machine(tmp_path / "operator")
     token = operator.json("token", "create", "ada", "--role=builder")["token"]

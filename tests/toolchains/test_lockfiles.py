@@ -204,6 +204,16 @@ def test_a_lockfile_with_the_marks_of_a_merge_is_refused():
     assert isinstance(_read("yarn.lock", text.replace("b@2:", "<<<<<<< HEAD\nb@2:"), beside), str)
 
 
+@pytest.mark.parametrize(("go", "more"), [("1.16", ["x.org/b v1.10.0"]), ("1.21.0", [])])
+def test_go_sum_gives_hashes_and_what_an_old_go_mod_leaves_out(go, more):
+    versions = ["a v1.0.0", "b v1.10.0", "b v1.10.0-rc.1", "b v1.9.0", "b v1.11.0/go.mod"]
+    digests = (base64.b64encode(bytes([n]) * 32).decode() for n in range(1, 9))
+    sums = "".join(f"x.org/{each} h1:{next(digests)}\r\n" for each in versions)
+    lock = _read("go.mod", f"module m\ngo {go}\nrequire x.org/a v1.0.0\n", {"go.sum": sums})
+    assert _told(lock) == ["x.org/a v1.0.0 direct", *more]
+    assert lock["x.org/a"].hashes == (("sha256", "01" * 32),)
+
+
 def test_an_integrity_becomes_hexadecimal():
     lock = _read("package-lock.json", CASES["package-lock.json"][0])
     assert lock["node_modules/@s/a"].hashes == (("sha512", "0" * 128),)

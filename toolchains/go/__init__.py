@@ -104,5 +104,5 @@ ECOSYSTEM = Ecosystem(
     log_parser=_log_parser,
     testing=_testing,
     reuse=Reuse(_role_of),
-    lockfiles=Lockfiles(("go.mod",)),
+    lockfiles=Lockfiles(("go.mod",), sums="go.sum"),
 )

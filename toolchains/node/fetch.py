@@ -124,6 +124,7 @@ def fetch_for(project: Project, sources: Sources) -> Fetch | None:
         ),
         cure=f"If {lockfile} is out of date, run `{manager} install` in {where}."
         + (_PEER_CURE if manager == "npm" else ""),
+        manifests=tuple(join_path(folder, "package.json") for folder in project.manifests),
     )
 
 

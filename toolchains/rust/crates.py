@@ -130,6 +130,7 @@ def fetch_for(sources: Sources, folders: list[str]) -> Fetch:
         shown=lambda _: {CARGO_HOME: _FETCHED},
         tools=("cargo",),
         keyed=lockfiles,
+        manifests=tuple(manifests),
         made_up=lambda sources: _made_up(sources, manifests, lockfiles),
         variables=tuple(f"CARGO_{table.upper()}_" for table in _REGISTRY_TABLES),
         user_files=_user_files,

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
-import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
@@ -129,21 +127,21 @@ def success(
     return _keep(context, call, record._replace(lockfiles=_lockfiles(context, plan)), also, built)
 
 
-def _lockfiles(context: Context, plan: Plan) -> dict[str, str]:
+def _lockfiles(context: Context, plan: Plan) -> str | None:
     """Copies them for `report --sbom`, by which time the checkout may have moved on."""
-    project, action, blobs = plan.project, plan.action, context.store.blobs
+    project, action = plan.project, plan.action
     if project.blobs:  # an upload, of which a server keeps no more than it must
-        return {}
+        return None
     fetches, sources = [each.fetch for each in plan.wanted], sources_of(project, plan.tree)
     paths = lockfiles_of(action.steps, action.directory, fetches, sources)
     found = {
         path: node.content for path in paths if (node := plan.tree.find(path)) and node.is_file
     }
-    for path, digest in found.items():
-        if not os.path.exists(blobs.path(digest)):
-            with contextlib.suppress(OSError, CachesvcError):
-                blobs.put_file(project.file(path, digest))
-    return found
+    if not found:
+        return None
+    from cachesvc.store import lockfiles  # a hit without any does not pay for loading it
+
+    return lockfiles.put(context.store.blobs, found, project.file)
 
 
 def failure(

@@ -8,6 +8,8 @@ from cachesvc.pipeline.notes.wording import some
 from cachesvc.service.reports.subjects import action_of
 from cachesvc.service.sbom.bill import Bill, package
 from cachesvc.source.digest import read_file
+from cachesvc.store import lockfiles
+from cachesvc.store.blobs import Damaged
 from cachesvc.store.history import Record
 from toolchains.locked import Lock
 from toolchains.lockfiles import locks_among
@@ -23,9 +25,14 @@ def add(bill: Bill, root: str, context: Context, record: Record) -> None:
                 "known, so only those that its artifacts name are listed."
             )
         return
+    try:
+        listed = lockfiles.get(context.store.blobs, record.lockfiles)
+    except Damaged:
+        bill.notes.append("No locked packages are listed: the lockfiles were evicted. Build again.")
+        return
     files = {
         path: _content(context, os.path.join(record.build.root, path), digest)
-        for path, digest in record.lockfiles.items()
+        for path, digest in listed.items()
     }
     if lost := [path for path, data in files.items() if data is None]:
         bill.notes.append(
