@@ -36,23 +36,30 @@ def ownership_of(
     *,
     by_unit: bool = False,
     with_data: bool = False,
+    on_names: Callable[[Sequence[str]], None] | None = None,
 ) -> Ownership:
     """Each symbol has been charged its body. Damage is noted on `binary`, and never raised.
 
     With `by_unit`, the owners keep their numbers but have the names of their compile units.
     With `with_data`, they have been charged the anonymous data that they use too.
+    `on_names` may hear of the names before that is done.
     """
     with binary.noting_damage():
         if format == "ar":
             return _of_archive(binary, by_unit)
         if format == "macho" and macho_tables.slices(binary):
             return _of_slices(binary, debug, by_unit, with_data)
-        return _of_one(binary, format, debug, by_unit, with_data)
+        return _of_one(binary, format, debug, by_unit, with_data, on_names)
     return Ownership()
 
 
 def _of_one(
-    binary: Binary, format: Format, debug: DebugFiles, by_unit: bool, with_data: bool = False
+    binary: Binary,
+    format: Format,
+    debug: DebugFiles,
+    by_unit: bool,
+    with_data: bool = False,
+    on_names: Callable[[Sequence[str]], None] | None = None,
 ) -> Ownership:
     if format not in _READERS:
         return Ownership()
@@ -60,6 +67,8 @@ def _of_one(
     file = next((each for each in debug.files if each.arch == arch), None)
     ownership = _READERS[format](binary, contents.symbols(file, binary) if file else ())
     ownership.charge_bodies()
+    if on_names:
+        on_names(ownership.names)
     if with_data:
         with binary.noting_damage():
             anonymous.charge(binary, format, ownership)

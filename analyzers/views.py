@@ -34,6 +34,7 @@ def _view(path: str, by: View, debug: DebugFiles) -> tuple[Row, ...]:
         by_package = by == "packages"
         return () if by == "definitions" else bundles.rows(path, source_map, by_package=by_package)
     row_ranges: list[RowRange] = []
+    demangler = names.Demangler()
     with formats.opened(path, lambda *row_range: row_ranges.append(row_range)) as binary:
         report = formats.read(binary)
         if report.format == "zip":
@@ -41,16 +42,23 @@ def _view(path: str, by: View, debug: DebugFiles) -> tuple[Row, ...]:
         if not row_ranges or (report.format, by) == ("ar", "units"):
             return report.rows
         ownership = ownership_of(
-            binary, report.format, debug, by_unit=by == "units", with_data=by != "definitions"
+            binary,
+            report.format,
+            debug,
+            by_unit=by == "units",
+            with_data=by != "definitions",
+            on_names=demangler.start if by == "symbols" else None,
         )
     if by == "definitions":
-        return definitions.rows(ownership, _labels(ownership, "symbols"))
-    return ownership.rows(_labels(ownership, by), report.rows, row_ranges)
+        return definitions.rows(ownership, _labels(ownership, "symbols", demangler))
+    labels = _labels(ownership, by, demangler)
+    ownership.keep_only_charges()
+    return ownership.rows(labels, report.rows, row_ranges)
 
 
-def _labels(ownership: Ownership, by: View) -> list[str]:
+def _labels(ownership: Ownership, by: View, demangler: names.Demangler) -> list[str]:
     if by == "symbols":
-        return _with_bounds(ownership, names.symbols(ownership.names))
+        return _with_bounds(ownership, demangler.symbols(ownership.names))
     if by == "templates":
         return _with_bounds(ownership, names.templates(ownership.names, ownership.has_go))
     return (

@@ -1,7 +1,9 @@
 """Turn the names of symbols into those of rows: demangled, with templates folded, or by package."""
 
 import re
+import threading
 from collections.abc import Sequence
+from contextlib import suppress
 
 from multi_demangle import DemangleOptions, demangle_symbols  # type: ignore[import-untyped]
 
@@ -11,6 +13,7 @@ NO_PACKAGE = "[no package]"
 _MANGLED = ("_Z", "_R", "?", "$s", "$S")
 _FULL = DemangleOptions(return_type=False, parameters=True)
 _SHORT = DemangleOptions.name_only()
+_BATCH = 4096  # names. A choice: the library copies each, and each batch waits for the GIL
 # The demangler's own notation, and that of nm.
 _SPECIAL = (
     (re.compile(r"\{vtable\((.*)\)\}"), r"vtable for \1"),
@@ -32,6 +35,36 @@ _GO_PACKAGE = re.compile(r"((?:[\w.~%+-]+/)*[\w~%+-]+)\.(?!\d|(?:cold|isra|part|
 
 def symbols(names: Sequence[str]) -> list[str]:
     return _demangled(names, _FULL)
+
+
+class Demangler:
+    """Gives what `symbols` does, and can start early: the library works without the GIL."""
+
+    def __init__(self) -> None:
+        self._given: list[str] = []
+        self._done: list[str] = []
+        self._thread: threading.Thread | None = None
+
+    def start(self, names: Sequence[str]) -> None:
+        """`names` are the first of those that will be asked for."""
+        if len(names) > _BATCH and not self._thread:
+            self._given = list(names)
+            with suppress(RuntimeError):  # no thread is to be had
+                (thread := threading.Thread(target=self._work, daemon=True)).start()
+                self._thread = thread
+
+    def symbols(self, names: list[str]) -> list[str]:
+        if self._thread:
+            self._thread.join()
+        given, done, self._given, self._done = self._given, self._done, [], []
+        count = len(done)
+        return done + symbols(names[count:]) if names[:count] == given[:count] else symbols(names)
+
+    def _work(self) -> None:
+        """What a failure leaves undone is tried again by `symbols`, which can raise it."""
+        with suppress(Exception):
+            for at in range(0, len(self._given), _BATCH):
+                self._done += symbols(self._given[at : at + _BATCH])
 
 
 def short(names: Sequence[str]) -> list[str]:

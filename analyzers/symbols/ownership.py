@@ -193,6 +193,10 @@ class Ownership:
         self.own_sizes.update((first + owner, n) for owner, n in inner.own_sizes.items())
         self.has_go |= inner.has_go
 
+    def keep_only_charges(self) -> None:
+        """Let go of what `rows` does not read, whose memory then serves for the rows."""
+        self.names, self.addresses, self.bodies, self.own_sizes = [""], [-1], [], {}
+
     def split_by_owner(
         self, row_ranges: Iterable[RowRange]
     ) -> Iterator[tuple[str, list[OwnedRange]]]:

@@ -7,7 +7,8 @@ code before it is decoded after all.
 
 import re
 import struct
-from collections.abc import Iterable, Iterator
+from array import array
+from collections.abc import Iterable
 from itertools import chain
 
 from analyzers.references.program import Found, Runs
@@ -16,6 +17,7 @@ _WORD = struct.Struct("<i")
 _TRUSTED_UP_TO = 2 << 10  # a choice: the bytes that a match may claim without being checked
 _RUN_UP = 256  # a choice: from any byte, decoding falls in step within a few instructions
 _LONGEST_INSTRUCTION = 15
+_WINDOW = 1 << 18  # a choice: it stays in the processor's cache for all the patterns
 
 # A search for one byte is several times faster than one for a set, so in the text that is searched
 # one byte stands for each set: an operand relative to the next instruction, an indexed operand,
@@ -45,24 +47,34 @@ _ABSOLUTE = (
 def scan(code: bytes, base: int, runs: Runs, found: Found) -> None:
     """Of several references to one address, only the first is told."""
     low, high, read = found.low, found.high, _WORD.unpack_from
-    text = code.translate(_FOLDED)
-
-    def ends(pattern: bytes) -> Iterator[int]:
-        return map(re.Match.end, re.finditer(pattern, text, re.DOTALL))
-
     tops = _between(low - base - len(code) >> 24, high - base >> 24)
-    relative = {base + at + 4 + read(code, at)[0]: at for at in [*ends(_RELATIVE % tops)][::-1]}
-    absolute = {}
+    patterns = [_RELATIVE % tops]
     if found.program.is_fixed and not high >> 31:
         third = b"." if high >> 24 else _between(low >> 16, high >> 16)
         address = b"(?=..%s%s)" % (third, _between(low >> 24, high >> 24))
-        places = sorted(chain.from_iterable(ends(one + address) for one in _ABSOLUTE))
-        absolute = {read(code, at)[0]: at for at in reversed(places)}
+        patterns += (one + address for one in _ABSOLUTE)
+    places, *others = _ends(code, patterns)
+    relative = {base + at + 4 + read(code, at)[0]: at for at in reversed(places)}
+    absolute = {read(code, at)[0]: at for at in sorted(chain(*others), reverse=True)}
     place_of = absolute | relative
     kept = _confirmed(code, base, place_of, found)
     for pairs, listed in ((found.sure, relative), (found.numbers, absolute)):
         targets = [target for target in kept if target in listed]
         pairs.update([base + listed[target] for target in targets], targets)
+
+
+def _ends(code: bytes, patterns: list[bytes]) -> list["array[int]"]:
+    """Where the matches of each pattern end in the folded code, which is never held whole."""
+    searches = [(re.compile(one, re.DOTALL), array("Q")) for one in patterns]
+    for start in range(0, len(code), _WINDOW):
+        first, stop = max(start - _LONGEST_INSTRUCTION, 0), start + _WINDOW
+        text = code[first : stop + _LONGEST_INSTRUCTION].translate(_FOLDED)
+        for pattern, ends in searches:
+            matches = [*pattern.finditer(text, max(start, ends[-1] if ends else 0) - first)]
+            while matches and first + matches[-1].start() >= stop:
+                matches.pop()
+            ends.extend([first + match.end() for match in matches])
+    return [ends for _, ends in searches]
 
 
 def _between(first: int, last: int) -> bytes:

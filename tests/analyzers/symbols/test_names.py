@@ -60,3 +60,15 @@ def test_the_packages_of_rust_are_its_crates(tmp_path):
     run("rustc", "-g", "mine.rs", cwd=tmp_path)
     assert {"mine", "std", "core", "alloc"} <= set(viewed(tmp_path / "mine", "packages"))
     assert "mine.rs" in viewed(tmp_path / "mine", "units")
+
+
+def test_names_that_are_demangled_early_are_the_same():
+    first = [f"_Z6f{n:05}i" for n in range(9000)]
+    expected = [f"f{n:05}(int)" for n in range(9000)]
+    for asked, result in [
+        ([*first, "_Z1gv"], [*expected, "g()"]),
+        (["main", *first], ["main", *expected]),
+    ]:
+        demangler = names.Demangler()
+        demangler.start(first)
+        assert demangler.symbols(asked) == result
