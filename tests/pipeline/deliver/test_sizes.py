@@ -229,7 +229,7 @@ def test_a_report_says_that_its_build_is_over_budget(project):
     assert "budget" not in project.cachesvc("report", "--markdown").stdout
     budget(project, 'app = "1 kB"')
     project.build()
-    assert "**Over budget:** `app is " in project.cachesvc("report", "--markdown").stdout
+    assert "**Over budget:** app is " in project.cachesvc("report", "--markdown").stdout
     assert "\nover budget: app is " in project.cachesvc("report").stdout
     assert project.json("report", "app")["over_budget"] is None
 
