@@ -108,7 +108,8 @@ def _fault(analyzer, path):
             return "more would go than the file has"
         by, around = "inspection", Surroundings(str(path))
         _answered_or_refused(analyzer.inspect, str(path), around)
-        for system in _SYSTEMS.get(report.format, ()):
+        # A damaged file is refused unread, and each refusal costs a new worker.
+        for system in () if report.damaged else _SYSTEMS.get(report.format, ()):
             by = f"--runs-on {system}"
             _answered_or_refused(analyzer.runs_on, str(path), around, system)
         by = "contents"
