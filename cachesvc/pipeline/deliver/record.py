@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
@@ -23,6 +24,7 @@ from cachesvc.pipeline.notes import wording
 from cachesvc.pipeline.plan import Plan
 from cachesvc.pipeline.resolve.ecosystems import sources_of
 from cachesvc.sandbox.spec import enforced_by
+from cachesvc.source.digest import digest_of, encode
 from cachesvc.store import counters, entries, garbage, history
 from cachesvc.store.entries import Entry, Product
 from cachesvc.store.history import Record
@@ -139,9 +141,12 @@ def _lockfiles(context: Context, plan: Plan) -> str | None:
     }
     if not found:
         return None
-    from cachesvc.store import lockfiles  # a hit without any does not pay for loading it
+    listing = digest_of(encode(found))
+    if not os.path.exists(context.store.blobs.path(listing)):
+        from cachesvc.store import lockfiles  # a hit does not pay for loading it
 
-    return lockfiles.put(context.store.blobs, found, project.file)
+        lockfiles.put(context.store.blobs, found, project.file)
+    return listing
 
 
 def failure(
