@@ -27,6 +27,7 @@ Task = Literal[
     "view",
     "inspect",
     "debug_files",
+    "source_map",
     "declared",
     "runs_on",
     "fingerprints",
@@ -130,13 +131,23 @@ class Analyzer:
         return list(map(Cause._make, self._call("causes", new.path, known=new[1:], old=old)))
 
     def debug_files(
-        self, path: str, surroundings: Surroundings, named: Sequence[str], with_units: bool
+        self,
+        path: str,
+        surroundings: Surroundings,
+        named: Sequence[str],
+        with_units: bool,
+        name: str = "",
     ) -> DebugFiles:
-        """Find and check a file's separate debug files, or raise AnalysisFailed."""
-        from analyzers import debug_files
+        """Find and check a file's separate debug files, or raise AnalysisFailed.
 
-        more = {"surroundings": surroundings, "named": named, "with_units": with_units}
-        return debug_files.from_json(self._call("debug_files", path, **more))
+        `name` is the Artifact's own.
+        """
+        from analyzers import debug_files, magic
+
+        more: dict[str, Any] = {"surroundings": surroundings, "named": named}
+        if magic.is_bundle(name or path):  # the worker of its views remembers the map
+            return debug_files.from_json(self._call("source_map", path, **more))
+        return debug_files.from_json(self._call("debug_files", path, with_units=with_units, **more))
 
     def fingerprints(self, path: str) -> dict[str, str]:
         """Return a hash for each row of the file's Report, or raise AnalysisFailed."""

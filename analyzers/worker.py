@@ -75,6 +75,10 @@ def _work(task: Task, path: str, **more: Any) -> Any:
         from analyzers.debug.search import search
 
         return search(path, Surroundings(*more.pop("surroundings")), **more)
+    if task == "source_map":
+        from analyzers.web import bundles
+
+        return bundles.search(path, Surroundings(*more["surroundings"]), more["named"])
     if task == "settle_folder":
         from analyzers.folder.settle import settle
 

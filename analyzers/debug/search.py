@@ -20,7 +20,6 @@ from analyzers.reading.files import File
 from analyzers.reading.parts import Part
 from analyzers.symbols.ownership import Ownership
 from analyzers.symbols.unit import Unit
-from analyzers.web import bundles
 
 _IDENTITIES = {"elf": identity.of_elf, "pe": identity.of_pe, "macho": identity.of_macho}
 _LINKED = ("executable", "pie", "static", "static_pie", "shared_library", "debug_info")
@@ -33,8 +32,6 @@ def search(
     """`named` are the user's files and folders. Without `with_units`, only symbols are wanted."""
     with formats.opened(path) as binary:
         report = formats.read(binary)
-        if report.format in ("other", "script"):
-            return bundles.search(path, surroundings, named)
         if report.damaged or report.format not in _IDENTITIES or report.kind not in _LINKED:
             return NO_DEBUG_FILES
         places = Places(path, surroundings, named)

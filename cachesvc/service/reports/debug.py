@@ -148,7 +148,9 @@ def _search(
     around = confined(context, around) if root else around
     try:
         while True:  # each round hides a file that the one before came upon
-            found = context.analyzer.debug_files(subject.file, around, named, with_units)
+            found = context.analyzer.debug_files(
+                subject.file, around, named, with_units, subject.path
+            )
             seen = (*found.used, *(each.path for each in found.refused))
             own = {os.path.realpath(path) for path in seen if root and path not in around.files}
             ignored = [

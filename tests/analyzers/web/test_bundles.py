@@ -6,10 +6,10 @@ from urllib.parse import quote
 
 import pytest
 
-from analyzers.debug.search import search
 from analyzers.inspection import Surroundings
 from analyzers.views import view
 from analyzers.web import modules
+from analyzers.web.bundles import search
 from tests.analyzers.web.samples import LINES, code, source_map
 
 MAP = json.dumps(source_map())
