@@ -13,6 +13,7 @@ MOST_INFLATED = 16 << 30
 DEEPEST = 4
 # Programs shrink up to about tenfold. A small file that claims far more is stopped early.
 _MOST_RATIO, _ALWAYS_INFLATED = 200, 1 << 30
+NPM_MANIFEST = "package/package.json"  # where `npm pack` puts it
 
 _PACKAGES = (
     *(".aab", ".conda", ".crate", ".ddeb", ".deb", ".gem", ".ipa", ".ipk", ".udeb", ".xpi"),

@@ -90,7 +90,7 @@ class Inspection(NamedTuple):
 class Declared(NamedTuple):
     """A jar or a wheel by its own account, or a package that one holds or needs."""
 
-    type: str = ""  # maven or pypi, if it says which package it is
+    type: str = ""  # maven, pypi or npm, if it says which package it is
     name: str = ""  # with Maven's group before a slash
     version: str = ""
     license: str = ""

@@ -1,6 +1,7 @@
-"""Read which package a jar or a wheel says that it is, and which others it holds and needs."""
+"""Read which package a jar, a wheel or npm's tarball is, and which others it holds and needs."""
 
 import contextlib
+import json
 import lzma
 import posixpath
 import re
@@ -10,18 +11,21 @@ from email.parser import HeaderParser
 from xml.etree import ElementTree
 from zipfile import BadZipFile, ZipFile
 
+from analyzers.contents import NPM_MANIFEST
 from analyzers.inspection import Declared
 
 _LARGEST_TEXT = 16 << 20  # a choice: a wheel's METADATA holds its README, at most some 100 KB
 _POM = re.compile(r"(?:.*/)?META-INF/maven/[^/]+/[^/]+/pom\.properties")
 _METADATA = re.compile(r"(?:.*/)?[^/]+\.dist-info/METADATA")
 _MANIFEST = "META-INF/MANIFEST.MF"
+_NPM_NAME = re.compile(r"(?:@[\w.~-]+/)?\w[\w.~-]*")
+_EXACT = re.compile(r"\d+\.\d+\.\d+(?:[-+][\w.+-]+)?")
 
 
 def declared(path: str, name: str) -> Declared:
     """`name` is the Artifact's own. Raises OSError if it is damaged."""
     try:
-        return _declared(path, name)
+        return _npm(path) if name.endswith(NPM_MANIFEST) else _declared(path, name)
     # RuntimeError is for encryption and for an unknown compression.
     except (BadZipFile, zlib.error, lzma.LZMAError, EOFError, ValueError, RuntimeError) as error:
         raise OSError(str(error) or "an entry is cut short") from error
@@ -83,6 +87,26 @@ def _wheel(archive: ZipFile, name: str) -> Declared:
         str(fields.get("License-Expression", "")).strip(),
         needs=tuple(_wheel_needs(map(str, fields.get_all("Requires-Dist", ())))),
     )
+
+
+def _npm(path: str) -> Declared:
+    with open(path, "rb") as file:
+        told = json.loads(file.read(_LARGEST_TEXT))
+    match told:
+        case {"name": str(name), "version": str(version)} if _NPM_NAME.fullmatch(name):
+            needs: dict[str, Declared] = {}
+            for table in ("peerDependencies", "dependencies", "optionalDependencies"):
+                listed = told.get(table)
+                for other, wanted in listed.items() if isinstance(listed, dict) else ():
+                    if alias := re.fullmatch(r"npm:(@?[^@]+)@?(.*)", str(wanted)):
+                        other, wanted = alias.groups()
+                    if _NPM_NAME.fullmatch(other):
+                        pin = wanted if _EXACT.fullmatch(str(wanted)) else ""
+                        is_optional = table != "dependencies"
+                        needs[other] = Declared("npm", other, pin, is_optional=is_optional)
+            pin = version if _EXACT.fullmatch(version) else ""
+            return Declared("npm", name, pin, needs=tuple(needs.values()))
+    raise ValueError("its package.json lacks a name or a version")
 
 
 def _manifest_version(archive: ZipFile) -> str:

@@ -1,7 +1,7 @@
 """Tell which of many files deserve a Report of their own, by name and first bytes."""
 
 from analyzers import magic
-from analyzers.contents import names_archive
+from analyzers.contents import NPM_MANIFEST, names_archive
 
 _PDB = b"Microsoft C/C++ MSF 7.00\r\n"
 _LARGE_SCRIPT = 32 << 10  # a choice: above nearly all modules, and below a framework's bundle
@@ -29,4 +29,4 @@ def looks_bundled(path: str) -> bool:
 
 
 def describes_another(name: str, head: bytes) -> bool:
-    return head.startswith(_PDB) or name.lower().endswith(".map")
+    return head.startswith(_PDB) or name.lower().endswith(".map") or name == NPM_MANIFEST

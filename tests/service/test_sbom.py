@@ -14,6 +14,7 @@ from cyclonedx.validation.json import JsonStrictValidator
 
 from analyzers.archives.declared import declared
 from tests import node_projects
+from tests.analyzers.archives.packing import pack
 from tests.analyzers.garbling import garbled
 from tests.toolchains.node import npm_registry
 from tests.workbench import SYSTEM_PATH
@@ -121,6 +122,18 @@ def test_a_wheel_lists_what_it_is_and_needs(bench):
     required = dict.fromkeys(("my-app@1.0%2Bx", "a", "a@0.5", "b@2.0"), "required")
     assert sbom.scopes == {f"pkg:pypi/{k}": v for k, v in (required | {"d": "optional"}).items()}
     assert sbom.components[f"file:{name}"]["licenses"] == [{"expression": "MIT"}]
+
+
+def test_a_tarball_of_npm_lists_what_it_is_and_needs(bench):
+    needs = {"dependencies": {"a": "^1", "b": "npm:@s/c@2.0.0"}, "peerDependencies": {"d": "*"}}
+    manifest = json.dumps({"name": "@s/app", "version": "1.0.0", **needs}).encode()
+    project = bench.project({"a.txt": ""})
+    pack(project / "a.tgz", {"package/package.json": manifest})
+    pack(project / "b.tgz", {"package/package.json": manifest[:-1]})
+    sbom = Sbom(project, "a.tgz", "b.tgz")
+    scopes = dict.fromkeys(("%40s/app@1.0.0", "a", "%40s/c@2.0.0"), "required") | {"d": "optional"}
+    assert sbom.scopes == {f"pkg:npm/{name}": scope for name, scope in scopes.items()}
+    assert "What b.tgz holds and needs is not listed: Expecting" in sbom.notes
 
 
 @pytest.mark.heavy

@@ -4,6 +4,7 @@ import os
 from contextlib import closing
 from typing import Any
 
+from analyzers.contents import NPM_MANIFEST
 from analyzers.magic import is_bundle
 from cachesvc.model.findings import ReportRequest
 from cachesvc.pipeline.context import Context
@@ -31,11 +32,12 @@ def sbom(
         if record:
             lockfiles.add(bill, root, context, record)
         finder = debug.Finder(context, request._replace(by="packages"), current, current)
+        members, manifests = _with_members(bill, opener, current, tops)
         every = (
             finder.attached(each, None)[0] if is_bundle(each.path) or request.debug_files else each
-            for each in _with_members(bill, opener, current, tops)
+            for each in members
         )
-        artifacts.add(bill, context, current, [*filter(None, every)])
+        artifacts.add(bill, context, current, [*filter(None, every)], manifests)
         finder.check_named()
     for top in tops:
         bill.link(root, artifacts.ref_of(top.path))
@@ -44,13 +46,16 @@ def sbom(
 
 def _with_members(
     bill: Bill, opener: Opener, current: Subjects, tops: list[Subject]
-) -> list[Subject]:
-    found = [*tops]
+) -> tuple[list[Subject], dict[str, Subject]]:
+    """And by the path of each tarball that npm packed, its package.json."""
+    found, manifests = [*tops], {}
     for subject in found:
         if container := opener.open(current, subject):
             if container.problem:
                 bill.notes.append(f"Not all of {subject.path} was read: {container.problem}.")
+            if container.format == "tar" and (manifest := container.member(NPM_MANIFEST)):
+                manifests[subject.path] = manifest
             for member in filter(None, map(container.member, sorted(container.reported))):
                 bill.link(artifacts.ref_of(subject.path), artifacts.ref_of(member.path))
                 found.append(member)
-    return found
+    return found, manifests

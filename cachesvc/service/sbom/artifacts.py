@@ -25,7 +25,13 @@ def ref_of(path: str) -> str:
     return f"file:{path}"
 
 
-def add(bill: Bill, context: Context, current: Subjects, subjects: Sequence[Subject]) -> None:
+def add(
+    bill: Bill,
+    context: Context,
+    current: Subjects,
+    subjects: Sequence[Subject],
+    manifests: Mapping[str, Subject],
+) -> None:
     inspections: dict[str, Inspection] = {}
     archives: dict[str, Declared] = {}
     for subject in subjects:
@@ -34,14 +40,14 @@ def add(bill: Bill, context: Context, current: Subjects, subjects: Sequence[Subj
             bill.add(component)
             continue
         report = subject.report()
-        problem = report.damaged
+        problem, described = report.damaged, manifests.get(subject.path, subject)
         if report.kind in _PROGRAMS + _LIBRARIES:
             component = component._replace(
                 type="application" if report.kind in _PROGRAMS else "library"
             )
         try:
-            if report.format == "zip" and not problem:
-                declared = context.analyzer.declared(subject.file, subject.path)
+            if (report.format == "zip" or subject.path in manifests) and not problem:
+                declared = context.analyzer.declared(described.file, described.path)
                 component = _as_package(component, declared)
                 # What a jar inside another needs lies beside it, in the version that was chosen.
                 is_held = magic.name_class(subject.inside or "") == "jar"
@@ -51,7 +57,7 @@ def add(bill: Bill, context: Context, current: Subjects, subjects: Sequence[Subj
             elif report.format != "other" and not problem:
                 inspections[component.ref] = current.inspect(subject)
         except AnalysisFailed as error:
-            problem = str(error).partition(f"{subject.file}: ")[2]
+            problem = str(error).partition(f"{described.file}: ")[2]
         if problem:
             bill.notes.append(f"What {subject.path} holds and needs is not listed: {problem}.")
         bill.provide(component._replace(hashes=frozenset([("sha256", _sha256(subject))])))
