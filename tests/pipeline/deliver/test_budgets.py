@@ -99,6 +99,10 @@ def test_prewarm_and_matrix_gate_growth_in_a_clone_as_ci_has_it(bench):
     assert new["summary"].startswith("Over budget: dist/app-new.bin is +1000 B from main")
     assert project.json("matrix", "--toolchain=gcc")["cells"][0]["status"] == "over_budget"
 
+    project.run("git", "update-ref", "-d", "refs/remotes/origin/main")  # as in a shallow clone
+    result = project.json("prewarm")["builds"][0]["result"]
+    assert result["status"] == "success" and "Cannot find the git ref main" in result["notes"][0]
+
 
 def test_the_ref_is_measured_again_when_the_host_changes(bench):
     (library := bench.path / "sdk" / "library").parent.mkdir()

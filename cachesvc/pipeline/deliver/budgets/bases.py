@@ -46,9 +46,9 @@ def _at(context: Context, call: Call, plan: Plan, ref: str, build: Build) -> Bas
     try:
         ref, commit = refs.here_or_at_origin(context, directory, ref)
     except CachesvcError as error:
-        if not context.rights.pushing:
+        if not call.is_gate:
             raise
-        return str(error).removesuffix(".")  # the team still gets its cache
+        return str(error).removesuffix(".")  # CI's shallow clones still warm the cache
     if own and not refs.contains(context, directory, own, commit):
         return f"this commit is not on top of {ref}"  # an old tag would answer for what went since
     globs = (budget.glob for budget in compressing(plan.budgets))
