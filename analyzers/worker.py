@@ -30,8 +30,11 @@ def serve(timeout: float, memory_limit: int, preloaded: str | None) -> None:
     os.dup2(2, 1)  # whatever native code prints must not land among the answers
     _limit_memory(memory_limit)
     if preloaded:
+        gc.disable()  # looking for cycles takes an eighth of the time that lief's import does
         with contextlib.suppress(Exception):  # the task that needs it has an answer to tell it in
             import_module(preloaded)
+        gc.freeze()
+        gc.enable()
     for line in sys.stdin.buffer:
         # The client enforces the timeout; the alarm ends a stuck worker whose client has died.
         question = json.loads(line)
