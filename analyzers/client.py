@@ -124,11 +124,15 @@ class Analyzer:
 
         return list(map(answer_from, self._call("why", side.path, known=side[1:], names=names)))
 
-    def causes(self, new: Side, old: Side) -> list[Cause]:
-        """Name the largest things that only one of two files has, or raise AnalysisFailed."""
+    def causes(self, new: Side, old: Side, cpu_seconds: float = 0) -> list[Cause]:
+        """Name the largest things that only one of two files has, or raise AnalysisFailed.
+
+        It also fails once it has spent `cpu_seconds`, if that is given.
+        """
         from analyzers.why_records import Cause
 
-        return list(map(Cause._make, self._call("causes", new.path, known=new[1:], old=old)))
+        found = self._call("causes", new.path, known=new[1:], old=old, cpu_seconds=cpu_seconds)
+        return list(map(Cause._make, found))
 
     def debug_files(
         self,

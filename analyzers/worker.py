@@ -95,11 +95,13 @@ def _explained(task: Task, path: str, **more: Any) -> Any:
 
     side = side_from(path, *more["known"])
     gc.disable()  # as for a view: millions of tuples, and no cycles
+    signal.setitimer(signal.ITIMER_PROF, more.get("cpu_seconds", 0))  # its signal ends the worker
     try:
         if task == "why":
             return answers.explain(side, more["names"])
         return causes.between(side, side_from(*more["old"]))
     finally:
+        signal.setitimer(signal.ITIMER_PROF, 0)
         gc.enable()
 
 

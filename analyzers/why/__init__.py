@@ -8,5 +8,6 @@ origins   where each node came from, and which are the project's own
 keeping   what makes the linker keep each node, which is more than the references;
               `relinking` adds what the inputs tell, and `roots` what is left to infer
 lookup    the nodes that a name stands for
+doubts    how much more may go than can be shown
 chains    the way from the project's own code to them
 """

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from analyzers.references.records import Unsupported
 from analyzers.symbols import names
-from analyzers.why import chains, inputs, lookup, origins, program, relinking, roots
+from analyzers.why import chains, doubts, inputs, lookup, origins, program, relinking, roots
 from analyzers.why.keeping import Keeping
 from analyzers.why.lookup import Target
 from analyzers.why.origins import Origin
@@ -82,7 +82,12 @@ def _answer(linked: Linked, name: str) -> Answer:
     steps = [_step(linked, node, name) for node in way]
     if steps and target.kind == "file":
         steps.append((target.title, ""))
-    notes = [*target.notes, note, _also(linked, [node for node in users if node not in way], way)]
+    notes = [*doubts.about(*linked, nodes, inlined, gone), *target.notes]
+    notes += [note, _also(linked, [node for node in users if node not in way], way)]
+    if target.kind != "file" and doubts.is_source_unsure(found, sources, min(nodes)):
+        notes.append(
+            "It may also be from a static library: this linker does not name their objects."
+        )
     if inlined:
         library = sources[min(nodes)].library
         notes.append(f"Its inline code counts too: what its users take from {library} for it.")

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 
 from analyzers.references.records import Unsupported
-from analyzers.why import chains, program
+from analyzers.why import chains, doubts, program
 from analyzers.why.answers import Linked, analyzed
 from analyzers.why.origins import RUST_LIBRARY
 from analyzers.why.program import Bodies
@@ -136,5 +136,7 @@ def _in_place(
         ((node, size),) = sizes.most_common(1)
         if origins[node].is_own and 2 * size >= sizes.total():
             yield Cause(size, f"`{linked.short_name(node)}`", "", origins[node].source)
+        elif doubts.is_source_unsure(found, origins, node):
+            yield Cause(sizes.total(), f"{place} or a static library")
         elif place:
             yield Cause(sizes.total(), place)

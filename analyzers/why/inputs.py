@@ -88,7 +88,7 @@ def members(
     program: Program, present: Present, inputs: Inputs, asked: Sequence[str] = ()
 ) -> list[Member]:
     """Archives first. Without a build's word, the host's are tried: the runtime's and those `asked`
-    about, and then the others if the file names an object that none of those has."""
+    about, and then the others if the file has an object, or a symbol, that none of those has."""
     if inputs.is_complete:
         return _members(program, present, inputs)
     usual, stems = _usual(program), {*_RUNTIME, *map(library_stem, asked)}
@@ -96,10 +96,22 @@ def members(
     found = _members(program, present, inputs._replace(system=likely))
     named = {name for name, _ in program.listing.objects if name.endswith(".o")}
     unknown = {name for name in named if "crt" not in name} - {one.name for one in found}
-    if unknown and program.report.size <= _SEARCHED_UP_TO_SIZE:
-        others = [path for path in usual if path not in likely and _has_any(path, unknown)]
-        found[:0] = _members(program, present, Inputs(others))
-    return found
+    if program.report.size > _SEARCHED_UP_TO_SIZE:
+        return found
+    others = [path for path in usual if path not in likely]
+    if program.listing.hides_objects:
+        unknown = {name for name, each in present.items() if each[-1].binding != "local"}
+        unknown -= {name for member in found for name in member.defined}
+        others = [path for path in others if _defines_several(path, unknown)]
+    else:
+        others = [path for path in others if unknown and _has_any(path, unknown)]
+    return [*_members(program, present, Inputs(others)), *found]
+
+
+def _defines_several(path: str, names: set[str]) -> bool:
+    with contextlib.suppress(OSError, Damage), formats.opened(path) as binary:
+        return len(names.intersection(name for name, _ in ar.index(binary))) > 1
+    return False
 
 
 def _has_any(path: str, names: set[str]) -> bool:
@@ -131,7 +143,9 @@ def _members(program: Program, present: Present, inputs: Inputs) -> list[Member]
                 if _agrees(one, present):
                     loose.append(Member("", title, is_own, [s.name for s in shared], one))
                 elif inputs.is_of_project:  # edited since, so it only names its source
-                    strong = [s.name for s in shared if s.binding == "strong" and s.name != "main"]
+                    strong = [s.name for s in shared if s.binding == "strong"]
+                    if not any(one.source == each.name for each in program.listing.objects):
+                        strong = [name for name in strong if name != "main"]  # of another program
                     edited.append(Member("", title, is_own, strong, one))
     return [*(member for found in by_name.values() for member in found), *loose, *edited]
 
@@ -156,7 +170,9 @@ def _worth(found: list[Member]) -> tuple[int, int]:
 def _usual(program: Program) -> list[str]:
     arch = _TRIPLE_STARTS.get(program.report.arch or "") or program.report.arch
     folders = _FOLDERS.get(program.report.format, ())
-    return [path for at in folders for path in sorted(glob.glob(f"{at.format(arch)}/lib*.a"))]
+    paths = (path for at in folders for path in sorted(glob.glob(f"{at.format(arch)}/lib*.a")))
+    # Every caller may see /usr, but not all that a link in it leads to.
+    return [path for path in paths if os.path.realpath(path).startswith("/usr/")]
 
 
 def _of_archive(

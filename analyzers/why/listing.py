@@ -1,13 +1,16 @@
 """Read what a linked file's symbol table says beyond its owners: aliases, bindings and objects."""
 
+import contextlib
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from analyzers import formats
+from analyzers.debug_files import DebugFiles
 from analyzers.elf.tables import read_image
 from analyzers.pe import tables as pe_tables
-from analyzers.reading.binary import Binary
+from analyzers.reading.binary import Binary, Damage
 from analyzers.report import Format
 from analyzers.symbols.ownership import Ownership
 from analyzers.why import coff, objects
@@ -34,10 +37,25 @@ class LinkedObject(NamedTuple):
 class Listing(NamedTuple):
     symbols: Sequence[Symbol] = ()
     objects: Sequence[LinkedObject] = ()
+    # Only GNU ld names an object that has no name for its source, as a distribution's have not.
+    # After another linker, its symbols seem to be those of the object before it.
+    hides_objects: bool = False
 
 
-def read(binary: Binary, format: Format, ownership: Ownership) -> Listing:
+def read(binary: Binary, format: Format, ownership: Ownership, debug: DebugFiles) -> Listing:
+    """A stripped file's table is in its debug file."""
     node_at = {at: node for node, at in reversed([*enumerate(ownership.addresses)]) if at >= 0}
+    found = _of_file(binary, format, ownership, node_at)
+    for file in debug.files:
+        if file.format == format and not found.objects:
+            with contextlib.suppress(OSError, Damage), formats.opened(file.stored_at) as other:
+                found = _of_file(other, format, ownership, node_at)
+    return found
+
+
+def _of_file(
+    binary: Binary, format: Format, ownership: Ownership, node_at: dict[int, int]
+) -> Listing:
     if format == "elf":
         return _of_elf(binary, node_at, ownership.names)
     return _of_pe(binary, node_at) if format == "pe" else Listing()
@@ -65,7 +83,9 @@ def _of_elf(binary: Binary, node_at: dict[int, int], names: Sequence[str]) -> Li
                 place = name if one.binding == "local" else ""
                 symbols.append(Symbol(one.name, node, one.size, one.binding, place))
                 nodes += [node] if place else []
-    return Listing(symbols, [one for one in found if one.nodes or not one.name.endswith(".o")])
+    found = [one for one in found if one.nodes or not one.name.endswith(".o")]
+    is_from_gnu_ld = any(one.kind == objects.FILE and not one.name for one in listed)
+    return Listing(symbols, found, bool(symbols) and not is_from_gnu_ld)
 
 
 def _of_pe(binary: Binary, node_at: dict[int, int]) -> Listing:

@@ -60,6 +60,7 @@ def find(
     _from_units(program, found)
     _from_names(program, found)
     _from_members(program, members, present, found)
+    _from_methods(program, found)
     _from_only_source(program, found)
     _from_packages(program, found)
     _from_imports(program, inputs, found)
@@ -194,9 +195,21 @@ def _of_member(member: Member) -> Origin:
     return Origin(member.is_own, library, member.archive, member.name, source)
 
 
+def _from_methods(program: Program, found: list[Origin]) -> None:
+    """A class's table lies among the libraries' data, but is from where its methods are."""
+    for node, label in enumerate(program.labels):
+        if label.startswith("vtable for ") and found[node] == Origin(False):
+            scope = label.removeprefix("vtable for ") + "::"
+            methods = (
+                n for n in program.named_targets(node) if program.labels[n].startswith(scope)
+            )
+            found[node] = found[next(methods, node)]
+
+
 def _from_only_source(program: Program, found: list[Origin]) -> None:
-    """If one source file is named and every library is known, the rest is from that file."""
+    """If every library is known, and names all the source files but one, the rest is from that."""
     sources = {name for name, _ in program.listing.objects if not START_UP.match(name)}
+    sources -= {one.source for one in set(found) if one.archive}
     own = [name for name in sources if name and not name.endswith(".o")]
     if len(own) == 1 and not any(one.member and not one.library for one in set(found)):
         found[:] = [Origin(source=own[0]) if each == Origin() else each for each in found]

@@ -74,7 +74,7 @@ def load(path: str, debug: DebugFiles = NO_DEBUG_FILES) -> Program:
         try:
             found = graph.find(binary, report.format, ownership)
             go_module = _go_module(binary, ownership)
-            table = listing.read(binary, report.format, ownership)
+            table = listing.read(binary, report.format, ownership, debug)
         except Damage as damage:
             raise Unsupported(f"it is damaged ({damage})") from damage
         units, debug_sizes = _units(binary, report, debug, ownership, symbols)
@@ -112,7 +112,7 @@ def bodies(path: str, debug: DebugFiles = NO_DEBUG_FILES) -> Bodies:
         format, table = formats.read(binary).format, Listing()
         ownership = ownership_of(binary, format, debug)
         with binary.noting_damage():
-            table = listing.read(binary, format, ownership)
+            table = listing.read(binary, format, ownership, debug)
     labels, sizes = labels_of(ownership.names), Counter[str]()
     for start, end, owner in ownership.ranges:
         if ownership.addresses[owner] >= 0 or format == "wasm":

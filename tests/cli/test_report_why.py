@@ -6,6 +6,7 @@ from tests.analyzers.removals import STREAM
 
 MAKEFILE = """app: main.o util.o
 \tg++ -static-libstdc++ -o app $^
+\tif grep -q "define CAUSE" util.cc; then sleep 3; fi  # only a slow build pays for a scan
 %.o: %.cc
 \tg++ -c $<
 """
@@ -30,6 +31,14 @@ def test_a_jump_is_explained_by_the_summary_the_comparison_and_why(bench):
         "libstdc++.a",
     )
     assert why["retained"] == pytest.approx(app["size_delta"], rel=0.1)
+
+
+def test_the_summary_of_a_quick_build_leaves_a_large_scan_to_the_report(bench):
+    project = bench.project({"a.c": "int main() {}", "Makefile": "app: a.c\n\tgcc a.c -o app\n"})
+    project.build(expect="miss")
+    project.write({"a.c": "char table[8000000] = {1}; int main(int n) { return table[n]; }"})
+    built = project.build(expect="miss")
+    assert "`cachesvc report` seeks the cause" in built["summary"] or built["duration_ms"] > 8000
 
 
 def test_why_prints_a_chain_and_refuses_a_name_that_no_artifact_has(bench):

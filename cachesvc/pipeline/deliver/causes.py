@@ -30,10 +30,11 @@ def inputs_of(context: Context, entry: Entry, outputs: Mapping[str, Node]) -> In
         for path, node in outputs.items()
         if node.is_file and path.endswith(LINKABLE)
     }
-    for record in workspaces.of_project(store, entry.project):
-        # On a server, other sources may be another user's.
+    idle = workspaces.of_project(store, entry.project)
+    for record in sorted(idle, key=lambda record: record.tree != entry.tree):
+        # Other sources may be another user's, or have files that git ignores.
         if record.action == entry.action and (
-            record.tree == entry.tree or not context.rights.guest
+            record.tree == entry.tree or context.rights.sees_ignored
         ):
             folder = kept.Folder(store, record.name).contents
             own = {os.path.relpath(path, folder): path for path in _linkable(folder)} | own

@@ -20,9 +20,12 @@ from cachesvc.store.entries import Product
 # Symbols cost an edit some milliseconds for each 100 KB, so they are read only where it pays.
 _SYMBOLS_FROM_CHANGE = 1 << 10
 _SYMBOLS_UP_TO_SIZE = 4 << 20
-# A scan of the code costs about a second for each MB, so only a jump gets one.
+# A scan of the code costs about a second for each MB, so only a jump gets one, and only after a
+# build that took as long. It is given up when it has cost half as much again as the build.
 _JUMP_BYTES, _JUMP_SHARE = 64 << 10, 0.2
 _SCANNED_UP_TO_SIZE = 8 << 20
+_SCANNED_PER_MS, _LEAST_MS, _PATIENCE = 1000, 500, 1.5
+_POINTER = "; `cachesvc report` seeks the cause"
 
 
 def cause(
@@ -31,6 +34,7 @@ def cause(
     found: Mapping[str, Report],
     before: Sizes,
     built: Product | None,
+    spent_ms: int,
 ) -> str:
     """Such as " (largest change: .text, +1.1 KiB)", or nothing. A hit has nothing `built`."""
     main = headline(artifacts) if artifacts else None
@@ -40,7 +44,8 @@ def cause(
     old = reports.get(context.store, old_digest, main.path)
     if old is None:
         return ""
-    if built and (jump := _jump(context, main, old_digest, built)):
+    jump = _jump(context, main, old_digest, built, spent_ms) if built else ""
+    if jump:
         return f" ({jump})"
     name, change = _largest(found[main.path].rows, old.rows, sign)
     if abs(change) >= _SYMBOLS_FROM_CHANGE and main.size <= _SYMBOLS_UP_TO_SIZE:
@@ -51,27 +56,33 @@ def cause(
                 name, change = symbol, share
     if not change:
         return ""
-    return f" (largest change: {causes.shortened(name)}, {format_delta(change)})"
+    pointer = _POINTER if jump is None else ""
+    return f" (largest change: {causes.shortened(name)}, {format_delta(change)}{pointer})"
 
 
-def _jump(context: Context, main: Artifact, old_digest: str, built: Product) -> str:
-    """The library that explains most of a large change, if there is one."""
+def _jump(
+    context: Context, main: Artifact, old_digest: str, built: Product, spent_ms: int
+) -> str | None:
+    """The library that explains most of a large change, if any. None if that takes too long."""
     change = main.size_delta or 0
     sizes = main.size, main.size - change
     is_jump = abs(change) >= max(_JUMP_BYTES, _JUMP_SHARE * min(sizes))
     if not is_jump or main.format not in causes.FORMATS or max(sizes) > _SCANNED_UP_TO_SIZE:
         return ""
+    allowed_ms = max(spent_ms, _LEAST_MS)
+    if sum(sizes) > allowed_ms * _SCANNED_PER_MS:
+        return None
     blobs, inputs = (
         context.store.blobs,
         causes.inputs_of(context, built.entry, built.details.outputs),
     )
     now = Side(blobs.path(main.digest), inputs)
     then = Side(blobs.path(old_digest), inputs._replace(is_complete=False))
-    with contextlib.suppress(AnalysisFailed):
-        for found in context.analyzer.causes(now, then):
-            if found.through and found.size / change >= 0.5:
-                return causes.sentence(found)
-    return ""
+    try:
+        found = context.analyzer.causes(now, then, _PATIENCE * allowed_ms / 1000)
+    except AnalysisFailed:
+        return None
+    return next((causes.sentence(c) for c in found if c.through and c.size / change >= 0.5), "")
 
 
 def _largest(new: Iterable[Row], old: Iterable[Row], sign: int) -> tuple[str, int]:

@@ -83,7 +83,9 @@ def success(
     if any(artifact.size_delta for artifact in artifacts):
         from cachesvc.pipeline.deliver import growth
 
-        cause = growth.cause(context, artifacts, reports, before, built and product)
+        cause = growth.cause(
+            context, artifacts, reports, before, built and product, call.elapsed_ms()
+        )
     result = _timed(
         call,
         result._replace(

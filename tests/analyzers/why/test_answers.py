@@ -1,7 +1,10 @@
+import contextlib
 import random
 
 import pytest
 
+from analyzers.client import AnalysisFailed, Analyzer
+from analyzers.debug_files import DebugFile, DebugFiles
 from analyzers.why import causes
 from analyzers.why.answers import explain
 from analyzers.why_records import Inputs, Side
@@ -16,6 +19,7 @@ __attribute__((noinline)) int inner(int n) { return first_table[n]; }
 __attribute__((noinline)) int outer(int n) { return inner(n) + second_table[n]; }
 int main(int n, char **v) { return outer(n) + second_table[**v]; }
 """
+PACKS = "int compress(); int pack() { return compress(); } int main() { pack(); }"
 
 
 def why(path, name, **inputs):
@@ -116,6 +120,22 @@ def test_a_member_goes_whole_with_what_its_unused_functions_take(tmp_path):
     )
 
 
+def test_a_source_is_known_after_its_object_was_rebuilt_or_is_gone(tmp_path):
+    """A hit may find the workspace of a later edit, or none."""
+    sources = {"api.c": "int api() { return 1; }", "app.c": "int api(); int main() { api(); }"}
+    for name, text in (sources | {"more.c": "int more() {}"}).items():
+        (tmp_path / name).write_text(text)
+    run("gcc", "-c", "api.c", "more.c", cwd=tmp_path)
+    run("ar", "rc", "libapi.a", "api.o", cwd=tmp_path)
+    run("gcc", "app.c", "libapi.a", "-o", "one", cwd=tmp_path)
+    run("gcc", "app.c", "more.o", "libapi.a", "-o", "two", cwd=tmp_path)
+    run("gcc", "-c", "-O2", "app.c", cwd=tmp_path)
+    own = [(name, str(tmp_path / name)) for name in ("libapi.a", "app.o")]
+    for name, inputs in (("one", own[:1]), ("two", own)):
+        answer = why(tmp_path / name, "api", own=inputs, is_of_project=True)
+        assert answer.origins == ("app.c", "api.c")
+
+
 def test_an_object_file_says_why_it_cannot_be_explained(tmp_path):
     assert "not linked" in why(build(tmp_path, "gcc", "-c"), "main").notes[0]
 
@@ -152,9 +172,56 @@ def test_a_garbled_archive_never_keeps_a_name_from_being_answered(tmp_path, pref
         assert answer.chain[-1] == "inner"
 
 
-def test_a_library_of_the_host_is_known_by_its_members(tmp_path):
-    source = "int compress(); int pack() { return compress(); } int main() { pack(); }"
-    larger = build(tmp_path, "gcc", "-l:libz.a", source=source)
-    smaller = build(tmp_path, "gcc", source="int pack() {} int main() { pack(); }", name="small")
+@pytest.mark.parametrize("linker", ["bfd", "lld", "gold"])
+def test_a_library_of_the_host_is_known_whichever_linker_took_it(tmp_path, linker):
+    gcc = "gcc", f"-fuse-ld={linker}"
+    larger = build(tmp_path, *gcc, "-l:libz.a", source=PACKS)
+    smaller = build(tmp_path, *gcc, source="int pack() {} int main() { pack(); }", name="small")
     ((_, *named),) = causes.between(Side(str(larger)), Side(str(smaller)))
     assert named == ["libz", "pack", "main.c"]
+    answer = why(larger, "pack")
+    assert answer.retained == pytest.approx(removals.saved(larger, smaller), rel=0.15)
+    assert not answer.notes
+
+
+def test_a_figure_that_rests_on_a_guess_says_so(tmp_path):
+    path = build(tmp_path, "gcc", "-fuse-ld=lld", "-l:libz.a", source=PACKS)
+    alone = why(path, "pack", is_complete=True)
+    assert alone.retained < 0.8 * why(path, "pack").retained
+    assert alone.notes[0].startswith("This figure may be too small.")
+    assert "static library" in why(path, "longest_match", is_complete=True).notes[-1]
+
+
+def test_a_cause_names_the_method_and_not_the_initializer_of_its_object(tmp_path):
+    source = """extern "C" int compress(), puts(const char *);
+    struct Codec { virtual int run() = 0; } *chosen;
+    #ifdef CAUSE
+    struct Gz : Codec { Gz() { chosen = this; } int run() override { return compress(); } } gz;
+    #endif
+    int main() { return chosen->run(); }"""
+    sides = Removal({"v.cc": source}, "g++ -O2 -l:libz.a", "").build(tmp_path)
+    assert causes.between(*(Side(str(path)) for path in sides))[0][1:3] == ("libz", "Gz::run")
+
+
+def test_data_of_wasm_whose_user_is_unknown_makes_a_figure_doubtful(tmp_path):
+    source = """static const char table[40000] = {1};
+    static int gif(int n) { return table[n]; }
+    struct { const char *name; int (*read)(int); } codecs[] = {{"gif", gif}, {0}};
+    int start(int n) { return codecs[n].read(n); }"""
+    flags = "--target=wasm32", "-O2", "-nostdlib", "-Wl,--no-entry,--export=start"
+    answer = why(build(tmp_path, "clang", *flags, source=source), "gif")
+    assert answer.retained > 40000 or answer.notes[0].startswith("This figure may be too small.")
+
+
+def test_a_debug_file_tells_the_libraries_of_a_stripped_program(tmp_path):
+    path = build(tmp_path, "gcc", "-l:libz.a", source=PACKS)
+    run("objcopy", "--only-keep-debug", path, tmp_path / "debug")
+    run("strip", path)
+    debug = DebugFiles((DebugFile("debug", str(tmp_path / "debug"), "elf"),))
+    (answer,) = explain(Side(str(path), debug=debug), ["libz"])
+    assert answer.chain == ("pack", "compress", "libz.a")
+
+
+def test_a_search_for_causes_ends_with_its_allowance(stream):
+    with contextlib.closing(Analyzer()) as analyzer, pytest.raises(AnalysisFailed):
+        analyzer.causes(*(Side(str(path)) for path in stream), cpu_seconds=0.01)
