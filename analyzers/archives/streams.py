@@ -15,7 +15,8 @@ from typing import IO, Any, Literal, NamedTuple, cast
 from analyzers import magic
 from analyzers.archives import ar, tar
 from analyzers.archives.member import CHUNK, Member
-from analyzers.archives.zip import has_directory
+from analyzers.archives.zip import has_directory, stated_entries
+from analyzers.contents import MOST_MEMBERS
 from analyzers.reading.binary import Binary, Damage
 from analyzers.reading.parts import Part
 
@@ -60,6 +61,8 @@ def walk(binary: Binary) -> Walk | None:
 
 
 def _of_zip(part: Part) -> Iterator[Member]:
+    if stated_entries(part) > MOST_MEMBERS:  # before zipfile takes seconds to list them
+        raise Damage(f"it has more than {MOST_MEMBERS:,} members")
     with zipfile.ZipFile(_file(part)) as archive:
         for entry in archive.infolist():
             if entry.filename.endswith("/"):

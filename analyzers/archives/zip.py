@@ -20,6 +20,7 @@ class _Directory(NamedTuple):
     size: int
     shift: int  # the bytes put in front, such as a launcher, that its offsets do not count
     end: int
+    entries: int
 
 
 class _Entry(NamedTuple):
@@ -41,6 +42,14 @@ def has_directory(binary: Binary) -> bool:
     except Damage:
         return False
     return True
+
+
+def stated_entries(binary: Binary) -> int:
+    """As its last record has it, or 0 without one."""
+    try:
+        return _directory(binary).entries
+    except Damage:
+        return 0
 
 
 def claims(binary: Binary) -> list[Claim]:
@@ -74,19 +83,19 @@ def _directory(binary: Binary) -> _Directory:
     if found < 0:
         raise Damage("its index, which ends a zip file, is missing")
     at = start + found
-    size, offset, comment_size = binary.record("<12xIIH", at, "the index")
+    entries, size, offset, comment_size = binary.record("<10xHIIH", at, "the index")
     binary.require(at, _END_SIZE + comment_size, "the comment")
     end = at + _END_SIZE + comment_size
     wide_at = at - _LOCATOR_SIZE - _END_64_SIZE
     if wide_at >= 0:
-        mark, *wide, locator = binary.record("<4s36xQQ4s", wide_at, "the index")
+        mark, *wide, locator = binary.record("<4s28xQQQ4s", wide_at, "the index")
         if (mark, locator) == (_END_64, _LOCATOR):
-            at, (size, offset) = wide_at, wide
+            at, (entries, size, offset) = wide_at, wide
     shift = at - size - offset
     # After a cut, the last index in the file may be that of a zip file stored inside it.
     if shift < 0 or (shift and (end < binary.size or binary.read(0, 2, "its start") == b"PK")):
         raise Damage("its index is not where its last record puts it")
-    return _Directory(at - size, size, shift, end)
+    return _Directory(at - size, size, shift, end, entries)
 
 
 def _entries(index: bytes) -> Iterator[_Entry]:

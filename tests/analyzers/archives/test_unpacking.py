@@ -4,7 +4,7 @@ import tarfile
 
 import pytest
 
-from analyzers.archives import folders
+from analyzers.archives import folders, streams
 from analyzers.archives.unpacking import contents
 from analyzers.contents import Allowance, allowance_for
 from tests.analyzers.archives.packing import lay_out, pack
@@ -51,6 +51,13 @@ def test_reading_stops_at_a_limit_and_keeps_what_came_before(tmp_path, suffix, a
     found, into = opened(path, allowance)
     assert said in found.problem
     assert (found.reported, len(os.listdir(into))) == (("a", "b"), 2)
+
+
+def test_a_zip_file_with_too_many_members_is_refused_by_its_index(tmp_path, monkeypatch):
+    monkeypatch.setattr(streams, "MOST_MEMBERS", 2)
+    assert opened(pack(tmp_path / "a.zip", dict.fromkeys("ab", ELF)))[0].problem is None
+    found, _ = opened(pack(tmp_path / "b.zip", dict.fromkeys("abc", ELF)))
+    assert (found.problem, found.files) == ("it has more than 2 members", {})
 
 
 def test_a_member_that_claims_a_terabyte_is_refused_by_its_header(tmp_path):
