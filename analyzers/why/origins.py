@@ -27,10 +27,19 @@ _CXX_LIBRARY = ("std", "__gnu_cxx", "__cxxabiv1", "__gnu_internal")
 _CXX_RUNTIME = re.compile(r"_Z(nw|na|dl|da)|__cxa_(?!atexit|finalize)|__gxx_|operator (new|delete)")
 START_UP = re.compile(r"(S|r|g)?crt\w*\.[co]|cygming-crt")
 _RESERVED = re.compile(r"__(?!static_init|cxx_global)|_(IO|dl|nl|Unwind|ITM)_|_(start|init|fini)$")
-_RUNTIME_UNIT = re.compile(r"\b(libgcc|libstdc\+\+-v3|mingw-w64[\w-]*|sysdeps|compiler-rt)/")
+_RUNTIME_UNIT = re.compile(
+    r"\b(libgcc|libstdc\+\+-v3|mingw-w64[\w-]*|sysdeps|compiler-rt|libcxx|libcxxabi|libunwind"
+    r"|libc-bottom-half|musl(?=/src))/"
+)
 # What GCC and clang derive from a function's name: its parts, its statics, its file's initializer.
 _DERIVED = re.compile(r"_GLOBAL__sub_I_(.+)|([^.]+)\.(?:cold|part|isra|constprop|localalias)\b.*")
-_DWARF_LIBRARIES = {"libstdc++-v3": "libstdc++"}
+_DWARF_LIBRARIES = {
+    "libstdc++-v3": "libstdc++",
+    "libcxx": "libc++",
+    "libcxxabi": "libc++",
+    "libc-bottom-half": "libc",
+    "musl": "libc",
+}
 
 
 class Origin(NamedTuple):

@@ -136,6 +136,14 @@ def test_a_source_is_known_after_its_object_was_rebuilt_or_is_gone(tmp_path):
         assert answer.origins == ("app.c", "api.c")
 
 
+def test_the_c_library_of_wasm_is_known_by_its_sources(tmp_path):
+    (tmp_path / "musl/src").mkdir(parents=True)
+    (tmp_path / "musl/src/put.c").write_text("int put(int n) { return n; }")
+    flags = "--target=wasm32", "-g", "-nostdlib", "-Wl,--no-entry,--export=start", "musl/src/put.c"
+    path = build(tmp_path, "clang", *flags, source="int put(int); int start() { return put(1); }")
+    assert why(path, "libc").chain == ("start", "put", "libc")
+
+
 def test_an_object_file_says_why_it_cannot_be_explained(tmp_path):
     assert "not linked" in why(build(tmp_path, "gcc", "-c"), "main").notes[0]
 
