@@ -36,7 +36,7 @@ if TYPE_CHECKING:
     from cachesvc.model.steps import StepReport
     from cachesvc.service.builds import Delivery
     from cachesvc.service.eviction import EvictionPlan
-    from cachesvc.service.reports.subjects import Builder
+    from cachesvc.service.reports.files.subjects import Builder
     from cachesvc.store.uploads import Upload
 
 # The modules beside this one are imported where they are used: a hit needs none of them.
@@ -179,7 +179,7 @@ class Service:
     ) -> Smoke:
         """With neither steps nor a page, those of the Build's target."""
         from cachesvc.service import builds, smoke
-        from cachesvc.service.reports import subjects
+        from cachesvc.service.reports.files import subjects
 
         with self._operation() as context:
             record = builds.find(context, build_id, directory)

@@ -13,7 +13,7 @@ from cachesvc.pipeline.context import Context
 from cachesvc.pipeline.notes.wording import some
 from cachesvc.service.batch import Batch
 from cachesvc.service.prewarm import all_targets
-from cachesvc.service.reports.subjects import Builder
+from cachesvc.service.reports.files.subjects import Builder
 from cachesvc.store import reports
 
 # Choices: every preset with several targets, and as many artifacts as a cell's reader looks at.

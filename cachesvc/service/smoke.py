@@ -6,7 +6,7 @@ from cachesvc.pipeline import flow
 from cachesvc.pipeline.context import Call, Context
 from cachesvc.pipeline.deliver import smoke
 from cachesvc.pipeline.plan import Plan
-from cachesvc.service.reports.subjects import outputs_of
+from cachesvc.service.reports.files.subjects import outputs_of
 from cachesvc.store.history import Record
 
 

@@ -22,6 +22,7 @@ ONLY_FOR = {
     "cachesvc/pipeline/sharing/push.py": "prewarm",
     "cachesvc/server/app.py": "serve",
     "cachesvc/service/builds.py:evict": "evict",
+    "cachesvc/service/reports/choosing.py:_may_lie_inside": "report",
     "cachesvc/service/reports/trials.py": "report",
 }
 # A short flag counts after a word of advice, since other programs have the same letters.

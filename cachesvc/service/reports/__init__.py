@@ -29,11 +29,11 @@ from cachesvc.service.reports import (
     inspecting,
     regressions,
     runs_on,
-    subjects,
     why,
 )
-from cachesvc.service.reports.containers import Opener
-from cachesvc.service.reports.subjects import Builder, Subject, Subjects
+from cachesvc.service.reports.files import subjects
+from cachesvc.service.reports.files.containers import Opener
+from cachesvc.service.reports.files.subjects import Builder, Subject, Subjects
 
 _BINARIES = ("elf", "pe", "coff", "macho", "wasm")
 _NO_UNITS = "No readable debug information names its units. Build with -g, and do not strip."

@@ -8,7 +8,7 @@ from analyzers.magic import is_bundle
 from analyzers.report import Report
 from cachesvc.model.findings import ReportRequest
 from cachesvc.model.units import format_delta
-from cachesvc.service.reports.subjects import Subject
+from cachesvc.service.reports.files.subjects import Subject
 
 _NO_MAP = (
     "No source map names its modules. Make one beside it, with Vite's `build.sourcemap`, "

@@ -7,10 +7,10 @@ from analyzers.contents import names_archive
 from cachesvc.model.errors import CachesvcError
 from cachesvc.model.findings import ReportRequest
 from cachesvc.pipeline.context import Context
-from cachesvc.service.reports import matching, pairing, subjects
-from cachesvc.service.reports.containers import Opener, is_folder
+from cachesvc.service.reports.files import matching, pairing, subjects
+from cachesvc.service.reports.files.containers import Opener, is_folder
+from cachesvc.service.reports.files.subjects import Builder, Subjects
 from cachesvc.service.reports.members import Pair, Walk
-from cachesvc.service.reports.subjects import Builder, Subjects
 
 
 def start(

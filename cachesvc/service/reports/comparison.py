@@ -11,7 +11,7 @@ from cachesvc.model.findings import ArtifactReport, ReportRequest, ReportRow
 from cachesvc.model.renames import stem
 from cachesvc.pipeline.deliver import measures
 from cachesvc.service.reports import filtering
-from cachesvc.service.reports.subjects import Subject, Subjects
+from cachesvc.service.reports.files.subjects import Subject, Subjects
 from cachesvc.store.blobs import Damaged
 
 _LOADED = ("executable", "pie", "static", "static_pie", "shared_library")

@@ -13,7 +13,7 @@ from cachesvc.pipeline.context import Context
 from cachesvc.pipeline.notes.wording import some
 from cachesvc.pipeline.resolve import gate
 from cachesvc.sandbox.view import within
-from cachesvc.service.reports.subjects import Subject, Subjects, confined, may_measure
+from cachesvc.service.reports.files.subjects import Subject, Subjects, confined, may_measure
 
 Pair = tuple[Subject | None, Subject | None]
 

@@ -3,7 +3,7 @@
 from analyzers.client import AnalysisFailed
 from analyzers.symbols.definitions import Definition, by_name
 from cachesvc.model.findings import ReportDefinition, ReportRequest
-from cachesvc.service.reports.subjects import Subject
+from cachesvc.service.reports.files.subjects import Subject
 from cachesvc.store.blobs import Damaged
 
 _WITH_SYMBOLS = ("elf", "pe", "coff", "macho", "wasm", "ar")

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from analyzers.client import AnalysisFailed
 from analyzers.symbols import definitions
 from cachesvc.model.findings import ArtifactReport, ReportRequest
-from cachesvc.service.reports.subjects import Subject
+from cachesvc.service.reports.files.subjects import Subject
 from cachesvc.store.blobs import Damaged
 
 # Mangled names cost a second reading of the file. A plain word of one is in the shown name too.

@@ -7,7 +7,7 @@ from itertools import islice
 
 from analyzers import magic
 from analyzers.inspection import Inspection
-from cachesvc.service.reports.subjects import Subject, Subjects
+from cachesvc.service.reports.files.subjects import Subject, Subjects
 
 _MOST_TRIED = 16  # files. A choice: a build lists its programs first, and may have thousands
 

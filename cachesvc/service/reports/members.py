@@ -11,9 +11,10 @@ from typing import NamedTuple
 
 from analyzers.report import Row
 from cachesvc.model.findings import ArtifactReport, ReportRequest
-from cachesvc.service.reports import comparison, filtering, matching, pairing
-from cachesvc.service.reports.containers import Container, Opener, is_folder
-from cachesvc.service.reports.subjects import Subject, Subjects
+from cachesvc.service.reports import comparison, filtering
+from cachesvc.service.reports.files import matching, pairing
+from cachesvc.service.reports.files.containers import Container, Opener, is_folder
+from cachesvc.service.reports.files.subjects import Subject, Subjects
 
 # A choice: the libraries of SciPy's wheel (about 120) or of a Spring Boot jar, in a few seconds.
 # Past it, a container gives as many as there are rows.

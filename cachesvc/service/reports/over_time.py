@@ -18,8 +18,9 @@ from cachesvc.pipeline.deliver import measures
 from cachesvc.pipeline.deliver.measures import Measures
 from cachesvc.pipeline.resolve import refs
 from cachesvc.service.builds import find
-from cachesvc.service.reports import pairing, report, subjects
-from cachesvc.service.reports.subjects import Builder
+from cachesvc.service.reports import report
+from cachesvc.service.reports.files import pairing, subjects
+from cachesvc.service.reports.files.subjects import Builder
 from cachesvc.store.blobs import Damaged
 
 # Choices. A range is at most a fifth of the Builds that the history keeps, since each commit adds

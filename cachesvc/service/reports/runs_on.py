@@ -10,8 +10,8 @@ from cachesvc.model.findings import ArtifactReport, ReportRequest, ReportRunsOn
 from cachesvc.pipeline.context import Context
 from cachesvc.pipeline.deliver.runs_on import shown, unread
 from cachesvc.pipeline.resolve import gate
+from cachesvc.service.reports.files.subjects import Subject, Subjects
 from cachesvc.service.reports.members import NOT_ALL_READ
-from cachesvc.service.reports.subjects import Subject, Subjects
 
 _LIBRARY_FOLDERS = ("lib", "lib64", "usr")
 

@@ -6,7 +6,7 @@ from cachesvc.model.errors import CachesvcError
 from cachesvc.model.findings import ReportAdvice
 from cachesvc.model.result import Result
 from cachesvc.pipeline.context import Context
-from cachesvc.service.reports.subjects import Builder, request_of
+from cachesvc.service.reports.files.subjects import Builder, request_of
 from cachesvc.store import kept
 from cachesvc.store.history import Record
 

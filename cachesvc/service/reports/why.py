@@ -14,7 +14,7 @@ from cachesvc.pipeline.context import Context
 from cachesvc.pipeline.deliver import causes
 from cachesvc.pipeline.notes.wording import some
 from cachesvc.service.builds import find
-from cachesvc.service.reports.subjects import Subject, Subjects, outputs_of
+from cachesvc.service.reports.files.subjects import Subject, Subjects, outputs_of
 from cachesvc.store import entries
 from cachesvc.store.blobs import Damaged
 from cachesvc.store.history import Record

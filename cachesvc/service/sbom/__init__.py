@@ -9,8 +9,8 @@ from analyzers.magic import is_bundle
 from cachesvc.model.findings import ReportRequest
 from cachesvc.pipeline.context import Context
 from cachesvc.service.reports import choosing, debug, subjects_of
-from cachesvc.service.reports.containers import Opener
-from cachesvc.service.reports.subjects import Builder, Subject, Subjects
+from cachesvc.service.reports.files.containers import Opener
+from cachesvc.service.reports.files.subjects import Builder, Subject, Subjects
 from cachesvc.service.sbom import artifacts, cyclonedx, lockfiles
 from cachesvc.service.sbom.bill import Bill, Component
 

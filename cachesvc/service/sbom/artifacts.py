@@ -11,8 +11,8 @@ from analyzers.client import AnalysisFailed
 from analyzers.inspection import Declared, Inspection, Version
 from analyzers.report import Row
 from cachesvc.pipeline.context import Context
-from cachesvc.service.reports.containers import is_folder
-from cachesvc.service.reports.subjects import Subject, Subjects, action_of
+from cachesvc.service.reports.files.containers import is_folder
+from cachesvc.service.reports.files.subjects import Subject, Subjects, action_of
 from cachesvc.service.sbom import debian
 from cachesvc.service.sbom.bill import Bill, Component, package
 

@@ -5,7 +5,7 @@ import os
 
 from cachesvc.pipeline.context import Context
 from cachesvc.pipeline.notes.wording import some
-from cachesvc.service.reports.subjects import action_of
+from cachesvc.service.reports.files.subjects import action_of
 from cachesvc.service.sbom.bill import Bill, package
 from cachesvc.source.digest import read_file
 from cachesvc.store import lockfiles

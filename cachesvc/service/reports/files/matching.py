@@ -10,8 +10,8 @@ from analyzers.contents import names_archive
 from analyzers.magic import name_class
 from cachesvc.model.errors import CachesvcError
 from cachesvc.model.renames import earlier_paths
-from cachesvc.service.reports.containers import Container, Opener, is_folder
-from cachesvc.service.reports.subjects import Subject, Subjects
+from cachesvc.service.reports.files.containers import Container, Opener, is_folder
+from cachesvc.service.reports.files.subjects import Subject, Subjects
 
 _PYTHON_TAG = re.compile(r"\.(?:cp|pypy|abi3)[^./]*(?=\.(?:so|pyd)$)")
 

@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping
 from cachesvc.model.errors import CachesvcError
 from cachesvc.model.renames import earlier_paths, stem
 from cachesvc.pipeline.notes.wording import some
-from cachesvc.service.reports.subjects import Subject, Subjects
+from cachesvc.service.reports.files.subjects import Subject, Subjects
 from cachesvc.source.tree import Node
 
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from analyzers.client import AnalysisFailed
 from analyzers.contents import DEEPEST, Allowance, Contents, allowance_for, names_archive
 from analyzers.inspection import Surroundings
-from cachesvc.service.reports.subjects import Subject, Subjects
+from cachesvc.service.reports.files.subjects import Subject, Subjects
 from cachesvc.store.blobs import Damaged
 
 

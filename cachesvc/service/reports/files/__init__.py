@@ -1,0 +1,1 @@
+"""The files that a report is about, and the earlier file that each is compared with."""
