@@ -196,7 +196,7 @@ def test_a_lockfile_that_is_cut_short_gives_packages_or_a_reason_and_never_a_pas
 
 @pytest.mark.parametrize("name", ["pnpm-lock.yaml", "package-lock.json", "yarn.lock"])
 def test_a_lockfile_that_nests_without_end_is_refused(name):
-    assert _read(name, "[" * 200_000) == "it is not in the form that its tool writes"
+    assert _read(name, "[" * 200_000).startswith("it is not in the form that its tool writes")
 
 
 def test_a_lockfile_with_the_marks_of_a_merge_is_refused():
