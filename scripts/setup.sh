@@ -10,7 +10,7 @@ TEST_PACKAGES=(
     openssl osslsigncode dwz libc6-dbg zlib1g-dev
 )
 HEAVY_PACKAGES=(
-    chromium:chromium golang-go:go rustc:rustc cargo:cargo qemu-user wine wine64
+    chromium:chromium golang-go:go rustc cargo qemu-user wine wine64
     podman runc busybox-static docker.io:dockerd nginx-light libnginx-mod-http-dav-ext
     default-jdk-headless:javac maven libmaven-{clean,compiler,install,jar,resources}-plugin-java
     libsurefire-java libcommons-lang3-java junit4 python3-pip python3-dev python3-venv

@@ -54,10 +54,13 @@ def test_a_symbol_of_a_fat_file_is_the_sum_of_its_slices(tmp_path):
 def test_the_functions_of_an_msvc_program_are_those_that_objdump_lists(tmp_path):
     path = samples.BUILDERS["msvc"](tmp_path)
     rows, ((_, exported), *others) = viewed(path), objdump_functions(path).items()
-    assert rows[LONG].size == exported + 12
+    unwinding = 12 + 8  # the exception record, and one unwind code with its header
+    assert rows[LONG].size == exported + unwinding
     unnamed = {name: row.size for name, row in rows.items() if name.startswith("[function at")}
-    assert unnamed == {f"[function at {at:#x}]": size + 12 for at, size in others}
-    assert len(unnamed) == 2
+    data = [unnamed.pop(f"[function at {at:#x}]") - size - unwinding for at, size in others]
+    assert (len(data), unnamed) == (2, {})
+    # The two share `table`, which has no symbol here, and the rest of its section's 1,536 bytes.
+    assert min(data) >= 0 and sum(data) == 1536
 
 
 def test_a_mingw_program_has_a_row_for_each_function_that_objdump_lists(tmp_path):
@@ -74,7 +77,8 @@ def test_a_mingw_program_has_a_row_for_each_function_that_objdump_lists(tmp_path
 def test_a_wasm_function_is_as_long_as_objdump_shows(tmp_path, sample):
     path = samples.BUILDERS[sample](tmp_path)
     expected = spans(run("llvm-objdump", "-d", path), r"\n(\w{8}) <(\w+)>:")
-    assert viewed(path)["hidden"].memory_size == expected["hidden"]
+    table = 1200 if sample == "wasm" else 0  # linked, it has no name, and goes to its user
+    assert viewed(path)["hidden"].memory_size == expected["hidden"] + table
 
 
 @pytest.mark.parametrize("sample", ["gnu_archive", "bsd_archive"])

@@ -237,7 +237,8 @@ def test_a_report_says_that_its_build_is_over_budget(project):
 def test_units_without_debug_information_ask_for_it(project):
     project.build(expect="miss")
     for form in ((), ("--markdown",), ("--json",)):
-        assert "Build with -g" in project.cachesvc("report", "--by", "units", *form).stdout
+        printed = project.cachesvc("report", "--by", "units", *form).stdout
+        assert "Build with -g" in printed.replace("`", "")
     assert only(project, "--by", "symbols")["notes"] == []
     project.build("--", "make", "CFLAGS=-g", expect="miss")
     assert only(project, "--by", "units", "--limit", "1")["notes"] == []
