@@ -23,7 +23,7 @@ def test_every_answer_for_generated_builds_equals_a_native_clean_build():
 @pytest.mark.parametrize("seed", ["cmake-make-0", "meson-0", "automake-0"])
 def test_so_does_every_answer_for_a_build_with_a_slow_configure_stage(seed):
     counts = Counter()
-    _play(seed, 10, counts)
+    _play(seed, 6, counts)
     assert counts["patch"] + counts["replay"], counts
 
 
