@@ -1,5 +1,6 @@
 """Read the marks that tie a program to its debug file. This imports lief."""
 
+import contextlib
 import os
 import uuid
 from typing import NamedTuple
@@ -67,8 +68,9 @@ def in_elf(file: ELF.Binary) -> Identity:
 def in_pe(file: PE.Binary) -> Identity:
     link, record = None, file.codeview_pdb
     for section in file.sections:
-        if section.coff_string is not None and section.coff_string.string == ".gnu_debuglink":
-            link = _debug_link(bytes(section.content), False)
+        with contextlib.suppress(UnicodeDecodeError):  # lief's, for a name that is some other
+            if section.coff_string is not None and section.coff_string.string == ".gnu_debuglink":
+                link = _debug_link(bytes(section.content), False)
     if record is None:
         return Identity(debug_link=link)
     guid = str(uuid.UUID(bytes_le=bytes(record.signature)))

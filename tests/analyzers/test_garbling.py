@@ -1,6 +1,7 @@
 import pytest
 
 from analyzers.client import Analyzer
+from analyzers.inspection import Surroundings
 from tests.analyzers import garbling, programs
 from tests.analyzers.debug import garbling as debug_garbling
 
@@ -25,6 +26,13 @@ def test_a_garbled_debug_file_is_used_or_refused_with_a_reason(tmp_path, analyze
         list(debug_garbling.faults(analyzer, debug_garbling.BUILDERS[sample](tmp_path), range(15)))
         == []
     )
+
+
+def test_a_pe_section_whose_long_name_is_not_text_is_no_fault(tmp_path, analyzer):
+    path = garbling.BUILDERS["mingw_debug"](tmp_path)
+    assert b".debug_info" in (whole := path.read_bytes())
+    path.write_bytes(whole.replace(b".debug_info", b".debug_\x95nfo"))
+    assert analyzer.inspect(str(path), Surroundings(str(path))).libraries
 
 
 def test_a_failing_worker_counts_as_a_fault(tmp_path):
