@@ -30,9 +30,10 @@ def test_a_garbled_debug_file_is_used_or_refused_with_a_reason(tmp_path, analyze
 
 def test_a_pe_section_whose_long_name_is_not_text_is_no_fault(tmp_path, analyzer):
     path = garbling.BUILDERS["mingw_debug"](tmp_path)
-    assert b".debug_info" in (whole := path.read_bytes())
+    whole, clean = path.read_bytes(), analyzer.inspect(str(path), Surroundings(str(path)))
+    assert b".debug_info" in whole and clean.hardening
     path.write_bytes(whole.replace(b".debug_info", b".debug_\x95nfo"))
-    assert analyzer.inspect(str(path), Surroundings(str(path))).libraries
+    assert analyzer.inspect(str(path), Surroundings(str(path))).hardening == clean.hardening
 
 
 def test_a_failing_worker_counts_as_a_fault(tmp_path):
