@@ -24,7 +24,10 @@ def assemble(
     allowed: Mapping[str, str] = {},
     has_charts: bool = False,
 ) -> str:
-    """`folder` holds page.html, page.css and the scripts. `allowed` adds to the policy."""
+    """`folder` holds page.css, the scripts, and page.html: a line with the title, then the body.
+
+    `allowed` adds to the policy.
+    """
     sources = (
         "elements.js",
         *["charts.js"] * has_charts,
@@ -39,7 +42,9 @@ def assemble(
         "style-src": _allowing(style),
         **allowed,
     }
-    return Template(_asset(f"{folder}/page.html")).substitute(
+    title, _, body = _asset(f"{folder}/page.html").partition("\n")
+    return Template(_asset("head.html") + body).substitute(
+        title=title,
         policy="; ".join(map(" ".join, policy.items())),
         style=style,
         # With a "<", a name could close the element.
