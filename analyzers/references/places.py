@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise, repeat
 from operator import itemgetter
 
-from analyzers.symbols.ownership import NO_OWNER, MappedSection, OwnedRange
+from analyzers.symbols.ownership import NO_OWNER, MappedSection, OwnedRange, area_lookup
 
 Piece = tuple[int, int, MappedSection]  # a start, an end, and the section that they lie in
 
@@ -37,14 +37,10 @@ class Places:
                     reached = end
         self.owners.append(NO_OWNER)  # for an address before the first span
         self._gap_ends = [end for _, end, _ in self.gaps]
-        self._area_starts = [area.address for area in self.areas]
+        self.area_at = area_lookup(self.areas)
 
     def owner_at(self, address: int) -> int:
         return self.owners[bisect_right(self.starts, address) - 1]
-
-    def area_at(self, address: int) -> MappedSection | None:
-        index = bisect_right(self._area_starts, address) - 1
-        return self.areas[index] if index >= 0 and address < self.areas[index].end else None
 
     def span_at(self, address: int) -> tuple[int, int]:
         """Return the start and the owner of the span that holds an address."""

@@ -33,6 +33,17 @@ class MappedSection(NamedTuple):
         return self.address + max(self.size, self.memory_size)
 
 
+def area_lookup(areas: Sequence[MappedSection]) -> Callable[[int], MappedSection | None]:
+    """Return a function that finds the section at an address. `areas` are in rising order."""
+    starts = [area.address for area in areas]
+
+    def area_at(address: int) -> MappedSection | None:
+        index = bisect_right(starts, address) - 1
+        return areas[index] if index >= 0 and address < areas[index].end else None
+
+    return area_at
+
+
 class TableEntries(NamedTuple):
     """The entries of one table, in rising order and apart from each other."""
 
@@ -80,7 +91,7 @@ class Ownership:
         self.has_addresses = True  # false where DWARF's numbers still wait for relocations
         self.has_go = False
         self.own_sizes: dict[int, int] = {}  # of an owner's code or data alone, in the file
-        self._area_starts = [area.address for area in self.areas]
+        self.area_at = area_lookup(self.areas)
 
     def owner(self, name: str, address: int = -1) -> int:
         self.names.append(name)
@@ -131,10 +142,6 @@ class Ownership:
         for table in split.values():
             for offset, size, owner in zip(*table, strict=True):
                 self.charge(owner, offset, size)
-
-    def area_at(self, address: int) -> MappedSection | None:
-        index = bisect_right(self._area_starts, address) - 1
-        return self.areas[index] if index >= 0 and address < self.areas[index].end else None
 
     def charge_bodies(self) -> Callable[[int], int]:
         """Charge the symbols so far their bodies. Return a function that finds an address's owner.
