@@ -30,6 +30,7 @@ _SHARES = {
     "causes": 600,
     "notes": 600,
 }
+_SENTENCES = ("warnings", "causes", "notes")
 # What was asked for by name takes the room of what was not.
 _BESIDE_AN_ANSWER = {"advice": 700, "dependencies": 500, "modules": 0, "metadata": 0}
 _MOST_LINKS = 10  # of a chain, whose two ends say the most
@@ -81,10 +82,9 @@ def _brief(report: ArtifactReport) -> ArtifactReport:
     report = report._replace(dependencies=tuple(sorted(libraries, key=_urgency)))
     shares = _SHARES | (_BESIDE_AN_ANSWER if report.why or report.runs_on else {})
     lists: dict[str, Any] = {
-        name: _first(getattr(report, name), share) for name, share in shares.items()
+        name: (_sentences if name in _SENTENCES else _first)(getattr(report, name), share)
+        for name, share in shares.items()
     }
-    for name in ("warnings", "causes", "notes"):
-        lists[name] = _sentences(getattr(report, name), shares[name])
     kept = set(lists["dependencies"])
     lists["dependencies"] = tuple(each for each in libraries if each in kept)
     lists["advice"] = lists["advice"] or report.advice[:1]
